@@ -1,0 +1,97 @@
+//! Transfers as blocking system calls.
+
+use std::os::fd::AsRawFd;
+
+use nix::errno::Errno;
+use nix::fcntl::{FallocateFlags, fallocate};
+use nix::sys::resource::{Resource, getrlimit};
+use nix::sys::stat::fstat;
+use nix::unistd::{fdatasync, ftruncate};
+
+use super::LockedFile;
+use crate::backend::Transfer;
+use crate::{Action, Extent, Status};
+
+/// `RLIMIT_FSIZE`, in bytes.
+pub(super) fn file_size_limit() -> u64 {
+    getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft)
+}
+
+fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> Result<T, Status> {
+    loop {
+        match call() {
+            Err(Errno::EINTR) => {}
+            result => return result.map_err(|error| Status::Os(error as i32)),
+        }
+    }
+}
+
+impl Transfer {
+    /// What is left after `bytes` more were moved, if anything is.
+    pub(crate) fn after(mut self, bytes: usize) -> Result<Option<Self>, Status> {
+        if bytes as u64 >= self.extent.length {
+            return Ok(None);
+        }
+        if bytes == 0 {
+            return Err(Status::OutOfRange);
+        }
+        self.extent = Extent::between(self.extent.start + bytes as u64, self.extent.end());
+        self.data = self.data.wrapping_add(bytes);
+        Ok(Some(self))
+    }
+
+    /// The flags of `pwritev2`, and of the ring's writes.
+    pub(crate) fn flags(&self) -> libc::c_int {
+        if self.action == Action::DurableWrite { libc::RWF_DSYNC } else { 0 }
+    }
+}
+
+impl LockedFile {
+    /// Carries a transfer out on this thread.
+    ///
+    /// # Safety
+    /// The transfer's memory must be valid, and free of conflicting access, during the call.
+    pub(crate) unsafe fn perform(&self, transfer: &Transfer) -> Result<(), Status> {
+        let mut rest = match transfer.action {
+            Action::Flush => return uninterrupted(|| fdatasync(self.io())),
+            Action::Grow => return self.grow(transfer.extent),
+            Action::Read | Action::Write | Action::DurableWrite => Some(*transfer),
+        };
+        while let Some(part) = rest {
+            let (descriptor, at) = (self.io().as_raw_fd(), part.extent.start.0 as libc::off_t);
+            let memory =
+                libc::iovec { iov_base: part.data.cast(), iov_len: part.extent.length as usize };
+            let moved = uninterrupted(|| {
+                // SAFETY: `memory` is part of what the caller vouches for.
+                Errno::result(unsafe {
+                    match part.action {
+                        Action::Read => libc::preadv(descriptor, &memory, 1, at),
+                        _ => libc::pwritev2(descriptor, &memory, 1, at, part.flags()),
+                    }
+                })
+            })?;
+            rest = part.after(moved as usize)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses a growth that the kernel would answer with `SIGXFSZ`.
+    pub(crate) fn check_growth(&self, extent: Extent) -> Result<(), Status> {
+        if extent.end().0 > file_size_limit() { Err(Status::Os(libc::EFBIG)) } else { Ok(()) }
+    }
+
+    fn grow(&self, extent: Extent) -> Result<(), Status> {
+        self.check_growth(extent)?;
+        let (start, length) = (extent.start.0 as libc::off_t, extent.length as libc::off_t);
+        match uninterrupted(|| fallocate(self.io(), FallocateFlags::empty(), start, length)) {
+            Err(Status::Os(libc::EOPNOTSUPP)) => self.grow_without_reserving(extent),
+            result => result,
+        }
+    }
+
+    /// For a file system without `fallocate`. A full disk then shows as a failed write.
+    pub(crate) fn grow_without_reserving(&self, extent: Extent) -> Result<(), Status> {
+        let size = uninterrupted(|| fstat(self.io()))?.st_size.max(extent.end().0 as libc::off_t);
+        uninterrupted(|| ftruncate(self.io(), size))
+    }
+}

@@ -1,0 +1,95 @@
+//! Files and block devices: opening, locking and probing, for the `uring` and `sync` back ends.
+
+mod calls;
+mod create;
+mod lock;
+mod probe;
+
+use std::fs::{File, OpenOptions};
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+use std::sync::Arc;
+
+pub use create::NewFile;
+pub(crate) use create::create;
+pub(crate) use lock::LockedFile;
+
+use super::{Parts, new_owner, sync, uring};
+use crate::memory::PlainMemory;
+use crate::queue::Cache;
+use crate::{BackendKind, DeviceOptions, IoMode, OpenError, Queue, SystemClock, Wakeup};
+
+pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    let failed = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => OpenError::NotFound(path.into()),
+        _ => OpenError::system(format!("open {path:?}"), error),
+    };
+    // Opening a FIFO or a terminal can block or have effects, so look first.
+    let kind = path.metadata().map_err(failed)?.file_type();
+    if !kind.is_file() && !kind.is_block_device() {
+        let what = if kind.is_dir() { "a directory" } else { "neither a file nor a block device" };
+        let remedy = "name a file or a block device";
+        return Err(OpenError::unsupported(format!("{path:?} is {what}"), remedy));
+    }
+    let owner = access(options).open(path).map_err(failed)?;
+    let exclusive = if kind.is_block_device() && !options.read_only { libc::O_EXCL } else { 0 };
+    let reopen = || access(options).custom_flags(exclusive).open(path);
+    queue(LockedFile::new(path, owner, reopen, options)?, path, options)
+}
+
+fn access(options: &DeviceOptions) -> OpenOptions {
+    File::options().read(true).write(!options.read_only).clone()
+}
+
+fn same_file(one: &File, other: &File) -> std::io::Result<bool> {
+    let (one, other) = (one.metadata()?, other.metadata()?);
+    Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
+}
+
+fn queue(file: LockedFile, path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    let mut notes = Vec::new();
+    let geometry = probe::geometry(file.io(), path, options, &mut notes)?;
+    let (file, owner) = (Arc::new(file), new_owner());
+    let wakeup = Wakeup::new().map_err(|error| OpenError::system("make an eventfd", error))?;
+
+    let ring = match options.io {
+        IoMode::Sync => None,
+        mode => match uring::Uring::new(&file, geometry.depth, owner, &mut notes) {
+            Ok(ring) => Some(ring),
+            Err(error) if mode == IoMode::Auto => {
+                notes.push(format!(
+                    "io_uring is not available ({error}), so the sync back end is in use: \
+                     it is as durable, and slower with much in flight"
+                ));
+                None
+            }
+            Err(error) => {
+                let cause = format!("io_uring was asked for and is not available ({error})");
+                return Err(OpenError::unsupported(cause, "choose the auto or sync back end"));
+            }
+        },
+    };
+    let (kind, memory, backend): (_, _, Box<dyn super::Backend>) = match ring {
+        Some(ring) => (BackendKind::Uring, ring.memory(), Box::new(ring)),
+        None => {
+            let workers = sync::Workers::new(&file, geometry.depth, &wakeup)
+                .map_err(|error| OpenError::system("start the I/O threads", error))?;
+            (BackendKind::Sync, Arc::new(PlainMemory) as _, Box::new(workers))
+        }
+    };
+    let parts = Parts {
+        kind,
+        backend,
+        geometry,
+        memory,
+        owner,
+        needs_registration: false,
+        cache: Cache::default(),
+        clock: Arc::new(SystemClock::default()),
+        wakeup,
+        file: Some(file),
+        notes,
+    };
+    Ok(Queue::new(parts, options))
+}

@@ -1,0 +1,278 @@
+//! Carries simulated transfers out, step by step and in a seeded order.
+
+use std::mem;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fastrand::Rng;
+
+use super::medium::Medium;
+use super::{Config, Fault, Request, SimClock};
+use crate::queue::Cache;
+use crate::{Action, Clock, Extent, Status};
+
+const FAILED: Result<(), Status> = Err(Status::Os(libc::EIO));
+/// The simulated time that one poll takes.
+const TICK: Duration = Duration::from_micros(10);
+
+/// Names one queue's connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct ConnectionId(u64);
+
+enum Stage {
+    Submitted,
+    /// A durable write that is in the cache, and has its flush to come.
+    Cached,
+    Done(Result<(), Status>),
+}
+
+pub(super) struct Job {
+    connection: ConnectionId,
+    pub(super) id: u16,
+    index: u64,
+    action: Action,
+    extent: Extent,
+    /// What a write carries, or what a read has found.
+    pub(super) data: Vec<u8>,
+    fault: Option<Fault>,
+    stage: Stage,
+    /// Its next step comes no sooner.
+    due: Duration,
+}
+
+type Choose = Box<dyn FnMut(&Request) -> Option<Fault> + Send>;
+
+pub(super) struct Controller {
+    pub(super) config: Config,
+    pub(super) medium: Medium,
+    pub(super) cache: Cache,
+    pub(super) choose: Choose,
+    clock: Arc<SimClock>,
+    random: Rng,
+    jobs: Vec<Job>,
+    requests: u64,
+    connections: Vec<ConnectionId>,
+    connected_ever: u64,
+}
+
+impl Controller {
+    pub(super) fn new(config: Config, clock: Arc<SimClock>) -> Self {
+        Self {
+            medium: Medium::new(config.size, config.sector_size),
+            cache: Cache::default(),
+            choose: Box::new(|_| None),
+            clock,
+            random: Rng::with_seed(config.seed),
+            jobs: Vec::new(),
+            requests: 0,
+            connections: Vec::new(),
+            connected_ever: 0,
+            config,
+        }
+    }
+
+    pub(super) fn connect(&mut self) -> ConnectionId {
+        self.connected_ever += 1;
+        self.connections.push(ConnectionId(self.connected_ever));
+        ConnectionId(self.connected_ever)
+    }
+
+    pub(super) fn disconnect(&mut self, connection: ConnectionId) {
+        self.connections.retain(|&other| other != connection);
+    }
+
+    pub(super) fn is_connected(&self) -> bool {
+        !self.connections.is_empty()
+    }
+
+    pub(super) fn serves(&self, connection: ConnectionId) -> bool {
+        self.connections.contains(&connection)
+    }
+
+    /// Lets the transfers of closed queues land if their time has come, and says whether anybody
+    /// still has the disk.
+    pub(super) fn is_locked(&mut self) -> bool {
+        if self.connections.is_empty() {
+            let now = self.clock.elapsed();
+            for mut job in mem::take(&mut self.jobs) {
+                while job.due <= now && !matches!(job.stage, Stage::Done(_)) {
+                    self.step(&mut job);
+                }
+                if job.due > now {
+                    self.jobs.push(job);
+                }
+            }
+        }
+        self.is_connected() || !self.jobs.is_empty()
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        connection: ConnectionId,
+        id: u16,
+        (action, extent): (Action, Extent),
+        data: &[u8],
+    ) {
+        if !self.serves(connection) {
+            return;
+        }
+        let index = self.requests;
+        self.requests += 1;
+        let fault = (self.choose)(&Request { index, action, extent, data });
+        let due = match fault {
+            Some(Fault::Stall(time)) => self.clock.elapsed() + time,
+            _ => Duration::ZERO,
+        };
+        let (data, stage) = (data.to_vec(), Stage::Submitted);
+        self.jobs.push(Job { connection, id, index, action, extent, data, fault, stage, due });
+        match fault {
+            Some(Fault::Reset) => self.reset(),
+            Some(Fault::CutPower) => self.cut_power(),
+            Some(Fault::Kill) => self.kill(),
+            _ => {}
+        }
+    }
+
+    /// Moves transfers on, and hands `complete` those of `connection` that have ended. If it is
+    /// `patience` or less until one can, and none has, that much time passes.
+    pub(super) fn poll(
+        &mut self,
+        connection: ConnectionId,
+        patience: Duration,
+        mut complete: impl FnMut(&Job, Result<(), Status>),
+    ) {
+        self.clock.advance(TICK);
+        let now = self.clock.elapsed();
+        let mut jobs = mem::take(&mut self.jobs);
+        if self.config.reorders {
+            self.random.shuffle(&mut jobs);
+        }
+        let own = jobs.iter().filter(|job| job.connection == connection);
+        let idle = own.map(|job| job.due.saturating_sub(now)).min().unwrap_or(patience);
+        jobs.retain_mut(|job| {
+            while job.due <= now && (!self.config.reorders || self.random.bool()) {
+                match job.stage {
+                    Stage::Done(_) if job.connection != connection => break,
+                    Stage::Done(result) => {
+                        self.medium.mark_completed(job.index, self.requests);
+                        complete(job, result);
+                        return false;
+                    }
+                    _ => self.step(job),
+                }
+            }
+            true
+        });
+        self.jobs = jobs;
+        self.clock.advance(idle.min(patience));
+    }
+
+    fn step(&mut self, job: &mut Job) {
+        let emulated_fua = self.config.volatile_cache && !self.config.native_fua;
+        let result = match (&job.stage, job.fault) {
+            (Stage::Done(_), _) => return,
+            (Stage::Cached, _) => {
+                self.medium.flush(job.index, Some(job.index));
+                Ok(())
+            }
+            (_, None | Some(Fault::Stall(_) | Fault::CompleteLate(_) | Fault::Kill)) => {
+                if job.action == Action::DurableWrite && emulated_fua {
+                    self.medium.write_to_cache(job.index, job.extent.start, job.data.clone());
+                    job.stage = Stage::Cached;
+                    return;
+                }
+                self.perform(job)
+            }
+            (_, Some(fault)) => self.misbehave(job, fault),
+        };
+        if let Some(Fault::CompleteLate(time)) = job.fault {
+            job.due = self.clock.elapsed() + time;
+        }
+        job.stage = Stage::Done(result);
+    }
+
+    fn perform(&mut self, job: &mut Job) -> Result<(), Status> {
+        match job.action {
+            Action::Read => job.data = self.medium.read(job.extent),
+            Action::Write if self.config.volatile_cache => {
+                self.medium.write_to_cache(job.index, job.extent.start, mem::take(&mut job.data));
+            }
+            Action::Write | Action::DurableWrite => {
+                self.medium.write_through(job.extent.start, &job.data);
+            }
+            Action::Flush => self.medium.flush(job.index, None),
+            Action::Grow if Some(job.extent.end().0) > self.config.grows_to => {
+                return Err(Status::Os(libc::ENOSPC));
+            }
+            Action::Grow => {
+                self.medium.grow(job.extent.end().0);
+                if !self.config.volatile_cache {
+                    self.medium.flush(job.index, None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn misbehave(&mut self, job: &mut Job, fault: Fault) -> Result<(), Status> {
+        let (write, sync) = (job.action.is_write(), job.action.syncs());
+        match fault {
+            Fault::FailAfter => self.perform(job)?,
+            Fault::Tear if write => self.medium.tear(job.extent.start, &job.data, &mut self.random),
+            Fault::Lose if write => return Ok(()),
+            Fault::Misdirect(address) if write => {
+                job.extent.start = address;
+                return self.perform(job);
+            }
+            Fault::DropCache | Fault::ForgetCache if sync => {
+                if write && self.config.volatile_cache {
+                    self.medium.write_to_cache(job.index, job.extent.start, job.data.clone());
+                }
+                match fault {
+                    Fault::DropCache => self.medium.drop_cache(&mut self.random),
+                    _ => self.medium.forget_cache(),
+                }
+            }
+            _ => {}
+        }
+        FAILED
+    }
+
+    /// Puts the writes in flight into the cache, where their fate is that of all that it holds.
+    fn interrupt(&mut self) {
+        for job in &mut self.jobs {
+            if job.action.is_write() && matches!(job.stage, Stage::Submitted) {
+                self.medium.write_to_cache(job.index, job.extent.start, mem::take(&mut job.data));
+            }
+            (job.stage, job.due) = (Stage::Done(Err(Status::Reset)), Duration::ZERO);
+        }
+    }
+
+    fn reset(&mut self) {
+        self.interrupt();
+        self.medium.drop_cache(&mut self.random);
+        self.cache.lose();
+    }
+
+    pub(super) fn cut_power(&mut self) {
+        self.interrupt();
+        self.medium.cut_power(&mut self.random);
+        self.end_process();
+    }
+
+    pub(super) fn kill(&mut self) {
+        for mut job in mem::take(&mut self.jobs) {
+            if self.random.bool() {
+                self.step(&mut job);
+            }
+            self.medium.mark_completed(job.index, self.requests);
+        }
+        self.end_process();
+    }
+
+    fn end_process(&mut self) {
+        self.jobs.clear();
+        self.connections.clear();
+        self.cache = Cache::default();
+    }
+}

@@ -1,0 +1,216 @@
+//! A simulated disk for tests: seeded, with a volatile cache, reordering, tearing and faults.
+//!
+//! The same seed and the same calls give the same run. Time is simulated too: it passes a little
+//! with each poll, and all at once when a queue waits for something late.
+//!
+//! ```
+//! use barelog_nvme::{Action, Address, Command, sim};
+//!
+//! let disk = sim::Disk::new(sim::Config::default());
+//! disk.inject(|request| (request.action == Action::Write).then_some(sim::Fault::FailBefore));
+//! let mut queue = disk.open()?;
+//! let buffer = queue.pool(4096).take_past_limit(4096)?;
+//! assert!(queue.run(Command::write(Address(0), buffer)).is_err());
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod connection;
+mod controller;
+mod fault;
+mod medium;
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, SystemTime};
+
+use self::connection::{Connection, RecycledMemory};
+use self::controller::Controller;
+pub use self::fault::{Fault, Request};
+use super::{Parts, new_owner};
+use crate::{
+    Address, BackendKind, Clock, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup,
+};
+
+/// What kind of disk to simulate.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Config {
+    /// Decides every choice that the disk makes.
+    pub seed: u64,
+    /// Its size at first, in bytes.
+    pub size: u64,
+    /// If set, it grows like a file, until it is this large.
+    pub grows_to: Option<u64>,
+    /// The unit of addressing, and of tearing.
+    pub sector_size: u32,
+    /// The longest transfer.
+    pub max_transfer: u32,
+    /// Whether completed writes can be lost until they are flushed.
+    pub volatile_cache: bool,
+    /// Whether a durable write passes the cache by. If not, it is a write and then a flush.
+    pub native_fua: bool,
+    /// Whether transfers take effect and complete in any order, over several polls. If not, each
+    /// poll finishes all of them in order.
+    pub reorders: bool,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            seed: 0,
+            size: 16 << 20,
+            grows_to: None,
+            sector_size: 512,
+            max_transfer: 1 << 20,
+            volatile_cache: true,
+            native_fua: true,
+            reorders: true,
+        }
+    }
+}
+
+/// Nanoseconds of simulated time.
+#[derive(Debug, Default)]
+struct SimClock(AtomicU64);
+
+impl SimClock {
+    fn advance(&self, time: Duration) {
+        self.0.fetch_add(time.as_nanos() as u64, Relaxed);
+    }
+}
+
+impl Clock for SimClock {
+    fn elapsed(&self) -> Duration {
+        Duration::from_nanos(self.0.load(Relaxed))
+    }
+
+    fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000) + self.elapsed()
+    }
+}
+
+/// A handle to a simulated disk, which outlives its queues as a real one outlives processes.
+#[derive(Clone)]
+pub struct Disk {
+    controller: Arc<Mutex<Controller>>,
+    clock: Arc<SimClock>,
+    memory: Arc<RecycledMemory>,
+}
+
+impl Disk {
+    /// A disk full of zeros.
+    pub fn new(config: Config) -> Self {
+        let clock = Arc::<SimClock>::default();
+        let controller = Arc::new(Mutex::new(Controller::new(config, Arc::clone(&clock))));
+        Self { controller, clock, memory: Arc::default() }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Controller> {
+        self.controller.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Opens and locks the disk with default options.
+    pub fn open(&self) -> Result<Queue, OpenError> {
+        self.open_with(&DeviceOptions::default())
+    }
+
+    /// Opens and locks the disk. As with a file, the lock outlasts a queue while a write of that
+    /// queue can still land.
+    pub fn open_with(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
+        if self.lock().is_locked() {
+            return Err(OpenError::Locked("the simulated disk".into()));
+        }
+        self.add_queue(options)
+    }
+
+    /// Opens one more queue, beside those that are open.
+    pub fn add_queue(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
+        let wakeup = Wakeup::new().map_err(|error| OpenError::system("make an eventfd", error))?;
+        let mut controller = self.lock();
+        let config = &controller.config;
+        let geometry = Geometry {
+            size: controller.medium.size(),
+            trailing_data: false,
+            sector_size: config.sector_size,
+            write_unit: config.sector_size,
+            max_transfer: config.max_transfer,
+            depth: options.depth.clamp(1, usize::from(u16::MAX)),
+            volatile_cache: config.volatile_cache,
+            native_fua: config.native_fua,
+            growable: config.grows_to.is_some(),
+        };
+        let parts = Parts {
+            kind: BackendKind::Sim,
+            backend: Box::new(Connection::new(self.clone(), controller.connect(), geometry.depth)),
+            geometry,
+            memory: Arc::clone(&self.memory) as _,
+            owner: new_owner(),
+            needs_registration: false,
+            cache: controller.cache.clone(),
+            clock: Arc::clone(&self.clock) as _,
+            wakeup,
+            file: None,
+            notes: Vec::new(),
+        };
+        Ok(Queue::new(parts, options))
+    }
+
+    /// Has `choose` see each transfer from now on, and pick its fault if it is to have one. It
+    /// must not call the disk.
+    pub fn inject(&self, choose: impl FnMut(&Request) -> Option<Fault> + Send + 'static) {
+        self.lock().choose = Box::new(choose);
+    }
+
+    /// Injects no more faults.
+    pub fn heal(&self) {
+        self.inject(|_| None);
+    }
+
+    /// Cuts the power. Any part of what was cached or in flight may have reached the medium, and
+    /// a sector that was being written may hold garbage. Open queues reach the disk no more.
+    pub fn cut_power(&self) {
+        self.lock().cut_power();
+    }
+
+    /// Kills the process that has the disk open. Its transfers in flight land or not, the cache
+    /// keeps what it holds, and its queues reach the disk no more.
+    pub fn kill(&self) {
+        self.lock().kill();
+    }
+
+    /// Whether a queue is open and was neither killed nor lost its power.
+    pub fn is_connected(&self) -> bool {
+        self.lock().is_connected()
+    }
+
+    /// Lets simulated time pass.
+    pub fn advance(&self, time: Duration) {
+        self.clock.advance(time);
+    }
+
+    /// Changes how large the disk can grow, as other files of a file system do.
+    pub fn set_growth_limit(&self, limit: u64) {
+        self.lock().config.grows_to = Some(limit);
+    }
+
+    /// Its size now, in bytes.
+    pub fn size(&self) -> u64 {
+        self.lock().medium.size()
+    }
+
+    /// What a read of `extent` would return.
+    pub fn peek(&self, extent: Extent) -> Vec<u8> {
+        self.lock().medium.read(extent)
+    }
+
+    /// Changes bytes behind everybody's back, as rot does.
+    pub fn poke(&self, address: Address, bytes: &[u8]) {
+        self.lock().medium.write_through(address, bytes);
+    }
+}
+
+impl std::fmt::Debug for Disk {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_tuple("Disk").field(&self.lock().config).finish()
+    }
+}

@@ -1,0 +1,191 @@
+//! The `uring` back end: direct I/O through io_uring, with a registered file and buffers.
+
+mod registered;
+
+use std::io;
+use std::os::fd::AsRawFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use io_uring::types::{Fd, Fixed, FsyncFlags, SubmitArgs, Timespec};
+use io_uring::{IoUring, cqueue, opcode, squeue};
+
+use self::registered::RegisteredMemory;
+use super::file::LockedFile;
+use super::{Backend, Finished, Transfer};
+use crate::memory::Memory;
+use crate::{Action, Status, Wakeup};
+
+/// The file's index among the ring's registered files.
+const FILE: Fixed = Fixed(0);
+/// The user data of the request that watches the wake-up event.
+const WAKEUP: u64 = u64::MAX;
+/// How often a transfer is tried again after the kernel gave it back unstarted.
+const RETRIES: u8 = 16;
+/// How long to stand back when the kernel is short of memory for requests.
+const BACK_OFF: Duration = Duration::from_micros(200);
+
+pub(super) struct Uring {
+    /// Shared with `memory` for registrations only; the two queues are this struct's alone.
+    ring: Arc<IoUring>,
+    file: Arc<LockedFile>,
+    memory: Arc<RegisteredMemory>,
+    /// By id, what is left of each transfer in flight, and how often it was retried.
+    transfers: Vec<Option<(Transfer, u8)>>,
+    refused: Vec<Finished>,
+    watching_wakeup: bool,
+}
+
+impl Uring {
+    pub(super) fn new(
+        file: &Arc<LockedFile>,
+        depth: usize,
+        owner: u64,
+        notes: &mut Vec<String>,
+    ) -> io::Result<Self> {
+        let ring = Arc::new(IoUring::builder().dontfork().build(depth as u32 + 1)?);
+        if !ring.params().is_feature_ext_arg() {
+            return Err(io::Error::other("waits with a deadline need Linux 5.11"));
+        }
+        // A sandbox may allow making a ring and still forbid entering it.
+        ring.submit()?;
+        ring.submitter().register_files(&[file.io().as_raw_fd()])?;
+        Ok(Self {
+            memory: Arc::new(RegisteredMemory::new(&ring, owner, notes)),
+            ring,
+            file: Arc::clone(file),
+            transfers: vec![None; depth],
+            refused: Vec::new(),
+            watching_wakeup: false,
+        })
+    }
+
+    pub(super) fn memory(&self) -> Arc<dyn Memory> {
+        Arc::clone(&self.memory) as _
+    }
+
+    /// # Safety
+    /// What `entry` points to must stay valid until its completion is reaped.
+    unsafe fn push(&mut self, entry: &squeue::Entry) {
+        // SAFETY: only this struct touches the submission queue, here and under `&mut self`. The
+        // caller vouches for the entry.
+        let pushed = unsafe { self.ring.submission_shared().push(entry) };
+        debug_assert!(pushed.is_ok(), "the ring has an entry for each transfer and the wake-up");
+    }
+
+    /// # Safety
+    /// As for [`Backend::submit`].
+    unsafe fn start(&mut self, transfer: Transfer, retries: u8) {
+        let Transfer { id, action, extent, data, registered } = transfer;
+        let (at, length, flags) = (extent.start.0, extent.length as u32, transfer.flags());
+        let entry = match (action, registered.map(|(index, _)| index as u16)) {
+            (Action::Read, Some(index)) => {
+                opcode::ReadFixed::new(FILE, data, length, index).offset(at).build()
+            }
+            (Action::Read, None) => opcode::Read::new(FILE, data, length).offset(at).build(),
+            (Action::Write | Action::DurableWrite, Some(index)) => {
+                opcode::WriteFixed::new(FILE, data, length, index)
+                    .offset(at)
+                    .rw_flags(flags)
+                    .build()
+            }
+            (Action::Write | Action::DurableWrite, None) => {
+                opcode::Write::new(FILE, data, length).offset(at).rw_flags(flags).build()
+            }
+            (Action::Flush, _) => opcode::Fsync::new(FILE).flags(FsyncFlags::DATASYNC).build(),
+            (Action::Grow, _) => match self.file.check_growth(extent) {
+                Ok(()) => opcode::Fallocate::new(FILE, extent.length).offset(at).build(),
+                result => return self.refused.push(Finished { id, result }),
+            },
+        };
+        self.transfers[usize::from(id)] = Some((transfer, retries));
+        // SAFETY: the caller keeps the memory until the end is reported, which `reap` does.
+        unsafe { self.push(&entry.user_data(u64::from(id))) };
+    }
+
+    fn pop(&mut self) -> Option<cqueue::Entry> {
+        // SAFETY: only this struct touches the completion queue, here and under `&mut self`.
+        unsafe { self.ring.completion_shared() }.next()
+    }
+
+    fn reap(&mut self, finished: &mut Vec<Finished>, wakeup: &Wakeup) {
+        while let Some(entry) = self.pop() {
+            if entry.user_data() == WAKEUP {
+                self.watching_wakeup = false;
+                wakeup.drain();
+                continue;
+            }
+            let slot = self.transfers.get_mut(entry.user_data() as usize);
+            let Some((transfer, retries)) = slot.and_then(Option::take) else { continue };
+            let rest = match (transfer.action, -entry.result()) {
+                // ECANCELED: the thread that submitted it exited before a kernel worker began.
+                (_, libc::EAGAIN | libc::EINTR | libc::ECANCELED) if retries < RETRIES => {
+                    Ok(Some((transfer, retries + 1)))
+                }
+                (Action::Grow, libc::EOPNOTSUPP) => {
+                    self.file.grow_without_reserving(transfer.extent).map(|()| None)
+                }
+                (_, errno @ 1..) => Err(Status::Os(errno)),
+                (Action::Flush | Action::Grow, _) => Ok(None),
+                _ => transfer.after(entry.result() as usize).map(|rest| Some((rest?, retries))),
+            };
+            match rest {
+                // SAFETY: the end is not reported yet, so the memory is still kept.
+                Ok(Some((rest, retries))) => unsafe { self.start(rest, retries) },
+                result => finished.push(Finished { id: transfer.id, result: result.map(drop) }),
+            }
+        }
+    }
+
+    fn has_unsubmitted(&mut self) -> bool {
+        // SAFETY: as in `push`.
+        !unsafe { self.ring.submission_shared() }.is_empty()
+    }
+
+    fn enter_and_wait(&mut self, patience: Duration, wakeup: &Wakeup) -> Option<io::Result<usize>> {
+        if !std::mem::replace(&mut self.watching_wakeup, true) {
+            let watch = opcode::PollAdd::new(Fd(wakeup.event().as_raw_fd()), libc::POLLIN as u32);
+            // SAFETY: the entry points to no memory.
+            unsafe { self.push(&watch.build().user_data(WAKEUP)) };
+        }
+        let patience = Timespec::from(patience);
+        let arguments = SubmitArgs::new().timespec(&patience);
+        wakeup.sleep_in(|| self.ring.submitter().submit_with_args(1, &arguments))
+    }
+}
+
+impl Backend for Uring {
+    unsafe fn submit(&mut self, transfer: Transfer) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.start(transfer, 0) };
+    }
+
+    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+        finished.append(&mut self.refused);
+        self.reap(finished, wakeup);
+        let waits = finished.is_empty() && !patience.is_zero();
+        let mut entered = if waits { self.enter_and_wait(patience, wakeup) } else { None };
+        if entered.is_none() && self.has_unsubmitted() {
+            entered = Some(self.ring.submit());
+        }
+        // Whatever the kernel did not take stays in the ring for the next poll, and the queue's
+        // deadlines end a failure that lasts.
+        let errno = entered.and_then(Result::err).and_then(|error| error.raw_os_error());
+        if waits && errno.is_some_and(|errno| errno != libc::ETIME && errno != libc::EINTR) {
+            std::thread::sleep(patience.min(BACK_OFF));
+        }
+        self.reap(finished, wakeup);
+    }
+
+    fn close(&mut self, idle: bool) -> bool {
+        if idle {
+            // A ring is torn down in the background, and would hold the file, a block device's
+            // claim and the locked memory until then.
+            let _ = self.ring.submitter().unregister_files();
+            let _ = self.ring.submitter().unregister_buffers();
+        } else {
+            self.file.keep_locked_for_stray_writes();
+        }
+        idle
+    }
+}

@@ -1,0 +1,158 @@
+//! What can go wrong with a command, and with opening a device.
+
+use std::path::PathBuf;
+use std::{fmt, io};
+
+use crate::Extent;
+
+/// What a command does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Action {
+    /// Fills a buffer from the device.
+    Read,
+    /// Writes a buffer; the data may stay in a volatile cache.
+    Write,
+    /// Writes a buffer through to the medium (FUA, `RWF_DSYNC`). It covers no other write.
+    DurableWrite,
+    /// Moves the writes that have completed from the cache to the medium.
+    Flush,
+    /// Makes a file longer, and reserves the space in its file system.
+    Grow,
+}
+
+impl Action {
+    /// Whether the command changes what the device holds.
+    pub fn is_write(self) -> bool {
+        matches!(self, Self::Write | Self::DurableWrite)
+    }
+
+    /// Whether a failure may have cost the device the contents of its cache.
+    pub(crate) fn syncs(self) -> bool {
+        matches!(self, Self::Flush | Self::DurableWrite)
+    }
+}
+
+impl fmt::Display for Action {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::DurableWrite => "durable write",
+            Self::Flush => "flush",
+            Self::Grow => "growth",
+        })
+    }
+}
+
+/// Why a command failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Status {
+    /// The kernel's `errno`.
+    #[error("{}", io::Error::from_raw_os_error(*.0))]
+    Os(i32),
+    /// The deadline passed. A write may still land.
+    #[error("the device did not answer in time")]
+    TimedOut,
+    /// The controller was reset, and lost its cache.
+    #[error("the controller was reset")]
+    Reset,
+    /// The device no longer answers at all.
+    #[error("the device is gone")]
+    Removed,
+    /// A failed flush or a reset, possibly on another queue, came before the proof.
+    #[error("the device may have lost its cache before the write was proven")]
+    Voided,
+    /// The command reaches past the end of the device.
+    #[error("it lies past the end of the device")]
+    OutOfRange,
+    /// The command was refused before it reached the device, for this reason.
+    #[error("{0}")]
+    Invalid(&'static str),
+}
+
+impl Status {
+    /// Whether the status says that no more space can be had.
+    pub fn is_out_of_space(self) -> bool {
+        matches!(self, Self::Os(libc::ENOSPC | libc::EDQUOT | libc::EFBIG))
+    }
+
+    /// Whether the failure concerns the whole device, so that no write in flight can be trusted.
+    pub fn is_device_wide(self) -> bool {
+        matches!(self, Self::TimedOut | Self::Reset | Self::Removed | Self::Voided)
+    }
+}
+
+/// A failed command, with its status and its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IoError {
+    /// What the command was to do.
+    pub action: Action,
+    /// The part that failed. It is empty for a flush.
+    pub extent: Extent,
+    /// Why.
+    pub status: Status,
+}
+
+impl fmt::Display for IoError {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { action, extent, status } = self;
+        match extent.length {
+            0 => write!(formatter, "a {action} failed: {status}"),
+            _ => write!(formatter, "the {action} of {extent} failed: {status}"),
+        }
+    }
+}
+
+impl std::error::Error for IoError {}
+
+/// Why a device could not be opened. Nothing on it has changed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum OpenError {
+    /// The text names no device.
+    #[error("{text:?} is not a device: {reason}")]
+    BadLocator {
+        /// What was given.
+        text: String,
+        /// What is wrong with it, and what is expected.
+        reason: &'static str,
+    },
+    /// Nothing is at the path.
+    #[error("{0:?} does not exist; check the path")]
+    NotFound(PathBuf),
+    /// A file was to be made, and the path is taken.
+    #[error("{0:?} already exists")]
+    Exists(PathBuf),
+    /// Another open, in this process or another, has the device.
+    #[error("{0:?} is locked: it is open in this or another process; close it there first")]
+    Locked(PathBuf),
+    /// The device, or this machine, lacks something that is needed.
+    #[error("{cause}; {remedy}")]
+    Unsupported {
+        /// What stands in the way.
+        cause: String,
+        /// What to do about it.
+        remedy: String,
+    },
+    /// A system call failed.
+    #[error("cannot {action}: {error}")]
+    System {
+        /// What was being done.
+        action: String,
+        /// The kernel's answer.
+        error: io::Error,
+    },
+}
+
+impl OpenError {
+    pub(crate) fn unsupported(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::Unsupported { cause: cause.into(), remedy: remedy.into() }
+    }
+
+    pub(crate) fn system(action: impl Into<String>, error: impl Into<io::Error>) -> Self {
+        Self::System { action: action.into(), error: error.into() }
+    }
+}

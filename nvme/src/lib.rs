@@ -1,0 +1,44 @@
+//! A polled block layer in which every write has a completion of its own.
+//!
+//! [`open`] gives a [`Queue`] on a file, a block device or an NVMe namespace. Submit a
+//! [`Command`] with an aligned [`Buffer`] and get a [`Ticket`]; polling returns the ticket's
+//! [`Completion`]. A completed write is not yet durable: a [`Barrier`] gathers writes, and yields
+//! a [`Proof`] only when each of them is on the medium.
+//!
+//! ```
+//! use barelog_nvme::{Address, Command, Priority, sim};
+//!
+//! let mut queue = sim::Disk::new(sim::Config::default()).open()?;
+//! let mut buffer = queue.pool(1 << 20).take(4096)?.expect("within the limit");
+//! buffer.fill(7);
+//!
+//! let barrier = queue.barrier(Priority::Normal);
+//! queue.submit(Command::write(Address(0), buffer).under(&barrier));
+//! let proof = queue.wait_for_proof(barrier)?;
+//! assert_eq!(proof.extents()[0].length, 4096);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod address;
+mod backend;
+mod checksum;
+mod clock;
+mod device;
+mod error;
+mod memory;
+mod queue;
+mod wakeup;
+
+pub use address::{Address, Extent, Extents};
+pub use backend::file::NewFile;
+pub use backend::{BackendKind, Geometry, sim};
+pub use checksum::Salt;
+pub use clock::{Clock, SystemClock};
+pub use device::{DeviceOptions, IoMode, Locator, create_file, open};
+pub use error::{Action, IoError, OpenError, Status};
+pub use memory::{Buffer, Frozen, Pool};
+pub use queue::{
+    Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
+    Verdict,
+};
+pub use wakeup::Wakeup;

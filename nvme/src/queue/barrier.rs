@@ -1,0 +1,48 @@
+//! The values that stand for writes on their way to the medium, and for their arrival.
+
+use smallvec::SmallVec;
+
+use super::ledger::AccountId;
+use crate::{Extent, IoError, Priority};
+
+pub(super) type Covered = SmallVec<[Extent; 4]>;
+
+/// A set of writes to be proven together. Each joins through [`Command::under`] as it is
+/// submitted, so none can be left out afterwards.
+///
+/// Hand it to [`Queue::prove`] until that gives a verdict, or to [`Queue::abandon`].
+///
+/// [`Command::under`]: crate::Command::under
+/// [`Queue::prove`]: crate::Queue::prove
+/// [`Queue::abandon`]: crate::Queue::abandon
+#[derive(Debug)]
+#[must_use = "writes are not known to be durable until their barrier is proven"]
+pub struct Barrier {
+    pub(super) account: AccountId,
+    pub(super) priority: Priority,
+}
+
+/// Evidence that writes are on the medium. Only [`Queue::prove`](crate::Queue::prove) makes one.
+#[derive(Debug)]
+pub struct Proof {
+    pub(super) covered: Covered,
+}
+
+impl Proof {
+    /// What the proven writes wrote.
+    pub fn extents(&self) -> &[Extent] {
+        &self.covered
+    }
+}
+
+/// What is known of a barrier. There is no fourth case, so this enum is exhaustive.
+#[derive(Debug)]
+#[must_use]
+pub enum Verdict {
+    /// Nothing yet: poll the queue, and ask again.
+    Pending(Barrier),
+    /// Every write under it is durable.
+    Proven(Proof),
+    /// One of its writes failed, or may have been lost from the cache.
+    Failed(IoError),
+}

@@ -1,0 +1,66 @@
+//! What the queues that share a volatile cache must know of each other.
+
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use crossbeam::utils::CachePadded;
+
+/// How far one queue has come with its syncs: its flushes and durable writes, numbered from 1.
+#[derive(Debug, Default)]
+pub(super) struct Progress {
+    pub(super) started: AtomicU64,
+    /// Every sync up to this one has ended, and a failure among them is counted as a loss.
+    pub(super) finished: AtomicU64,
+}
+
+pub(super) type SharedProgress = Arc<CachePadded<Progress>>;
+
+/// One namespace's view of a device's cache.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Cache {
+    /// How often the cache may have been lost. A controller's namespaces share this.
+    losses: Arc<AtomicU64>,
+    members: Arc<Members>,
+}
+
+#[derive(Debug, Default)]
+struct Members {
+    /// The length of `queues`, readable without the lock.
+    count: AtomicUsize,
+    queues: Mutex<Vec<Weak<CachePadded<Progress>>>>,
+}
+
+impl Cache {
+    /// Voids every write that is not yet proven, on every queue.
+    pub(crate) fn lose(&self) {
+        self.losses.fetch_add(1, SeqCst);
+    }
+
+    pub(super) fn losses(&self) -> u64 {
+        self.losses.load(SeqCst)
+    }
+
+    pub(super) fn join(&self) -> SharedProgress {
+        let progress = SharedProgress::default();
+        let mut queues = self.members.queues.lock().unwrap_or_else(PoisonError::into_inner);
+        queues.push(Arc::downgrade(&progress));
+        self.members.count.store(queues.len(), SeqCst);
+        progress
+    }
+
+    /// Brings `peers`, the other queues, up to date. `seen` is how many members it reflects;
+    /// the lock is taken only when a queue has joined since.
+    pub(super) fn refresh(
+        &self,
+        own: &SharedProgress,
+        seen: &mut usize,
+        peers: &mut Vec<SharedProgress>,
+    ) {
+        if self.members.count.load(SeqCst) != *seen {
+            let queues = self.members.queues.lock().unwrap_or_else(PoisonError::into_inner);
+            *seen = queues.len();
+            let others = queues.iter().filter_map(Weak::upgrade);
+            *peers = others.filter(|other| !Arc::ptr_eq(other, own)).collect();
+        }
+    }
+}

@@ -1,0 +1,329 @@
+//! Commands between submission and completion: split into transfers, ordered, and timed.
+
+use std::collections::VecDeque;
+use std::time::Duration;
+use std::{mem, ptr};
+
+use slab::Slab;
+
+use super::command::Data;
+use super::ledger::{Ledger, Serial};
+use crate::backend::{Finished, Transfer};
+use crate::{
+    Action, Command, Completion, Counters, Extent, Geometry, IoError, Priority, Status, Ticket,
+};
+
+/// One command has at most this much in flight, so that a long one cannot bury the others.
+const WINDOW: u64 = 4 << 20;
+/// A transfer that is found late gets this much longer, in case it was the process that stood
+/// still and not the device.
+const GRACE: Duration = Duration::from_millis(50);
+const PRIORITIES: [Priority; 3] = [Priority::Urgent, Priority::Foreground, Priority::Normal];
+
+struct Pending {
+    command: Command,
+    /// `None` for a barrier's own flush, and once the completion has been delivered.
+    ticket: Option<Ticket>,
+    /// The next transfer begins in this extent, this far in, and this far into the data.
+    extent: usize,
+    within: u64,
+    position: usize,
+    transfers: u32,
+    bytes_in_flight: u64,
+    staged: bool,
+    failure: Option<IoError>,
+}
+
+impl Pending {
+    fn has_more(&self) -> bool {
+        self.failure.is_none() && self.extent < self.command.extents.len()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lateness {
+    InTime,
+    Suspected,
+    Overdue,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    pending: usize,
+    extent: Extent,
+    sync: Option<Serial>,
+    deadline: Duration,
+    lateness: Lateness,
+}
+
+pub(super) struct Flight {
+    pub(super) geometry: Geometry,
+    pub(super) ledger: Ledger,
+    pub(super) completions: VecDeque<Completion>,
+    pub(super) counters: Counters,
+    pub(super) timeout: Duration,
+    /// No transfer's deadline is earlier than this.
+    pub(super) next_check: Duration,
+    owner: u64,
+    commands: Slab<Pending>,
+    /// By priority, the commands that could start a transfer.
+    staged: [VecDeque<usize>; PRIORITIES.len()],
+    staged_flushes: usize,
+    /// By transfer id.
+    slots: Slab<Slot>,
+    /// Transfers in flight that are not of normal priority.
+    awaited: usize,
+    overdue: usize,
+}
+
+impl Flight {
+    pub(super) fn new(geometry: Geometry, ledger: Ledger, owner: u64, timeout: Duration) -> Self {
+        Self {
+            geometry,
+            ledger,
+            completions: VecDeque::with_capacity(geometry.depth),
+            counters: Counters::default(),
+            timeout,
+            next_check: Duration::MAX,
+            owner,
+            commands: Slab::with_capacity(geometry.depth),
+            staged: PRIORITIES.map(|_| VecDeque::with_capacity(geometry.depth)),
+            staged_flushes: 0,
+            slots: Slab::with_capacity(geometry.depth),
+            awaited: 0,
+            overdue: 0,
+        }
+    }
+
+    /// Transfers that the device has, overdue ones included.
+    pub(super) fn in_device(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Whether some command has yet to get its completion.
+    pub(super) fn is_busy(&self) -> bool {
+        self.slots.len() > self.overdue || self.has_staged()
+    }
+
+    pub(super) fn has_staged(&self) -> bool {
+        self.staged.iter().any(|commands| !commands.is_empty())
+    }
+
+    pub(super) fn has_staged_flush(&self) -> bool {
+        self.staged_flushes > 0
+    }
+
+    /// The priority of the one command that somebody waits for, if there is no other such.
+    pub(super) fn lone_awaited(&self) -> Option<Priority> {
+        let [urgent, foreground, _] = &self.staged;
+        let priority = if urgent.is_empty() { Priority::Foreground } else { Priority::Urgent };
+        let pending = &self.commands[*urgent.front().or(foreground.front())?];
+        let short = pending.command.extents[0].length <= u64::from(self.geometry.max_transfer);
+        (self.awaited == 0 && urgent.len() + foreground.len() == 1 && short).then_some(priority)
+    }
+
+    /// Takes a command in. With a `failure` it completes at once.
+    pub(super) fn stage(
+        &mut self,
+        command: Command,
+        ticket: Option<Ticket>,
+        failure: Option<IoError>,
+    ) {
+        let needless = command.action == Action::Flush && !self.geometry.volatile_cache;
+        let key = self.commands.insert(Pending {
+            extent: if needless { command.extents.len() } else { 0 },
+            command,
+            ticket,
+            within: 0,
+            position: 0,
+            transfers: 0,
+            bytes_in_flight: 0,
+            staged: false,
+            failure,
+        });
+        self.advance(key);
+    }
+
+    /// Stages a command again, or completes it, if it is time for either.
+    fn advance(&mut self, key: usize) {
+        let pending = &mut self.commands[key];
+        if pending.staged {
+            return;
+        }
+        if pending.has_more() {
+            if pending.bytes_in_flight < WINDOW {
+                pending.staged = true;
+                self.staged_flushes += usize::from(pending.command.action == Action::Flush);
+                self.staged[pending.command.priority as usize].push_back(key);
+            }
+        } else if pending.transfers == 0 {
+            self.deliver(key);
+            self.commands.remove(key);
+        }
+    }
+
+    /// Tells the barrier and the submitter, once. The buffer stays while the device has it.
+    fn deliver(&mut self, key: usize) {
+        let Pending { command, ticket, transfers, failure, .. } = &mut self.commands[key];
+        let result = failure.map_or(Ok(()), Err);
+        if let Some(account) = command.account.take() {
+            self.ledger.record(account, command.action, &command.extents, result);
+        }
+        if let Some(ticket) = ticket.take() {
+            let buffer =
+                match (*transfers == 0).then(|| mem::replace(&mut command.data, Data::None)) {
+                    Some(Data::Owned(buffer)) => Some(buffer),
+                    _ => None,
+                };
+            self.completions.push_back(Completion { ticket, tag: command.tag, result, buffer });
+        }
+    }
+
+    /// Starts as many transfers as there is room for.
+    pub(super) fn start_all(&mut self, now: Duration, transfers: &mut Vec<Transfer>) {
+        for priority in PRIORITIES {
+            while let Some(transfer) = self.start(priority, now) {
+                transfers.push(transfer);
+            }
+        }
+    }
+
+    /// Starts the next transfer of this priority.
+    pub(super) fn start(&mut self, priority: Priority, now: Duration) -> Option<Transfer> {
+        let depth = self.geometry.depth;
+        let room = if priority == Priority::Urgent { depth } else { depth - depth / 16 };
+        loop {
+            let stuck = self.overdue >= room;
+            if self.slots.len() >= room && !stuck {
+                return None;
+            }
+            let key = self.staged[priority as usize].pop_front()?;
+            let pending = &mut self.commands[key];
+            pending.staged = false;
+            let action = pending.command.action;
+            self.staged_flushes -= usize::from(action == Action::Flush);
+            if stuck {
+                let extent = pending.command.extents[0];
+                pending.failure.get_or_insert(IoError { action, extent, status: Status::TimedOut });
+                if action == Action::Flush {
+                    self.ledger.lose_cache(IoError { action, extent, status: Status::TimedOut });
+                }
+            }
+            let transfer = pending.has_more().then(|| self.cut_transfer(key, now));
+            self.advance(key);
+            if transfer.is_some() {
+                return transfer;
+            }
+        }
+    }
+
+    fn cut_transfer(&mut self, key: usize, now: Duration) -> Transfer {
+        let pending = &mut self.commands[key];
+        let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
+        let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
+        let (mut data, mut registered) = (ptr::null_mut(), None);
+        if let Some((mapping, offset, _)) = pending.command.data.position() {
+            extent.length = extent.length.min(u64::from(self.geometry.max_transfer));
+            let offset = offset + pending.position;
+            data = mapping.start().wrapping_add(offset);
+            let ours = mapping.registration.as_ref().filter(|known| known.owner == self.owner);
+            registered = ours.map(|known| (known.handle, offset));
+            pending.position += extent.length as usize;
+        }
+        pending.within += extent.length;
+        if pending.within == whole.length {
+            (pending.extent, pending.within) = (pending.extent + 1, 0);
+        }
+        pending.transfers += 1;
+        pending.bytes_in_flight += extent.length;
+        self.awaited += usize::from(pending.command.priority != Priority::Normal);
+        self.counters.count(action, extent.length);
+
+        let sync = action.syncs().then(|| self.ledger.sync_started(action));
+        let deadline = now.saturating_add(self.timeout);
+        self.next_check = self.next_check.min(deadline);
+        let slot = Slot { pending: key, extent, sync, deadline, lateness: Lateness::InTime };
+        Transfer { id: self.slots.insert(slot) as u16, action, extent, data, registered }
+    }
+
+    pub(super) fn finish(&mut self, Finished { id, result }: Finished) {
+        let slot = self.slots.remove(usize::from(id));
+        let overdue = slot.lateness == Lateness::Overdue;
+        self.overdue -= usize::from(overdue);
+        let pending = &mut self.commands[slot.pending];
+        let action = pending.command.action;
+        pending.transfers -= 1;
+        pending.bytes_in_flight -= slot.extent.length;
+        self.awaited -= usize::from(pending.command.priority != Priority::Normal);
+        match result {
+            Ok(()) if action == Action::Grow => {
+                self.geometry.size = self.geometry.size.max(slot.extent.end().0);
+            }
+            Ok(()) => {}
+            Err(status) => {
+                let error = IoError { action, extent: slot.extent, status };
+                pending.failure.get_or_insert(error);
+                if action.syncs() || status.is_device_wide() {
+                    self.ledger.lose_cache(error);
+                }
+            }
+        }
+        if let Some(serial) = slot.sync {
+            self.ledger.sync_finished(serial, action == Action::Flush && result.is_ok(), overdue);
+        }
+        self.advance(slot.pending);
+    }
+
+    /// Fails the commands whose transfers are past their deadlines.
+    pub(super) fn expire(&mut self, now: Duration) {
+        if now < self.next_check {
+            return;
+        }
+        self.next_check = Duration::MAX;
+        for id in 0..self.geometry.depth {
+            let Some(slot) = self.slots.get_mut(id) else { continue };
+            match slot.lateness {
+                Lateness::Overdue => continue,
+                _ if now < slot.deadline => {}
+                Lateness::InTime => {
+                    (slot.lateness, slot.deadline) = (Lateness::Suspected, now + GRACE);
+                }
+                Lateness::Suspected => {
+                    slot.lateness = Lateness::Overdue;
+                    let slot = *slot;
+                    self.give_up_on(slot);
+                    continue;
+                }
+            }
+            self.next_check = self.next_check.min(slot.deadline);
+        }
+    }
+
+    fn give_up_on(&mut self, slot: Slot) {
+        self.overdue += 1;
+        let pending = &mut self.commands[slot.pending];
+        let action = pending.command.action;
+        let error = IoError { action, extent: slot.extent, status: Status::TimedOut };
+        // A timeout outranks an earlier error: it tells the submitter that a write may yet land.
+        pending.failure = Some(error);
+        if slot.sync.is_some() {
+            self.ledger.lose_cache(error);
+            self.ledger.sync_overdue();
+        }
+        self.deliver(slot.pending);
+    }
+
+    /// Drops the commands that have not started, and starts no more of the others.
+    pub(super) fn cancel_staged(&mut self) {
+        for (_, pending) in &mut self.commands {
+            (pending.extent, pending.staged) = (pending.command.extents.len(), false);
+            (pending.ticket, pending.command.account) = (None, None);
+        }
+        self.staged.iter_mut().for_each(VecDeque::clear);
+    }
+
+    /// Gives up, for good, the memory that the device may still touch.
+    pub(super) fn leak_buffers(&mut self) {
+        self.commands.drain().filter(|pending| pending.transfers > 0).for_each(mem::forget);
+    }
+}

@@ -1,0 +1,336 @@
+//! A queue: submit, poll, prove.
+
+mod barrier;
+mod cache;
+mod command;
+mod flight;
+mod ledger;
+mod turn;
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use barrier::{Barrier, Proof, Verdict};
+pub(crate) use cache::Cache;
+pub use command::{Command, Completion, Counters, Priority, Ticket};
+use flight::Flight;
+use ledger::{Ledger, Standing};
+use turn::Port;
+pub use turn::{BlockingCall, Turn};
+
+use crate::backend::file::LockedFile;
+use crate::backend::{Parts, new_owner};
+use crate::memory::{Memory, PAGE};
+use crate::{
+    Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, Pool, Status,
+    Wakeup,
+};
+
+/// The longest that one wait lasts, whatever the caller asks for.
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+/// How often to look at another queue's progress while a proof waits for it.
+const PEER_WAIT: Duration = Duration::from_micros(50);
+
+/// One thread's way to a device. In a steady state it neither allocates nor takes a lock.
+///
+/// Dropping it waits for the transfers in flight, until their deadlines at most.
+pub struct Queue {
+    id: u64,
+    flight: Flight,
+    /// `None` during a turn.
+    port: Option<Box<Port>>,
+    submitted: u64,
+    waits_for_peer: bool,
+    read_only: bool,
+    kind: BackendKind,
+    /// The owner whose registration every buffer must have, if the device needs one.
+    required_owner: Option<u64>,
+    memory: Arc<dyn Memory>,
+    clock: Arc<dyn Clock>,
+    wakeup: Wakeup,
+    file: Option<Arc<LockedFile>>,
+    notes: Vec<String>,
+}
+
+impl Queue {
+    pub(crate) fn new(parts: Parts, options: &DeviceOptions) -> Self {
+        let Parts { backend, geometry, wakeup, .. } = parts;
+        let ledger = Ledger::new(parts.cache, &geometry);
+        let port = Port {
+            backend,
+            wakeup: wakeup.clone(),
+            starting: Vec::with_capacity(geometry.depth),
+            finished: Vec::with_capacity(geometry.depth),
+        };
+        Self {
+            id: new_owner(),
+            flight: Flight::new(geometry, ledger, parts.owner, options.timeout),
+            port: Some(Box::new(port)),
+            submitted: 0,
+            waits_for_peer: false,
+            read_only: options.read_only,
+            kind: parts.kind,
+            required_owner: parts.needs_registration.then_some(parts.owner),
+            memory: parts.memory,
+            clock: parts.clock,
+            wakeup,
+            file: parts.file,
+            notes: parts.notes,
+        }
+    }
+
+    /// The back end.
+    pub fn backend(&self) -> BackendKind {
+        self.kind
+    }
+
+    /// The shape of the device.
+    pub fn geometry(&self) -> &Geometry {
+        &self.flight.geometry
+    }
+
+    /// What the user should know of how the device was opened, such as a fallback and its cause.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// The clock that times this queue's deadlines.
+    pub fn clock(&self) -> Arc<dyn Clock> {
+        Arc::clone(&self.clock)
+    }
+
+    /// How much has gone to the device.
+    pub fn counters(&self) -> Counters {
+        self.flight.counters
+    }
+
+    /// A new pool of at most `limit` bytes of buffers for this device.
+    pub fn pool(&self, limit: usize) -> Pool {
+        Pool::new(Arc::clone(&self.memory), limit)
+    }
+
+    /// A handle with which another thread ends this queue's wait.
+    pub fn wakeup(&self) -> &Wakeup {
+        &self.wakeup
+    }
+
+    /// Takes a command, which starts at the next poll. It gets exactly one completion, also if it
+    /// is refused as misaligned or out of range.
+    pub fn submit(&mut self, mut command: Command) -> Ticket {
+        self.submitted += 1;
+        let ticket = Ticket(self.submitted);
+        let mut refusal = self.check(&command).err();
+        if command.account.is_some_and(|account| !self.flight.ledger.enter(account)) {
+            command.account = None;
+            refusal = Some(Status::Invalid("its barrier is decided, or belongs to another queue"));
+        }
+        let extent = command.extents.first().copied().unwrap_or_default();
+        let failure = refusal.map(|status| IoError { action: command.action, extent, status });
+        self.flight.stage(command, Some(ticket), failure);
+        ticket
+    }
+
+    fn check(&self, command: &Command) -> Result<(), Status> {
+        let geometry = self.geometry();
+        let require =
+            |holds: bool, reason| if holds { Ok(()) } else { Err(Status::Invalid(reason)) };
+        require(!self.read_only || command.action == Action::Read, "the device is open read-only")?;
+        require(geometry.growable || command.action != Action::Grow, "the device cannot grow")?;
+        let sector_mask = u64::from(geometry.sector_size) - 1;
+        let size = if command.action == Action::Grow { i64::MAX as u64 } else { geometry.size };
+        let mut total = 0_u64;
+        for &Extent { start, length } in &command.extents {
+            require((start.0 | length) & sector_mask == 0, "it is not aligned to a sector")?;
+            require(length > 0 || command.action == Action::Flush, "it is empty")?;
+            start.0.checked_add(length).filter(|&end| end <= size).ok_or(Status::OutOfRange)?;
+            total = total.saturating_add(length);
+        }
+        let Some((mapping, offset, length)) = command.data.position() else { return Ok(()) };
+        require(
+            total == length as u64 && total > 0,
+            "its extents and its buffer differ in length",
+        )?;
+        require(offset % PAGE == 0, "its memory is not aligned")?;
+        let owner = mapping.registration.as_ref().map(|known| known.owner);
+        let reachable = self.required_owner.is_none() || self.required_owner == owner;
+        require(reachable, "its buffer is from another device's pool")
+    }
+
+    /// Starts what was submitted and collects what has ended, without waiting.
+    pub fn poll(&mut self) {
+        self.wait(Duration::ZERO);
+    }
+
+    /// Like [`poll`](Self::poll), but if no completion is ready it waits for at most `patience`.
+    /// It may return early.
+    pub fn wait(&mut self, patience: Duration) {
+        if let Some(mut turn) = self.begin_turn() {
+            turn.run(patience);
+            self.end_turn(turn);
+        }
+    }
+
+    /// The next completion that polling has collected.
+    pub fn next_completion(&mut self) -> Option<Completion> {
+        self.flight.completions.pop_front()
+    }
+
+    /// Whether a command is waiting for, or is in, the device.
+    pub fn is_busy(&self) -> bool {
+        self.flight.is_busy()
+    }
+
+    /// Whether a command is waiting for a poll to start it.
+    pub fn has_staged(&self) -> bool {
+        self.flight.has_staged()
+    }
+
+    /// A new, empty barrier. Its writes and its flush have this priority.
+    pub fn barrier(&mut self, priority: Priority) -> Barrier {
+        Barrier { account: self.flight.ledger.open(), priority }
+    }
+
+    /// Says what is known of a barrier, and submits a flush if it needs one that no other barrier
+    /// has asked for. There is no verdict while one of its commands is incomplete.
+    pub fn prove(&mut self, barrier: Barrier) -> Verdict {
+        let flight = &mut self.flight;
+        match flight.ledger.judge(barrier.account, self.clock.elapsed(), flight.timeout) {
+            Standing::Decided(Ok(proof)) => return Verdict::Proven(proof),
+            Standing::Decided(Err(error)) => return Verdict::Failed(error),
+            Standing::NeedsFlush if !flight.has_staged_flush() => {
+                flight.stage(Command::flush().priority(barrier.priority), None, None);
+            }
+            Standing::WaitingForPeer => self.waits_for_peer = true,
+            Standing::NeedsFlush | Standing::Waiting => {}
+        }
+        Verdict::Pending(barrier)
+    }
+
+    /// Gives up a barrier. Its writes go on, and nothing will prove them.
+    pub fn abandon(&mut self, barrier: Barrier) {
+        self.flight.ledger.close(barrier.account);
+    }
+
+    /// Polls until the barrier is decided. The completions that arrive meanwhile are kept.
+    pub fn wait_for_proof(&mut self, mut barrier: Barrier) -> Result<Proof, IoError> {
+        loop {
+            match self.prove(barrier) {
+                Verdict::Pending(again) => barrier = again,
+                Verdict::Proven(proof) => return Ok(proof),
+                Verdict::Failed(error) => return Err(error),
+            }
+            self.wait_for_device();
+        }
+    }
+
+    /// Submits a command and polls until it completes. Other completions are kept.
+    pub fn run(&mut self, command: Command) -> Result<Option<Buffer>, IoError> {
+        let ticket = self.submit(command);
+        loop {
+            let completions = &mut self.flight.completions;
+            let index = completions.iter().position(|completion| completion.ticket == ticket);
+            if let Some(completion) = index.and_then(|index| completions.remove(index)) {
+                return completion.result.map(|()| completion.buffer);
+            }
+            self.wait_for_device();
+        }
+    }
+
+    /// Waits although completions are ready.
+    fn wait_for_device(&mut self) {
+        let ready = self.flight.completions.len();
+        let mut turn = self.turn(ready).expect("a blocking wait during a turn would never end");
+        turn.run(LONGEST_WAIT);
+        self.end_turn(turn);
+    }
+
+    /// Splits [`wait`](Self::wait) in three, so that the middle, [`Turn::run`], needs no access to
+    /// the queue. Returns `None` during another turn.
+    pub fn begin_turn(&mut self) -> Option<Turn> {
+        self.turn(0)
+    }
+
+    /// A turn that does not wait if more than `known` completions are ready.
+    fn turn(&mut self, known: usize) -> Option<Turn> {
+        let mut port = self.port.take()?;
+        let now = self.clock.elapsed();
+        let staged = self.flight.has_staged();
+        self.flight.start_all(now, &mut port.starting);
+        let refused = staged && !self.flight.is_busy();
+        let longest = if self.flight.completions.len() > known || refused {
+            Duration::ZERO
+        } else if std::mem::take(&mut self.waits_for_peer) {
+            PEER_WAIT
+        } else {
+            self.flight.next_check.saturating_sub(now).min(LONGEST_WAIT)
+        };
+        Some(Turn { port, queue: self.id, longest })
+    }
+
+    /// Takes a turn back, with what it collected.
+    ///
+    /// # Panics
+    /// If the turn is another queue's.
+    pub fn end_turn(&mut self, turn: Turn) {
+        assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
+        let mut port = turn.port;
+        let quiet = port.finished.is_empty();
+        port.finished.drain(..).for_each(|finished| self.flight.finish(finished));
+        self.port = Some(port);
+        // A busy queue saves reading the clock twice a poll, yet looks at its deadlines in time.
+        if quiet || turn.longest.is_zero() {
+            self.flight.expire(self.clock.elapsed());
+        }
+    }
+
+    /// Whether the kernel may cancel a transfer when the thread that started it exits.
+    pub fn binds_transfers_to_threads(&self) -> bool {
+        self.kind == BackendKind::Uring
+    }
+
+    /// Whether [`begin_blocking_call`](Self::begin_blocking_call) ever returns a call.
+    pub fn has_blocking_calls(&self) -> bool {
+        self.file.is_some()
+    }
+
+    /// If just one short command above normal priority is unfinished, and it has yet to start,
+    /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
+    /// that waits for it needs no other. It may run beside a turn.
+    pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
+        let (file, priority) = (self.file.as_ref()?, self.flight.lone_awaited()?);
+        let transfer = self.flight.start(priority, self.clock.elapsed())?;
+        Some(BlockingCall { file: Arc::clone(file), transfer, queue: self.id, finished: None })
+    }
+
+    /// Takes a blocking call back, and runs it first if nobody has.
+    ///
+    /// # Panics
+    /// If the call is another queue's.
+    pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
+        assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
+        self.flight.finish(call.outcome());
+    }
+}
+
+impl Drop for Queue {
+    fn drop(&mut self) {
+        self.flight.cancel_staged();
+        while self.port.is_some() && self.flight.is_busy() {
+            self.wait_for_device();
+        }
+        let idle = self.flight.in_device() == 0;
+        // A blocking call that is still out holds the file, and no back end can stop it.
+        let stopped = self.port.as_mut().is_some_and(|port| port.backend.close(idle));
+        if !idle && (!stopped || self.file.is_some()) {
+            tracing::warn!("the device still has transfers; their memory is never freed");
+            self.flight.leak_buffers();
+        }
+    }
+}
+
+impl fmt::Debug for Queue {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "Queue({}, {} transfers in flight)", self.kind, self.flight.in_device())
+    }
+}

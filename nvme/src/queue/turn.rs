@@ -1,0 +1,72 @@
+//! The parts of polling that may block, as values that can leave the queue for a while.
+//!
+//! A queue behind a lock lends these out, so that other threads can submit while one waits.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::Wakeup;
+use crate::backend::file::LockedFile;
+use crate::backend::{Backend, Finished, Transfer};
+
+/// The back end, with the transfers to hand it and the ends that it has reported.
+pub(super) struct Port {
+    pub(super) backend: Box<dyn Backend>,
+    pub(super) wakeup: Wakeup,
+    pub(super) starting: Vec<Transfer>,
+    pub(super) finished: Vec<Finished>,
+}
+
+impl Port {
+    pub(super) fn run(&mut self, patience: Duration) {
+        for transfer in self.starting.drain(..) {
+            // SAFETY: the queue keeps a transfer's buffer, and lets nobody else write to it (or
+            // read it, if the device writes), until it learns of the transfer's end. If the
+            // queue is dropped before that, it leaks the buffer.
+            unsafe { self.backend.submit(transfer) };
+        }
+        self.backend.poll(&mut self.finished, patience, &self.wakeup);
+    }
+}
+
+/// One exchange with the device, from [`Queue::begin_turn`](crate::Queue::begin_turn).
+#[must_use = "the queue cannot reach its device until the turn is ended"]
+pub struct Turn {
+    pub(super) port: Box<Port>,
+    pub(super) queue: u64,
+    /// The time to the next deadline.
+    pub(super) longest: Duration,
+}
+
+impl Turn {
+    /// Starts the staged commands, and collects what has ended. If nothing has, it waits for at
+    /// most `patience`, or until the queue's [`Wakeup`]; it may return early.
+    pub fn run(&mut self, patience: Duration) {
+        self.port.run(patience.min(self.longest));
+    }
+}
+
+/// One transfer, to be made as a plain system call. See
+/// [`Queue::begin_blocking_call`](crate::Queue::begin_blocking_call).
+#[must_use = "the command does not complete until the call is ended"]
+pub struct BlockingCall {
+    pub(super) file: Arc<LockedFile>,
+    pub(super) transfer: Transfer,
+    pub(super) queue: u64,
+    pub(super) finished: Option<Finished>,
+}
+
+impl BlockingCall {
+    /// Makes the call, once, however long it takes.
+    pub fn run(&mut self) {
+        self.outcome();
+    }
+
+    pub(super) fn outcome(&mut self) -> Finished {
+        *self.finished.get_or_insert_with(|| {
+            // SAFETY: as in `Port::run`; the queue learns of the end only by taking this value.
+            let result = unsafe { self.file.perform(&self.transfer) };
+            Finished { id: self.transfer.id, result }
+        })
+    }
+}

@@ -1,0 +1,72 @@
+//! Ends another thread's wait for the device.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::time::Duration;
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+
+const AWAKE: u8 = 0;
+const ASLEEP: u8 = 1;
+const WOKEN: u8 = 2;
+
+/// Makes a queue's current or next wait return early. It costs a system call only when the
+/// waiting thread really sleeps.
+#[derive(Clone, Debug)]
+pub struct Wakeup(Arc<State>);
+
+#[derive(Debug)]
+struct State {
+    phase: AtomicU8,
+    event: EventFd,
+}
+
+impl Wakeup {
+    pub(crate) fn new() -> io::Result<Self> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+        Ok(Self(Arc::new(State { phase: AtomicU8::new(AWAKE), event })))
+    }
+
+    /// Ends the wait.
+    pub fn wake(&self) {
+        if self.0.phase.swap(WOKEN, SeqCst) == ASLEEP {
+            // The only failure is a full counter, which is readable already.
+            let _ = self.0.event.write(1);
+        }
+    }
+
+    /// Consumes a wake-up, if one came. This is all that a spinning back end needs.
+    pub(crate) fn take(&self) -> bool {
+        self.0.phase.load(SeqCst) == WOKEN && self.0.phase.swap(AWAKE, SeqCst) == WOKEN
+    }
+
+    /// Runs `sleep`, which must return once [`Self::event`] is readable, unless a wake-up came.
+    pub(crate) fn sleep_in<T>(&self, sleep: impl FnOnce() -> T) -> Option<T> {
+        let result = (self.0.phase.swap(ASLEEP, SeqCst) != WOKEN).then(sleep);
+        self.0.phase.swap(AWAKE, SeqCst);
+        result
+    }
+
+    /// Sleeps until a wake-up, for at most `patience`.
+    pub(crate) fn sleep(&self, patience: Duration) {
+        self.sleep_in(|| {
+            let mut events = [PollFd::new(self.event(), PollFlags::POLLIN)];
+            if ppoll(&mut events, Some(patience.into()), None) == Ok(1) {
+                self.drain();
+            }
+        });
+    }
+
+    pub(crate) fn event(&self) -> BorrowedFd<'_> {
+        self.0.event.as_fd()
+    }
+
+    /// Makes [`Self::event`] unreadable again.
+    pub(crate) fn drain(&self) {
+        // The only failure is an empty counter.
+        let _ = self.0.event.read();
+    }
+}
