@@ -22,6 +22,13 @@ pub enum Locator {
         /// The namespace id, from 1.
         namespace: u32,
     },
+    /// `vfio-user://SOCKET[?nsid=NSID]`: the same, on a controller that another process serves.
+    VfioUser {
+        /// The server's Unix socket, or a folder that holds it under the name `cntrl`.
+        socket: PathBuf,
+        /// The namespace id, from 1.
+        namespace: u32,
+    },
 }
 
 impl Locator {
@@ -37,16 +44,33 @@ impl Locator {
             Some(("vfio", rest)) => Self::parse_vfio(rest).ok_or_else(|| {
                 bad("expected vfio://0000:01:00.0, or vfio://0000:01:00.0/NSID with NSID from 1")
             }),
-            Some((scheme, _)) if !scheme.contains('/') => {
-                Err(bad("its scheme is unknown; give a path or vfio://0000:01:00.0"))
-            }
+            Some(("vfio-user", _)) => Self::parse_vfio_user(text.as_bytes()).ok_or_else(|| {
+                bad("expected vfio-user://SOCKET, or vfio-user://SOCKET?nsid=NSID with NSID from 1")
+            }),
+            Some((scheme, _)) if !scheme.contains('/') => Err(bad(
+                "its scheme is unknown; give a path, vfio://0000:01:00.0 or vfio-user://SOCKET",
+            )),
             _ => Ok(Self::Path(text.into())),
         }
     }
 
+    fn parse_namespace(text: &str) -> Option<u32> {
+        text.parse().ok().filter(|id| (1..u32::MAX).contains(id))
+    }
+
+    fn parse_vfio_user(text: &[u8]) -> Option<Self> {
+        let mut parts = text.strip_prefix(b"vfio-user://")?.splitn(2, |&byte| byte == b'?');
+        let socket = OsStr::from_bytes(parts.next().filter(|path| !path.is_empty())?).into();
+        let query = str::from_utf8(parts.next().unwrap_or(b"nsid=1")).ok()?;
+        Some(Self::VfioUser {
+            socket,
+            namespace: Self::parse_namespace(query.strip_prefix("nsid=")?)?,
+        })
+    }
+
     fn parse_vfio(text: &str) -> Option<Self> {
         let (pci, namespace) = text.split_once('/').unwrap_or((text, "1"));
-        let namespace = namespace.parse().ok().filter(|id| (1..u32::MAX).contains(id))?;
+        let namespace = Self::parse_namespace(namespace)?;
         let (rest, function) = pci.rsplit_once('.')?;
         let (rest, slot) = rest.rsplit_once(':')?;
         let (domain, bus) = rest.rsplit_once(':').unwrap_or(("0", rest));
@@ -65,6 +89,10 @@ impl fmt::Display for Locator {
             Self::Path(path) => write!(formatter, "{path:?}"),
             Self::Vfio { controller, namespace } => {
                 write!(formatter, "vfio://{controller}/{namespace}")
+            }
+            Self::VfioUser { socket, namespace } => {
+                let socket = socket.to_string_lossy();
+                write!(formatter, "vfio-user://{}?nsid={namespace}", socket.escape_debug())
             }
         }
     }
@@ -95,11 +123,21 @@ pub struct DeviceOptions {
     pub depth: usize,
     /// How long the device may take over one transfer.
     pub timeout: Duration,
+    /// Offer zeroing and deallocation on a file too. Both leave it with unwritten extents, into
+    /// which a durable write costs about twice as much; after a deallocation it can also find the
+    /// disk full.
+    pub punch_holes: bool,
 }
 
 impl Default for DeviceOptions {
     fn default() -> Self {
-        Self { io: IoMode::Auto, read_only: false, depth: 128, timeout: Duration::from_secs(30) }
+        Self {
+            io: IoMode::Auto,
+            read_only: false,
+            depth: 128,
+            timeout: Duration::from_secs(30),
+            punch_holes: false,
+        }
     }
 }
 
@@ -107,7 +145,7 @@ impl Default for DeviceOptions {
 pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
     match locator {
         Locator::Path(path) => file::open(path, options),
-        Locator::Vfio { controller, namespace } => vfio::open(controller, *namespace, options),
+        Locator::Vfio { .. } | Locator::VfioUser { .. } => vfio::open(locator, options),
     }
 }
 
@@ -126,6 +164,18 @@ mod tests {
         for (text, namespace) in [("vfio://0000:0A:00.1", 1), ("vfio://0a:00.1/7", 7)] {
             let expected = Locator::Vfio { controller: "0000:0a:00.1".into(), namespace };
             assert_eq!(Locator::parse(text).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_socket_may_be_followed_by_a_namespace() {
+        for (text, namespace) in [("vfio-user:///run/0/7", 1), ("vfio-user:///run/0/7?nsid=2", 2)] {
+            let expected = Locator::VfioUser { socket: "/run/0/7".into(), namespace };
+            assert_eq!(Locator::parse(text).unwrap(), expected);
+            assert_eq!(Locator::parse(expected.to_string()).unwrap(), expected);
+        }
+        for text in ["vfio-user://", "vfio-user://s?nsid=0", "vfio-user://s?ns=1"] {
+            assert!(matches!(Locator::parse(text), Err(OpenError::BadLocator { .. })), "{text}");
         }
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
-use crate::Extent;
+use crate::{Extent, NvmeStatus};
 
 /// What a command does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -19,10 +19,14 @@ pub enum Action {
     Flush,
     /// Makes a file longer, and reserves the space in its file system.
     Grow,
+    /// Writes zeros without a buffer; they may stay in a volatile cache.
+    WriteZeroes,
+    /// Tells the device that bytes are no longer needed. They then hold anything.
+    Deallocate,
 }
 
 impl Action {
-    /// Whether the command changes what the device holds.
+    /// Whether the command writes a buffer.
     pub fn is_write(self) -> bool {
         matches!(self, Self::Write | Self::DurableWrite)
     }
@@ -41,6 +45,8 @@ impl fmt::Display for Action {
             Self::DurableWrite => "durable write",
             Self::Flush => "flush",
             Self::Grow => "growth",
+            Self::WriteZeroes => "zeroing",
+            Self::Deallocate => "deallocation",
         })
     }
 }
@@ -52,6 +58,9 @@ pub enum Status {
     /// The kernel's `errno`.
     #[error("{}", io::Error::from_raw_os_error(*.0))]
     Os(i32),
+    /// The NVMe controller's status.
+    #[error("{0}")]
+    Nvme(NvmeStatus),
     /// The deadline passed. A write may still land.
     #[error("the device did not answer in time")]
     TimedOut,
@@ -75,7 +84,10 @@ pub enum Status {
 impl Status {
     /// Whether the status says that no more space can be had.
     pub fn is_out_of_space(self) -> bool {
-        matches!(self, Self::Os(libc::ENOSPC | libc::EDQUOT | libc::EFBIG))
+        match self {
+            Self::Nvme(status) => status.is_out_of_space(),
+            _ => matches!(self, Self::Os(libc::ENOSPC | libc::EDQUOT | libc::EFBIG)),
+        }
     }
 
     /// Whether the failure concerns the whole device, so that no write in flight can be trusted.

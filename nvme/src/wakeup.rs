@@ -60,6 +60,14 @@ impl Wakeup {
         });
     }
 
+    /// Sleeps for a moment in a loop that polls, and then does as [`Self::take`].
+    pub(crate) fn nap(&self, moment: Duration) -> bool {
+        self.take() || {
+            std::thread::sleep(moment);
+            self.take()
+        }
+    }
+
     pub(crate) fn event(&self) -> BorrowedFd<'_> {
         self.0.event.as_fd()
     }

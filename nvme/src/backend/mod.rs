@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use crate::memory::Memory;
 use crate::queue::Cache;
-use crate::{Action, Clock, Extent, Status, Wakeup};
+use crate::{Action, Clock, DeviceOptions, Extent, OpenError, Queue, Status, Wakeup};
 
 /// Which back end a queue runs on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +21,8 @@ use crate::{Action, Clock, Extent, Status, Wakeup};
 pub enum BackendKind {
     /// The userspace NVMe driver.
     Vfio,
+    /// The same driver, on a controller that another process serves.
+    VfioUser,
     /// io_uring.
     Uring,
     /// Blocking system calls on a few threads.
@@ -33,6 +35,7 @@ impl fmt::Display for BackendKind {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(match self {
             Self::Vfio => "vfio",
+            Self::VfioUser => "vfio-user",
             Self::Uring => "uring",
             Self::Sync => "sync",
             Self::Sim => "sim",
@@ -55,6 +58,11 @@ pub struct Geometry {
     pub write_unit: u32,
     /// The longest single transfer. The queue splits longer commands.
     pub max_transfer: u32,
+    /// The same for [`Command::write_zeroes`](crate::Command::write_zeroes); zero if the device
+    /// does not offer it.
+    pub max_write_zeroes: u32,
+    /// The same for [`Command::deallocate`](crate::Command::deallocate).
+    pub max_deallocate: u32,
     /// The most transfers in flight.
     pub depth: usize,
     /// Whether a completed write may still be lost, so that a proof needs a flush.
@@ -65,7 +73,25 @@ pub struct Geometry {
     pub growable: bool,
 }
 
-/// One piece of a command, within [`Geometry::max_transfer`] and aligned to the sector size.
+impl Geometry {
+    /// Whether the device takes commands of this kind.
+    pub fn supports(&self, action: Action) -> bool {
+        self.longest(action) > 0
+    }
+
+    /// The most bytes that one transfer of this kind covers.
+    pub(crate) fn longest(&self, action: Action) -> u64 {
+        match action {
+            Action::Read | Action::Write | Action::DurableWrite => self.max_transfer.into(),
+            Action::WriteZeroes => self.max_write_zeroes.into(),
+            Action::Deallocate => self.max_deallocate.into(),
+            Action::Grow if !self.growable => 0,
+            Action::Grow | Action::Flush => u64::MAX,
+        }
+    }
+}
+
+/// One piece of a command, within [`Geometry::longest`] and aligned to the sector size.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transfer {
     /// Below [`Geometry::depth`], and unique among the transfers in flight.
@@ -92,6 +118,9 @@ pub(crate) struct Finished {
 /// A way to reach a device. The queue checks, splits and orders commands, keeps their buffers,
 /// and watches their deadlines.
 pub(crate) trait Backend: Send {
+    /// Begins each turn, so that a back end with deadlines of its own need not read the clock.
+    fn set_time(&mut self, _now: Duration) {}
+
     /// Takes a transfer, which need not start before the next `poll`.
     ///
     /// # Safety
@@ -109,6 +138,10 @@ pub(crate) trait Backend: Send {
     fn close(&mut self, idle: bool) -> bool;
 }
 
+/// Opens another queue under the same lock, given the shape that the device has by now.
+pub(crate) type AddQueue =
+    Box<dyn Fn(&Geometry, &DeviceOptions) -> Result<Queue, OpenError> + Send>;
+
 /// All that a queue is made from.
 pub(crate) struct Parts {
     pub(crate) kind: BackendKind,
@@ -125,8 +158,13 @@ pub(crate) struct Parts {
     pub(crate) wakeup: Wakeup,
     /// Set if a transfer can also be a plain system call on this file.
     pub(crate) file: Option<Arc<file::LockedFile>>,
+    pub(crate) add_queue: AddQueue,
     /// What the user should know of how the device was opened.
     pub(crate) notes: Vec<String>,
+}
+
+fn new_wakeup() -> Result<Wakeup, OpenError> {
+    Wakeup::new().map_err(|error| OpenError::system("make an eventfd", error))
 }
 
 /// A number that no other device of this process has.

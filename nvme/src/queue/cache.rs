@@ -31,6 +31,11 @@ struct Members {
 }
 
 impl Cache {
+    /// A view that shares this one's losses, and none of its queues.
+    pub(crate) fn for_another_namespace(&self) -> Self {
+        Self { losses: Arc::clone(&self.losses), members: Arc::default() }
+    }
+
     /// Voids every write that is not yet proven, on every queue.
     pub(crate) fn lose(&self) {
         self.losses.fetch_add(1, SeqCst);

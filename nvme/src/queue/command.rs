@@ -43,7 +43,7 @@ impl Data {
     }
 }
 
-/// A read, a write, a flush or a growth, of any length.
+/// Something for a device to do, of any length.
 #[derive(Debug)]
 #[must_use = "a command does nothing until it is submitted"]
 pub struct Command {
@@ -89,6 +89,19 @@ impl Command {
     /// Makes a file reach the end of `extent`, and has its file system reserve those bytes.
     pub fn grow(extent: Extent) -> Self {
         Self::new(Action::Grow, smallvec![extent], Data::None)
+    }
+
+    /// Writes zeros over `extent`, where [`Geometry::supports`](crate::Geometry::supports) says so.
+    /// A barrier proves it like a plain write.
+    pub fn write_zeroes(extent: Extent) -> Self {
+        Self::new(Action::WriteZeroes, smallvec![extent], Data::None)
+    }
+
+    /// Lets the device discard `extent`, where [`Geometry::supports`](crate::Geometry::supports)
+    /// says so. Each of its sectors then holds anything until it is written, and a write to it
+    /// must wait for this command's completion.
+    pub fn deallocate(extent: Extent) -> Self {
+        Self::new(Action::Deallocate, smallvec![extent], Data::None)
     }
 
     /// Makes a write pass the cache, so that its proof needs no flush.
@@ -149,6 +162,10 @@ pub struct Counters {
     pub durable_writes: u64,
     /// Flushes.
     pub flushes: u64,
+    /// Bytes zeroed without a buffer.
+    pub bytes_zeroed: u64,
+    /// Bytes deallocated.
+    pub bytes_deallocated: u64,
 }
 
 impl Counters {
@@ -164,6 +181,8 @@ impl Counters {
                 self.durable_writes += u64::from(action == Action::DurableWrite);
             }
             Action::Flush => self.flushes += 1,
+            Action::WriteZeroes => self.bytes_zeroed += bytes,
+            Action::Deallocate => self.bytes_deallocated += bytes,
             Action::Grow => {}
         }
     }

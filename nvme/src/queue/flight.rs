@@ -221,9 +221,9 @@ impl Flight {
         let pending = &mut self.commands[key];
         let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
         let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
+        extent.length = extent.length.min(self.geometry.longest(action));
         let (mut data, mut registered) = (ptr::null_mut(), None);
         if let Some((mapping, offset, _)) = pending.command.data.position() {
-            extent.length = extent.length.min(u64::from(self.geometry.max_transfer));
             let offset = offset + pending.position;
             data = mapping.start().wrapping_add(offset);
             let ours = mapping.registration.as_ref().filter(|known| known.owner == self.owner);

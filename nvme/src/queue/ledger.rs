@@ -148,11 +148,13 @@ impl Ledger {
             return;
         }
         match action {
-            Action::Write | Action::Grow if volatile => account.flush_after = Some(started),
+            Action::Write | Action::WriteZeroes | Action::Deallocate | Action::Grow if volatile => {
+                account.flush_after = Some(started);
+            }
             Action::DurableWrite if volatile && !native_fua => account.horizon = started,
             _ => {}
         }
-        if action.is_write() {
+        if action.is_write() || action == Action::WriteZeroes {
             extents.iter().for_each(|extent| extent.append_to(&mut account.covered));
         }
     }

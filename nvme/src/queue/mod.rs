@@ -20,11 +20,11 @@ use turn::Port;
 pub use turn::{BlockingCall, Turn};
 
 use crate::backend::file::LockedFile;
-use crate::backend::{Parts, new_owner};
+use crate::backend::{AddQueue, Parts, new_owner};
 use crate::memory::{Memory, PAGE};
 use crate::{
-    Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, Pool, Status,
-    Wakeup,
+    Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
+    Status, Wakeup,
 };
 
 /// The longest that one wait lasts, whatever the caller asks for.
@@ -42,7 +42,7 @@ pub struct Queue {
     port: Option<Box<Port>>,
     submitted: u64,
     waits_for_peer: bool,
-    read_only: bool,
+    options: DeviceOptions,
     kind: BackendKind,
     /// The owner whose registration every buffer must have, if the device needs one.
     required_owner: Option<u64>,
@@ -50,6 +50,7 @@ pub struct Queue {
     clock: Arc<dyn Clock>,
     wakeup: Wakeup,
     file: Option<Arc<LockedFile>>,
+    add_queue: AddQueue,
     notes: Vec<String>,
 }
 
@@ -60,6 +61,7 @@ impl Queue {
         let port = Port {
             backend,
             wakeup: wakeup.clone(),
+            now: Duration::ZERO,
             starting: Vec::with_capacity(geometry.depth),
             finished: Vec::with_capacity(geometry.depth),
         };
@@ -69,15 +71,22 @@ impl Queue {
             port: Some(Box::new(port)),
             submitted: 0,
             waits_for_peer: false,
-            read_only: options.read_only,
+            options: options.clone(),
             kind: parts.kind,
             required_owner: parts.needs_registration.then_some(parts.owner),
             memory: parts.memory,
             clock: parts.clock,
             wakeup,
             file: parts.file,
+            add_queue: parts.add_queue,
             notes: parts.notes,
         }
+    }
+
+    /// Opens one more queue on this device, for another thread. The lock lasts until the last
+    /// of them is dropped. Use each queue with its own pools; only it sees a growth that it made.
+    pub fn add_queue(&self) -> Result<Self, OpenError> {
+        (self.add_queue)(self.geometry(), &self.options)
     }
 
     /// The back end.
@@ -135,8 +144,11 @@ impl Queue {
         let geometry = self.geometry();
         let require =
             |holds: bool, reason| if holds { Ok(()) } else { Err(Status::Invalid(reason)) };
-        require(!self.read_only || command.action == Action::Read, "the device is open read-only")?;
-        require(geometry.growable || command.action != Action::Grow, "the device cannot grow")?;
+        require(
+            !self.options.read_only || command.action == Action::Read,
+            "the device is open read-only",
+        )?;
+        require(geometry.supports(command.action), "the device does not offer that")?;
         let sector_mask = u64::from(geometry.sector_size) - 1;
         let size = if command.action == Action::Grow { i64::MAX as u64 } else { geometry.size };
         let mut total = 0_u64;
@@ -255,6 +267,7 @@ impl Queue {
     fn turn(&mut self, known: usize) -> Option<Turn> {
         let mut port = self.port.take()?;
         let now = self.clock.elapsed();
+        port.now = now;
         let staged = self.flight.has_staged();
         self.flight.start_all(now, &mut port.starting);
         let refused = staged && !self.flight.is_busy();

@@ -13,12 +13,15 @@ use crate::backend::{Backend, Finished, Transfer};
 pub(super) struct Port {
     pub(super) backend: Box<dyn Backend>,
     pub(super) wakeup: Wakeup,
+    /// When the current turn began.
+    pub(super) now: Duration,
     pub(super) starting: Vec<Transfer>,
     pub(super) finished: Vec<Finished>,
 }
 
 impl Port {
     pub(super) fn run(&mut self, patience: Duration) {
+        self.backend.set_time(self.now);
         for transfer in self.starting.drain(..) {
             // SAFETY: the queue keeps a transfer's buffer, and lets nobody else write to it (or
             // read it, if the device writes), until it learns of the transfer's end. If the

@@ -12,6 +12,17 @@ use super::LockedFile;
 use crate::backend::Transfer;
 use crate::{Action, Extent, Status};
 
+const KEEP_SIZE: FallocateFlags = FallocateFlags::FALLOC_FL_KEEP_SIZE;
+const PUNCH_HOLE: FallocateFlags = FallocateFlags::FALLOC_FL_PUNCH_HOLE.union(KEEP_SIZE);
+
+// BLKDISCARD.
+nix::ioctl_write_ptr_bad!(discard, nix::request_code_none!(0x12, 119), [u64; 2]);
+
+/// For a call that only saves or reserves space, so that doing without it is no failure.
+fn advisory(result: Result<(), Status>) -> Result<(), Status> {
+    if result == Err(Status::Os(libc::EOPNOTSUPP)) { Ok(()) } else { result }
+}
+
 /// `RLIMIT_FSIZE`, in bytes.
 pub(super) fn file_size_limit() -> u64 {
     getrlimit(Resource::RLIMIT_FSIZE).map_or(u64::MAX, |(soft, _)| soft)
@@ -55,6 +66,8 @@ impl LockedFile {
         let mut rest = match transfer.action {
             Action::Flush => return uninterrupted(|| fdatasync(self.io())),
             Action::Grow => return self.grow(transfer.extent),
+            Action::WriteZeroes => return self.write_zeroes(transfer.extent),
+            Action::Deallocate => return self.deallocate(transfer.extent),
             Action::Read | Action::Write | Action::DurableWrite => Some(*transfer),
         };
         while let Some(part) = rest {
@@ -80,10 +93,34 @@ impl LockedFile {
         if extent.end().0 > file_size_limit() { Err(Status::Os(libc::EFBIG)) } else { Ok(()) }
     }
 
+    fn allocate(&self, mode: FallocateFlags, extent: Extent) -> Result<(), Status> {
+        let (start, length) = (extent.start.0 as libc::off_t, extent.length as libc::off_t);
+        uninterrupted(|| fallocate(self.io(), mode, start, length))
+    }
+
+    fn write_zeroes(&self, extent: Extent) -> Result<(), Status> {
+        match self.allocate(FallocateFlags::FALLOC_FL_ZERO_RANGE | KEEP_SIZE, extent) {
+            // As on tmpfs and NFS. A hole reads as zeros, and its space is reserved again.
+            Err(Status::Os(libc::EOPNOTSUPP)) => {
+                self.allocate(PUNCH_HOLE, extent)?;
+                advisory(self.allocate(KEEP_SIZE, extent))
+            }
+            result => result,
+        }
+    }
+
+    fn deallocate(&self, extent: Extent) -> Result<(), Status> {
+        if uninterrupted(|| fstat(self.io()))?.st_mode & libc::S_IFMT != libc::S_IFBLK {
+            return advisory(self.allocate(PUNCH_HOLE, extent));
+        }
+        let range = [extent.start.0, extent.length];
+        // SAFETY: the request reads two 64-bit numbers.
+        advisory(uninterrupted(|| unsafe { discard(self.io().as_raw_fd(), &range) }).map(drop))
+    }
+
     fn grow(&self, extent: Extent) -> Result<(), Status> {
         self.check_growth(extent)?;
-        let (start, length) = (extent.start.0 as libc::off_t, extent.length as libc::off_t);
-        match uninterrupted(|| fallocate(self.io(), FallocateFlags::empty(), start, length)) {
+        match self.allocate(FallocateFlags::empty(), extent) {
             Err(Status::Os(libc::EOPNOTSUPP)) => self.grow_without_reserving(extent),
             result => result,
         }

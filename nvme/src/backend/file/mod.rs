@@ -15,10 +15,10 @@ pub use create::NewFile;
 pub(crate) use create::create;
 pub(crate) use lock::LockedFile;
 
-use super::{Parts, new_owner, sync, uring};
+use super::{Parts, new_owner, new_wakeup, sync, uring};
 use crate::memory::PlainMemory;
 use crate::queue::Cache;
-use crate::{BackendKind, DeviceOptions, IoMode, OpenError, Queue, SystemClock, Wakeup};
+use crate::{BackendKind, DeviceOptions, Geometry, IoMode, OpenError, Queue, SystemClock};
 
 pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
     let failed = |error: std::io::Error| match error.kind() {
@@ -50,12 +50,21 @@ fn same_file(one: &File, other: &File) -> std::io::Result<bool> {
 fn queue(file: LockedFile, path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
     let mut notes = Vec::new();
     let geometry = probe::geometry(file.io(), path, options, &mut notes)?;
-    let (file, owner) = (Arc::new(file), new_owner());
-    let wakeup = Wakeup::new().map_err(|error| OpenError::system("make an eventfd", error))?;
+    queue_on(Arc::new(file), Cache::default(), geometry, notes, options)
+}
+
+fn queue_on(
+    file: Arc<LockedFile>,
+    cache: Cache,
+    geometry: Geometry,
+    mut notes: Vec<String>,
+    options: &DeviceOptions,
+) -> Result<Queue, OpenError> {
+    let (owner, wakeup, polling) = (new_owner(), new_wakeup()?, probe::polling(file.io()));
 
     let ring = match options.io {
         IoMode::Sync => None,
-        mode => match uring::Uring::new(&file, geometry.depth, owner, &mut notes) {
+        mode => match uring::Uring::new(&file, &geometry, polling, owner, &wakeup, &mut notes) {
             Ok(ring) => Some(ring),
             Err(error) if mode == IoMode::Auto => {
                 notes.push(format!(
@@ -78,6 +87,11 @@ fn queue(file: LockedFile, path: &Path, options: &DeviceOptions) -> Result<Queue
             (BackendKind::Sync, Arc::new(PlainMemory) as _, Box::new(workers))
         }
     };
+    let shared = (Arc::clone(&file), cache.clone());
+    let add_queue = move |geometry: &Geometry, options: &DeviceOptions| {
+        let (file, cache) = shared.clone();
+        queue_on(file, cache, *geometry, Vec::new(), options)
+    };
     let parts = Parts {
         kind,
         backend,
@@ -85,10 +99,11 @@ fn queue(file: LockedFile, path: &Path, options: &DeviceOptions) -> Result<Queue
         memory,
         owner,
         needs_registration: false,
-        cache: Cache::default(),
+        cache,
         clock: Arc::new(SystemClock::default()),
         wakeup,
         file: Some(file),
+        add_queue: Box::new(add_queue),
         notes,
     };
     Ok(Queue::new(parts, options))

@@ -1,10 +1,10 @@
 //! Finds out what a file or block device can do, and turns direct I/O on.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::mem;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 
 use nix::errno::Errno;
@@ -12,11 +12,14 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
 use super::calls::file_size_limit;
+use crate::backend::uring::Polling;
 use crate::memory::PAGE;
 use crate::{DeviceOptions, Geometry, OpenError};
 
 /// Large enough that the cost of a request vanishes, small enough not to hold others up.
 const MAX_TRANSFER: u32 = 2 << 20;
+/// The same for zeroing and deallocation, which the kernel splits further.
+const MAX_WITHOUT_DATA: u32 = 128 << 20;
 /// The most entries of a ring that every kernel with io_uring allows.
 const MAX_DEPTH: usize = 4095;
 
@@ -61,18 +64,40 @@ pub(super) fn geometry(
         let cause = format!("{path:?} is larger than this process's limit on file size");
         return Err(OpenError::unsupported(cause, "raise it (ulimit -f), or open it read-only"));
     }
+    let offered = |limit| {
+        let offers =
+            if is_file { options.punch_holes } else { queue_setting(file, limit) > Some(0) };
+        if offers { MAX_WITHOUT_DATA } else { 0 }
+    };
     Ok(Geometry {
         size,
         trailing_data: trailing.iter().any(|&byte| byte != 0),
         sector_size,
         write_unit,
         max_transfer: MAX_TRANSFER,
+        max_write_zeroes: offered("write_zeroes_max_bytes"),
+        max_deallocate: offered("discard_max_bytes"),
         depth: options.depth.clamp(1, MAX_DEPTH),
         // Even above a drive without a cache, the kernel may hold metadata that a write needs.
         volatile_cache: true,
         native_fua: false,
         growable: is_file,
     })
+}
+
+/// A number that sysfs has about a block device's request queue; `None` for a file.
+fn queue_setting(file: &File, name: &str) -> Option<u64> {
+    let device = file.metadata().ok().filter(|found| found.file_type().is_block_device())?.rdev();
+    let folder = format!("/sys/dev/block/{}:{}", libc::major(device), libc::minor(device));
+    // A partition has its disk's queue.
+    let read = |queue| fs::read_to_string(format!("{folder}/{queue}/{name}"));
+    read("queue").or_else(|_| read("../queue")).ok()?.trim().parse().ok()
+}
+
+/// Which transfers the device has queues without interrupts for, if it has any.
+pub(super) fn polling(file: &File) -> Option<Polling> {
+    let durable_writes = queue_setting(file, "fua") == Some(1);
+    (queue_setting(file, "io_poll")? == 1).then_some(Polling { durable_writes })
 }
 
 fn sector_sizes(device: &File) -> io::Result<(u32, u32)> {

@@ -123,7 +123,13 @@ impl Controller {
             Some(Fault::Stall(time)) => self.clock.elapsed() + time,
             _ => Duration::ZERO,
         };
-        let (data, stage) = (data.to_vec(), Stage::Submitted);
+        // To the medium these are plain writes: of zeros, and of bytes that nobody may rely on.
+        let (action, data) = match action {
+            Action::WriteZeroes => (Action::Write, vec![0; extent.length as usize]),
+            Action::Deallocate => (Action::Write, vec![self.random.u8(..); extent.length as usize]),
+            _ => (action, data.to_vec()),
+        };
+        let stage = Stage::Submitted;
         self.jobs.push(Job { connection, id, index, action, extent, data, fault, stage, due });
         match fault {
             Some(Fault::Reset) => self.reset(),
@@ -197,7 +203,7 @@ impl Controller {
             Action::Write if self.config.volatile_cache => {
                 self.medium.write_to_cache(job.index, job.extent.start, mem::take(&mut job.data));
             }
-            Action::Write | Action::DurableWrite => {
+            Action::Write | Action::DurableWrite | Action::WriteZeroes | Action::Deallocate => {
                 self.medium.write_through(job.extent.start, &job.data);
             }
             Action::Flush => self.medium.flush(job.index, None),

@@ -134,11 +134,14 @@ impl Disk {
             sector_size: config.sector_size,
             write_unit: config.sector_size,
             max_transfer: config.max_transfer,
+            max_write_zeroes: config.max_transfer,
+            max_deallocate: config.max_transfer,
             depth: options.depth.clamp(1, usize::from(u16::MAX)),
             volatile_cache: config.volatile_cache,
             native_fua: config.native_fua,
             growable: config.grows_to.is_some(),
         };
+        let disk = self.clone();
         let parts = Parts {
             kind: BackendKind::Sim,
             backend: Box::new(Connection::new(self.clone(), controller.connect(), geometry.depth)),
@@ -150,6 +153,7 @@ impl Disk {
             clock: Arc::clone(&self.clock) as _,
             wakeup,
             file: None,
+            add_queue: Box::new(move |_, options| disk.add_queue(options)),
             notes: Vec::new(),
         };
         Ok(Queue::new(parts, options))

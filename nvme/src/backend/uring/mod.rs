@@ -1,5 +1,6 @@
 //! The `uring` back end: direct I/O through io_uring, with a registered file and buffers.
 
+mod polled;
 mod registered;
 
 use std::io;
@@ -10,11 +11,13 @@ use std::time::Duration;
 use io_uring::types::{Fd, Fixed, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
+pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
 use super::file::LockedFile;
+use super::sync::Workers;
 use super::{Backend, Finished, Transfer};
 use crate::memory::Memory;
-use crate::{Action, Status, Wakeup};
+use crate::{Action, Geometry, Status, Wakeup};
 
 /// The file's index among the ring's registered files.
 const FILE: Fixed = Fixed(0);
@@ -34,16 +37,34 @@ pub(super) struct Uring {
     transfers: Vec<Option<(Transfer, u8)>>,
     refused: Vec<Finished>,
     watching_wakeup: bool,
+    /// Set if the ring polls the device, and takes no interrupt.
+    polling: Option<Polling>,
+    /// Transfers that the ring has.
+    in_ring: usize,
+    /// Threads for what the ring cannot do, started when they are first needed.
+    workers: Option<Workers>,
+    wakeup: Wakeup,
 }
 
 impl Uring {
     pub(super) fn new(
         file: &Arc<LockedFile>,
-        depth: usize,
+        geometry: &Geometry,
+        polling: Option<Polling>,
         owner: u64,
+        wakeup: &Wakeup,
         notes: &mut Vec<String>,
     ) -> io::Result<Self> {
-        let ring = Arc::new(IoUring::builder().dontfork().build(depth as u32 + 1)?);
+        let (depth, entries) = (geometry.depth, geometry.depth as u32 + 1);
+        let polled = polling.and_then(|_| polled::ring(file.io(), entries, geometry.sector_size));
+        let polling = polling.filter(|_| polled.is_some());
+        if polling.is_some() {
+            notes.push(
+                "the device has poll queues, so io_uring polls it while I/O is in flight".into(),
+            );
+        }
+        let ring =
+            Arc::new(polled.map_or_else(|| IoUring::builder().dontfork().build(entries), Ok)?);
         if !ring.params().is_feature_ext_arg() {
             return Err(io::Error::other("waits with a deadline need Linux 5.11"));
         }
@@ -57,6 +78,10 @@ impl Uring {
             transfers: vec![None; depth],
             refused: Vec::new(),
             watching_wakeup: false,
+            polling,
+            in_ring: 0,
+            workers: None,
+            wakeup: wakeup.clone(),
         })
     }
 
@@ -78,7 +103,14 @@ impl Uring {
     unsafe fn start(&mut self, transfer: Transfer, retries: u8) {
         let Transfer { id, action, extent, data, registered } = transfer;
         let (at, length, flags) = (extent.start.0, extent.length as u32, transfer.flags());
+        let declined = self.polling.is_some_and(|polling| !polling.covers(action));
         let entry = match (action, registered.map(|(index, _)| index as u16)) {
+            // SAFETY: the caller's promise is the same.
+            _ if declined => return unsafe { self.delegate(transfer) },
+            (Action::WriteZeroes | Action::Deallocate, _) => {
+                // SAFETY: the caller's promise is the same.
+                return unsafe { self.delegate(transfer) };
+            }
             (Action::Read, Some(index)) => {
                 opcode::ReadFixed::new(FILE, data, length, index).offset(at).build()
             }
@@ -99,8 +131,23 @@ impl Uring {
             },
         };
         self.transfers[usize::from(id)] = Some((transfer, retries));
+        self.in_ring += 1;
         // SAFETY: the caller keeps the memory until the end is reported, which `reap` does.
         unsafe { self.push(&entry.user_data(u64::from(id))) };
+    }
+
+    /// # Safety
+    /// As for [`Backend::submit`].
+    unsafe fn delegate(&mut self, transfer: Transfer) {
+        let start = || Workers::new(&self.file, self.transfers.len(), &self.wakeup);
+        match self.workers.take().map_or_else(start, Ok) {
+            // SAFETY: the caller's promise is the same, and `reap` reports the workers' ends.
+            Ok(workers) => unsafe { self.workers.insert(workers).submit(transfer) },
+            Err(error) => {
+                let status = Status::Os(error.raw_os_error().unwrap_or(libc::EAGAIN));
+                self.refused.push(Finished { id: transfer.id, result: Err(status) });
+            }
+        }
     }
 
     fn pop(&mut self) -> Option<cqueue::Entry> {
@@ -109,6 +156,9 @@ impl Uring {
     }
 
     fn reap(&mut self, finished: &mut Vec<Finished>, wakeup: &Wakeup) {
+        if let Some(workers) = &mut self.workers {
+            workers.poll(finished, Duration::ZERO, wakeup);
+        }
         while let Some(entry) = self.pop() {
             if entry.user_data() == WAKEUP {
                 self.watching_wakeup = false;
@@ -117,6 +167,7 @@ impl Uring {
             }
             let slot = self.transfers.get_mut(entry.user_data() as usize);
             let Some((transfer, retries)) = slot.and_then(Option::take) else { continue };
+            self.in_ring -= 1;
             let rest = match (transfer.action, -entry.result()) {
                 // ECANCELED: the thread that submitted it exited before a kernel worker began.
                 (_, libc::EAGAIN | libc::EINTR | libc::ECANCELED) if retries < RETRIES => {
@@ -124,6 +175,12 @@ impl Uring {
                 }
                 (Action::Grow, libc::EOPNOTSUPP) => {
                     self.file.grow_without_reserving(transfer.extent).map(|()| None)
+                }
+                (_, libc::EOPNOTSUPP) if self.polling.is_some() => {
+                    // The device has lost its poll queues, as it can when the kernel resets it.
+                    // SAFETY: the end is not reported yet, so the memory is still kept.
+                    unsafe { self.delegate(transfer) };
+                    continue;
                 }
                 (_, errno @ 1..) => Err(Status::Os(errno)),
                 (Action::Flush | Action::Grow, _) => Ok(None),
@@ -163,6 +220,9 @@ impl Backend for Uring {
     fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
         finished.append(&mut self.refused);
         self.reap(finished, wakeup);
+        if self.polling.is_some() {
+            return self.poll_device(finished, patience, wakeup);
+        }
         let waits = finished.is_empty() && !patience.is_zero();
         let mut entered = if waits { self.enter_and_wait(patience, wakeup) } else { None };
         if entered.is_none() && self.has_unsubmitted() {
@@ -178,6 +238,9 @@ impl Backend for Uring {
     }
 
     fn close(&mut self, idle: bool) -> bool {
+        if let Some(workers) = &mut self.workers {
+            workers.close(idle);
+        }
         if idle {
             // A ring is torn down in the background, and would hold the file, a block device's
             // claim and the locked memory until then.

@@ -1,7 +1,97 @@
 //! The userspace NVMe driver.
+//!
+//! A [`transport`] gives registers and memory. One [`supervisor`] thread for each controller
+//! brings it up, runs its admin queue and resets it ([`controller`]). Each [`Queue`] has a
+//! [`pair`] of its own, which shares one word with the supervisor ([`link`]) and nothing with
+//! other pairs.
 
-use crate::{DeviceOptions, OpenError, Queue};
+pub mod admin;
+mod controller;
+mod dma;
+mod doorbell;
+mod fence;
+mod link;
+mod pair;
+mod pci;
+mod quirks;
+mod ring;
+mod shape;
+mod spec;
+mod supervisor;
+mod transport;
 
-pub(crate) fn open(_: &str, _: u32, _: &DeviceOptions) -> Result<Queue, OpenError> {
-    Err(OpenError::unsupported("this build has no NVMe driver", "use a path"))
+use std::sync::Arc;
+
+use self::controller::{Access, Controller, Grant, Trouble};
+use self::pair::Driver;
+pub use self::spec::status::NvmeStatus;
+use self::supervisor::{Place, Supervisor};
+use super::{Parts, new_wakeup};
+use crate::{BackendKind, DeviceOptions, Locator, OpenError, Queue, SystemClock, Wakeup};
+
+/// The controller and the namespace that a locator names.
+fn resolve(locator: &Locator) -> Result<(Place, u32), OpenError> {
+    match locator {
+        Locator::Vfio { controller, namespace } => Ok((Place::Pci(controller.clone()), *namespace)),
+        Locator::VfioUser { socket, namespace } => {
+            Ok((Place::Socket(transport::find_socket(socket)?), *namespace))
+        }
+        Locator::Path(path) => Err(OpenError::unsupported(
+            format!("{path:?} is a path, not a controller"),
+            "name it as vfio://0000:01:00.0 or vfio-user://SOCKET",
+        )),
+    }
+}
+
+pub(crate) fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    let (place, namespace) = resolve(locator)?;
+    let kind =
+        if matches!(place, Place::Pci(_)) { BackendKind::Vfio } else { BackendKind::VfioUser };
+    let wakeup = new_wakeup()?;
+    let attach = attach(namespace, Access::Exclusive, options);
+    let (supervisor, grant) = Supervisor::call_at(&place, options.timeout, attach)?;
+    queue(kind, supervisor, grant, wakeup, options)
+}
+
+fn attach(
+    namespace: u32,
+    access: Access,
+    options: &DeviceOptions,
+) -> impl FnOnce(&mut Controller) -> Result<Grant, OpenError> + Clone + use<> {
+    let options = options.clone();
+    move |controller| controller.attach(namespace, access, &options)
+}
+
+fn queue(
+    kind: BackendKind,
+    supervisor: Supervisor,
+    mut grant: Grant,
+    wakeup: Wakeup,
+    options: &DeviceOptions,
+) -> Result<Queue, OpenError> {
+    let (namespace, geometry) = (grant.shape.namespace, grant.shape.geometry);
+    let (dma, cache) = (grant.dma.clone(), grant.cache.clone());
+    let (notes, clock) = (std::mem::take(&mut grant.shape.notes), Arc::<SystemClock>::default());
+    let driver = Driver::new(supervisor.clone(), grant, Arc::clone(&clock), options.timeout)
+        .map_err(|error| Trouble::Memory(error).explain("the controller"))?;
+    let add_queue = move |_: &_, options: &DeviceOptions| {
+        let wakeup = new_wakeup()?;
+        let grant = supervisor.call(attach(namespace, Access::Beside, options));
+        queue(kind, supervisor.clone(), grant.ok_or_else(supervisor::ended)??, wakeup, options)
+    };
+    let parts = Parts {
+        kind,
+        backend: Box::new(driver),
+        geometry,
+        owner: dma.owner,
+        memory: Arc::new(dma),
+        needs_registration: true,
+        cache,
+        clock,
+        wakeup,
+        file: None,
+        add_queue: Box::new(add_queue),
+        notes,
+    };
+    Ok(Queue::new(parts, options))
 }

@@ -1,0 +1,85 @@
+//! A ring that polls the device's completion queues (`IORING_SETUP_IOPOLL`).
+//!
+//! Such a ring takes reads and writes only, and completes them only while it is entered.
+
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+
+use io_uring::types::Fd;
+use io_uring::{IoUring, opcode};
+
+use super::Uring;
+use crate::backend::Finished;
+use crate::memory::Mapping;
+use crate::{Action, Wakeup};
+
+/// How long the trial read may take.
+const TRIAL_TIME: Duration = Duration::from_secs(1);
+/// A device that has been quiet for this long is no longer worth a core.
+const SPIN_TIME: Duration = Duration::from_millis(100);
+/// How often it is looked at from then on.
+const NAP: Duration = Duration::from_millis(1);
+
+/// What a device with poll queues can poll for, besides reads and plain writes.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Polling {
+    /// Only a real FUA write: the kernel's stand-in is a write and a flush, and no flush is polled.
+    pub(crate) durable_writes: bool,
+}
+
+impl Polling {
+    pub(super) fn covers(self, action: Action) -> bool {
+        match action {
+            Action::DurableWrite => self.durable_writes,
+            _ => matches!(action, Action::Read | Action::Write),
+        }
+    }
+}
+
+/// A polling ring, if a real read works on it. The kernel makes one for any file.
+pub(super) fn ring(file: &File, entries: u32, sector_size: u32) -> Option<IoUring> {
+    let mut ring: IoUring = IoUring::builder().dontfork().setup_iopoll().build(entries).ok()?;
+    let memory = Mapping::anonymous(sector_size as usize).ok()?;
+    let read = opcode::Read::new(Fd(file.as_raw_fd()), memory.start(), sector_size).build();
+    // SAFETY: `memory` is this long, and is kept until the read has completed, or for ever.
+    unsafe { ring.submission().push(&read) }.ok()?;
+    let started = Instant::now();
+    while ring.submit().is_ok() && started.elapsed() < TRIAL_TIME {
+        if let Some(result) = { ring.completion().next().map(|entry| entry.result()) } {
+            return (result == sector_size as i32).then_some(ring);
+        }
+    }
+    std::mem::forget(memory);
+    None
+}
+
+impl Uring {
+    pub(super) fn poll_device(
+        &mut self,
+        finished: &mut Vec<Finished>,
+        patience: Duration,
+        wakeup: &Wakeup,
+    ) {
+        let started = Instant::now();
+        loop {
+            if self.in_ring > 0 {
+                // What the kernel does not take stays in the ring, as it does without polling.
+                let _ = self.ring.submit();
+            }
+            self.reap(finished, wakeup);
+            let waited = started.elapsed();
+            if !finished.is_empty() || waited >= patience {
+                return;
+            }
+            let woken = match self.in_ring {
+                0 => return wakeup.sleep(patience - waited),
+                _ if waited > SPIN_TIME => wakeup.nap(NAP.min(patience - waited)),
+                _ => wakeup.take(),
+            };
+            if woken {
+                return;
+            }
+        }
+    }
+}

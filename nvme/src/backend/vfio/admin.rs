@@ -1,0 +1,30 @@
+//! Asks about NVMe controllers, which the kernel's tools no longer see once VFIO has them.
+//!
+//! A question works beside this process's open queues. If there are none, it brings the
+//! controller up and shuts it down again; if another process has it, the answer is
+//! [`OpenError::Locked`].
+
+use super::controller::Controller;
+pub use super::pci::PciFunction;
+pub use super::spec::health::Health;
+pub use super::spec::identify::{ControllerInfo, NamespaceInfo};
+use super::supervisor::Supervisor;
+use crate::{DeviceOptions, Locator, OpenError};
+
+fn ask<T: Send + 'static>(
+    locator: &Locator,
+    question: fn(&mut Controller) -> Result<T, OpenError>,
+) -> Result<T, OpenError> {
+    let (place, _) = super::resolve(locator)?;
+    Ok(Supervisor::call_at(&place, DeviceOptions::default().timeout, question)?.1)
+}
+
+/// The controller that `locator` names, and all its active namespaces.
+pub fn identify(locator: &Locator) -> Result<(ControllerInfo, Vec<NamespaceInfo>), OpenError> {
+    ask(locator, Controller::identify)
+}
+
+/// The SMART log of the controller that `locator` names.
+pub fn health(locator: &Locator) -> Result<Health, OpenError> {
+    ask(locator, Controller::health)
+}

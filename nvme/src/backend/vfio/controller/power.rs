@@ -1,0 +1,130 @@
+//! Disables, enables and shuts down a controller, through its registers.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::Trouble;
+use crate::backend::vfio::fence;
+use crate::backend::vfio::quirks::{DISABLE_DELAY, Quirk};
+use crate::backend::vfio::ring::Layout;
+use crate::backend::vfio::spec::register::*;
+use crate::backend::vfio::transport::Transport;
+
+/// The least and the most time that a shutdown gets, whatever the controller asks for.
+const SHUTDOWN_TIME: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+
+pub(super) struct Power {
+    pub(super) transport: Arc<dyn Transport>,
+    pub(super) capabilities: Capabilities,
+}
+
+/// Polls until `attempt` has an answer, sleeping a little longer each time.
+pub(super) fn poll_for<T>(
+    what: &'static str,
+    limit: Duration,
+    mut attempt: impl FnMut() -> Result<Option<T>, Trouble>,
+) -> Result<T, Trouble> {
+    let started = Instant::now();
+    loop {
+        // The time is taken first, so that a process that stood still looks once more.
+        let waited = started.elapsed();
+        match attempt()? {
+            Some(answer) => return Ok(answer),
+            None if waited > limit => return Err(Trouble::Late { what, limit }),
+            None => thread::sleep((waited / 4).min(Duration::from_millis(5))),
+        }
+    }
+}
+
+impl Power {
+    pub(super) fn new(transport: Arc<dyn Transport>) -> Result<Self, Trouble> {
+        let power = Self { capabilities: read_capabilities(&*transport), transport };
+        power.status()?;
+        Ok(power)
+    }
+
+    pub(super) fn has(&self, quirk: Quirk) -> bool {
+        quirk.affects(self.transport.describe().id)
+    }
+
+    /// CSTS. All ones would also read as fatal, so removal is tested first.
+    fn status(&self) -> Result<u32, Trouble> {
+        Some(self.transport.read(CSTS)).filter(|&status| status != ALL_ONES).ok_or(Trouble::Removed)
+    }
+
+    /// Whether the controller, which should be running, is.
+    pub(super) fn check(&self) -> Result<(), Trouble> {
+        match self.status()? {
+            status if status & CSTS_FATAL != 0 => Err(Trouble::Fatal),
+            status if status & CSTS_READY == 0 => Err(Trouble::NotReady),
+            _ => Ok(()),
+        }
+    }
+
+    /// How long CSTS.RDY may take to follow CC.EN. It can change with CC, so it is read anew.
+    fn ready_time(&self) -> Duration {
+        let capabilities = read_capabilities(&*self.transport);
+        let with_media = capabilities.has_ready_timeouts().then(|| self.transport.read(CRTO));
+        READY_UNIT * (capabilities.ready_units().max(with_media.unwrap_or(0) & 0xffff) + 1)
+    }
+
+    /// On success the controller has no queue, runs no command and touches no memory.
+    pub(super) fn disable(&self) -> Result<(), Trouble> {
+        let (limit, configuration) = (self.ready_time(), self.transport.read(CC));
+        self.status()?;
+        if configuration & CC_ENABLE != 0 {
+            // Clearing EN before the controller is ready is undefined. If it never gets there,
+            // that is still the only thing left to try.
+            let settled = || Ok((self.status()? & (CSTS_READY | CSTS_FATAL) != 0).then_some(()));
+            if let Err(Trouble::Removed) = poll_for("settle", limit, settled) {
+                return Err(Trouble::Removed);
+            }
+        }
+        if configuration & (CC_ENABLE | CC_SHUTDOWN_MASK) != 0 {
+            self.transport.write(CC, configuration & !(CC_ENABLE | CC_SHUTDOWN_MASK));
+            if self.has(Quirk::DelayAfterDisable) {
+                thread::sleep(DISABLE_DELAY);
+            }
+        }
+        poll_for("stop", limit, || Ok((self.status()? & CSTS_READY == 0).then_some(())))?;
+        // What the controller wrote last comes before our next use of that memory.
+        fence::full();
+        Ok(())
+    }
+
+    /// Starts a disabled controller with an empty admin ring.
+    pub(super) fn enable(&self, admin: Layout) -> Result<(), Trouble> {
+        let (transport, capabilities) = (&self.transport, self.capabilities);
+        transport.write(AQA, (admin.entries - 1) << 16 | (admin.entries - 1));
+        for (register, address) in [(ASQ, admin.submissions), (ACQ, admin.completions)] {
+            transport.write(register, address as u32);
+            transport.write(register + 4, (address >> 32) as u32);
+        }
+        let sets = if capabilities.has_command_sets() { CC_ALL_COMMAND_SETS } else { 0 };
+        let configuration = CC_ENTRY_SIZES | capabilities.page_code() << CC_PAGE_SHIFT | sets;
+        transport.write(CC, configuration);
+        let limit = self.ready_time();
+        fence::before_doorbell();
+        transport.write(CC, configuration | CC_ENABLE);
+        // A fatal status from before the reset may linger until the controller is ready.
+        let ready =
+            poll_for("get ready", limit, || Ok((self.status()? & CSTS_READY != 0).then_some(())));
+        match self.check() {
+            Err(Trouble::NotReady) => ready.and(Err(Trouble::NotReady)),
+            verdict => verdict,
+        }
+    }
+
+    /// Has the controller save what it holds, so that its power can be cut.
+    pub(super) fn shut_down(&self, asked_for: Duration) -> Result<(), Trouble> {
+        self.transport.write(CC, self.transport.read(CC) & !CC_SHUTDOWN_MASK | CC_SHUTDOWN_NORMAL);
+        poll_for("shut down", asked_for.clamp(SHUTDOWN_TIME.0, SHUTDOWN_TIME.1), || {
+            Ok((self.status()? & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE).then_some(()))
+        })
+    }
+}
+
+fn read_capabilities(transport: &dyn Transport) -> Capabilities {
+    Capabilities(u64::from(transport.read(CAP)) | u64::from(transport.read(CAP + 4)) << 32)
+}

@@ -1,0 +1,137 @@
+//! A queue pair as a [`Backend`]: how it is made, waits and ends.
+
+use std::sync::Arc;
+use std::time::Duration;
+use std::{hint, io};
+
+use super::encode::Encoder;
+use super::{Pair, Tracker};
+use crate::backend::vfio::controller::Grant;
+use crate::backend::vfio::dma::Dma;
+use crate::backend::vfio::link::State;
+use crate::backend::vfio::supervisor::{LEAST_ADMIN_TIME, Supervisor};
+use crate::backend::{Backend, Finished, Transfer};
+use crate::{Clock, SystemClock, Wakeup};
+
+/// A controller that has been quiet for this long is no longer worth a core.
+const SPIN_TIME: Duration = Duration::from_millis(100);
+/// How often it is looked at from then on, and during a reset.
+const NAP: Duration = Duration::from_millis(1);
+/// Looks at the completion queue between two looks at the clock.
+const SPINS: usize = 128;
+
+pub(crate) struct Driver {
+    /// `None` once it is closed.
+    pair: Option<Pair>,
+    dma: Dma,
+    clock: Arc<SystemClock>,
+    /// When a command was last sent or completed.
+    last_activity: Duration,
+}
+
+impl Driver {
+    pub(in crate::backend::vfio) fn new(
+        supervisor: Supervisor,
+        Grant { queue, link, ring, dma, shape, .. }: Grant,
+        clock: Arc<SystemClock>,
+        timeout: Duration,
+    ) -> io::Result<Self> {
+        let encoder = match Encoder::new(&dma, &shape) {
+            Ok(encoder) => encoder,
+            Err(error) => {
+                supervisor.call(move |controller| {
+                    controller.detach(queue, true);
+                    drop(ring);
+                });
+                return Err(error);
+            }
+        };
+        let depth = shape.geometry.depth;
+        let pair = Pair {
+            queue,
+            link,
+            supervisor,
+            ring,
+            encoder,
+            trackers: vec![Tracker::default(); depth].into(),
+            ready: Vec::with_capacity(depth),
+            refused: Vec::new(),
+            active: 0,
+            distrusts: false,
+            timeout,
+            retry_delays: shape.retry_delays,
+            now: Duration::ZERO,
+            next_watch: Duration::MAX,
+        };
+        Ok(Self { pair: Some(pair), dma, clock, last_activity: Duration::ZERO })
+    }
+}
+
+impl Backend for Driver {
+    fn set_time(&mut self, now: Duration) {
+        if let Some(pair) = &mut self.pair {
+            pair.now = now;
+        }
+    }
+
+    unsafe fn submit(&mut self, transfer: Transfer) {
+        if let Some(pair) = &mut self.pair {
+            pair.submit(&transfer);
+            self.last_activity = pair.now;
+        }
+    }
+
+    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+        let Some(pair) = &mut self.pair else { return };
+        let end = pair.now.saturating_add(patience);
+        pair.exchange(finished);
+        while finished.is_empty() && pair.now < end {
+            if pair.active == 0 {
+                return wakeup.sleep(end - pair.now);
+            }
+            let quiet = pair.now.saturating_sub(self.last_activity);
+            let naps = quiet > SPIN_TIME || pair.distrusts || pair.link.state() != State::Open;
+            let spin = |_| {
+                hint::spin_loop();
+                pair.ring.has_completion()
+            };
+            if naps || !(0..SPINS).any(spin) {
+                let woken = if naps { wakeup.nap(NAP.min(end - pair.now)) } else { wakeup.take() };
+                if woken {
+                    return;
+                }
+                pair.now = self.clock.elapsed();
+            }
+            pair.exchange(finished);
+        }
+        if !finished.is_empty() {
+            self.last_activity = pair.now;
+        }
+    }
+
+    fn close(&mut self, _: bool) -> bool {
+        let Some(pair) = self.pair.take() else { return true };
+        if self.dma.is_forked() {
+            // The controller is the parent's, and this process has none of its memory.
+            std::mem::forget(pair);
+            return true;
+        }
+        let (supervisor, link) = (pair.supervisor.clone(), Arc::clone(&pair.link));
+        let idle = pair.active == 0;
+        let patience = if idle { pair.timeout.max(LEAST_ADMIN_TIME) } else { pair.timeout };
+        let done = supervisor.post(move |controller| {
+            controller.detach(pair.queue, idle && !pair.distrusts);
+            // The rings must outlast the controller's use of them, however long that is.
+            drop(pair);
+        });
+        let _ = done.recv_timeout(patience);
+        idle || matches!(link.state(), State::Stopped | State::Cleared | State::Dead)
+    }
+}
+
+impl Drop for Driver {
+    /// A back end that is out in a [`Turn`](crate::Turn) when its queue goes is never closed.
+    fn drop(&mut self) {
+        self.close(false);
+    }
+}

@@ -1,0 +1,158 @@
+//! The I/O path: one queue pair, which one thread at a time drives without a lock, an allocation
+//! or a system call.
+
+mod backend;
+mod encode;
+mod recovery;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+pub(super) use self::backend::Driver;
+use self::encode::Encoder;
+use super::controller::Trouble;
+use super::link::{Link, State};
+use super::ring::Ring;
+use super::spec::entry::{Completion, Submission};
+use super::supervisor::Supervisor;
+use crate::Status;
+use crate::backend::{Finished, Transfer};
+
+/// A command id is the transfer's id, and above it a count of that id's uses. So a completion
+/// that comes twice is not taken for that of the id's next command.
+const ID_BITS: u32 = 12;
+const ID_MASK: u16 = (1 << ID_BITS) - 1;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Stage {
+    #[default]
+    Free,
+    /// In `ready`, for the next doorbell.
+    Ready,
+    /// The controller has it.
+    Sent,
+    /// It failed, and is ready again at this time.
+    Resting(Duration),
+}
+
+/// What is kept of a transfer from its submission to its end.
+#[derive(Clone, Copy, Default)]
+struct Tracker {
+    submission: Submission,
+    /// When the next step against its lateness is due.
+    due: Duration,
+    stage: Stage,
+    command_id: u16,
+    retries: u8,
+    aborted: bool,
+    /// Whether its failure may have cost the cache.
+    syncs: bool,
+}
+
+struct Pair {
+    queue: u16,
+    link: Arc<Link>,
+    supervisor: Supervisor,
+    ring: Ring,
+    encoder: Encoder,
+    /// By transfer id.
+    trackers: Box<[Tracker]>,
+    ready: Vec<u16>,
+    /// Transfers that could not be encoded.
+    refused: Vec<Finished>,
+    /// Trackers that are not free.
+    active: usize,
+    /// Whether the pair has asked for a reset, and so believes no completion until then.
+    distrusts: bool,
+    timeout: Duration,
+    retry_delays: [Duration; 3],
+    now: Duration,
+    /// No tracker needs attention before this.
+    next_watch: Duration,
+}
+
+impl Pair {
+    #[inline]
+    fn submit(&mut self, transfer: &Transfer) {
+        let id = transfer.id;
+        let submission = match self.encoder.encode(transfer) {
+            Ok(submission) => submission,
+            Err(status) => return self.refused.push(Finished { id, result: Err(status) }),
+        };
+        let tracker = &mut self.trackers[usize::from(id)];
+        *tracker = Tracker {
+            submission,
+            due: self.now.saturating_add(self.timeout),
+            stage: Stage::Ready,
+            command_id: tracker.command_id & !ID_MASK | id,
+            retries: 0,
+            aborted: false,
+            syncs: transfer.action.syncs(),
+        };
+        self.ready.push(id);
+        self.active += 1;
+    }
+
+    /// Sends what is ready, and collects what has ended.
+    #[inline]
+    fn exchange(&mut self, finished: &mut Vec<Finished>) {
+        if !self.ready.is_empty() {
+            self.send();
+        }
+        match self.link.state() {
+            State::Open => self.reap(finished),
+            state => self.follow(state, finished),
+        }
+        if self.now >= self.next_watch {
+            self.watch(finished);
+        }
+        if !self.refused.is_empty() {
+            finished.append(&mut self.refused);
+        }
+    }
+
+    /// Hands the whole batch over with one doorbell write.
+    fn send(&mut self) {
+        let due = self.now.saturating_add(self.timeout / 2);
+        self.next_watch = self.next_watch.min(due);
+        if self.distrusts || !self.link.advance(State::Open, State::Ringing) {
+            return;
+        }
+        for id in self.ready.drain(..) {
+            let tracker = &mut self.trackers[usize::from(id)];
+            tracker.stage = Stage::Sent;
+            tracker.command_id = tracker.command_id.wrapping_add(1 << ID_BITS);
+            if tracker.retries == 0 {
+                tracker.due = due;
+            }
+            self.ring.push(tracker.command_id, &tracker.submission);
+        }
+        self.ring.ring();
+        self.link.set(State::Open);
+    }
+
+    #[inline]
+    fn reap(&mut self, finished: &mut Vec<Finished>) {
+        while !self.distrusts
+            && let Some(Completion { id: command_id, result }) = self.ring.pop()
+        {
+            let id = command_id & ID_MASK;
+            let is_ours =
+                |known: &Tracker| known.stage == Stage::Sent && known.command_id == command_id;
+            if !self.trackers.get(usize::from(id)).is_some_and(is_ours) {
+                return self.distrust(Trouble::UnknownCommand(command_id));
+            }
+            match result {
+                Ok(_) => self.finish(id, Ok(()), finished),
+                Err(status) => self.retry_or_fail(id, status, finished),
+            }
+        }
+    }
+
+    #[inline]
+    fn finish(&mut self, id: u16, result: Result<(), Status>, finished: &mut Vec<Finished>) {
+        self.trackers[usize::from(id)].stage = Stage::Free;
+        self.active -= 1;
+        finished.push(Finished { id, result });
+    }
+}

@@ -1,0 +1,124 @@
+//! The thread that owns a controller, and the way to reach it.
+//!
+//! Admin commands and resets take from milliseconds to a minute, and concern every queue pair.
+//! With them on a thread of their own, a pair's poll never blocks, its deadlines hold during a
+//! reset, and an idle controller is still watched. The thread has no part in any I/O.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+use std::{process, thread};
+
+use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use nix::sys::signal::SigSet;
+
+use super::controller::Controller;
+use super::transport::{Kernel, Transport, User};
+use crate::OpenError;
+
+/// How often a controller's status and events are looked at.
+const TICK: Duration = Duration::from_millis(250);
+/// The least time that an admin command gets, however short the timeout of I/O.
+pub(super) const LEAST_ADMIN_TIME: Duration = Duration::from_secs(5);
+
+/// Where a controller is, spelled in one way only.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Place {
+    Pci(String),
+    Socket(PathBuf),
+}
+
+struct Request {
+    job: Box<dyn FnOnce(&mut Controller) + Send>,
+    /// Dropped when the job is done, and the controller closed if that left it unused.
+    _done: Sender<()>,
+}
+
+#[derive(Clone)]
+pub(super) struct Supervisor(Sender<Request>);
+
+impl Supervisor {
+    /// Runs `job` on the controller at `place`, which is brought up first unless this process
+    /// has it already.
+    pub(super) fn call_at<T: Send + 'static>(
+        place: &Place,
+        timeout: Duration,
+        job: impl FnOnce(&mut Controller) -> Result<T, OpenError> + Clone + Send + 'static,
+    ) -> Result<(Self, T), OpenError> {
+        type Slot = Arc<Mutex<Option<Supervisor>>>;
+        // A forked child inherits the entries and not the threads, hence the process id.
+        static KNOWN: Mutex<BTreeMap<(u32, Place), Slot>> = Mutex::new(BTreeMap::new());
+        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+        let slot = Arc::clone(known.entry((process::id(), place.clone())).or_default());
+        drop(known);
+
+        let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(running) = slot.as_ref()
+            && let Some(result) = running.call(job.clone())
+        {
+            return Ok((running.clone(), result?));
+        }
+        let started = slot.insert(Self::start(place, timeout.max(LEAST_ADMIN_TIME))?);
+        Ok((started.clone(), started.call(job).unwrap_or_else(|| Err(ended()))?))
+    }
+
+    fn start(place: &Place, timeout: Duration) -> Result<Self, OpenError> {
+        let (name, transport): (_, Arc<dyn Transport>) = match place {
+            Place::Pci(address) => (address.clone(), Arc::new(Kernel::open(address)?)),
+            Place::Socket(path) => {
+                (format!("{path:?}"), Arc::new(User::open(path, LEAST_ADMIN_TIME)?))
+            }
+        };
+        let controller = Controller::start(name, transport, timeout)?;
+        let (sender, requests) = unbounded();
+        thread::Builder::new()
+            .name("barelog-nvme".into())
+            .spawn(move || supervise(controller, requests))
+            .map_err(|error| OpenError::system("start the controller's thread", error))?;
+        Ok(Self(sender))
+    }
+
+    /// Has `job` run after all earlier ones. The channel that this returns closes once it has.
+    pub(super) fn post(&self, job: impl FnOnce(&mut Controller) + Send + 'static) -> Receiver<()> {
+        let (_done, done) = bounded(0);
+        // If the thread has ended, the request is dropped, and `done` closes at once.
+        let _ = self.0.send(Request { job: Box::new(job), _done });
+        done
+    }
+
+    /// Runs `job` and waits for it; each of the supervisor's own waits has a deadline. Returns
+    /// `None` if the controller was closed first.
+    pub(super) fn call<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Controller) -> T + Send + 'static,
+    ) -> Option<T> {
+        let (sender, result) = bounded(1);
+        let _ = self.post(move |controller| drop(sender.send(job(controller)))).recv();
+        result.try_recv().ok()
+    }
+}
+
+pub(super) fn ended() -> OpenError {
+    OpenError::unsupported("the controller was closed meanwhile", "open it again")
+}
+
+fn supervise(mut controller: Controller, requests: Receiver<Request>) {
+    // The host's signals are for the host's threads.
+    let _ = SigSet::all().thread_block();
+    let last = loop {
+        match requests.recv_timeout(TICK) {
+            Ok(Request { job, _done }) => {
+                job(&mut controller);
+                if controller.is_unused() {
+                    break Some(_done);
+                }
+            }
+            Err(RecvTimeoutError::Timeout) => controller.tend(),
+            Err(RecvTimeoutError::Disconnected) => break None,
+        }
+    };
+    controller.shut_down();
+    // Only now may the next open learn that it must bring the controller up itself.
+    drop((requests, last));
+}

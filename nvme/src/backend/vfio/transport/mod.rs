@@ -1,0 +1,76 @@
+//! The ways to reach a controller: its registers, and memory that it can see.
+
+mod addresses;
+mod capabilities;
+mod iommu;
+mod kernel;
+mod registers;
+mod socket;
+mod user;
+
+use std::time::{Duration, Instant};
+use std::{io, thread};
+
+pub(super) use kernel::Kernel;
+pub(super) use user::{User, find_socket};
+
+use super::quirks::PciId;
+use crate::memory::Mapping;
+
+/// The PCI class code of an NVMe I/O controller.
+pub(super) const NVME_CLASS: u32 = 0x01_08_02;
+
+/// Offsets in PCI configuration space, and the bits of its command register.
+const CONFIG_ID: u64 = 0x00;
+const CONFIG_COMMAND: u64 = 0x04;
+const CONFIG_CLASS: u64 = 0x08;
+const MEMORY_DECODE: u16 = 1 << 1;
+const BUS_MASTER: u16 = 1 << 2;
+const NO_INTX: u16 = 1 << 10;
+
+/// An owner that was just killed needs a moment to let go.
+const EXIT_GRACE: Duration = Duration::from_millis(500);
+
+/// What a transport knows of its controller.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Description {
+    pub(super) id: PciId,
+    /// The size of BAR 0.
+    pub(super) register_bytes: usize,
+    /// Whether the doorbells are ordinary shared memory, which a shadow would only slow down.
+    pub(super) doorbells_are_memory: bool,
+}
+
+/// A controller that this process alone has, until the transport is dropped.
+pub(super) trait Transport: Send + Sync {
+    fn describe(&self) -> Description;
+
+    /// Reads a register. Like the bus, it answers all ones if the device does not answer.
+    fn read(&self, offset: usize) -> u32;
+
+    /// Writes a register. Like the bus, it does not say whether anybody listened.
+    fn write(&self, offset: usize, value: u32);
+
+    /// `length` bytes of zeros, and the address at which the controller sees them. Both numbers
+    /// are multiples of [`GRANULE`](super::dma::GRANULE).
+    fn map(&self, length: usize) -> io::Result<(Mapping, u64)>;
+
+    /// Undoes one `map`.
+    fn unmap(&self, address: u64, length: usize);
+
+    /// Cuts the controller off from all memory, without its help. Says whether that is certain.
+    fn sever(&self) -> bool;
+}
+
+/// Repeats `attempt` for a short while, as long as it fails with `busy`.
+fn with_grace<T>(busy: i32, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+    let started = Instant::now();
+    loop {
+        match attempt() {
+            Err(error) if error.raw_os_error() == Some(busy) && started.elapsed() < EXIT_GRACE => {
+                thread::sleep(Duration::from_millis(2));
+            }
+            result => return result,
+        }
+    }
+}
