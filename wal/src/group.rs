@@ -1,0 +1,61 @@
+//! A group in each of its states: forming, in flight, proven.
+
+use std::mem;
+
+use barelog_nvme::{Barrier, Buffer, Frozen, IoError, Proof, Queue, Verdict};
+use smallvec::SmallVec;
+
+use crate::{Cost, GroupSequence, Mark};
+
+/// A group that is durable, or that replay has found.
+#[derive(Debug)]
+pub struct Group {
+    /// The point before it.
+    pub start: Mark,
+    /// The point after it.
+    pub end: Mark,
+    /// Every group before this one was proven when it was written.
+    pub watermark: GroupSequence,
+    /// What joined it. A seal has nothing.
+    pub entries: Frozen,
+}
+
+/// A group that has yet to be written.
+pub(crate) struct Forming {
+    /// Room for the header, then the entries.
+    pub(crate) buffer: Buffer,
+    pub(crate) cost: Cost,
+    pub(crate) closed: bool,
+    /// The barriers of the bodies that the entries refer to, whose writes have all completed.
+    pub(crate) bodies: Barriers,
+}
+
+pub(crate) type Barriers = SmallVec<[Barrier; 8]>;
+
+/// A group that is written, or being written, and not yet acknowledged.
+pub(crate) struct InFlight {
+    pub(crate) group: Group,
+    /// Those still undecided. The last is the barrier of the group's own write.
+    pub(crate) barriers: Barriers,
+    pub(crate) has_bodies: bool,
+    pub(crate) proofs: SmallVec<[Proof; 8]>,
+    pub(crate) failure: Option<IoError>,
+}
+
+impl InFlight {
+    /// Asks for the verdicts. The group's own write comes first: the flush that proves it was
+    /// submitted after the bodies completed, so it proves them too.
+    pub(crate) fn prove(&mut self, queue: &mut Queue) {
+        while let Some(barrier) = self.barriers.pop() {
+            match queue.prove(barrier) {
+                Verdict::Pending(barrier) => return self.barriers.push(barrier),
+                Verdict::Proven(proof) if self.has_bodies => self.proofs.push(proof),
+                Verdict::Proven(_) => {}
+                Verdict::Failed(error) => {
+                    self.failure = Some(error);
+                    mem::take(&mut self.barriers).into_iter().for_each(|rest| queue.abandon(rest));
+                }
+            }
+        }
+    }
+}

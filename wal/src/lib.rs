@@ -1,0 +1,22 @@
+//! The write-ahead log of barelog: groups, their budgets, the ring, and replay.
+//!
+//! **This crate is internal.** Its API may change in any release; depend on `barelog`.
+//!
+//! Entries are opaque bytes here. They [join](Log::join) a group, the group is
+//! [written](Log::write) to the ring and [proven](Log::prove), and its space is
+//! [released](Log::release) after a checkpoint. After a crash, [`replay`] finds the groups again.
+
+#![forbid(unsafe_code)]
+
+mod budget;
+mod group;
+mod header;
+mod log;
+mod replay;
+mod ring;
+
+pub use budget::{BodyWork, Cost, GroupLimits, Retained, WalExtent};
+pub use group::Group;
+pub use log::{Log, Memory, Pipeline};
+pub use replay::{Replay, ReplayError, replay};
+pub use ring::{GroupSequence, Mark, OpenId, Ring};

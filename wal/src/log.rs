@@ -1,0 +1,299 @@
+//! The pipeline of groups: join, write, prove, release.
+
+use std::collections::VecDeque;
+use std::io;
+
+use barelog_nvme::{Barrier, Buffer, Command, IoError, Pool, Priority, Proof, Queue};
+use zerocopy::IntoBytes;
+
+use crate::group::{Barriers, Forming, InFlight};
+use crate::header::{HEADER, Header};
+use crate::{Cost, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
+
+/// The most that a new group's buffer begins with. It doubles as the group grows.
+const LARGEST_FIRST_BUFFER: usize = 1 << 20;
+
+/// When the next group is written.
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline {
+    /// The most groups in flight.
+    pub depth: usize,
+    /// While a group is in flight, one without bodies waits until it has this many bytes.
+    pub overlap_from: usize,
+}
+
+/// Whether joining may pass the limit of the pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// No: the submission can still be refused.
+    WithinLimit,
+    /// Yes: the submission was admitted earlier, and its memory counted then.
+    Counted,
+}
+
+/// The writing end of the ring.
+pub struct Log {
+    ring: Ring,
+    open: OpenId,
+    limits: GroupLimits,
+    pipeline: Pipeline,
+    /// The position before which the ring may be overwritten.
+    released: u64,
+    /// The end of the unbroken run of proven groups.
+    proven: Mark,
+    /// The end of the groups that were written.
+    written: Mark,
+    in_flight: VecDeque<InFlight>,
+    forming: VecDeque<Forming>,
+    /// Ring space that forming groups and waiting submissions will take.
+    promised: WalExtent,
+    /// Whether the last group has entries, which no watermark covers yet.
+    needs_seal: bool,
+    last_extent: usize,
+}
+
+impl Log {
+    /// A log that continues at `end`, and keeps what lies from `start` on.
+    pub fn new(
+        ring: Ring,
+        open: OpenId,
+        (start, end): (Mark, Mark),
+        mut limits: GroupLimits,
+        pipeline: Pipeline,
+    ) -> Self {
+        let quarter = ring.largest_submission() as u64 / 2;
+        limits.wal_extent = limits.wal_extent.min(ring.extent_of(quarter as usize - HEADER));
+        Self {
+            ring,
+            open,
+            limits,
+            pipeline,
+            released: start.position,
+            proven: end,
+            written: end,
+            in_flight: VecDeque::with_capacity(pipeline.depth),
+            forming: VecDeque::with_capacity(pipeline.depth),
+            promised: WalExtent(0),
+            needs_seal: false,
+            last_extent: 0,
+        }
+    }
+
+    /// The ring.
+    pub fn ring(&self) -> &Ring {
+        &self.ring
+    }
+
+    /// The limits of a group, shrunk to fit the ring.
+    pub fn limits(&self) -> &GroupLimits {
+        &self.limits
+    }
+
+    /// Ring space that is written or promised, and not released.
+    pub fn used(&self) -> WalExtent {
+        WalExtent(self.written.position - self.released) + self.promised
+    }
+
+    /// Whether the ring has room for a submission, even as a group of its own.
+    pub fn has_room(&self, entry_bytes: usize) -> bool {
+        (self.used() + self.ring.extent_of(entry_bytes)).0 <= self.ring.extent.length
+    }
+
+    /// Keeps room for a submission that will join later.
+    pub fn promise(&mut self, entry_bytes: usize) {
+        self.promised += self.ring.extent_of(entry_bytes);
+    }
+
+    /// Undoes [`promise`](Self::promise), just before the submission joins or is dropped.
+    pub fn redeem(&mut self, entry_bytes: usize) {
+        self.promised -= self.ring.extent_of(entry_bytes);
+    }
+
+    /// The end of the unbroken run of proven groups.
+    pub fn proven(&self) -> Mark {
+        self.proven
+    }
+
+    /// The sequence after that of every group so far, forming ones included.
+    pub fn end(&self) -> GroupSequence {
+        GroupSequence(self.written.sequence.0 + self.forming.len() as u64)
+    }
+
+    /// Whether every group is proven.
+    pub fn is_idle(&self) -> bool {
+        self.in_flight.is_empty() && self.forming.is_empty()
+    }
+
+    /// Adds a submission to the last group, or to a new one, and returns the bytes that its
+    /// entries must fill. Returns `None` if the pool has no memory now. The ring must have room.
+    pub fn join(
+        &mut self,
+        pool: &mut Pool,
+        cost: Cost,
+        memory: Memory,
+    ) -> io::Result<Option<&mut [u8]>> {
+        let (ring, limits) = (self.ring, self.limits);
+        let joins =
+            |group: &&mut Forming| !group.closed && ring.may_join(&limits, group.cost, cost);
+        match self.forming.back_mut().filter(joins) {
+            Some(group) => {
+                let before = ring.extent_of(group.cost.entry_bytes);
+                let after = ring.extent_of(group.cost.entry_bytes + cost.entry_bytes);
+                if after.0 as usize > group.buffer.len() {
+                    let ample = (group.buffer.len() * 2).min(limits.wal_extent.0 as usize);
+                    let Some(mut larger) = take(pool, after, ample, memory)? else {
+                        return Ok(None);
+                    };
+                    let filled = HEADER + group.cost.entry_bytes;
+                    larger[..filled].copy_from_slice(&group.buffer[..filled]);
+                    group.buffer = larger;
+                }
+                self.promised += WalExtent(after.0 - before.0);
+                group.cost = group.cost + cost;
+            }
+            None => {
+                let extent = ring.extent_of(cost.entry_bytes);
+                let ample = (self.last_extent * 2).min(LARGEST_FIRST_BUFFER);
+                let ample = if self.last_extent > ring.block_size as usize { ample } else { 0 };
+                let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(None) };
+                self.close();
+                self.promised += extent;
+                self.forming.push_back(Forming {
+                    buffer,
+                    cost,
+                    closed: false,
+                    bodies: Barriers::new(),
+                });
+            }
+        }
+        Ok(self.forming.back_mut().map(|group| {
+            let end = HEADER + group.cost.entry_bytes;
+            &mut group.buffer[end - cost.entry_bytes..end]
+        }))
+    }
+
+    /// Makes the last group's acknowledgement wait for a barrier of bodies, whose writes have
+    /// all completed.
+    pub fn depend_on(&mut self, bodies: Barrier) {
+        self.forming.back_mut().expect("the references have joined").bodies.push(bodies);
+    }
+
+    /// Lets nothing more join the groups so far.
+    pub fn close(&mut self) {
+        if let Some(group) = self.forming.back_mut() {
+            group.closed = true;
+        }
+    }
+
+    /// Whether the log is idle and its last entries are above the newest watermark.
+    pub fn needs_seal(&self) -> bool {
+        self.needs_seal && self.is_idle()
+    }
+
+    /// Adds an empty group, which carries the watermark to the end. If there is no room for it,
+    /// a checkpoint is under way, and that does as much.
+    pub fn seal(&mut self, pool: &mut Pool) {
+        self.needs_seal = false;
+        if self.has_room(0) {
+            // Without memory there is no seal, which is no worse than a crash a moment sooner.
+            let _ = self.join(pool, Cost::default(), Memory::Counted);
+        }
+    }
+
+    /// Whether [`write`](Self::write) would submit anything.
+    pub fn can_write(&self) -> bool {
+        let Some(group) = self.forming.front() else { return false };
+        let ripe = group.closed
+            || !group.bodies.is_empty()
+            || group.cost.entry_bytes >= self.pipeline.overlap_from;
+        self.in_flight.is_empty()
+            || (ripe
+                && self.in_flight.len() < self.pipeline.depth
+                && self.in_flight.iter().all(|earlier| earlier.failure.is_none()))
+    }
+
+    /// Submits the groups for which the pipeline has room. Their completions carry `tag`, and
+    /// need no attention.
+    pub fn write(&mut self, queue: &mut Queue, tag: u64) {
+        while self.can_write() {
+            let Some(Forming { mut buffer, cost, mut bodies, .. }) = self.forming.pop_front()
+            else {
+                return;
+            };
+            let (extent, filled) =
+                (self.ring.extent_of(cost.entry_bytes), HEADER + cost.entry_bytes);
+            buffer.truncate(extent.0 as usize);
+            buffer[filled..].fill(0);
+            let (start, watermark) = (self.written, self.proven.sequence);
+            let header =
+                Header::new(&self.ring, self.open, start, watermark, &buffer[HEADER..filled]);
+            buffer[..HEADER].copy_from_slice(header.as_bytes());
+            self.written = header.end(&self.ring);
+            self.promised -= extent;
+            self.last_extent = buffer.len();
+            self.needs_seal = cost.entry_bytes > 0;
+
+            let bytes = buffer.freeze();
+            let entries = bytes.slice(HEADER..filled);
+            let barrier = queue.barrier(Priority::Urgent);
+            let write = Command::write_extents(self.ring.extents(start.position, extent.0), bytes);
+            // Bodies need a flush in any case, and that covers a plain write too.
+            let has_bodies = !bodies.is_empty();
+            let write = if has_bodies { write } else { write.durable() };
+            queue.submit(write.under(&barrier).tag(tag));
+            bodies.push(barrier);
+            self.in_flight.push_back(InFlight {
+                group: Group { start, end: self.written, watermark, entries },
+                barriers: bodies,
+                has_bodies,
+                proofs: Default::default(),
+                failure: None,
+            });
+        }
+    }
+
+    /// The next group, once it and all before it are durable. The proofs of its bodies are added
+    /// to `proofs`. After an error the log is of no more use.
+    pub fn prove(
+        &mut self,
+        queue: &mut Queue,
+        proofs: &mut Vec<Proof>,
+    ) -> Result<Option<Group>, IoError> {
+        self.in_flight.iter_mut().for_each(|group| group.prove(queue));
+        if let Some(error) = self.in_flight.front().and_then(|first| first.failure) {
+            return Err(error);
+        }
+        let Some(first) = self.in_flight.pop_front_if(|first| first.barriers.is_empty()) else {
+            return Ok(None);
+        };
+        proofs.extend(first.proofs);
+        self.proven = first.group.end;
+        Ok(Some(first.group))
+    }
+
+    /// Lets the ring be overwritten up to `mark`, which every superblock copy must have passed.
+    pub fn release(&mut self, mark: Mark) {
+        debug_assert!((self.released..=self.proven.position).contains(&mark.position));
+        self.released = mark.position;
+        self.needs_seal &= mark != self.written;
+    }
+}
+
+/// A buffer of `ample` bytes if there is one, and of `needed` bytes otherwise.
+fn take(
+    pool: &mut Pool,
+    needed: WalExtent,
+    ample: usize,
+    memory: Memory,
+) -> io::Result<Option<Buffer>> {
+    let needed = needed.0 as usize;
+    if ample > needed
+        && let Some(buffer) = pool.take(ample)?
+    {
+        return Ok(Some(buffer));
+    }
+    match memory {
+        Memory::WithinLimit => pool.take(needed),
+        Memory::Counted => pool.take_past_limit(needed).map(Some),
+    }
+}
