@@ -1,0 +1,32 @@
+//! Where barelog keeps records for good: space, frames, bodies and indexes.
+//!
+//! **This crate is internal.** Its API may change in any release; depend on `barelog`.
+//!
+//! Records lie in checksummed *frames*. A [`Span`] is a run of one partition's frames: a
+//! [`Body`], or small batches from a [`Pack`]. A [`Segment`] is a run of spans whose list is a
+//! [`Blob`] on the device, and an [`Index`] is a partition's segments and newest spans. All of
+//! it takes its [`Place`] from [`Space`], and a checkpoint publishes it through a [`Draft`].
+
+#![forbid(unsafe_code)]
+
+mod blob;
+mod body;
+mod draft;
+mod frame;
+mod index;
+mod names;
+mod pack;
+mod place;
+mod records;
+mod space;
+
+pub use blob::Blob;
+pub use body::Body;
+pub use draft::{Draft, Proven, Unproven, Usage};
+pub use frame::{FRAME_HEADER, Frames, Lost, Step};
+pub use index::{Index, IndexEdit, Segment, Span, Spans};
+pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
+pub use pack::Pack;
+pub use place::Place;
+pub use records::{Batch, Records, encoded_length, put_record};
+pub use space::Space;

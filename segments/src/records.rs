@@ -1,0 +1,108 @@
+//! Records as bytes: each is its length, as a varint, and then itself. The WAL and the frames
+//! hold the same encoding, so moving a batch is one copy.
+
+use std::ops::Range;
+
+use crate::{Offset, Timestamp};
+
+pub(crate) const LONGEST_VARINT: usize = 10;
+
+pub(crate) fn varint_length(number: u64) -> usize {
+    (number | 1).ilog2() as usize / 7 + 1
+}
+
+/// Writes a varint (LEB128) at the start of `target`, and returns its length.
+pub(crate) fn put_varint(target: &mut [u8], mut number: u64) -> usize {
+    let mut length = 0;
+    while number >= 0x80 {
+        target[length] = number as u8 | 0x80;
+        (number, length) = (number >> 7, length + 1);
+    }
+    target[length] = number as u8;
+    length + 1
+}
+
+/// Reads the varint at `position`, and moves past it.
+pub(crate) fn take_varint(bytes: &[u8], position: &mut usize) -> Option<u64> {
+    let (number, rest) = postcard::take_from_bytes(bytes.get(*position..)?).ok()?;
+    *position = bytes.len() - rest.len();
+    Some(number)
+}
+
+/// The bytes that a record of this length takes.
+pub fn encoded_length(record_length: usize) -> usize {
+    varint_length(record_length as u64) + record_length
+}
+
+/// Writes a record at the start of `target`, and returns how many bytes it took.
+pub fn put_record(target: &mut [u8], record: &[u8]) -> usize {
+    let start = put_varint(target, record.len() as u64);
+    target[start..start + record.len()].copy_from_slice(record);
+    start + record.len()
+}
+
+/// Where each record lies in encoded bytes. It ends early at anything malformed.
+#[derive(Clone, Debug)]
+pub struct Records<'a> {
+    bytes: &'a [u8],
+    position: usize,
+}
+
+impl<'a> Records<'a> {
+    /// The records from `position` on.
+    pub fn at(bytes: &'a [u8], position: usize) -> Self {
+        Self { bytes, position }
+    }
+
+    /// The position after the next `count` records, if there are that many.
+    pub fn end_of(mut self, count: u32) -> Option<usize> {
+        (0..count).try_for_each(|_| self.next().map(drop))?;
+        Some(self.position)
+    }
+}
+
+impl Iterator for Records<'_> {
+    type Item = Range<usize>;
+
+    fn next(&mut self) -> Option<Range<usize>> {
+        let mut start = self.position;
+        let length = usize::try_from(take_varint(self.bytes, &mut start)?).ok()?;
+        self.position = start.checked_add(length).filter(|&end| end <= self.bytes.len())?;
+        Some(start..self.position)
+    }
+}
+
+/// Records that were appended together to one partition. `B` is their encoded bytes, or says
+/// where those are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batch<B> {
+    /// The offset of the first.
+    pub first_offset: Offset,
+    /// When they were appended.
+    pub timestamp: Timestamp,
+    /// How many.
+    pub count: u32,
+    /// The records.
+    pub records: B,
+}
+
+impl<B> Batch<B> {
+    /// The offset after the last.
+    pub fn end(&self) -> Offset {
+        self.first_offset + self.count
+    }
+
+    /// The same batch, with its records held another way.
+    pub fn with<C>(&self, records: C) -> Batch<C> {
+        let Self { first_offset, timestamp, count, .. } = *self;
+        Batch { first_offset, timestamp, count, records }
+    }
+}
+
+impl Batch<&[u8]> {
+    /// Cuts off the bytes after its last record.
+    pub fn without_surplus(self) -> Self {
+        let end = Records::at(self.records, 0).end_of(self.count);
+        self.with(&self.records[..end.unwrap_or(self.records.len())])
+    }
+}

@@ -1,0 +1,154 @@
+//! Allocates extents.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use barelog_nvme::{Address, Extent, Extents};
+
+use crate::Place;
+
+/// The unused bytes of the area beyond the WAL.
+///
+/// Bytes are released one by one, since small things share blocks, but only blocks that are
+/// wholly unused are handed out. So a block that holds data is never written in place.
+#[derive(Debug)]
+pub struct Space {
+    block: u64,
+    area: Extent,
+    /// Start to end. No two touch.
+    unused: BTreeMap<u64, u64>,
+    /// The whole blocks of each unused range, as (length, start).
+    by_length: BTreeSet<(u64, u64)>,
+    free: u64,
+}
+
+impl Space {
+    /// An area, in whole blocks, that is all unused.
+    pub fn new(area: Extent, block: u64) -> Self {
+        let (unused, by_length) = Default::default();
+        let mut space = Self { block, area, unused, by_length, free: 0 };
+        space.insert(area.start.0, area.end().0);
+        space
+    }
+
+    /// All the bytes, used or not.
+    pub fn area(&self) -> Extent {
+        self.area
+    }
+
+    /// Bytes that can be allocated.
+    pub fn free(&self) -> u64 {
+        self.free
+    }
+
+    /// Bytes that hold something, without the unused parts of shared blocks.
+    pub fn used(&self) -> u64 {
+        self.area.length - self.unused.iter().map(|(start, end)| end - start).sum::<u64>()
+    }
+
+    /// Moves the end of the area out, to a block boundary.
+    pub fn extend_to(&mut self, end: Address) {
+        if end > self.area.end() {
+            let added = Extent::between(self.area.end(), end);
+            self.area.length += added.length;
+            self.release(added);
+        }
+    }
+
+    /// Takes `length` bytes, a multiple of the block size, in as few extents as it can.
+    ///
+    /// The smallest hole that fits comes first. That keeps the large ones whole, and leaves the
+    /// never-written end of a file for last.
+    pub fn allocate(&mut self, length: usize) -> Option<Place> {
+        let mut missing = length as u64;
+        debug_assert!(missing > 0 && missing.is_multiple_of(self.block));
+        if missing > self.free {
+            return None;
+        }
+        let mut extents = Extents::new();
+        while missing > 0 {
+            let fitting = self.by_length.range((missing, 0)..).next();
+            let &(hole, start) = fitting.or(self.by_length.last())?;
+            let extent = Extent::new(Address(start), hole.min(missing));
+            self.claim(extent);
+            extents.push(extent);
+            missing -= extent.length;
+        }
+        Some(Place(extents))
+    }
+
+    /// Marks bytes as used. Returns false, and changes nothing, unless all of them were unused.
+    pub fn claim(&mut self, extent: Extent) -> bool {
+        let (from, to) = (extent.start.0, extent.end().0);
+        let Some((&start, &end)) = self.unused.range(..=from).next_back() else { return false };
+        if end < to {
+            return false;
+        }
+        self.remove(start, end);
+        self.insert(start, from);
+        self.insert(to, end);
+        true
+    }
+
+    /// Marks bytes as unused. Returns false, and changes nothing, unless all of them were used.
+    pub fn release(&mut self, extent: Extent) -> bool {
+        let (mut from, mut to) = (extent.start.0, extent.end().0);
+        let before = self.unused.range(..to).next_back().map(|(&start, &end)| (start, end));
+        let inside = self.area.start <= extent.start && extent.end() <= self.area.end();
+        if !inside || from == to || before.is_some_and(|(_, end)| end > from) {
+            return false;
+        }
+        if let Some((start, end)) = before.filter(|&(_, end)| end == from) {
+            self.remove(start, end);
+            from = start;
+        }
+        if let Some(&end) = self.unused.get(&to) {
+            self.remove(to, end);
+            to = end;
+        }
+        self.insert(from, to);
+        true
+    }
+
+    /// Releases all of a place that came from [`allocate`](Self::allocate).
+    pub fn release_place(&mut self, place: &Place) {
+        for &extent in place.extents() {
+            let released = self.release(extent);
+            debug_assert!(released, "{extent} was not in use");
+        }
+    }
+
+    /// Allocates blocks for `length` bytes, and keeps only those bytes in use. Returns the blocks
+    /// to write, and the place of the bytes.
+    pub(crate) fn allocate_exactly(&mut self, length: usize) -> Option<(Extents, Place)> {
+        let padded = length.next_multiple_of(self.block as usize);
+        let blocks = self.allocate(padded)?;
+        for padding in blocks.parts(length..padded) {
+            self.release(padding);
+        }
+        let place = blocks.slice(0..length);
+        Some((blocks.0, place))
+    }
+
+    fn whole_blocks(&self, start: u64, end: u64) -> Option<(u64, u64)> {
+        let (first, last) = (start.next_multiple_of(self.block), end / self.block * self.block);
+        (first < last).then(|| (last - first, first))
+    }
+
+    fn insert(&mut self, start: u64, end: u64) {
+        if start < end {
+            self.unused.insert(start, end);
+        }
+        if let Some(hole) = self.whole_blocks(start, end) {
+            self.by_length.insert(hole);
+            self.free += hole.0;
+        }
+    }
+
+    fn remove(&mut self, start: u64, end: u64) {
+        self.unused.remove(&start);
+        if let Some(hole) = self.whole_blocks(start, end) {
+            self.by_length.remove(&hole);
+            self.free -= hole.0;
+        }
+    }
+}
