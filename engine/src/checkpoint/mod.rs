@@ -1,0 +1,260 @@
+//! Checkpoints: when one begins, what it covers, and what its publication releases.
+//!
+//! A checkpoint *cuts* the log between two groups, and freezes the changes before the cut. A
+//! [`Run`] writes them out. If the run fails, the cut stays frozen for the next.
+
+mod catalog;
+mod change;
+mod output;
+mod records;
+mod run;
+mod segments;
+mod superblocks;
+
+use std::mem;
+use std::time::Duration;
+
+use barelog_nvme::{Completion, IoError, Pool, Proof};
+use barelog_segments::{PartitionId, Place, Usage};
+use barelog_wal::{GroupSequence, Mark, OpenId};
+
+use self::output::Stop;
+use self::run::{Publication, Run};
+pub(crate) use self::superblocks::Superblocks;
+use crate::Error;
+use crate::format::catalog::Chain;
+use crate::partition::Partitions;
+use crate::read::Indexes;
+use crate::storage::Storage;
+use crate::write::{Bells, Charge, Token, WaveId, Writes};
+
+const FIRST_RETRY: Duration = Duration::from_millis(10);
+/// After this many failures in a row, a submission that waits for a checkpoint gets the error.
+const FAILURES_TO_REPORT: u32 = 3;
+
+/// The current checkpoint.
+pub(crate) struct Current {
+    pub(crate) superblocks: Superblocks,
+    pub(crate) chain: Chain,
+    /// The bytes of its spans and indexes.
+    pub(crate) usage: Usage,
+    /// A page of the catalog has lost a copy, so the next checkpoint must write it all anew.
+    pub(crate) needs_snapshot: bool,
+}
+
+/// The parts of the engine that a checkpoint works on.
+pub(crate) struct Engine<'a> {
+    pub(crate) storage: &'a mut Storage,
+    pub(crate) partitions: &'a mut Partitions,
+    pub(crate) writes: &'a mut Writes,
+    pub(crate) indexes: &'a mut Indexes,
+}
+
+/// What a checkpoint covers.
+struct Cut {
+    mark: Mark,
+    /// The partitions that have a frozen layer, in order.
+    partitions: Vec<PartitionId>,
+    charge: Charge,
+    /// Of the bodies that this open wrote.
+    proofs: Vec<Proof>,
+    /// Bodies that an earlier open proved.
+    attested: Vec<Place>,
+    closes: bool,
+    tokens: Vec<Token>,
+    failures: u32,
+}
+
+struct Request {
+    token: Token,
+    /// It covers what waited in this wave and the earlier ones.
+    after: WaveId,
+    closes: bool,
+}
+
+enum State {
+    Idle,
+    /// The cut lies before this group, and some group before it is not proven yet.
+    Cutting(GroupSequence, Vec<Request>),
+    Running(Cut, Box<Run>),
+    /// To be run again at this time.
+    Failed(Cut, Error, Duration),
+}
+
+pub(crate) struct Checkpoints {
+    pub(crate) current: Current,
+    state: State,
+    open: OpenId,
+    pool: Pool,
+    requests: Vec<Request>,
+    /// A submission is waiting for what a checkpoint releases.
+    urged: bool,
+    /// The run stopped only to let others have the core.
+    paused: bool,
+    /// For the first cut, from recovery.
+    pub(crate) attested: Vec<Place>,
+    pub(crate) published: u64,
+}
+
+impl Checkpoints {
+    pub(crate) fn new(current: Current, open: OpenId, pool: Pool) -> Self {
+        let (requests, attested) = Default::default();
+        Self {
+            current,
+            state: State::Idle,
+            open,
+            pool,
+            requests,
+            urged: false,
+            paused: false,
+            attested,
+            published: 0,
+        }
+    }
+
+    /// Asks for a checkpoint of all that was submitted so far.
+    pub(crate) fn request(&mut self, writes: &Writes, closes: bool) -> Token {
+        let token = Token::alone(Bells::CHECKPOINT);
+        self.requests.push(Request { token: token.clone(), after: writes.waves.last_id(), closes });
+        if let State::Failed(_, _, retry_at) = &mut self.state {
+            *retry_at = Duration::ZERO;
+        }
+        token
+    }
+
+    /// Asks for a checkpoint on behalf of a submission that cannot be admitted.
+    pub(crate) fn urge(&mut self) -> Result<(), Error> {
+        self.urged = true;
+        match &self.state {
+            State::Failed(cut, error, _) if cut.failures >= FAILURES_TO_REPORT => {
+                Err(error.clone())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(crate) fn is_idle(&self) -> bool {
+        matches!(self.state, State::Idle)
+    }
+
+    /// When [`advance`](Self::advance) next has something to do that no completion announces.
+    pub(crate) fn due(&self, writes: &Writes, partitions: &Partitions) -> Option<Duration> {
+        match self.state {
+            State::Idle => self.should_begin(writes, partitions).then_some(Duration::ZERO),
+            State::Cutting(..) => None,
+            State::Running(..) => self.paused.then_some(Duration::ZERO),
+            State::Failed(_, _, retry_at) => Some(retry_at),
+        }
+    }
+
+    fn should_begin(&self, writes: &Writes, partitions: &Partitions) -> bool {
+        let has_work = writes.log.end() > self.current.superblocks.current().wal.sequence
+            || partitions.has_changes();
+        self.requests.iter().any(|request| writes.waves.have_passed(request.after))
+            || (has_work && (self.urged || writes.is_half_full()))
+    }
+
+    /// Freezes the changes, if the log has come to the cut. Call it after each group.
+    pub(crate) fn reach(&mut self, writes: &mut Writes, partitions: &mut Partitions) {
+        let mark = writes.log.proven();
+        let State::Cutting(at, requests) = &mut self.state else { return };
+        if *at == mark.sequence {
+            let cut = Cut {
+                mark,
+                partitions: partitions.freeze(),
+                charge: writes.budget.cut(),
+                proofs: mem::take(&mut writes.proofs),
+                attested: mem::take(&mut self.attested),
+                closes: requests.iter().any(|request| request.closes),
+                tokens: requests.drain(..).map(|request| request.token).collect(),
+                failures: 0,
+            };
+            self.state = State::Running(cut, Box::new(Run::new()));
+            self.paused = true;
+        }
+    }
+
+    pub(crate) fn finish_write(&mut self, completion: &Completion) {
+        if let State::Running(_, run) = &mut self.state {
+            run.finish_write(completion.result);
+        }
+    }
+
+    /// Does a bounded amount of work. An error means that the store must halt.
+    pub(crate) fn advance(&mut self, mut engine: Engine) -> Result<(), IoError> {
+        if self.is_idle() && self.should_begin(engine.writes, engine.partitions) {
+            let Writes { log, budget, waves, .. } = engine.writes;
+            log.close();
+            budget.begin_era();
+            let covered = self.requests.extract_if(.., |request| waves.have_passed(request.after));
+            self.state = State::Cutting(log.end(), covered.collect());
+            self.reach(engine.writes, engine.partitions);
+        }
+        self.state = match mem::replace(&mut self.state, State::Idle) {
+            State::Failed(cut, _, retry_at) if retry_at <= engine.storage.clock.elapsed() => {
+                self.paused = true;
+                State::Running(cut, Box::new(Run::new()))
+            }
+            State::Running(cut, mut run) => {
+                let outcome =
+                    run.advance(&cut, &mut self.current, self.open, &mut self.pool, &mut engine);
+                self.paused = matches!(outcome, Err(Stop::Pause));
+                match outcome {
+                    Ok(publication) => self.release(cut, publication, engine),
+                    Err(Stop::Pause | Stop::Wait) => State::Running(cut, run),
+                    Err(Stop::Fail(error)) => self.fail(cut, error, engine),
+                    Err(Stop::Halt(error)) => {
+                        self.state = State::Running(cut, run);
+                        return Err(error);
+                    }
+                }
+            }
+            other => other,
+        };
+        Ok(())
+    }
+
+    /// Both superblock copies are proven, so nothing can reach the old state any more.
+    fn release(&mut self, cut: Cut, publication: Publication, engine: Engine) -> State {
+        let Engine { storage, partitions, writes, .. } = engine;
+        storage.retire(publication.adopt(&mut self.current, partitions));
+        partitions.recent.release_before(cut.mark.sequence);
+        writes.log.release(cut.mark);
+        writes.budget.confirm(cut.mark.sequence);
+        writes.budget.release(cut.charge);
+        writes.budget.catalog_space = self.current.chain.space();
+        cut.tokens.iter().for_each(|token| token.resolve(Ok(())));
+        writes.rung |= Bells::ROOM;
+        writes.rung |= Bells::CHECKPOINT;
+        self.urged = false;
+        self.published += 1;
+        tracing::debug!(partitions = cut.partitions.len(), "a checkpoint is published");
+        State::Idle
+    }
+
+    fn fail(&mut self, mut cut: Cut, cause: Error, engine: Engine) -> State {
+        let error = Error::CheckpointFailed(Box::new(cause));
+        tracing::warn!(%error);
+        let waiting = self.requests.drain(..).map(|request| request.token);
+        cut.tokens.drain(..).chain(waiting).for_each(|token| token.resolve(Err(&error)));
+        engine.writes.budget.spent = 0;
+        engine.writes.rung |= Bells::ROOM;
+        engine.writes.rung |= Bells::CHECKPOINT;
+        let retry_at = engine.storage.clock.elapsed() + FIRST_RETRY * (1 << cut.failures.min(8));
+        cut.failures += 1;
+        State::Failed(cut, error, retry_at)
+    }
+
+    /// Fails every token, since no checkpoint will follow.
+    pub(crate) fn abandon(&mut self, error: &Error) {
+        let tokens = match mem::replace(&mut self.state, State::Idle) {
+            State::Idle => Vec::new(),
+            State::Cutting(_, requests) => {
+                requests.into_iter().map(|request| request.token).collect()
+            }
+            State::Running(cut, _) | State::Failed(cut, ..) => cut.tokens,
+        };
+        let waiting = self.requests.drain(..).map(|request| request.token);
+        tokens.into_iter().chain(waiting).for_each(|token| token.resolve(Err(error)));
+    }
+}

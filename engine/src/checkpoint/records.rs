@@ -1,0 +1,192 @@
+//! Moves small records from the WAL into frames, in large writes.
+//!
+//! A partition's last span, if it is less than a block, is its *tail*. When the partition gets more
+//! small records, the tail is read back and written again with them, so that a quiet partition
+//! does not gather a span for every checkpoint.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use barelog_nvme::Frozen;
+use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Span, Step};
+
+use super::change::{Change, Dropped, frozen};
+use super::output::{Sink, Stop, ready};
+use crate::partition::{Held, Layer, Partitions};
+use crate::storage::Load;
+
+const PACK_BLOCKS: usize = 64;
+/// How many tails are read at once.
+const TAILS_AHEAD: usize = 32;
+
+/// Tails are soon written again. They have packs of their own, so that what they leave behind is
+/// whole blocks and not holes between records that stay.
+#[derive(Clone, Copy)]
+enum Stream {
+    Settled,
+    Tails,
+}
+
+#[derive(Default)]
+pub(super) struct Packing {
+    packs: [Option<Pack>; 2],
+    /// The change at hand, and once its tail is dealt with, its stream and its next batch.
+    change: usize,
+    progress: Option<(Stream, usize)>,
+    /// The tails that are being read, by change, and the first change not yet looked at for that.
+    tails: VecDeque<(usize, Arc<Load>)>,
+    tails_end: usize,
+}
+
+impl Packing {
+    /// Packs until a pack is full, and writes that.
+    pub(super) fn advance(
+        &mut self,
+        changes: &mut [Change],
+        dropped: &mut Dropped,
+        partitions: &Partitions,
+        sink: &mut Sink,
+    ) -> Result<(), Stop> {
+        while let Some(id) = changes.get(self.change).map(|change| change.id) {
+            self.load_tails(changes, partitions, sink)?;
+            let (layer, _) = frozen(&partitions[id]);
+            let (stream, first) = match self.progress {
+                Some(progress) => progress,
+                None => (self.carry_tail(changes, dropped, layer, sink)?, 0),
+            };
+            for (index, batch) in (first..).zip(layer.batches.range(first..)) {
+                let Some((entries, range)) = partitions.recent.records(batch.records) else {
+                    continue;
+                };
+                let batch = batch.with(&entries[range]).without_surplus();
+                self.progress = Some((stream, index));
+                self.pack_with_room(stream, Pack::most_for(batch.records.len()), changes, sink)?
+                    .push(id, batch);
+            }
+            (self.change, self.progress) = (self.change + 1, None);
+        }
+        [Stream::Settled, Stream::Tails]
+            .into_iter()
+            .try_for_each(|stream| self.write(stream, changes, sink))
+    }
+
+    fn load_tails(
+        &mut self,
+        changes: &[Change],
+        partitions: &Partitions,
+        sink: &mut Sink,
+    ) -> Result<(), Stop> {
+        while self.tails.len() < TAILS_AHEAD
+            && let Some(change) = changes.get(self.tails_end)
+        {
+            let (layer, _) = frozen(&partitions[change.id]);
+            let continued = layer
+                .batches
+                .front()
+                .is_some_and(|batch| matches!(batch.records, Held::Small { .. }));
+            let short = |span: &&Span| {
+                continued && (span.place.length() as u64) < sink.storage.format.block()
+            };
+            if let Some(tail) = change.spans[..change.old_spans].last().filter(short) {
+                self.tails.push_back((self.tails_end, sink.storage.load(&tail.place)?));
+            }
+            self.tails_end += 1;
+        }
+        Ok(())
+    }
+
+    /// Packs the tail of the change at hand, if it has one, and chooses its stream.
+    fn carry_tail(
+        &mut self,
+        changes: &mut [Change],
+        dropped: &mut Dropped,
+        layer: &Layer,
+        sink: &mut Sink,
+    ) -> Result<Stream, Stop> {
+        let (id, format) = (changes[self.change].id, sink.storage.format);
+        let mut carried = Vec::new();
+        if let Some((_, load)) = self.tails.front().filter(|(change, _)| *change == self.change)
+            && let Ok(bytes) = ready(load.poll())?
+        {
+            // A tail that is damaged or cannot be read stays where it is.
+            carried = batches_of(&changes[self.change], bytes, sink).unwrap_or_default();
+        }
+
+        let old = carried.iter().map(|batch| Some(batch.records.len()));
+        let new = layer.batches.iter().map(|batch| match batch.records {
+            Held::Small { length, .. } => Some(length.get() as usize),
+            Held::Body(_) => None,
+        });
+        let add = |sum: usize, length: Option<usize>| {
+            Some(sum + length? + 4).filter(|&sum| (sum as u64) < format.block())
+        };
+        let stream = if old.chain(new).try_fold(FRAME_HEADER, add).is_some() {
+            Stream::Tails
+        } else {
+            Stream::Settled
+        };
+
+        if !carried.is_empty() {
+            let room = carried.iter().map(|batch| Pack::most_for(batch.records.len())).sum();
+            let pack = self.pack_with_room(stream, room, changes, sink)?;
+            carried.iter().for_each(|batch| pack.push(id, batch.with(&batch.records[..])));
+            let change = &mut changes[self.change];
+            change.old_spans -= 1;
+            dropped.published.add_place(&change.spans.remove(change.old_spans).place);
+        }
+        self.tails.pop_front_if(|(change, _)| *change == self.change);
+        self.progress = Some((stream, 0));
+        Ok(stream)
+    }
+
+    /// The stream's pack. If that lacks the room it is written, and the step is over.
+    fn pack_with_room(
+        &mut self,
+        stream: Stream,
+        room: usize,
+        changes: &mut [Change],
+        sink: &mut Sink,
+    ) -> Result<&mut Pack, Stop> {
+        if self.packs[stream as usize].as_ref().is_some_and(|pack| pack.room() < room) {
+            self.write(stream, changes, sink)?;
+            return Err(Stop::Pause);
+        }
+        let (format, slot) = (sink.storage.format, &mut self.packs[stream as usize]);
+        Ok(match slot {
+            Some(pack) => pack,
+            None => slot.insert(Pack::new(
+                format,
+                sink.buffer(room.max(PACK_BLOCKS * format.block() as usize))?,
+            )),
+        })
+    }
+
+    fn write(
+        &mut self,
+        stream: Stream,
+        changes: &mut [Change],
+        sink: &mut Sink,
+    ) -> Result<(), Stop> {
+        let slot = &mut self.packs[stream as usize];
+        let Some(length) = slot.as_ref().map(Pack::padded_length) else { return Ok(()) };
+        sink.prepare(length as u64)?;
+        let Some(pack) = slot.take() else { return Ok(()) };
+        sink.write_pack(pack, |id, span| {
+            if let Ok(index) = changes.binary_search_by_key(&id, |change| change.id) {
+                changes[index].spans.push(span);
+            }
+        })
+    }
+}
+
+/// The kept batches of a change's tail, if they are all intact.
+fn batches_of(change: &Change, bytes: &Frozen, sink: &Sink) -> Option<Vec<Batch<Frozen>>> {
+    let tail = change.spans[..change.old_spans].last()?;
+    let wanted = tail.first_offset.max(change.keep.start)..change.keep.end;
+    let mut frames = Frames::new(sink.storage.format.salt, change.id, tail.clone(), wanted);
+    let batch = |step| match step {
+        Step::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
+        Step::Lost(_) => None,
+    };
+    std::iter::from_fn(|| frames.next(bytes)).map(batch).collect()
+}

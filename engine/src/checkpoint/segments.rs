@@ -1,0 +1,125 @@
+//! A checkpoint's work on segments: narrowing and dropping old ones, and making new ones.
+
+use std::collections::VecDeque;
+
+use barelog_segments::{Blob, Offset, Segment, Span, Spans};
+
+use super::change::{Change, Dropped, frozen};
+use super::output::{Sink, Stop, ready};
+use crate::Error;
+use crate::partition::Partitions;
+use crate::read::{IndexFault, Indexes};
+
+/// How many indexes are read at once.
+const LOADS_AHEAD: usize = 16;
+/// The newest spans are in memory and in each of the partition's catalog records, until they are
+/// this many.
+const FEWEST_SPANS: usize = 32;
+const MOST_SPANS: usize = 1024;
+/// Runs that fail on an index that cannot be read, before its space is given up instead.
+const TRIES_TO_READ: u32 = 3;
+
+/// The stored segments that do not simply stay, as indexes into the changes and into the
+/// partition's segments.
+pub(super) struct Narrowing(VecDeque<(usize, usize)>);
+
+fn segments_of<'a>(partitions: &'a Partitions, change: &Change) -> &'a [Segment] {
+    partitions[change.id].stored.as_ref().map_or(&[], |stored| stored.index.segments())
+}
+
+fn bytes_of<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u64 {
+    spans.into_iter().map(|span| span.place.length() as u64).sum()
+}
+
+impl Narrowing {
+    pub(super) fn new(changes: &[Change], partitions: &Partitions, indexes: &Indexes) -> Self {
+        let mut work = VecDeque::new();
+        for (position, change) in changes.iter().enumerate() {
+            let touched =
+                |segment: &Segment| !segment.lies_in(&change.keep) || indexes.needs_repair(segment);
+            let segments = segments_of(partitions, change).iter().enumerate();
+            work.extend(
+                segments
+                    .filter(|(_, segment)| touched(segment))
+                    .map(|(index, _)| (position, index)),
+            );
+        }
+        Self(work)
+    }
+
+    /// Reads each segment's index, to learn which spans go.
+    pub(super) fn advance(
+        &mut self,
+        (changes, dropped): (&mut [Change], &mut Dropped),
+        (partitions, indexes): (&Partitions, &mut Indexes),
+        failures: u32,
+        sink: &mut Sink,
+    ) -> Result<(), Stop> {
+        for &(position, index) in self.0.iter().take(LOADS_AHEAD) {
+            indexes.prefetch(sink.storage, &segments_of(partitions, &changes[position])[index])?;
+        }
+        let Some(&(position, index)) = self.0.front() else { return Ok(()) };
+        let change = &mut changes[position];
+        let old = &segments_of(partitions, change)[index];
+        let list = match ready(indexes.get(sink.storage, change.id, old)?)? {
+            Ok(list) => Some(list),
+            Err(IndexFault::Unreadable(error)) if failures < TRIES_TO_READ => {
+                return Err(Error::Io(error).into());
+            }
+            Err(_) => {
+                tracing::error!(offsets = ?old.offsets, "an index is lost, and with it the space that it listed");
+                None
+            }
+        };
+
+        let offsets =
+            old.offsets.start.max(change.keep.start)..old.offsets.end.min(change.keep.end);
+        let mut new = (!offsets.is_empty()).then(|| Segment { offsets, ..old.clone() });
+        if let (Some(new), Some(list)) = (&mut new, &list)
+            && indexes.needs_repair(old)
+        {
+            let bytes = Segment::encode(list);
+            if sink.can_spare(Blob::space_for(&sink.storage.format, bytes.len())) {
+                new.spans = sink.write_blob(&bytes)?;
+            }
+        }
+        if new.as_ref().is_none_or(|new| new.spans != old.spans) {
+            old.spans.copies.iter().for_each(|copy| dropped.published.add_place(copy));
+        }
+        let spans = Spans { list: list.as_deref().unwrap_or(&[]), offsets: old.offsets.clone() };
+        for (span, _) in spans.sift(change.keep.clone()).filter(|(_, stays)| !stays) {
+            dropped.published.add_place(&span.place);
+            new.iter_mut().for_each(|new| new.bytes = new.bytes.saturating_sub(bytes_of([span])));
+        }
+        change.segments.extend(new);
+        self.0.pop_front();
+        Err(Stop::Pause)
+    }
+}
+
+/// Moves a partition's spans into new segments, as long as they are enough and there is space.
+pub(super) fn make_segments(
+    change: &mut Change,
+    partitions: &Partitions,
+    sink: &mut Sink,
+) -> Result<(), Stop> {
+    change.spans.sort_unstable_by_key(|span| span.first_offset);
+    let (_, bounds) = frozen(&partitions[change.id]);
+    while change.spans.len() >= FEWEST_SPANS {
+        let (list, rest) = change.spans.split_at(change.spans.len().min(MOST_SPANS));
+        let bytes = Segment::encode(list);
+        if !sink.can_spare(Blob::space_for(&sink.storage.format, bytes.len())) {
+            break;
+        }
+        let end: Offset = rest.first().map_or(bounds.next, |next| next.first_offset);
+        change.segments.push(Segment {
+            offsets: list[0].first_offset.max(bounds.first)..end,
+            timestamp: list[0].timestamp,
+            bytes: bytes_of(list),
+            spans: sink.write_blob(&bytes)?,
+        });
+        let count = list.len();
+        change.spans.drain(..count);
+    }
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Writes the two copies of the superblock, one after the other.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use barelog_nvme::{Barrier, Command, IoError, Pool, Priority, Queue, Verdict};
+use barelog_segments::Proven;
+
+use crate::error::system;
+use crate::format::superblock::{COPIES, Superblock};
+use crate::{Error, Result};
+
+/// The current superblock, and the order in which its copies may be overwritten.
+pub(crate) struct Superblocks {
+    current: Superblock,
+    /// The copy to write first: while it is torn, the other must do.
+    first: usize,
+    /// Whether the medium may hold nothing valid there.
+    first_is_invalid: bool,
+}
+
+/// A superblock on its way to both copies.
+pub(super) struct Publishing {
+    superblock: Superblock,
+    /// The writes that have yet to start, last first.
+    writes: Vec<Command>,
+    barrier: Option<Barrier>,
+}
+
+/// Evidence that every copy of the superblock is the new one. Releasing anything takes this.
+pub(super) struct Published(Superblock);
+
+impl Superblocks {
+    /// For a device with no valid copy.
+    pub(crate) fn fresh(current: Superblock) -> Self {
+        Self { current, first: 0, first_is_invalid: true }
+    }
+
+    /// Takes the newest of the valid copies.
+    pub(crate) fn choose(copies: [Option<Superblock>; 2]) -> Option<Self> {
+        let sequences = copies.each_ref().map(|copy| copy.as_ref().map(|copy| copy.sequence));
+        let newest = usize::from(sequences[1] > sequences[0]);
+        let other = sequences[1 - newest];
+        let current = copies.into_iter().nth(newest)??;
+        // The copy that is written second shows that the first was proven.
+        let maybe_only_cached =
+            current.over_invalid && other.is_some_and(|older| older < current.sequence);
+        let first = if maybe_only_cached { newest } else { 1 - newest };
+        Some(Self { current, first, first_is_invalid: maybe_only_cached || other.is_none() })
+    }
+
+    pub(crate) fn current(&self) -> &Superblock {
+        &self.current
+    }
+
+    /// Prepares to publish `next`, all of whose new extents are proven.
+    pub(super) fn begin(
+        &self,
+        mut next: Superblock,
+        _: Proven,
+        pool: &mut Pool,
+    ) -> Result<Publishing> {
+        next.sequence = self.current.sequence + 1;
+        let mut write = |copy: usize, over_invalid| {
+            let mut block = pool.take_past_limit(next.block_size as usize).map_err(system)?;
+            Superblock { over_invalid, ..next.clone() }.encode(COPIES[copy], &mut block);
+            Ok::<_, Error>(Command::write(COPIES[copy], block).durable())
+        };
+        let writes = vec![write(1 - self.first, false)?, write(self.first, self.first_is_invalid)?];
+        Ok(Publishing { superblock: next, writes, barrier: None })
+    }
+
+    pub(super) fn adopt(&mut self, published: Published) {
+        (self.current, self.first_is_invalid) = (published.0, false);
+    }
+
+    /// Publishes a superblock and waits for it, when a store is made or opened.
+    pub(crate) fn publish_now(
+        &mut self,
+        next: Superblock,
+        proven: Proven,
+        queue: &mut Queue,
+        pool: &mut Pool,
+    ) -> Result<()> {
+        let mut publishing = self.begin(next, proven, pool)?;
+        loop {
+            if let Poll::Ready(published) = publishing.advance(queue).map_err(Error::Io)? {
+                self.adopt(published);
+                return Ok(());
+            }
+            queue.wait(Duration::MAX);
+            while queue.next_completion().is_some() {}
+        }
+    }
+}
+
+impl Publishing {
+    /// Starts each write when the one before is proven.
+    pub(super) fn advance(&mut self, queue: &mut Queue) -> Result<Poll<Published>, IoError> {
+        match self.barrier.take().map(|barrier| queue.prove(barrier)) {
+            Some(Verdict::Pending(barrier)) => self.barrier = Some(barrier),
+            Some(Verdict::Failed(error)) => return Err(error),
+            Some(Verdict::Proven(_)) | None => {
+                let Some(write) = self.writes.pop() else {
+                    return Ok(Poll::Ready(Published(self.superblock.clone())));
+                };
+                let barrier = self.barrier.insert(queue.barrier(Priority::Normal));
+                queue.submit(write.under(barrier));
+            }
+        }
+        Ok(Poll::Pending)
+    }
+}

@@ -1,0 +1,93 @@
+//! Damage, with its place.
+
+use std::fmt;
+use std::ops::Range;
+
+use barelog_nvme::Extent;
+use barelog_segments::Offset;
+
+use crate::Error;
+
+/// The part of a store that is damaged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Part {
+    /// A copy of the superblock.
+    Superblock,
+    /// The checkpoint's list of partitions and used space.
+    Catalog,
+    /// A segment's index.
+    Index,
+    /// A group in the WAL that was acknowledged.
+    Wal,
+    /// Frames of records.
+    Records,
+    /// The account of used space: bytes that two things claim, or that nothing does.
+    Space,
+}
+
+impl fmt::Display for Part {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::Superblock => "superblock",
+            Self::Catalog => "catalog",
+            Self::Index => "index",
+            Self::Wal => "WAL",
+            Self::Records => "records",
+            Self::Space => "space accounting",
+        })
+    }
+}
+
+/// Bytes on the device that are not what was written.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Damage {
+    /// What they should hold.
+    pub part: Part,
+    /// Where on the device.
+    pub bytes: Range<u64>,
+    /// The partition and the offsets that they concern, if that is known.
+    pub records: Option<(String, Range<u64>)>,
+    /// Whether a second copy is intact, so that nothing is lost.
+    pub redundant: bool,
+}
+
+impl Damage {
+    pub(crate) fn new(part: Part, extent: Extent) -> Self {
+        Self { part, bytes: extent.start.0..extent.end().0, records: None, redundant: false }
+    }
+
+    pub(crate) fn of(self, partition: &str, offsets: &Range<Offset>) -> Self {
+        Self { records: Some((partition.into(), offsets.start.0..offsets.end.0)), ..self }
+    }
+
+    pub(crate) fn with_intact_copy(self) -> Self {
+        Self { redundant: true, ..self }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { part, bytes, records, redundant } = self;
+        write!(formatter, "damage in the {part} at bytes {bytes:?}")?;
+        if let Some((partition, offsets)) = records {
+            write!(formatter, " (partition {partition:?}, offsets {offsets:?})")?;
+        }
+        formatter.write_str(match part {
+            _ if *redundant => ": the other copy is intact, so nothing is lost",
+            Part::Records | Part::Index => ": those records cannot be read, and the others can",
+            Part::Space => ": copy the records to a new store",
+            Part::Superblock | Part::Catalog | Part::Wal => {
+                ": the store is left untouched, since opening it would drop acknowledged records; \
+                 restore a backup, or salvage what is intact from a copy"
+            }
+        })
+    }
+}
+
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::Damaged(Box::new(damage))
+    }
+}

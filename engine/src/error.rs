@@ -1,0 +1,197 @@
+//! What a call or a token can return.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use barelog_nvme::{IoError, OpenError};
+
+use crate::Damage;
+
+/// The result of a call into a store.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// What a submission is waiting for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resource {
+    /// Retained capacity, which a checkpoint releases.
+    RetainedCapacity,
+    /// Room in the WAL, which a checkpoint releases.
+    Wal,
+    /// The memory budget.
+    Memory,
+    /// Space that the file is growing for, or that is reserved and may come back.
+    Space,
+    /// An earlier submission to the partition, such as its deletion.
+    Partition,
+}
+
+impl fmt::Display for Resource {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::RetainedCapacity => "retained capacity",
+            Self::Wal => "room in the WAL",
+            Self::Memory => "memory",
+            Self::Space => "space",
+            Self::Partition => "an earlier change of the partition",
+        })
+    }
+}
+
+/// A failure.
+///
+/// A submission that fails is certain never to appear, so that a retry is safe, unless
+/// [`is_unknown`](Self::is_unknown) says otherwise.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The device could not be opened.
+    #[error(transparent)]
+    Open(Arc<OpenError>),
+    /// The device holds nothing.
+    #[error("it is blank, not a barelog store; create a store on it first")]
+    Blank,
+    /// The device holds something else.
+    #[error("it is not a barelog store and holds other data, which is untouched; check the path")]
+    NotAStore,
+    /// A store was to be made where there is one.
+    #[error("it already holds a barelog store, which is untouched; open that, or overwrite it")]
+    AlreadyAStore,
+    /// A later release wrote the store.
+    #[error(
+        "the store has a newer format (version {version}, features {features:#x}) than this \
+         release reads, and is untouched; upgrade barelog"
+    )]
+    NewerFormat {
+        /// The store's format version.
+        version: u32,
+        /// The feature flags that this release does not know.
+        features: u64,
+    },
+    /// The file or device is smaller than the store on it.
+    #[error(
+        "the store was cut short: it has {found} of its {expected} bytes, and is untouched; \
+         copy it again, whole"
+    )]
+    CutShort {
+        /// The store's size.
+        expected: u64,
+        /// The device's size.
+        found: u64,
+    },
+    /// The options, or the device, cannot make a working store.
+    #[error("{0}")]
+    Unsuitable(String),
+    /// Something on the device is not what was written.
+    #[error("{0}")]
+    Damaged(Box<Damage>),
+    /// The device failed a command.
+    #[error("{0}")]
+    Io(IoError),
+    /// Records could not be read from the device. A later try may succeed.
+    #[error("offsets {offsets:?} cannot be read: {cause}")]
+    Unreadable {
+        /// Which records.
+        offsets: Range<u64>,
+        /// The device's error.
+        cause: IoError,
+    },
+    /// The kernel gave no more memory, or no thread.
+    #[error("the system is out of resources ({0}); lower the memory budget, or raise the limits")]
+    System(Arc<io::Error>),
+
+    /// The write of this submission's body failed, or that of one before it in its partitions.
+    #[error("not stored: {0}; resume the writer and append again")]
+    NotStored(IoError),
+    /// An earlier submission to the partition was not stored, so this one would leave a hole.
+    #[error("not stored: an earlier write to this partition failed; resume the writer first")]
+    WriterStopped,
+    /// The submission was in flight when the store halted. The next open decides.
+    #[error("the outcome is unknown: {0}; reopen the store and see where the partition ends")]
+    Unknown(IoError),
+    /// The submission was in flight when the core was dropped. The next open decides.
+    #[error("the outcome is unknown: the store was dropped first; reopen it and look")]
+    Abandoned,
+    /// The store serves reads and refuses writes until it is reopened.
+    #[error("the store takes no writes since {0}; what was acknowledged is safe; reopen it")]
+    Halted(IoError),
+    /// A checkpoint failed. The WAL stays, and the next checkpoint tries again.
+    #[error("a checkpoint failed, and what was acknowledged is safe in the WAL: {0}")]
+    CheckpointFailed(Box<Error>),
+    /// A checkpoint was about to name bytes that no proof covers. This is a bug in barelog.
+    #[error(
+        "bytes {0:?} were never proven durable, so they were not published; please report this"
+    )]
+    Unproven(Range<u64>),
+
+    /// Not now: poll or wait, and try again.
+    #[error("the store is busy, waiting for {0}; try again")]
+    Busy(Resource),
+    /// There is no space, and none is about to come back.
+    #[error("the store is full; trim or delete partitions, or free space in its file system")]
+    Full,
+    /// This can never fit.
+    #[error("{what} is too large: {size} is over the limit of {limit}")]
+    TooLarge {
+        /// What was counted.
+        what: &'static str,
+        /// How much was asked for.
+        size: u64,
+        /// The most that is allowed.
+        limit: u64,
+    },
+    /// A partition's name or a metadata key is empty.
+    #[error("a partition's name or a metadata key must have 1 to 255 bytes, and this one is empty")]
+    EmptyName,
+    /// No partition has this name.
+    #[error("there is no partition named {0:?}")]
+    NoSuchPartition(String),
+    /// The handle's partition was deleted, or belongs to another store or an earlier open.
+    #[error("the partition was deleted, or its handle is from another open; get a new handle")]
+    StaleHandle,
+    /// The record was trimmed.
+    #[error("offset {offset} was trimmed; the first record that is kept is {first}")]
+    Trimmed {
+        /// What was asked for.
+        offset: u64,
+        /// The first offset that is kept.
+        first: u64,
+    },
+    /// The partition was truncated under a reader, so offsets that it has passed may now hold
+    /// other records.
+    #[error("the partition was truncated during the read; start the read again")]
+    Truncated,
+    /// The store was opened read-only.
+    #[error("the store is open read-only")]
+    ReadOnly,
+    /// The store was closed.
+    #[error("the store is closed")]
+    Closed,
+}
+
+impl Error {
+    /// Whether the submission may or may not be stored. If not, it certainly is not.
+    pub fn is_unknown(&self) -> bool {
+        matches!(self, Self::Unknown(_) | Self::Abandoned)
+    }
+
+    /// Fails if `size` is over `limit`.
+    pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
+        if size > limit {
+            return Err(Self::TooLarge { what, size: size as u64, limit: limit as u64 });
+        }
+        Ok(())
+    }
+}
+
+impl From<OpenError> for Error {
+    fn from(error: OpenError) -> Self {
+        Self::Open(Arc::new(error))
+    }
+}
+
+/// A failure to get memory or a thread, as an [`Error`].
+pub(crate) fn system(error: io::Error) -> Error {
+    Error::System(Arc::new(error))
+}

@@ -1,0 +1,20 @@
+//! The engine's own structures on the device. `docs/format.md` describes them all.
+
+pub(crate) mod catalog;
+pub(crate) mod entry;
+pub(crate) mod superblock;
+
+use serde::Serialize;
+
+/// Adds a value to the end of `target`, in postcard's wire format.
+pub(crate) fn encode(target: &mut impl Extend<u8>, value: &impl Serialize) {
+    struct Borrowed<'a, T>(&'a mut T);
+
+    impl<T: Extend<u8>> Extend<u8> for Borrowed<'_, T> {
+        fn extend<I: IntoIterator<Item = u8>>(&mut self, bytes: I) {
+            self.0.extend(bytes);
+        }
+    }
+
+    postcard::to_extend(value, Borrowed(target)).expect("every sequence here has a known length");
+}

@@ -1,0 +1,144 @@
+//! The superblock: what a store is, and which checkpoint is current.
+
+use barelog_nvme::{Address, Extent, Salt};
+use barelog_segments::{Blob, Format, PartitionId};
+use barelog_wal::{Mark, OpenId, Ring};
+use serde::{Deserialize, Serialize};
+use zerocopy::little_endian::{U32, U64};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+
+pub(crate) const FORMAT_VERSION: u32 = 1;
+pub(crate) const SMALLEST_BLOCK: u32 = 4 << 10;
+pub(crate) const LARGEST_BLOCK: u32 = 64 << 10;
+pub(crate) const SMALLEST_WAL: u64 = 1 << 20;
+/// The copies lie where they can be found, in blocks of their own, whatever the block size.
+pub(crate) const COPIES: [Address; 2] = [Address(0), Address(LARGEST_BLOCK as u64)];
+pub(crate) const WAL_START: Address = Address(2 * LARGEST_BLOCK as u64);
+/// The bytes of a copy that count. The rest of its block is zeros.
+pub(crate) const LENGTH: usize = SMALLEST_BLOCK as usize;
+
+const MAGIC: [u8; 8] = *b"barelog\0";
+const CHECKED_FROM: usize = 12;
+/// More than any device holds, or any ring passes in its life. Sums below it cannot overflow.
+const HUGE: u64 = 1 << 62;
+
+/// This part, and the way of its checksum, is the same in every format version.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout)]
+#[repr(C)]
+struct Prefix {
+    magic: [u8; 8],
+    checksum: U32,
+    version: U32,
+    /// A store is refused by a release that does not know each flag that is set. None is defined.
+    features: U64,
+    salt: U64,
+}
+const PREFIX: usize = size_of::<Prefix>();
+const _: () = assert!(PREFIX == 32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Superblock {
+    #[serde(skip)]
+    pub(crate) salt: u64,
+    pub(crate) store_id: u128,
+    pub(crate) block_size: u32,
+    pub(crate) wal_size: u64,
+    pub(crate) max_size: Option<u64>,
+    /// The device has at least this many bytes.
+    pub(crate) size: u64,
+    /// One more with each pair of copies that is written.
+    pub(crate) sequence: u64,
+    /// The open whose groups follow `wal`.
+    pub(crate) open: OpenId,
+    /// Where replay begins.
+    pub(crate) wal: Mark,
+    /// The store was closed: `wal` is also the WAL's end.
+    pub(crate) closed: bool,
+    pub(crate) next_partition: PartitionId,
+    /// The catalog's last page.
+    pub(crate) catalog: Option<Blob>,
+    /// This copy was written over one that could not be trusted. If the write failed and only a
+    /// cache has it, the medium still has nothing here, so the next write must go here first.
+    pub(crate) over_invalid: bool,
+}
+
+/// What lies in the place of a copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Found {
+    Valid(Box<Superblock>),
+    /// An intact copy from a later release.
+    Newer {
+        version: u32,
+        features: u64,
+    },
+    /// It begins like a superblock, and says that it has this version.
+    Damaged {
+        version: u32,
+    },
+    Foreign,
+}
+
+impl Superblock {
+    pub(crate) fn format(&self) -> Format {
+        Format { block_size: self.block_size, salt: Salt(self.salt) }
+    }
+
+    pub(crate) fn ring(&self) -> Ring {
+        let Format { block_size, salt } = self.format();
+        Ring { extent: Extent::new(WAL_START, self.wal_size), block_size, salt }
+    }
+
+    /// The bytes beyond the WAL.
+    pub(crate) fn area(&self) -> Extent {
+        Extent::between(self.ring().extent.end(), Address(self.size))
+    }
+
+    /// Fills `block` with the copy for `address`.
+    pub(crate) fn encode(&self, address: Address, block: &mut [u8]) {
+        block.fill(0);
+        postcard::to_slice(self, &mut block[PREFIX..LENGTH])
+            .expect("a catalog page is short enough that its places always fit");
+        let mut prefix = Prefix {
+            magic: MAGIC,
+            checksum: 0.into(),
+            version: FORMAT_VERSION.into(),
+            features: 0.into(),
+            salt: self.salt.into(),
+        };
+        block[..PREFIX].copy_from_slice(prefix.as_bytes());
+        prefix.checksum = Salt(self.salt).checksum(address, 0, &block[CHECKED_FROM..LENGTH]).into();
+        block[..PREFIX].copy_from_slice(prefix.as_bytes());
+    }
+
+    pub(crate) fn decode(address: Address, block: &[u8]) -> Found {
+        let Some(Ok((prefix, body))) = block.get(..LENGTH).map(Prefix::read_from_prefix) else {
+            return Found::Foreign;
+        };
+        let (version, features, salt) =
+            (prefix.version.get(), prefix.features.get(), prefix.salt.get());
+        if prefix.magic != MAGIC {
+            return Found::Foreign;
+        }
+        if prefix.checksum.get() != Salt(salt).checksum(address, 0, &block[CHECKED_FROM..LENGTH]) {
+            return Found::Damaged { version };
+        }
+        if version != FORMAT_VERSION || features != 0 {
+            return Found::Newer { version, features };
+        }
+        match postcard::from_bytes::<Self>(body) {
+            Ok(found) if found.makes_sense() => Found::Valid(Box::new(Self { salt, ..found })),
+            _ => Found::Damaged { version },
+        }
+    }
+
+    fn makes_sense(&self) -> bool {
+        let numbers = [self.size, self.wal_size, self.wal.position];
+        let counters = [self.sequence, self.wal.sequence.0, self.next_partition.0];
+        self.block_size.is_power_of_two()
+            && (SMALLEST_BLOCK..=LARGEST_BLOCK).contains(&self.block_size)
+            && numbers.iter().all(|number| number.is_multiple_of(u64::from(self.block_size)))
+            && numbers.iter().chain(&counters).all(|&number| number < HUGE)
+            && self.wal_size >= SMALLEST_WAL
+            && self.size > WAL_START.0 + self.wal_size
+    }
+}

@@ -1,0 +1,99 @@
+//! What a store tells of itself.
+
+use std::fmt;
+
+use crate::{BackendKind, Damage};
+
+/// A store's shape and contents.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Info {
+    /// The back end in use.
+    pub backend: BackendKind,
+    /// The version of the on-device format.
+    pub format_version: u32,
+    /// A random number from its creation.
+    pub store_id: u128,
+    /// The unit of allocation, in bytes.
+    pub block_size: u32,
+    /// The size of the WAL, in bytes.
+    pub wal_size: u64,
+    /// The bytes of the device that the store has now.
+    pub size: u64,
+    /// The size that it never passes, if one was set.
+    pub max_size: Option<u64>,
+    /// Bytes beyond the WAL that hold records or metadata.
+    pub used: u64,
+    /// Bytes beyond the WAL in blocks that hold nothing.
+    pub free: u64,
+    /// The partitions, by name.
+    pub partitions: Vec<PartitionInfo>,
+}
+
+/// What a partition durably holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PartitionInfo {
+    /// Its name.
+    pub name: String,
+    /// The first offset that is kept.
+    pub first_offset: u64,
+    /// The offset after the last durable record.
+    pub next_offset: u64,
+}
+
+/// What an open found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Recovery {
+    /// Whether the store had been closed, so that there was nothing to replay.
+    pub clean: bool,
+    /// Groups that were replayed from the WAL.
+    pub groups: u64,
+    /// Those of them that read back but were not known to be on the medium. A writable open has
+    /// made them so; a read-only open serves them as they are.
+    pub unconfirmed_groups: u64,
+    /// What was cut from the end of the WAL.
+    pub torn_tail: Option<TornTail>,
+    /// Damaged copies of metadata. A writable open has repaired them.
+    pub damaged_copies: Vec<Damage>,
+}
+
+/// Groups that a crash left incomplete. None of them had been acknowledged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TornTail {
+    /// Where on the device the WAL now ends.
+    pub address: u64,
+    /// How many groups were cut.
+    pub groups: u64,
+}
+
+impl fmt::Display for TornTail {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { address, groups } = self;
+        write!(formatter, "a torn tail of {groups} unacknowledged WAL group(s) at byte {address}")
+    }
+}
+
+/// Counts since the store was opened.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Metrics {
+    /// Groups that were proven, seals included.
+    pub groups: u64,
+    /// The padded bytes that they wrote to the WAL.
+    pub wal_bytes: u64,
+    /// Checkpoints that were published.
+    pub checkpoints: u64,
+    /// Durable writes and flushes.
+    pub barriers: u64,
+    /// Transfers that read from the device.
+    pub device_reads: u64,
+    /// Bytes read from the device.
+    pub device_bytes_read: u64,
+    /// Bytes written to the device.
+    pub device_bytes_written: u64,
+    /// Bytes that a checkpoint has yet to release, now.
+    pub retained_bytes: u64,
+}

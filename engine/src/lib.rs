@@ -1,0 +1,55 @@
+//! A durable log that a database links into its process.
+//!
+//! A store keeps many partitions on one device, and talks to that device itself: through io_uring
+//! and `O_DIRECT`, or through a userspace NVMe driver. An append returns a [`Token`] at once,
+//! which resolves when the record is durable.
+//!
+//! ```
+//! use barelog::{Options, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! # let path = folder.path().join("orders.barelog");
+//! let store = Store::open_or_create(&path, Options::default())?; // or "vfio://0000:01:00.0"
+//! let orders = store.partition("orders")?;
+//! let mut writer = orders.writer();
+//! let token = writer.append(b"one espresso")?;
+//! assert_eq!(token.offset(), 0); // known before the write
+//! token.wait()?; // or `.await`; now it is durable
+//!
+//! for record in orders.read(0..) {
+//!     assert_eq!(&*record?, b"one espresso");
+//! }
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! [`Store`] is thread-safe, and runs one thread of its own. A thread-per-core program drives a
+//! [`polled::Core`] instead.
+
+#![forbid(unsafe_code)]
+
+mod batch;
+mod checkpoint;
+mod damage;
+mod error;
+mod format;
+mod info;
+pub mod limits;
+mod open;
+mod options;
+mod partition;
+pub mod polled;
+mod read;
+mod storage;
+mod store;
+mod write;
+
+pub use barelog_nvme::{BackendKind, IoError, IoMode, Locator, OpenError};
+
+pub use batch::Batch;
+pub use damage::{Damage, Part};
+pub use error::{Error, Resource, Result};
+pub use info::{Info, Metrics, PartitionInfo, Recovery, TornTail};
+pub use open::{Device, Verification, verify};
+pub use options::Options;
+pub use read::Record;
+pub use store::{Partition, Records, Store, Token, Writer};

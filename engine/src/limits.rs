@@ -1,0 +1,14 @@
+//! The fixed limits. Passing one gives [`Error::TooLarge`](crate::Error::TooLarge).
+
+/// The most payload bytes in one record, and in one batch.
+pub const MAX_PAYLOAD: usize = 64 << 20;
+/// The most records in one batch.
+pub const MAX_RECORDS: usize = 1 << 20;
+/// The most bytes in a partition's name, and in a metadata key.
+pub const MAX_NAME: usize = 255;
+/// The most partitions in a store.
+pub const MAX_PARTITIONS: usize = 1_000_000;
+/// The most bytes in one metadata value.
+pub const MAX_METADATA_VALUE: usize = 4096;
+/// The most bytes of metadata in one partition, keys included.
+pub const MAX_METADATA: usize = 64 << 10;

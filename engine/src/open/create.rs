@@ -1,0 +1,145 @@
+//! Formats a device.
+
+use barelog_nvme::{
+    Address, Command, Extent, Extents, Geometry, NewFile, OpenError, Pool, Priority, Queue,
+};
+use barelog_segments::{Draft, PartitionId};
+use barelog_wal::{Mark, OpenId};
+
+use super::load::{Contents, survey};
+use super::{Device, recover};
+use crate::checkpoint::Superblocks;
+use crate::error::system;
+use crate::format::superblock::{
+    LARGEST_BLOCK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
+};
+use crate::polled::Core;
+use crate::{Error, Options, Result};
+
+const DEFAULT_WAL: u64 = 64 << 20;
+/// The least that a store has beyond its WAL, and all that a new file begins with.
+const SMALLEST_AREA_BLOCKS: u64 = 128;
+const ZEROS: u64 = 1 << 20;
+
+pub(crate) fn create(device: Device, options: &Options) -> Result<Core> {
+    if options.device.read_only {
+        return Err(Error::ReadOnly);
+    }
+    let (mut queue, file) = device.open_or_make(options)?;
+    match survey(&mut queue)? {
+        Contents::Blank => {}
+        _ if options.overwrite => {}
+        Contents::Store(_) => return Err(Error::AlreadyAStore),
+        Contents::Other => return Err(Error::NotAStore),
+    }
+    format_and_open(queue, file, options)
+}
+
+pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Core> {
+    if options.device.read_only {
+        return recover::open(device, options);
+    }
+    let path = device.path().map(Device::from);
+    let (mut queue, file) = device.open_or_make(options)?;
+    if !matches!(survey(&mut queue)?, Contents::Blank) {
+        return recover::open(queue.into(), options);
+    }
+    match (format_and_open(queue, file, options), path) {
+        // Another process made the file first.
+        (Err(Error::Open(error)), Some(path)) if matches!(*error, OpenError::Exists(_)) => {
+            recover::open(path, options)
+        }
+        (result, _) => result,
+    }
+}
+
+fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -> Result<Core> {
+    let superblock = plan(queue.geometry(), options)?;
+    let mut pool = queue.pool(ZEROS as usize);
+    if queue.geometry().growable {
+        let barrier = queue.barrier(Priority::Normal);
+        queue.submit(Command::grow(Extent::new(Address(0), superblock.size)).under(&barrier));
+        queue.wait_for_proof(barrier).map_err(|error| match error.status.is_out_of_space() {
+            true => Error::Unsuitable(format!(
+                "there is no room for a new store of {} bytes ({}); free some space, or choose a smaller WAL",
+                superblock.size, error.status
+            )),
+            false => Error::Io(error),
+        })?;
+    }
+    // An old store's superblocks go first, so that a crash cannot leave them over a wiped WAL.
+    // The WAL is written through because a durable write to an unwritten extent costs double.
+    for extent in [Extent::between(Address(0), WAL_START), superblock.ring().extent] {
+        write_zeros(&mut queue, &mut pool, extent)?;
+    }
+    let nothing = Draft::default().prove([]).expect("an empty draft names nothing unproven");
+    Superblocks::fresh(superblock.clone())
+        .publish_now(superblock, nothing, &mut queue, &mut pool)?;
+    drop(pool);
+    file.map(NewFile::link).transpose()?;
+    recover::open(queue.into(), options)
+}
+
+fn write_zeros(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<()> {
+    let mut zeros = pool.take_past_limit(ZEROS as usize).map_err(system)?;
+    zeros.fill(0);
+    let (zeros, barrier) = (zeros.freeze(), queue.barrier(Priority::Normal));
+    for start in (extent.start.0..extent.end().0).step_by(ZEROS as usize) {
+        let part = Extent::new(Address(start), ZEROS.min(extent.end().0 - start));
+        let bytes = zeros.slice(0..part.length as usize);
+        queue.submit(Command::write_extents(Extents::from_buf([part]), bytes).under(&barrier));
+    }
+    let proof = queue.wait_for_proof(barrier);
+    while queue.next_completion().is_some() {}
+    proof.map(drop).map_err(Error::Io)
+}
+
+/// The superblock of a new store on this device.
+fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock> {
+    let unsuitable = |text: String| Err(Error::Unsuitable(text));
+    let block_size =
+        geometry.write_unit.max(geometry.sector_size).max(SMALLEST_BLOCK).next_power_of_two();
+    if block_size > LARGEST_BLOCK {
+        return unsuitable(format!(
+            "the device writes in units of {block_size} bytes, and at most {LARGEST_BLOCK} are supported"
+        ));
+    }
+    let (block, device_size) =
+        (u64::from(block_size), if geometry.growable { 1 << 61 } else { geometry.size });
+    if !geometry.growable && options.max_size.is_some_and(|size| size > device_size) {
+        return unsuitable(format!(
+            "the device has only {device_size} bytes; choose a size within that"
+        ));
+    }
+    let most = options.max_size.unwrap_or(device_size).min(device_size) / block * block;
+    let wal_size = options.wal_size.unwrap_or((most / 4).clamp(SMALLEST_WAL, DEFAULT_WAL));
+    if wal_size < SMALLEST_WAL {
+        return unsuitable(format!(
+            "a WAL of {wal_size} bytes is too small; it needs at least 1 MiB"
+        ));
+    }
+    let wal_size = wal_size / block * block;
+    let least = wal_size.saturating_add(WAL_START.0 + SMALLEST_AREA_BLOCKS * block);
+    if most < least {
+        return unsuitable(format!(
+            "a store with a WAL of {wal_size} bytes needs at least {least} bytes, and this one may have {most}; \
+             choose a larger size or a smaller WAL"
+        ));
+    }
+    let mut random = options.random()?.fork();
+    Ok(Superblock {
+        salt: random.u64(..),
+        store_id: random.u128(..),
+        block_size,
+        wal_size,
+        max_size: options.max_size,
+        size: if geometry.growable { least } else { most },
+        sequence: 0,
+        open: OpenId(random.u64(..)),
+        wal: Mark::default(),
+        closed: true,
+        next_partition: PartitionId(0),
+        catalog: None,
+        over_invalid: false,
+    })
+}

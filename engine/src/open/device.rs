@@ -1,0 +1,94 @@
+//! The ways to name a device.
+
+use std::path::{Path, PathBuf};
+
+use barelog_nvme::{Locator, NewFile, OpenError, Queue};
+
+use crate::{Options, Result};
+
+/// Where a store is: anything that converts into this.
+///
+/// A string is a path or `vfio://0000:01:00.0[/NSID]`. A [`Path`] is always a path. An open
+/// [`Queue`] brings its own back end and clock, such as a simulated disk's.
+#[derive(Debug)]
+pub struct Device(Kind);
+
+#[derive(Debug)]
+enum Kind {
+    Named(Result<Locator, OpenError>),
+    Open(Box<Queue>),
+}
+
+impl Device {
+    pub(super) fn open(self, options: &Options) -> Result<Queue> {
+        options.check()?;
+        match self.0 {
+            Kind::Named(locator) => Ok(barelog_nvme::open(&locator?, &options.device)?),
+            Kind::Open(queue) => Ok(*queue),
+        }
+    }
+
+    /// Opens the device, or makes a file for a path that names nothing.
+    pub(super) fn open_or_make(self, options: &Options) -> Result<(Queue, Option<NewFile>)> {
+        options.check()?;
+        match self.path().map(|path| barelog_nvme::create_file(path, &options.device)) {
+            None | Some(Err(OpenError::Exists(_))) => Ok((self.open(options)?, None)),
+            Some(made) => Ok(made.map(|(queue, file)| (queue, Some(file)))?),
+        }
+    }
+
+    pub(super) fn path(&self) -> Option<&Path> {
+        match &self.0 {
+            Kind::Named(Ok(Locator::Path(path))) => Some(path),
+            _ => None,
+        }
+    }
+}
+
+impl From<Locator> for Device {
+    fn from(locator: Locator) -> Self {
+        Self(Kind::Named(Ok(locator)))
+    }
+}
+
+impl From<Queue> for Device {
+    fn from(queue: Queue) -> Self {
+        Self(Kind::Open(Box::new(queue)))
+    }
+}
+
+impl From<&str> for Device {
+    fn from(text: &str) -> Self {
+        Self(Kind::Named(Locator::parse(text)))
+    }
+}
+
+impl From<&String> for Device {
+    fn from(text: &String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<String> for Device {
+    fn from(text: String) -> Self {
+        text.as_str().into()
+    }
+}
+
+impl From<PathBuf> for Device {
+    fn from(path: PathBuf) -> Self {
+        Locator::Path(path).into()
+    }
+}
+
+impl From<&Path> for Device {
+    fn from(path: &Path) -> Self {
+        path.to_path_buf().into()
+    }
+}
+
+impl From<&PathBuf> for Device {
+    fn from(path: &PathBuf) -> Self {
+        path.clone().into()
+    }
+}

@@ -1,0 +1,188 @@
+//! Reads the current checkpoint: the superblock, then the catalog.
+
+use barelog_nvme::{Address, Command, Extent, Frozen, Pool, Queue};
+use barelog_segments::Blob;
+
+use crate::checkpoint::{Current, Superblocks};
+use crate::error::system;
+use crate::format::catalog::{self, Chain, PageHeader};
+use crate::format::superblock::{
+    COPIES, FORMAT_VERSION, Found, LARGEST_BLOCK, LENGTH, Superblock, WAL_START,
+};
+use crate::partition::Partitions;
+use crate::storage::Storage;
+use crate::{Damage, Error, Part, Result};
+
+/// How much of each end of a device must be zeros for it to count as blank.
+const BLANK_ENDS: u64 = 1 << 20;
+
+/// What a device holds.
+pub(super) enum Contents {
+    Blank,
+    /// At least one copy begins like a superblock.
+    Store([Found; 2]),
+    Other,
+}
+
+fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
+    let buffer = pool.take_past_limit(extent.length as usize).map_err(system)?;
+    let buffer = queue.run(Command::read(extent.start, buffer)).map_err(Error::Io)?;
+    Ok(buffer.expect("a read that succeeds returns its buffer").freeze())
+}
+
+pub(super) fn survey(queue: &mut Queue) -> Result<Contents> {
+    let (geometry, mut pool) = (*queue.geometry(), queue.pool(BLANK_ENDS as usize));
+    if geometry.sector_size > LARGEST_BLOCK {
+        let size = geometry.sector_size;
+        return Err(Error::Unsuitable(format!(
+            "the device's sectors have {size} bytes, and at most {LARGEST_BLOCK} are supported"
+        )));
+    }
+    let length = u64::from(geometry.sector_size).max(LENGTH as u64);
+    let [first, second] = COPIES.map(|address| match address.0 + length <= geometry.size {
+        true => read(queue, &mut pool, Extent::new(address, length))
+            .map(|block| Superblock::decode(address, &block)),
+        false => Ok(Found::Foreign),
+    });
+    // Either copy will do alone: nothing is released until both are written.
+    let copies = match (first, second) {
+        (Ok(first), Ok(second)) => [first, second],
+        (Ok(valid @ Found::Valid(_)), Err(Error::Io(error))) if !error.status.is_device_wide() => {
+            [valid, Found::Foreign]
+        }
+        (Err(Error::Io(error)), Ok(valid @ Found::Valid(_))) if !error.status.is_device_wide() => {
+            [Found::Foreign, valid]
+        }
+        (Err(error), _) | (_, Err(error)) => return Err(error),
+    };
+    if copies != [Found::Foreign, Found::Foreign] {
+        return Ok(Contents::Store(copies));
+    }
+    let length = BLANK_ENDS.min(geometry.size);
+    for start in [0, geometry.size - length].into_iter().filter(|_| length > 0) {
+        if read(queue, &mut pool, Extent::new(Address(start), length))?
+            .iter()
+            .any(|&byte| byte != 0)
+        {
+            return Ok(Contents::Other);
+        }
+    }
+    Ok(if geometry.trailing_data { Contents::Other } else { Contents::Blank })
+}
+
+/// Reads the superblock, and adds a bad copy to `damaged`.
+pub(super) fn superblocks(queue: &mut Queue, damaged: &mut Vec<Damage>) -> Result<Superblocks> {
+    let copies = match survey(queue)? {
+        Contents::Blank => return Err(Error::Blank),
+        Contents::Other => return Err(Error::NotAStore),
+        Contents::Store(copies) => copies,
+    };
+    let any_valid = copies.iter().any(|copy| matches!(copy, Found::Valid(_)));
+    for (copy, address) in copies.iter().zip(COPIES) {
+        match *copy {
+            Found::Valid(_) => {}
+            Found::Newer { version, features } => {
+                return Err(Error::NewerFormat { version, features });
+            }
+            Found::Damaged { version } if version > FORMAT_VERSION && !any_valid => {
+                return Err(Error::NewerFormat { version, features: 0 });
+            }
+            Found::Damaged { .. } | Found::Foreign => {
+                damaged.push(
+                    Damage::new(Part::Superblock, Extent::new(address, LENGTH as u64))
+                        .with_intact_copy(),
+                );
+            }
+        }
+    }
+    let valid = copies
+        .map(|copy| if let Found::Valid(superblock) = copy { Some(*superblock) } else { None });
+    let both = Damage::new(Part::Superblock, Extent::between(Address(0), WAL_START));
+    let superblocks = Superblocks::choose(valid).ok_or(both)?;
+
+    let (&Superblock { size, block_size, .. }, geometry) =
+        (superblocks.current(), queue.geometry());
+    if geometry.sector_size > block_size {
+        let sector = geometry.sector_size;
+        return Err(Error::Unsuitable(format!(
+            "the store has blocks of {block_size} bytes, and this device cannot write less than {sector}; \
+             move it to a device with smaller sectors"
+        )));
+    }
+    if geometry.size < size {
+        return Err(Error::CutShort { expected: size, found: geometry.size });
+    }
+    Ok(superblocks)
+}
+
+/// Reads both copies of a blob, and adds a bad one to `damaged` if the other is good.
+pub(super) fn read_both(
+    storage: &mut Storage,
+    blob: &Blob,
+    part: Part,
+    damaged: &mut Vec<Damage>,
+) -> Result<Frozen> {
+    let (mut intact, mut bad, mut unreadable) = (None, None, None);
+    for copy in &blob.copies {
+        match storage.read(copy)? {
+            Ok(bytes) if blob.matches(&storage.format, &bytes) => intact = Some(bytes),
+            Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
+            other => {
+                unreadable = unreadable.or(other.err());
+                bad = Some(Damage::new(part, copy.extents()[0]));
+            }
+        }
+    }
+    match (intact, unreadable, bad) {
+        (Some(bytes), _, bad) => {
+            damaged.extend(bad.map(Damage::with_intact_copy));
+            Ok(bytes)
+        }
+        (None, Some(error), _) => Err(Error::Io(error)),
+        (None, None, _) => Err(Damage::new(part, blob.copies[0].extents()[0]).into()),
+    }
+}
+
+/// Reads the catalog, and marks all that it names as used.
+pub(super) fn checkpoint(
+    storage: &mut Storage,
+    superblocks: Superblocks,
+    damaged: &mut Vec<Damage>,
+) -> Result<(Current, Partitions)> {
+    let superblock = superblocks.current();
+    let head = superblock.catalog.as_ref().map(|blob| blob.copies[0].extents()[0]);
+    let malformed = || Damage::new(Part::Catalog, head.unwrap_or_default());
+    let claim = |storage: &mut Storage, extent| match storage.space.claim(extent) {
+        true => Ok(()),
+        false => Err(Damage::new(Part::Space, extent)),
+    };
+
+    let (mut pages, mut next, known_damage) =
+        (Vec::new(), superblock.catalog.clone(), damaged.len());
+    while let Some(blob) = next {
+        // Claiming first bounds the reads by the device, and ends a chain that loops.
+        blob.copies
+            .iter()
+            .flat_map(|copy| copy.extents())
+            .try_for_each(|&extent| claim(storage, extent))?;
+        let bytes = read_both(storage, &blob, Part::Catalog, damaged)?;
+        let (header, records) =
+            postcard::take_from_bytes::<PageHeader>(&bytes).map_err(|_| malformed())?;
+        pages.push((blob, header.snapshot, records.to_vec()));
+        next = header.previous;
+    }
+    let (mut chain, mut stream) = (Chain::default(), Vec::new());
+    for (blob, snapshot, records) in pages.into_iter().rev() {
+        chain.push(&storage.format, blob, snapshot);
+        stream.extend(records);
+    }
+
+    let contents = catalog::Contents::decode(&stream).map_err(|_| malformed())?;
+    contents.usage.extents().try_for_each(|extent| claim(storage, extent))?;
+    let mut partitions = Partitions::new(superblock.next_partition);
+    for (id, (name, stored)) in contents.partitions {
+        partitions.insert(id, &name, Some(stored)).map_err(|_| malformed())?;
+    }
+    let needs_snapshot = damaged.len() > known_damage;
+    Ok((Current { superblocks, chain, usage: contents.usage, needs_snapshot }, partitions))
+}

@@ -1,0 +1,246 @@
+//! Opens a store: reads its checkpoint, replays its WAL, and makes what was found durable.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use barelog_nvme::{Address, Command, Extent, Pool, Priority, Proof};
+use barelog_segments::{Batch, Body, Draft, Generation, PartitionId, Place, Span};
+use barelog_wal::{Group, Mark, OpenId, ReplayError, replay};
+use rustc_hash::FxHashSet;
+
+use super::{Device, load};
+use crate::checkpoint::Checkpoints;
+use crate::error::system;
+use crate::format::entry::{Change, Malformed, entries};
+use crate::format::superblock::Superblock;
+use crate::partition::{Held, Partitions};
+use crate::polled::Core;
+use crate::read::Reads;
+use crate::storage::Storage;
+use crate::write::Writes;
+use crate::{Damage, Error, Options, Part, Recovery, Result, TornTail};
+
+/// What the WAL adds to the checkpoint.
+#[derive(Default)]
+struct Replayed {
+    end: Mark,
+    /// Bodies below the watermark.
+    attested: Vec<Place>,
+    /// Bodies above it, which read back but may be in a cache only.
+    unconfirmed: FxHashSet<Generation>,
+}
+
+pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
+    let mut queue = device.open(options)?;
+    let (mut random, shares, mut recovery) =
+        (options.random()?, options.shares(), Recovery::default());
+    let superblocks = load::superblocks(&mut queue, &mut recovery.damaged_copies)?;
+    let found = superblocks.current().clone();
+    let mut storage = Storage::new(queue, &found, Generation(random.u32(..)), shares.background);
+    let (mut current, mut partitions) =
+        load::checkpoint(&mut storage, superblocks, &mut recovery.damaged_copies)?;
+
+    recovery.clean = found.closed;
+    let mut pool = storage.queue.pool(shares.writes);
+    let replayed = match found.closed {
+        true => Replayed { end: found.wal, ..Replayed::default() },
+        false => replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?,
+    };
+
+    let (open, writable) = (OpenId(random.u64(..)), !options.device.read_only);
+    let mut background = storage.queue.pool(shares.background);
+    let mut proofs = Vec::new();
+    if writable {
+        // What was read may be in a cache only, with an older superblock on the medium that
+        // reaches space which now looks free. So nothing else is written before both copies are.
+        let next = Superblock {
+            open: if found.closed { open } else { found.open },
+            closed: false,
+            ..found.clone()
+        };
+        let nothing_new =
+            Draft::default().prove([]).expect("an empty draft names nothing unproven");
+        current.superblocks.publish_now(next, nothing_new, &mut storage.queue, &mut background)?;
+        proofs.extend(copy_bodies(
+            &replayed.unconfirmed,
+            &mut storage,
+            &mut partitions,
+            &mut pool,
+        )?);
+    }
+
+    let mut writes = Writes::new(&storage, &found, (open, replayed.end), pool, options);
+    writes.budget.catalog_space = current.chain.space();
+    writes.proofs = proofs;
+    let needs_checkpoint = writable && (!found.closed || current.needs_snapshot);
+    let mut checkpoints = Checkpoints::new(current, open, background);
+    checkpoints.attested = replayed.attested;
+    let reads = Reads::new(&storage.queue, shares);
+    let mut core =
+        Core::assemble(storage, partitions, writes, checkpoints, reads, recovery, (open, writable));
+    if needs_checkpoint {
+        // It moves the replayed records to fresh space, and makes the groups of this open the
+        // only ones that count, so what was cut stays cut.
+        let token = core.checkpoint()?;
+        core.wait_for(&token)?;
+    }
+    Ok(core)
+}
+
+/// The bodies that a group refers to, with their checksums.
+fn bodies(
+    group: &Group,
+) -> impl Iterator<Item = Result<(PartitionId, Batch<Span>, u32), Malformed>> {
+    entries(&group.entries).filter_map(|found| match found {
+        Err(malformed) => Some(Err(malformed)),
+        Ok((entry, _)) => match entry.change {
+            Change::Body { span, count, checksum } => {
+                let Span { first_offset, timestamp, .. } = span;
+                Some(Ok((
+                    entry.partition,
+                    Batch { first_offset, timestamp, count, records: span },
+                    checksum,
+                )))
+            }
+            _ => None,
+        },
+    })
+}
+
+fn replay_wal(
+    superblock: &Superblock,
+    storage: &mut Storage,
+    partitions: &mut Partitions,
+    pool: &mut Pool,
+    recovery: &mut Recovery,
+) -> Result<Replayed> {
+    let ring = superblock.ring();
+    let damage_at = |address| {
+        Error::from(Damage::new(Part::Wal, Extent::new(address, u64::from(ring.block_size))))
+    };
+    let found = replay(&mut storage.queue, pool, &ring, superblock.open, superblock.wal).map_err(
+        |error| match error {
+            ReplayError::Corrupt { address, .. } => damage_at(address),
+            ReplayError::Io(error) => Error::Io(error),
+            ReplayError::Memory(error) => system(error),
+        },
+    )?;
+
+    let mut replayed = Replayed { end: superblock.wal, ..Replayed::default() };
+    for group in &found.groups {
+        let damage = || damage_at(ring.address(group.start.position));
+        let confirmed = group.start.sequence < found.watermark;
+        let bodies: Vec<_> = bodies(group).collect::<Result<_, _>>().map_err(|_| damage())?;
+        if !confirmed && !all_intact(&bodies, storage)? {
+            break;
+        }
+        for (_, Batch { records: span, .. }, _) in bodies {
+            claim(&span.place, storage)?;
+            if confirmed {
+                replayed.attested.push(span.place);
+            } else {
+                replayed.unconfirmed.insert(span.generation);
+            }
+        }
+        partitions.apply(group).map_err(|_| damage())?;
+        replayed.end = group.end;
+        recovery.groups += 1;
+        recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());
+    }
+    let groups = found.torn_groups + found.groups.len() as u64 - recovery.groups;
+    recovery.torn_tail =
+        (groups > 0).then(|| TornTail { address: ring.address(replayed.end.position).0, groups });
+    if let Some(tail) = recovery.torn_tail {
+        tracing::warn!(%tail, "the WAL is cut");
+    }
+    Ok(replayed)
+}
+
+fn end_of(place: &Place) -> Address {
+    place.extents().iter().map(|extent| extent.end()).max().unwrap_or_default()
+}
+
+fn all_intact(bodies: &[(PartitionId, Batch<Span>, u32)], storage: &mut Storage) -> Result<bool> {
+    for (partition, batch, checksum) in bodies {
+        if end_of(&batch.records.place).0 > storage.queue.geometry().size {
+            return Ok(false);
+        }
+        let bytes = storage.read(&batch.records.place)?.map_err(Error::Io)?;
+        if !Body::is_intact(
+            &storage.format,
+            *partition,
+            batch.with(&batch.records),
+            *checksum,
+            &bytes,
+        ) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
+/// Marks a body as used. It may lie where the file grew after the checkpoint.
+fn claim(place: &Place, storage: &mut Storage) -> Result<()> {
+    let (end, found) =
+        (end_of(place).0.next_multiple_of(storage.format.block()), storage.queue.geometry().size);
+    if end > found {
+        return Err(Error::CutShort { expected: end, found });
+    }
+    storage.space.extend_to(Address(end));
+    match place.extents().iter().find(|&&extent| !storage.space.claim(extent)) {
+        Some(&taken) => Err(Damage::new(Part::Space, taken).into()),
+        None => Ok(()),
+    }
+}
+
+/// Writes the unconfirmed bodies that are still kept to fresh space. A failed flush can leave data
+/// that reads back and will never reach the medium, and no later flush would tell.
+fn copy_bodies(
+    unconfirmed: &FxHashSet<Generation>,
+    storage: &mut Storage,
+    partitions: &mut Partitions,
+    pool: &mut Pool,
+) -> Result<Option<Proof>> {
+    if unconfirmed.is_empty() {
+        return Ok(None);
+    }
+    let barrier = storage.queue.barrier(Priority::Normal);
+    for id in partitions.ids() {
+        let Some(layer) = &mut partitions[id].live else { continue };
+        for held in layer.batches.iter().map(|batch| batch.records) {
+            let Held::Body(index) = held else { continue };
+            let old = layer.bodies[index as usize].clone();
+            if !unconfirmed.contains(&old.generation) {
+                continue;
+            }
+            let buffer = pool.take_past_limit(old.place.length()).map_err(system)?;
+            let read = Command::read_extents(old.place.extents().into(), buffer);
+            let buffer = storage
+                .queue
+                .run(read)
+                .map_err(Error::Io)?
+                .expect("a read that succeeds returns its buffer");
+            let place = allocate(storage, buffer.len())?;
+            let new = Span { place, generation: storage.generation.advance(), ..old.clone() };
+            let write = Body::write_again(buffer, &storage.format, &old, &new);
+            let write = write.ok_or_else(|| Damage::new(Part::Records, old.place.extents()[0]))?;
+            storage.queue.run(write.under(&barrier)).map_err(Error::Io)?;
+            // No batch holds the old body now, so the checkpoint releases it.
+            layer.bodies[index as usize] = new;
+            layer.bodies.push(old);
+        }
+    }
+    storage.queue.wait_for_proof(barrier).map(Some).map_err(Error::Io)
+}
+
+fn allocate(storage: &mut Storage, length: usize) -> Result<Place> {
+    loop {
+        if let Poll::Ready(secured) = storage.secure(length as u64) {
+            return secured.and_then(|()| storage.space.allocate(length).ok_or(Error::Full));
+        }
+        if !storage.advance().map_err(Error::Io)? {
+            storage.queue.wait(Duration::MAX);
+            while storage.queue.next_completion().is_some() {}
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Checks every checksum of a store, and its account of used space.
+
+use std::task::Poll;
+use std::time::Duration;
+
+use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
+
+use super::load::read_both;
+use super::{Device, recover};
+use crate::polled::{Core, Cursor};
+use crate::{Damage, Error, Options, Part, Recovery, Result};
+
+/// What [`verify`] found.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Verification {
+    /// How many partitions there are.
+    pub partitions: u64,
+    /// How many records are intact.
+    pub records: u64,
+    /// Their payload bytes.
+    pub bytes: u64,
+    /// All damage, that with an intact copy included. A torn tail is not damage.
+    pub damage: Vec<Damage>,
+    /// What the open found.
+    pub recovery: Recovery,
+    /// What to know of how the device was opened.
+    pub notes: Vec<String>,
+}
+
+/// Checks every checksum and all space accounting, through a read-only open.
+///
+/// `progress` hears how many payload bytes are checked, and about how many there are.
+///
+/// # Errors
+/// If the store cannot be opened, which includes damage to its WAL or to both copies of its
+/// superblock or catalog. Other damage is in the result.
+pub fn verify(
+    device: impl Into<Device>,
+    options: Options,
+    mut progress: impl FnMut(u64, u64),
+) -> Result<Verification> {
+    let mut core = recover::open(device.into(), &options.read_only(true))?;
+    let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
+    let mut found = Verification {
+        damage: recovery.damaged_copies.clone(),
+        recovery,
+        notes,
+        ..Verification::default()
+    };
+    check_space(&mut core, &mut found.damage)?;
+    let total = core.storage.space.used();
+    let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
+    for id in ids {
+        check_records(&mut core, id, &mut found, &mut |bytes| progress(bytes, total))?;
+        found.partitions += 1;
+    }
+    Ok(found)
+}
+
+/// Reads both copies of each index, and compares what they list with what the catalog says is used.
+fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
+    let (mut listed, mut twice, mut complete) = (Usage::default(), Vec::new(), true);
+    let mut list = |place: &Place| {
+        for &extent in place.extents() {
+            twice.extend(listed.overlaps(extent).then_some(extent));
+            listed.add(extent);
+        }
+    };
+    for id in core.partitions.ids() {
+        let partition = &core.partitions[id];
+        let Some(index) = partition.stored.as_ref().map(|stored| &stored.index) else { continue };
+        index.newest().from(Offset(0)).for_each(|(span, _)| list(&span.place));
+        for segment in index.segments() {
+            segment.spans.copies.iter().for_each(&mut list);
+            let mut copies = Vec::new();
+            match read_both(&mut core.storage, &segment.spans, Part::Index, &mut copies)
+                .map(|bytes| Segment::decode(&bytes))
+            {
+                Ok(Some(spans)) => {
+                    let spans = Spans { list: &spans, offsets: segment.offsets.clone() };
+                    spans.from(Offset(0)).for_each(|(span, _)| list(&span.place));
+                }
+                // Reading the records reports it.
+                Ok(None) | Err(Error::Damaged(_)) => complete = false,
+                Err(error) => return Err(error),
+            }
+            damage
+                .extend(copies.into_iter().map(|copy| copy.of(&partition.name, &segment.offsets)));
+        }
+    }
+    let used = &core.checkpoints.current.usage;
+    let leaked = used.beyond(&listed).filter(|_| complete);
+    damage.extend(
+        twice
+            .into_iter()
+            .chain(listed.beyond(used))
+            .chain(leaked)
+            .map(|extent| Damage::new(Part::Space, extent)),
+    );
+    Ok(())
+}
+
+fn check_records(
+    core: &mut Core,
+    id: PartitionId,
+    found: &mut Verification,
+    progress: &mut impl FnMut(u64),
+) -> Result<()> {
+    let mut cursor = Cursor::new(core.handle(id), ..);
+    loop {
+        match core.read(&mut cursor) {
+            Poll::Pending => {
+                progress(found.bytes);
+                core.wait(Duration::MAX);
+            }
+            Poll::Ready(None) => return Ok(()),
+            Poll::Ready(Some(Ok(record))) => {
+                found.records += 1;
+                found.bytes += record.len() as u64;
+            }
+            Poll::Ready(Some(Err(Error::Damaged(damage)))) => found.damage.push(*damage),
+            Poll::Ready(Some(Err(Error::Unreadable { offsets, cause })))
+                if !cause.status.is_device_wide() =>
+            {
+                cursor.skip_to(offsets.end);
+                let (name, damage) =
+                    (&core.partitions[id].name, Damage::new(Part::Records, cause.extent));
+                found.damage.push(damage.of(name, &(Offset(offsets.start)..Offset(offsets.end))));
+            }
+            Poll::Ready(Some(Err(error))) => return Err(error),
+        }
+    }
+}

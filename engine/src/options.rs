@@ -1,0 +1,178 @@
+//! How to open or make a store.
+
+use std::time::Duration;
+
+use barelog_nvme::{DeviceOptions, IoMode};
+use barelog_wal::{BodyWork, GroupLimits, Retained, WalExtent};
+
+use crate::{Error, Result};
+
+const MIB: u64 = 1 << 20;
+const SMALLEST_BUDGET: u64 = 4 * MIB;
+/// The most that a small share takes in a pack, and so in the memory of a checkpoint.
+const LARGEST_THRESHOLD: usize = 1 << 20;
+
+/// How to open or make a store. Sizes are in bytes.
+///
+/// ```
+/// let options = barelog::Options::default().max_size(1 << 30).memory_budget(64 << 20);
+/// ```
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[must_use]
+pub struct Options {
+    pub(crate) device: DeviceOptions,
+    pub(crate) max_size: Option<u64>,
+    pub(crate) wal_size: Option<u64>,
+    pub(crate) overwrite: bool,
+    memory_budget: u64,
+    pub(crate) retained_capacity: Retained,
+    pub(crate) group: GroupLimits,
+    pub(crate) body_threshold: Option<usize>,
+    pub(crate) seed: Option<u64>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            device: DeviceOptions::default(),
+            max_size: None,
+            wal_size: None,
+            overwrite: false,
+            memory_budget: 256 * MIB,
+            retained_capacity: Retained(1024 * MIB),
+            group: GroupLimits { wal_extent: WalExtent(8 * MIB), body_work: BodyWork(8 * MIB) },
+            body_threshold: None,
+            seed: None,
+        }
+    }
+}
+
+/// The memory budget, divided.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Shares {
+    /// Bodies, and groups until their checkpoint.
+    pub(crate) writes: usize,
+    /// The lists of records that await a checkpoint.
+    pub(crate) lists: usize,
+    /// Records that were read from the device. The default just fits the largest batch.
+    pub(crate) reads: usize,
+    pub(crate) indexes: usize,
+    /// Each of the buffer pools for checkpoints' writes and for reading metadata.
+    pub(crate) background: usize,
+}
+
+impl Options {
+    /// The back end for a path. The default is io_uring where it is allowed.
+    pub fn io(mut self, mode: IoMode) -> Self {
+        self.device.io = mode;
+        self
+    }
+
+    /// Writes nothing, also after a crash: the WAL is then replayed in memory.
+    pub fn read_only(mut self, read_only: bool) -> Self {
+        self.device.read_only = read_only;
+        self
+    }
+
+    /// How long the device may take over one transfer before the store halts. The default is 30 s.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.device.timeout = timeout;
+        self
+    }
+
+    /// For a new store, the size that it never passes. By default a file grows until its file
+    /// system is full, and a device is used whole.
+    pub fn max_size(mut self, bytes: u64) -> Self {
+        self.max_size = Some(bytes);
+        self
+    }
+
+    /// For a new store, the size of the WAL: at least 1 MiB. The default is 64 MiB, or a quarter
+    /// of a store that is too small for that.
+    pub fn wal_size(mut self, bytes: u64) -> Self {
+        self.wal_size = Some(bytes);
+        self
+    }
+
+    /// Lets `create` destroy whatever the file or device holds.
+    pub fn overwrite(mut self, overwrite: bool) -> Self {
+        self.overwrite = overwrite;
+        self
+    }
+
+    /// The memory for buffers and caches, taken as needed: at least 4 MiB, and 256 MiB by
+    /// default. A batch must fit in half of it. Records that the caller keeps do not count.
+    pub fn memory_budget(mut self, bytes: u64) -> Self {
+        self.memory_budget = bytes;
+        self
+    }
+
+    /// How much may await a checkpoint, bodies included. The default is 1 GiB.
+    pub fn retained_capacity(mut self, bytes: u64) -> Self {
+        self.retained_capacity = Retained(bytes);
+        self
+    }
+
+    /// The most that one group writes to the WAL. The default is 8 MiB, or a quarter of the WAL.
+    pub fn group_wal_extent(mut self, bytes: u64) -> Self {
+        self.group.wal_extent = WalExtent(bytes);
+        self
+    }
+
+    /// The most payload of bodies that one barrier waits for. The default is 8 MiB.
+    pub fn group_body_work(mut self, bytes: u64) -> Self {
+        self.group.body_work = BodyWork(bytes);
+        self
+    }
+
+    /// The size from which a partition's share of a batch is written once, as a body, instead of
+    /// through the WAL: at most 1 MiB. The default is 16 blocks, which is usually 64 KiB.
+    pub fn body_threshold(mut self, bytes: usize) -> Self {
+        self.body_threshold = Some(bytes);
+        self
+    }
+
+    /// Replaces the system's randomness, so that a simulation repeats. Give each open its own
+    /// seed: two that share one can mistake each other's leftovers for their own.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        let require =
+            |holds, text: &str| if holds { Ok(()) } else { Err(Error::Unsuitable(text.into())) };
+        require(self.memory_budget >= SMALLEST_BUDGET, "the memory budget must be at least 4 MiB")?;
+        require(!self.device.timeout.is_zero(), "the timeout must be more than zero")?;
+        let threshold = self.body_threshold.unwrap_or(1);
+        require(
+            (1..=LARGEST_THRESHOLD).contains(&threshold),
+            "the body threshold must be 1 byte to 1 MiB",
+        )
+    }
+
+    pub(crate) fn shares(&self) -> Shares {
+        let part = usize::try_from(self.memory_budget).unwrap_or(usize::MAX) / 64;
+        Shares {
+            writes: 32 * part,
+            lists: 8 * part,
+            reads: 18 * part,
+            indexes: 2 * part,
+            background: part,
+        }
+    }
+
+    pub(crate) fn random(&self) -> Result<fastrand::Rng> {
+        let mut seed = [0; 8];
+        match self.seed {
+            Some(given) => seed = given.to_le_bytes(),
+            None => {
+                let flags = rustix::rand::GetRandomFlags::empty();
+                rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut seed, flags))
+                    .map_err(|error| crate::error::system(error.into()))?;
+            }
+        }
+        Ok(fastrand::Rng::with_seed(u64::from_le_bytes(seed)))
+    }
+}

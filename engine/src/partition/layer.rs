@@ -1,0 +1,91 @@
+//! A partition's durable changes between two checkpoints.
+
+use std::collections::VecDeque;
+use std::num::NonZeroU32;
+use std::ops::Range;
+
+use barelog_nvme::Frozen;
+use barelog_segments::{Batch, Offset, Span};
+use barelog_wal::GroupSequence;
+
+use crate::format::catalog::MetadataEdit;
+
+/// Where the records of a batch are, until a checkpoint.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Held {
+    /// In a group of [`Recent`]. The bytes may go on past the batch, after a truncation.
+    Small { group: u32, position: u32, length: NonZeroU32 },
+    /// In one of [`Layer::bodies`].
+    Body(u32),
+}
+const _: () = assert!(size_of::<Batch<Held>>() <= 40);
+
+#[derive(Debug)]
+pub(crate) struct Layer {
+    /// The older layers count only below this offset.
+    pub(crate) from: Offset,
+    /// In order, with no gap. Only the first may hold trimmed records.
+    pub(crate) batches: VecDeque<Batch<Held>>,
+    /// Those that no batch holds any more stay here, for the checkpoint to release.
+    pub(crate) bodies: Vec<Span>,
+    pub(crate) metadata: MetadataEdit,
+}
+
+impl Layer {
+    pub(crate) fn new(from: Offset) -> Self {
+        Self { from, batches: VecDeque::new(), bodies: Vec::new(), metadata: MetadataEdit::new() }
+    }
+
+    pub(crate) fn push_body(&mut self, span: Span, count: u32) {
+        let records = Held::Body(self.bodies.len() as u32);
+        let Span { first_offset, timestamp, .. } = span;
+        self.batches.push_back(Batch { first_offset, timestamp, count, records });
+        self.bodies.push(span);
+    }
+
+    /// Drops the batches that hold nothing of `kept`, and ends the last one where that does.
+    pub(crate) fn keep(&mut self, kept: Range<Offset>) {
+        self.from = self.from.min(kept.end);
+        while self.batches.pop_back_if(|batch| batch.first_offset >= kept.end).is_some() {}
+        if let Some(last) = self.batches.back_mut() {
+            last.count = (last.end().min(kept.end) - last.first_offset) as u32;
+        }
+        while self.batches.pop_front_if(|batch| batch.end() <= kept.start).is_some() {}
+    }
+
+    /// The batches from the one that holds `offset` on.
+    pub(crate) fn batches_from(&self, offset: Offset) -> impl Iterator<Item = &Batch<Held>> {
+        self.batches.range(self.batches.partition_point(|batch| batch.end() <= offset)..)
+    }
+}
+
+/// The entries of the groups that no checkpoint has released: the WAL, as it is in memory.
+#[derive(Debug, Default)]
+pub(crate) struct Recent {
+    first: GroupSequence,
+    groups: VecDeque<Frozen>,
+}
+
+impl Recent {
+    /// Keeps the next group's entries, and returns the number by which [`Held`] names it.
+    pub(crate) fn push(&mut self, sequence: GroupSequence, entries: Frozen) -> u32 {
+        if self.groups.is_empty() {
+            self.first = sequence;
+        }
+        self.groups.push_back(entries);
+        sequence.0 as u32
+    }
+
+    pub(crate) fn release_before(&mut self, sequence: GroupSequence) {
+        while self.first < sequence && self.groups.pop_front().is_some() {
+            self.first = self.first.next();
+        }
+    }
+
+    /// The group that holds a small batch's records, and where in it they are.
+    pub(crate) fn records(&self, held: Held) -> Option<(&Frozen, Range<usize>)> {
+        let Held::Small { group, position, length } = held else { return None };
+        let entries = &self.groups[group.wrapping_sub(self.first.0 as u32) as usize];
+        Some((entries, position as usize..(position + length.get()) as usize))
+    }
+}

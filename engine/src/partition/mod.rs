@@ -1,0 +1,111 @@
+//! A partition in memory.
+//!
+//! Its contents are three layers, of which a newer one hides the older: what the current
+//! checkpoint *stored*, what the running checkpoint has *frozen*, and the *live* changes since.
+//! Ahead of them all is the *head*, which includes what is admitted and not yet durable.
+
+mod layer;
+mod order;
+mod table;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use barelog_segments::{Offset, Timestamp};
+
+pub(crate) use self::layer::{Held, Layer, Recent};
+pub(crate) use self::order::Order;
+pub(crate) use self::table::Partitions;
+use crate::format::catalog::Stored;
+
+/// Where a partition begins and ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Bounds {
+    pub(crate) first: Offset,
+    pub(crate) next: Offset,
+    /// No later record is older than this.
+    pub(crate) timestamp: Timestamp,
+    pub(crate) deleted: bool,
+}
+
+impl Bounds {
+    pub(crate) fn offsets(&self) -> Range<Offset> {
+        self.first..self.next
+    }
+
+    pub(crate) fn append(&mut self, count: u32, timestamp: Timestamp) {
+        self.next = self.next + count;
+        self.timestamp = timestamp;
+    }
+
+    /// A trim past the end moves the end too.
+    pub(crate) fn trim(&mut self, before: Offset) {
+        self.first = self.first.max(before);
+        self.next = self.next.max(before);
+    }
+
+    /// The offsets that were trimmed are never given out again.
+    pub(crate) fn truncate(&mut self, from: Offset) {
+        self.next = from.clamp(self.first, self.next);
+    }
+
+    pub(crate) fn delete(&mut self) {
+        self.first = self.next;
+        self.deleted = true;
+    }
+}
+
+/// How often offsets were given out again, and from where the last time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Truncations {
+    pub(crate) count: u64,
+    pub(crate) last_from: Offset,
+}
+
+#[derive(Debug)]
+pub(crate) struct Partition {
+    pub(crate) name: Arc<str>,
+    pub(crate) head: Bounds,
+    pub(crate) durable: Bounds,
+    pub(crate) order: Order,
+    pub(crate) truncations: Truncations,
+    pub(crate) live: Option<Box<Layer>>,
+    /// With the bounds at the checkpoint's cut.
+    pub(crate) frozen: Option<Box<(Layer, Bounds)>>,
+    /// `None` until a checkpoint lists the partition.
+    pub(crate) stored: Option<Stored>,
+}
+
+impl Partition {
+    pub(crate) fn new(name: Arc<str>, stored: Option<Stored>) -> Self {
+        let bounds = stored.as_ref().map_or(Bounds::default(), |stored| {
+            let Range { start: first, end: next } = stored.index.offsets();
+            Bounds { first, next, timestamp: stored.timestamp, deleted: false }
+        });
+        let (order, truncations, live, frozen) = Default::default();
+        Self { name, head: bounds, durable: bounds, order, truncations, live, frozen, stored }
+    }
+
+    /// The layers above the stored one, newest first.
+    pub(crate) fn layers(&self) -> impl DoubleEndedIterator<Item = &Layer> {
+        self.live.as_deref().into_iter().chain(self.frozen.as_ref().map(|frozen| &frozen.0))
+    }
+
+    /// The durable value of a key.
+    pub(crate) fn metadata(&self, key: &[u8]) -> Option<&[u8]> {
+        match self.layers().find_map(|layer| layer.metadata.get(key)) {
+            Some(change) => change.as_deref(),
+            None => self.stored.as_ref()?.metadata.get(key).map(|value| &**value),
+        }
+    }
+
+    /// The durable keys and values, in order.
+    pub(crate) fn all_metadata(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
+        let stored = self.stored.iter().flat_map(|stored| stored.metadata.keys());
+        let mut keys: Vec<_> =
+            stored.chain(self.layers().flat_map(|layer| layer.metadata.keys())).collect();
+        keys.sort_unstable();
+        keys.dedup();
+        keys.into_iter().filter_map(|key| Some((&**key, self.metadata(key)?)))
+    }
+}

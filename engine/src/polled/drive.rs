@@ -1,0 +1,166 @@
+//! Moves a core on: collects completions, acknowledges, and starts what is next.
+
+use std::time::Duration;
+
+use barelog_nvme::IoError;
+
+use super::{Core, State, Token};
+use crate::checkpoint::Engine;
+use crate::storage::Tag;
+use crate::write::Bells;
+use crate::{Error, Result};
+
+impl Core {
+    /// Starts what was submitted, collects what the device has finished, and does a bounded
+    /// amount of background work. It never waits.
+    pub fn poll(&mut self) {
+        self.wait(Duration::ZERO);
+    }
+
+    /// Like [`poll`](Self::poll), but if there is nothing to do it sleeps until there is, for at
+    /// most `patience`. It may return early.
+    pub fn wait(&mut self, patience: Duration) {
+        self.writes.rung = Bells::NONE;
+        self.advance();
+        let progressed = self.writes.rung != Bells::NONE;
+        let patience = self.time_until_due().map_or(patience, |due| due.min(patience));
+        self.storage.queue.wait(if progressed { Duration::ZERO } else { patience });
+        self.advance();
+    }
+
+    /// Polls until a token of this core is resolved.
+    pub fn wait_for(&mut self, token: &Token) -> Result<()> {
+        loop {
+            match token.outcome() {
+                Some(outcome) => return outcome,
+                None if self.is_idle() => return Err(Error::StaleHandle),
+                None => self.wait(Duration::MAX),
+            }
+        }
+    }
+
+    /// Whether polling has nothing to do until the next call, not even at a later time.
+    pub fn is_idle(&self) -> bool {
+        let working =
+            !self.writes.is_idle() || !self.checkpoints.is_idle() || self.storage.wants_to_grow();
+        !self.storage.queue.is_busy()
+            && self.time_until_due().is_none()
+            && !(working && self.writes_on())
+    }
+
+    /// How soon polling has something to do that the device will not announce.
+    pub(crate) fn time_until_due(&self) -> Option<Duration> {
+        if !self.writes_on() {
+            return None;
+        }
+        let at_once =
+            (self.writes.can_start() || self.storage.is_about_to_grow()).then_some(Duration::ZERO);
+        let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
+        let due = [at_once, seal, self.checkpoints.due(&self.writes, &self.partitions)];
+        due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
+    }
+
+    /// Whether a submission or a read is waiting for somebody to start it.
+    pub(crate) fn has_unstarted(&self) -> bool {
+        self.storage.queue.has_staged() || (self.writes_on() && self.writes.can_start())
+    }
+
+    fn writes_on(&self) -> bool {
+        matches!(self.state, State::Open | State::Closing)
+    }
+
+    /// All of a poll but the exchange with the device.
+    pub(crate) fn advance(&mut self) {
+        self.collect();
+        self.step(Self::advance_background);
+        self.start();
+    }
+
+    /// Takes the completions in, and acknowledges what they prove.
+    pub(crate) fn collect(&mut self) {
+        while let Some(completion) = self.storage.queue.next_completion() {
+            if let Some(error) =
+                completion.result.err().filter(|error| error.status.is_device_wide())
+            {
+                self.halt(error);
+            }
+            match Tag::from(completion.tag) {
+                Tag::Load(id) => {
+                    self.storage.loads.finish(id, completion);
+                    self.writes.rung |= Bells::READ;
+                }
+                _ if !self.writes_on() => {}
+                Tag::Body(wave, index) => self.writes.waves.finish_body(
+                    wave,
+                    index,
+                    completion.result,
+                    &mut self.partitions,
+                ),
+                Tag::Checkpoint => self.checkpoints.finish_write(&completion),
+                Tag::Proven => {}
+            }
+        }
+        self.step(Self::acknowledge);
+    }
+
+    /// Hands the queue the bodies and the groups for which there is room.
+    pub(crate) fn start(&mut self) {
+        self.step(|core| {
+            // A wave without bodies is ready as soon as it is started.
+            if core.writes.start_waves(&mut core.storage) {
+                core.acknowledge()?;
+            }
+            core.writes.write_groups(&mut core.storage);
+            Ok(())
+        });
+    }
+
+    /// Runs a step of writing, unless the store does not write, and halts it if that fails.
+    fn step(&mut self, step: impl FnOnce(&mut Self) -> Result<(), IoError>) {
+        if self.writes_on()
+            && let Err(error) = step(self)
+        {
+            self.halt(error);
+        }
+    }
+
+    fn acknowledge(&mut self) -> Result<(), IoError> {
+        let Self { writes, partitions, storage, checkpoints, metrics, .. } = self;
+        writes.release_waves(partitions, storage);
+        while let Some(group) = writes.acknowledge(partitions, storage)? {
+            metrics.groups += 1;
+            metrics.wal_bytes += group.end.position - group.start.position;
+            checkpoints.reach(writes, partitions);
+        }
+        Ok(())
+    }
+
+    fn advance_background(&mut self) -> Result<(), IoError> {
+        let Self { writes, partitions, storage, checkpoints, reads, state, .. } = self;
+        if storage.advance()? {
+            writes.rung |= Bells::ROOM;
+        }
+        for id in reads.indexes.to_repair.drain(..) {
+            partitions.touch(id);
+            // Nobody waits for this checkpoint, so nobody needs to hear that they fail.
+            let _ = checkpoints.urge();
+        }
+        if *state == State::Open
+            && writes.seal_due().is_some_and(|due| due <= storage.clock.elapsed())
+        {
+            writes.seal();
+        }
+        checkpoints.advance(Engine { storage, partitions, writes, indexes: &mut reads.indexes })
+    }
+
+    /// Stops writing for good. What was in flight is for the next open to decide.
+    #[cold]
+    fn halt(&mut self, cause: IoError) {
+        if self.writes_on() {
+            tracing::error!(%cause, "the store halts; reopen it");
+            self.state = State::Halted(cause);
+            self.writes.abandon(&Error::Unknown(cause));
+            self.checkpoints.abandon(&Error::Halted(cause));
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The engine as a single-threaded state machine, for a program that runs its own event loop.
+//!
+//! A [`Core`] starts no thread and takes no lock. Its owner submits, calls [`Core::poll`], and
+//! looks at the tokens. Nothing happens between polls.
+//!
+//! ```
+//! use barelog::polled::{Core, Cursor};
+//! use std::task::Poll;
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let mut core = Core::create(folder.path().join("log"), Default::default())?;
+//! let orders = core.partition("orders")?;
+//! let writer = core.writer(orders)?;
+//! let token = core.append(&writer, b"one espresso")?;
+//! while token.outcome().is_none() {
+//!     core.poll(); // or `wait`, to sleep until the device answers
+//! }
+//! let Poll::Ready(Some(record)) = core.read(&mut Cursor::new(orders, ..)) else { panic!() };
+//! assert_eq!(&*record?, b"one espresso");
+//! core.close()?;
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod drive;
+mod inspect;
+mod submit;
+
+use barelog_nvme::IoError;
+use barelog_segments::PartitionId;
+use barelog_wal::OpenId;
+
+use crate::checkpoint::Checkpoints;
+use crate::partition::Partitions;
+pub use crate::read::Cursor;
+use crate::read::Reads;
+use crate::storage::Storage;
+pub use crate::write::Token;
+use crate::write::Writes;
+use crate::{Device, Error, Metrics, Options, Recovery, Result, open};
+
+/// Names a partition of one open [`Core`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Partition {
+    open: u64,
+    pub(crate) id: PartitionId,
+}
+
+/// The right to change a partition, until a write to it fails.
+///
+/// After such a failure every writer of the partition is refused, so that a caller with appends in
+/// flight cannot leave a hole unawares. To resume, get a new one from [`Core::writer`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Writer {
+    pub(crate) partition: Partition,
+    pub(crate) failures: u32,
+}
+
+impl AsRef<Self> for Writer {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    Open,
+    ReadOnly,
+    /// What is in flight goes on, and the last checkpoint follows.
+    Closing,
+    Halted(IoError),
+}
+
+/// An open store that its owner drives.
+///
+/// Dropping it without [`close`](Self::close) is like a crash: what was acknowledged is safe, and
+/// the next open replays the WAL.
+pub struct Core {
+    pub(crate) storage: Storage,
+    pub(crate) partitions: Partitions,
+    pub(crate) writes: Writes,
+    pub(crate) checkpoints: Checkpoints,
+    reads: Reads,
+    open: OpenId,
+    state: State,
+    recovery: Recovery,
+    metrics: Metrics,
+}
+
+impl Core {
+    /// Opens a store, and recovers it if it was not closed.
+    pub fn open(device: impl Into<Device>, options: Options) -> Result<Self> {
+        open::open(device.into(), &options)
+    }
+
+    /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+    pub fn create(device: impl Into<Device>, options: Options) -> Result<Self> {
+        open::create(device.into(), &options)
+    }
+
+    /// Opens a store, or makes one where [`create`](Self::create) would.
+    pub fn open_or_create(device: impl Into<Device>, options: Options) -> Result<Self> {
+        open::open_or_create(device.into(), &options)
+    }
+
+    pub(crate) fn assemble(
+        storage: Storage,
+        partitions: Partitions,
+        writes: Writes,
+        checkpoints: Checkpoints,
+        reads: Reads,
+        recovery: Recovery,
+        (open, writable): (OpenId, bool),
+    ) -> Self {
+        let state = if writable { State::Open } else { State::ReadOnly };
+        Self {
+            storage,
+            partitions,
+            writes,
+            checkpoints,
+            reads,
+            open,
+            state,
+            recovery,
+            metrics: Metrics::default(),
+        }
+    }
+
+    /// Finishes what is in flight, makes a checkpoint, and marks the store as closed.
+    ///
+    /// After an error, what was acknowledged is safe all the same.
+    pub fn close(mut self) -> Result<()> {
+        self.begin_close()?.map_or(Ok(()), |token| self.wait_for(&token))
+    }
+
+    /// Refuses further submissions, and returns the token of the last checkpoint if one is needed.
+    pub(crate) fn begin_close(&mut self) -> Result<Option<Token>> {
+        if self.state == State::ReadOnly {
+            return Ok(None);
+        }
+        self.check_writable()?;
+        self.state = State::Closing;
+        Ok(Some(self.checkpoints.request(&self.writes, true)))
+    }
+
+    fn check_writable(&self) -> Result<()> {
+        match self.state {
+            State::Open => Ok(()),
+            State::ReadOnly => Err(Error::ReadOnly),
+            State::Closing => Err(Error::Closed),
+            State::Halted(cause) => Err(Error::Halted(cause)),
+        }
+    }
+
+    pub(crate) fn handle(&self, id: PartitionId) -> Partition {
+        Partition { open: self.open.0, id }
+    }
+
+    /// The partition that a handle names, unless its deletion is durable.
+    fn resolve(&self, handle: Partition) -> Result<&crate::partition::Partition> {
+        let found = self
+            .partitions
+            .get(handle.id)
+            .filter(|found| handle.open == self.open.0 && !found.durable.deleted);
+        found.ok_or(Error::StaleHandle)
+    }
+}
+
+impl Drop for Core {
+    fn drop(&mut self) {
+        self.writes.abandon(&Error::Abandoned);
+        self.checkpoints.abandon(&Error::Closed);
+    }
+}
+
+impl std::fmt::Debug for Core {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Core")
+            .field("queue", &self.storage.queue)
+            .field("state", &self.state)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,136 @@
+//! Reading: find where an offset lies, load it, and hand it to a cursor.
+
+mod cursor;
+mod indexes;
+mod locate;
+mod record;
+mod windows;
+
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use barelog_nvme::Queue;
+use barelog_segments::Offset;
+
+pub use self::cursor::Cursor;
+pub(crate) use self::indexes::{IndexFault, Indexes};
+use self::locate::{Located, Locator};
+pub use self::record::Record;
+use self::windows::{Urgency, Windows};
+use crate::options::Shares;
+use crate::partition::{Partition, Partitions};
+use crate::storage::Storage;
+use crate::{Error, Result};
+
+/// How many recent batches a cursor takes at once.
+const BATCHES_AT_ONCE: usize = 256;
+/// How far a cursor reads ahead at its second span. It doubles from there.
+const FIRST_READ_AHEAD: usize = 128 << 10;
+
+pub(crate) struct Reads {
+    windows: Windows,
+    pub(crate) indexes: Indexes,
+    most_read_ahead: usize,
+}
+
+impl Reads {
+    pub(crate) fn new(queue: &Queue, shares: Shares) -> Self {
+        let windows = Windows::new(queue.pool(shares.reads));
+        Self {
+            windows,
+            indexes: Indexes::new(shares.indexes),
+            most_read_ahead: (shares.reads / 18).min(4 << 20),
+        }
+    }
+
+    /// Gives a cursor its next records. Returns false at the end.
+    pub(crate) fn refill(
+        &mut self,
+        cursor: &mut Cursor,
+        partitions: &Partitions,
+        storage: &mut Storage,
+    ) -> Poll<Result<bool>> {
+        let id = cursor.partition.id;
+        let partition =
+            partitions.get(id).filter(|found| !found.durable.deleted).ok_or(Error::StaleHandle)?;
+        let offset = cursor.catch_up(partition)?;
+        let end = cursor.end.min(partition.durable.next);
+        if offset >= end {
+            return Poll::Ready(Ok(false));
+        }
+        let mut locator = Locator { id, partition, indexes: &mut self.indexes };
+        if cursor.awaited.is_none() {
+            if let Located::Memory(layer, layer_end) = ready!(locator.locate(offset, storage))? {
+                let batches = layer
+                    .batches_from(offset)
+                    .take_while(|batch| batch.first_offset < layer_end.min(end));
+                cursor.take_batches(
+                    batches.take(BATCHES_AT_ONCE).map_while(|batch| {
+                        let (entries, range) = partitions.recent.records(batch.records)?;
+                        Some(batch.with(entries.slice(range)))
+                    }),
+                    layer_end,
+                );
+                return Poll::Ready(Ok(true));
+            }
+            let wanted = (offset..end, cursor.read_ahead.length);
+            cursor.awaited =
+                Some(ready!(self.windows.fetch(&mut locator, wanted, Urgency::Demand, storage))?);
+            self.read_ahead(cursor, partition, offset..end, storage);
+        }
+        let Some(window) = cursor.awaited.as_ref().map(Arc::clone) else { return Poll::Pending };
+        let loaded = ready!(window.poll());
+        cursor.awaited = None;
+        let (span, offsets, range) = window.span_of(offset);
+        match loaded {
+            Ok(bytes) => {
+                cursor.take_span(storage.format.salt, span.clone(), offsets.end, bytes.slice(range))
+            }
+            Err(cause) => {
+                self.windows.forget(&window);
+                if window.is_one_span() {
+                    return Poll::Ready(Err(Error::Unreadable {
+                        offsets: offset.0..offsets.end.0,
+                        cause: *cause,
+                    }));
+                }
+                // Only the records that the device cannot read are to fail, so go span by span.
+                cursor.read_ahead.stop_until(window.end());
+            }
+        }
+        Poll::Ready(Ok(true))
+    }
+
+    /// Keeps the device one step ahead of a cursor that has come back for more.
+    fn read_ahead(
+        &mut self,
+        cursor: &mut Cursor,
+        partition: &Partition,
+        offsets: std::ops::Range<Offset>,
+        storage: &mut Storage,
+    ) {
+        let ahead = &mut cursor.read_ahead;
+        if offsets.start < ahead.resume_at {
+            return;
+        }
+        let length = ahead.length;
+        ahead.length =
+            (2 * length).clamp(FIRST_READ_AHEAD, self.most_read_ahead.max(FIRST_READ_AHEAD));
+        ahead.horizon =
+            ahead.horizon.max(cursor.awaited.as_ref().map_or(offsets.start, |window| window.end()));
+        ahead.resume_at = if length == 0 { offsets.start } else { ahead.horizon };
+        let mut locator =
+            Locator { id: cursor.partition.id, partition, indexes: &mut self.indexes };
+        let mut requested = 0;
+        while requested < length && ahead.horizon < offsets.end {
+            let wanted = (ahead.horizon..offsets.end, length);
+            // Whatever stands in the way is met again, and reported, when the cursor gets there.
+            let Poll::Ready(Ok(window)) =
+                self.windows.fetch(&mut locator, wanted, Urgency::Ahead, storage)
+            else {
+                break;
+            };
+            (ahead.horizon, requested) = (window.end(), requested + window.length());
+        }
+    }
+}

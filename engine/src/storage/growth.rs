@@ -1,0 +1,120 @@
+//! Grows a file ahead of need. New space is used only once its growth is proven.
+
+use std::time::Duration;
+
+use barelog_nvme::{
+    Action, Address, Barrier, Clock, Command, Extent, Geometry, IoError, Priority, Queue, Verdict,
+};
+use barelog_segments::Space;
+
+use crate::format::superblock::Superblock;
+
+const SMALLEST_STEP: u64 = 4 << 20;
+const LARGEST_STEP: u64 = 256 << 20;
+/// How long a file system that had not one block to give is taken to be full.
+const FULL_FOR: Duration = Duration::from_millis(250);
+
+enum State {
+    Idle,
+    /// By this many bytes.
+    Wanted(u64),
+    Growing(Barrier, Extent),
+    FullUntil(Duration),
+}
+
+pub(super) struct Growth {
+    state: State,
+    block: u64,
+    /// The store never passes this.
+    cap: Address,
+    growable: bool,
+}
+
+impl Growth {
+    pub(super) fn new(geometry: &Geometry, superblock: &Superblock) -> Self {
+        let block = superblock.format().block();
+        let most = if geometry.growable { i64::MAX as u64 / 2 } else { geometry.size };
+        let cap = Address(most.min(superblock.max_size.unwrap_or(most)) / block * block);
+        Self { state: State::Idle, block, cap, growable: geometry.growable }
+    }
+
+    pub(super) fn cap(&self) -> Address {
+        self.cap
+    }
+
+    pub(super) fn is_active(&self) -> bool {
+        matches!(self.state, State::Wanted(_) | State::Growing(..))
+    }
+
+    pub(super) fn is_wanted(&self) -> bool {
+        matches!(self.state, State::Wanted(_))
+    }
+
+    /// Returns whether more space may come.
+    pub(super) fn keep_ahead(&mut self, space: &Space, spare: i64, clock: &dyn Clock) -> bool {
+        let area = space.area();
+        let step = (area.length / 8).clamp(SMALLEST_STEP, LARGEST_STEP);
+        let missing = (step as i64 / 2).saturating_sub(spare);
+        match self.state {
+            _ if area.end() >= self.cap => return false,
+            State::Wanted(_) | State::Growing(..) => {}
+            _ if missing <= 0 => {}
+            State::FullUntil(then) if clock.elapsed() < then => return false,
+            State::Idle | State::FullUntil(_) => {
+                let bytes = step.max(missing as u64).next_multiple_of(self.block);
+                self.state = State::Wanted(bytes.min(self.cap - area.end()));
+            }
+        }
+        true
+    }
+
+    /// Returns whether a growth has ended, well or not. An error is that of a flush.
+    pub(super) fn advance(
+        &mut self,
+        queue: &mut Queue,
+        space: &mut Space,
+        clock: &dyn Clock,
+    ) -> Result<bool, IoError> {
+        while self.is_active() {
+            self.state = match std::mem::replace(&mut self.state, State::Idle) {
+                // A store that was copied to a larger device has the room already.
+                State::Wanted(_) if !self.growable => {
+                    space.extend_to(self.cap);
+                    return Ok(true);
+                }
+                State::Wanted(bytes) => {
+                    let extent = Extent::new(space.area().end(), bytes);
+                    let barrier = queue.barrier(Priority::Normal);
+                    queue.submit(Command::grow(extent).under(&barrier));
+                    State::Growing(barrier, extent)
+                }
+                State::Growing(barrier, extent) => match queue.prove(barrier) {
+                    Verdict::Pending(barrier) => {
+                        self.state = State::Growing(barrier, extent);
+                        return Ok(false);
+                    }
+                    Verdict::Proven(_) => {
+                        space.extend_to(extent.end());
+                        return Ok(true);
+                    }
+                    Verdict::Failed(error)
+                        if error.action != Action::Grow || error.status.is_device_wide() =>
+                    {
+                        return Err(error);
+                    }
+                    // Steps shrink to fit what the file system has left.
+                    Verdict::Failed(_) if extent.length > self.block => {
+                        State::Wanted((extent.length / 2).next_multiple_of(self.block))
+                    }
+                    Verdict::Failed(error) => {
+                        tracing::debug!(%error, "the file cannot grow");
+                        self.state = State::FullUntil(clock.elapsed() + FULL_FOR);
+                        return Ok(true);
+                    }
+                },
+                other => other,
+            };
+        }
+        Ok(false)
+    }
+}

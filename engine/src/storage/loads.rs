@@ -1,0 +1,94 @@
+//! Reads in flight. Records, indexes and tails are all read through here, so that space is not
+//! reused under any of them.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+use std::task::Poll;
+
+use barelog_nvme::{Buffer, Command, Completion, Extents, Frozen, IoError, Pool, Queue};
+use barelog_segments::Place;
+
+use super::{Storage, Tag};
+use crate::Result;
+use crate::error::system;
+
+/// One read, for all who wait for it.
+#[derive(Debug)]
+pub(crate) struct Load {
+    /// The part of the blocks that is wanted.
+    wanted: Range<usize>,
+    outcome: OnceLock<Result<Frozen, IoError>>,
+}
+
+impl Load {
+    pub(crate) fn poll(&self) -> Poll<&Result<Frozen, IoError>> {
+        self.outcome.get().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+pub(crate) struct Loads {
+    /// For indexes and tails. Readers of records bring their own buffers.
+    pool: Pool,
+    in_flight: BTreeMap<u64, Arc<Load>>,
+    next_id: u64,
+}
+
+impl Loads {
+    pub(super) fn new(pool: Pool) -> Self {
+        Self { pool, in_flight: BTreeMap::new(), next_id: 0 }
+    }
+
+    pub(super) fn next_id(&self) -> u64 {
+        self.next_id
+    }
+
+    /// No load before this one is in flight.
+    pub(super) fn oldest_id(&self) -> u64 {
+        self.in_flight.first_key_value().map_or(self.next_id, |(&id, _)| id)
+    }
+
+    pub(crate) fn start(
+        &mut self,
+        queue: &mut Queue,
+        blocks: Extents,
+        buffer: Buffer,
+        wanted: Range<usize>,
+    ) -> Arc<Load> {
+        let load = Arc::new(Load { wanted, outcome: OnceLock::new() });
+        queue.submit(Command::read_extents(blocks, buffer).tag(Tag::Load(self.next_id).into()));
+        self.in_flight.insert(self.next_id, Arc::clone(&load));
+        self.next_id += 1;
+        load
+    }
+
+    pub(crate) fn finish(&mut self, id: u64, completion: Completion) {
+        let Some(load) = self.in_flight.remove(&id) else { return };
+        load.outcome.get_or_init(|| {
+            completion.result?;
+            let buffer = completion.buffer.expect("a read that succeeds returns its buffer");
+            Ok(buffer.freeze().slice(load.wanted.clone()))
+        });
+    }
+}
+
+impl Storage {
+    /// Starts to read a place.
+    pub(crate) fn load(&mut self, place: &Place) -> Result<Arc<Load>> {
+        let (blocks, skip) = place.blocks(self.format.block());
+        let length = self.format.padded(skip + place.length());
+        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
+        Ok(self.loads.start(&mut self.queue, blocks, buffer, skip..skip + place.length()))
+    }
+
+    /// Reads a place and waits for it, for an open or a verification.
+    pub(crate) fn read(&mut self, place: &Place) -> Result<Result<Frozen, IoError>> {
+        let (blocks, skip) = place.blocks(self.format.block());
+        let length = blocks.iter().map(|extent| extent.length as usize).sum();
+        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
+        Ok(self.queue.run(Command::read_extents(blocks, buffer)).map(|buffer| {
+            let buffer = buffer.expect("a read that succeeds returns its buffer");
+            buffer.freeze().slice(skip..skip + place.length())
+        }))
+    }
+}

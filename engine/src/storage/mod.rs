@@ -1,0 +1,120 @@
+//! The device, and the space on it.
+
+mod growth;
+mod loads;
+mod tag;
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::task::Poll;
+
+use barelog_nvme::{Clock, Extent, IoError, Queue};
+use barelog_segments::{Format, Generation, Place, Space};
+
+use self::growth::Growth;
+pub(crate) use self::loads::{Load, Loads};
+pub(crate) use self::tag::Tag;
+use crate::format::superblock::Superblock;
+use crate::{Error, Result};
+
+/// What the write path, checkpoints and readers all work on.
+pub(crate) struct Storage {
+    pub(crate) queue: Queue,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) format: Format,
+    pub(crate) space: Space,
+    pub(crate) loads: Loads,
+    /// For the next write of a body, a pack or a blob.
+    pub(crate) generation: Generation,
+    growth: Growth,
+    /// Extents that no checkpoint names any more, each list with the first load that began after
+    /// that. An earlier load may still be reading them.
+    retired: VecDeque<(u64, Vec<Extent>)>,
+    /// Places where a write failed. They are used again only as a last resort, or after a reopen.
+    set_aside: Vec<Place>,
+}
+
+impl Storage {
+    pub(crate) fn new(
+        queue: Queue,
+        superblock: &Superblock,
+        generation: Generation,
+        memory: usize,
+    ) -> Self {
+        let format = superblock.format();
+        Self {
+            clock: queue.clock(),
+            format,
+            space: Space::new(superblock.area(), format.block()),
+            loads: Loads::new(queue.pool(memory)),
+            generation,
+            growth: Growth::new(queue.geometry(), superblock),
+            retired: VecDeque::new(),
+            set_aside: Vec::new(),
+            queue,
+        }
+    }
+
+    /// The most bytes beyond the WAL that the store can ever have.
+    pub(crate) fn capacity(&self) -> u64 {
+        self.growth.cap().max(self.space.area().end()) - self.space.area().start
+    }
+
+    /// Has the file grow if `spare` bytes are too few to last until it could. Returns false if it
+    /// cannot grow now.
+    pub(crate) fn grow_ahead(&mut self, spare: i64) -> bool {
+        self.growth.keep_ahead(&self.space, spare, &*self.clock)
+    }
+
+    /// Waits until a checkpoint or a recovery can allocate `bytes`. Admission has reserved them,
+    /// but a power cut may have undone a growth, and failed writes may have used them up.
+    pub(crate) fn secure(&mut self, bytes: u64) -> Poll<Result<()>> {
+        if self.space.free() < bytes {
+            if self.grow_ahead(self.space.free() as i64 - bytes as i64) || !self.retired.is_empty()
+            {
+                return Poll::Pending;
+            }
+            self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
+        }
+        Poll::Ready(if self.space.free() < bytes { Err(Error::Full) } else { Ok(()) })
+    }
+
+    pub(crate) fn set_aside(&mut self, place: Place) {
+        self.set_aside.push(place);
+    }
+
+    /// Releases extents as soon as no read can reach them.
+    pub(crate) fn retire(&mut self, extents: Vec<Extent>) {
+        self.retired.push_back((self.loads.next_id(), extents));
+        self.release_retired();
+    }
+
+    pub(crate) fn has_retired(&self) -> bool {
+        !self.retired.is_empty()
+    }
+
+    fn release_retired(&mut self) -> bool {
+        let (oldest, before) = (self.loads.oldest_id(), self.retired.len());
+        while let Some((_, extents)) = self.retired.pop_front_if(|(load, _)| *load <= oldest) {
+            for extent in extents.into_iter().filter(|&extent| !self.space.release(extent)) {
+                tracing::error!(%extent, "space that was not in use was released; verify the store");
+            }
+        }
+        self.retired.len() < before
+    }
+
+    pub(crate) fn wants_to_grow(&self) -> bool {
+        self.growth.is_active()
+    }
+
+    /// Whether a growth is wanted and not yet submitted.
+    pub(crate) fn is_about_to_grow(&self) -> bool {
+        self.growth.is_wanted()
+    }
+
+    /// Moves growth and releases on. Returns whether the answer to a call for space has changed.
+    pub(crate) fn advance(&mut self) -> Result<bool, IoError> {
+        let released = self.release_retired();
+        Ok(self.growth.advance(&mut self.queue, &mut self.space, &*self.clock)? || released)
+    }
+}

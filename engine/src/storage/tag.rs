@@ -1,0 +1,42 @@
+//! Says whose a completion is.
+
+use crate::write::WaveId;
+
+const KIND_SHIFT: u32 = 61;
+/// A wave's entries fit in one group, so it has fewer submissions than this many bits count.
+const INDEX_BITS: u32 = 29;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Tag {
+    /// Its barrier tells all that is needed.
+    Proven,
+    /// A body of this submission of this wave.
+    Body(WaveId, usize),
+    Checkpoint,
+    Load(u64),
+}
+
+impl From<Tag> for u64 {
+    fn from(tag: Tag) -> Self {
+        match tag {
+            Tag::Proven => 0,
+            Tag::Body(wave, index) => {
+                1 << KIND_SHIFT | Self::from(wave.0) << INDEX_BITS | index as Self
+            }
+            Tag::Checkpoint => 2 << KIND_SHIFT,
+            Tag::Load(id) => 3 << KIND_SHIFT | id,
+        }
+    }
+}
+
+impl From<u64> for Tag {
+    fn from(bits: u64) -> Self {
+        let low = |count: u32| bits & ((1 << count) - 1);
+        match bits >> KIND_SHIFT {
+            1 => Self::Body(WaveId((bits >> INDEX_BITS) as u32), low(INDEX_BITS) as usize),
+            2 => Self::Checkpoint,
+            3 => Self::Load(low(KIND_SHIFT)),
+            _ => Self::Proven,
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! The store's own thread. It does the background work, and whatever no caller waits for.
+
+use std::time::Duration;
+
+use nix::sys::signal::SigSet;
+
+use super::shared::{Driver, Leader, Locked, Shared};
+use crate::write::Bells;
+
+/// While the store is active the driver looks at it this often. So a caller who is about to wait
+/// for its append need not wake the driver in case it does not.
+pub(super) const NAP: Duration = Duration::from_millis(1);
+
+/// Runs until the store is closed.
+pub(super) fn drive(shared: &Shared) {
+    // The host's signals are for the host's threads.
+    let _ = SigSet::all().thread_block();
+    let mut state = shared.lock();
+    while let Some(again) = step(shared, state) {
+        state = again;
+    }
+}
+
+fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
+    state.driver = Driver::Awake;
+    state.core().ok()?.advance();
+    if state.leader != Leader::InTurn
+        && state.closing.as_ref().is_some_and(|token| token.outcome().is_some())
+    {
+        let core = state.core.take();
+        drop(state);
+        // It waits for what the device still has, resolves the last tokens, and unlocks.
+        drop(core);
+        drop(shared.lock());
+        return None;
+    }
+
+    let closing = state.closing.is_some();
+    let core = state.core().ok()?;
+    let (idle, nap) =
+        (core.is_idle() && !closing, core.time_until_due().map_or(NAP, |due| due.min(NAP)));
+    let queue = &mut core.storage.queue;
+    if let Some(mut turn) = queue.is_busy().then(|| queue.begin_turn()).flatten() {
+        state.driver = Driver::InTurn;
+        drop(state);
+        turn.run(nap);
+        state = shared.lock();
+        state.core().ok()?.storage.queue.end_turn(turn);
+        return Some(state);
+    }
+
+    if state.leader == Leader::InTurn {
+        state.delegate();
+    }
+    state.driver = if idle { Driver::Asleep } else { Driver::Napping };
+    let seen = shared.driver.look();
+    drop(state);
+    if idle || !nap.is_zero() {
+        shared.driver.sleep(seen, Bells::ALL, (!idle).then_some(nap));
+    }
+    Some(shared.lock())
+}

@@ -1,0 +1,183 @@
+//! The core behind its lock, and who must hear of what happened under it.
+//!
+//! No thread holds the lock while it waits for the device, or while it wakes another.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::task::Waker;
+
+use barelog_nvme::Wakeup;
+use slab::Slab;
+use smallvec::SmallVec;
+
+use super::signal::Signal;
+use crate::polled::{self, Core};
+use crate::write::Bells;
+use crate::{Error, Result};
+
+/// What the store's own thread is doing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Driver {
+    /// It will look at the core without being told.
+    Awake,
+    /// It waits for the device, for a nap at most.
+    InTurn,
+    /// It looks again within a nap.
+    Napping,
+    /// It sleeps until it is told.
+    Asleep,
+}
+
+/// What a caller is doing with the device, outside the lock. At most one does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Leader {
+    None,
+    InCall,
+    InTurn,
+}
+
+pub(super) struct State {
+    /// `None` once the store is closed.
+    pub(super) core: Option<Box<Core>>,
+    pub(super) driver: Driver,
+    pub(super) leader: Leader,
+    /// The tasks that await tokens. A token keeps its slot until it is dropped.
+    pub(super) tasks: Slab<Option<(polled::Token, Waker)>>,
+    /// Those who wait for admission, in order, so that small appends cannot starve a large one.
+    pub(super) line: VecDeque<u64>,
+    pub(super) joined_line: u64,
+    /// The driver is to drop the core once this is resolved.
+    pub(super) closing: Option<polled::Token>,
+}
+
+pub(super) struct Shared {
+    state: Mutex<State>,
+    pub(super) callers: Signal,
+    pub(super) driver: Signal,
+    wakeup: Wakeup,
+    /// A submission was left for its caller's wait to start.
+    pub(super) unattended: AtomicBool,
+}
+
+/// Holds the lock. When it is dropped, it wakes whoever has reason to run.
+pub(super) struct Locked<'a> {
+    shared: &'a Shared,
+    guard: Option<MutexGuard<'a, State>>,
+    wakes_driver: bool,
+    ends_turn: bool,
+    /// One who sleeps on this bell is to write the next group.
+    successor: Bells,
+}
+
+impl Shared {
+    pub(super) fn new(core: Core) -> Self {
+        let wakeup = core.storage.queue.wakeup().clone();
+        let state = State {
+            core: Some(Box::new(core)),
+            driver: Driver::Awake,
+            leader: Leader::None,
+            tasks: Slab::new(),
+            line: VecDeque::new(),
+            joined_line: 0,
+            closing: None,
+        };
+        let (callers, driver, unattended) = Default::default();
+        Self { state: Mutex::new(state), callers, driver, wakeup, unattended }
+    }
+
+    pub(super) fn lock(&self) -> Locked<'_> {
+        let guard = Some(self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        Locked {
+            shared: self,
+            guard,
+            wakes_driver: false,
+            ends_turn: false,
+            successor: Bells::NONE,
+        }
+    }
+
+    /// Has the driver start a submission whose caller turns out not to wait for it.
+    pub(super) fn attend(&self) {
+        if self.unattended.load(Relaxed) {
+            self.lock().delegate();
+        }
+    }
+}
+
+impl Locked<'_> {
+    pub(super) fn core(&mut self) -> Result<&mut Core> {
+        self.core.as_deref_mut().ok_or(Error::Closed)
+    }
+
+    pub(super) fn wake_driver(&mut self) {
+        match mem::replace(&mut self.driver, Driver::Awake) {
+            Driver::Awake => {}
+            Driver::InTurn => self.ends_turn = true,
+            Driver::Napping | Driver::Asleep => self.wakes_driver = true,
+        }
+    }
+
+    /// Makes sure that another thread starts what is waiting to be started.
+    pub(super) fn delegate(&mut self) {
+        self.shared.unattended.store(false, Relaxed);
+        if self.core.as_ref().is_some_and(|core| core.has_unstarted()) {
+            match self.leader {
+                Leader::InTurn => self.ends_turn = true,
+                Leader::None | Leader::InCall => self.wake_driver(),
+            }
+        }
+    }
+
+    /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `bell`, if there is one.
+    pub(super) fn hand_over(&mut self, bell: Bells) {
+        self.successor = bell;
+    }
+}
+
+impl Deref for Locked<'_> {
+    type Target = State;
+
+    fn deref(&self) -> &State {
+        self.guard.as_ref().expect("the guard goes only in drop")
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut State {
+        self.guard.as_mut().expect("the guard goes only in drop")
+    }
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        let Some(mut state) = self.guard.take() else { return };
+        let rung = match &mut state.core {
+            Some(core) => mem::replace(&mut core.writes.rung, Bells::NONE),
+            None => Bells::ALL,
+        };
+        let mut tasks = SmallVec::<[Waker; 8]>::new();
+        if rung != Bells::NONE {
+            let resolved = |task: &mut (polled::Token, Waker)| task.0.outcome().is_some();
+            tasks.extend(
+                state.tasks.iter_mut().filter_map(|(_, task)| Some(task.take_if(resolved)?.1)),
+            );
+        }
+        drop(state);
+
+        let shared = self.shared;
+        if self.ends_turn {
+            shared.wakeup.wake();
+        }
+        if self.wakes_driver {
+            shared.driver.ring(Bells::ALL, 1);
+        }
+        shared.callers.ring(rung, u32::MAX);
+        if self.successor != Bells::NONE && !shared.callers.ring(self.successor, 1) {
+            shared.lock().delegate();
+        }
+        tasks.into_iter().for_each(Waker::wake);
+    }
+}

@@ -1,0 +1,99 @@
+//! A submission's outcome: polled, waited for, or awaited.
+
+use std::ops::Range;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::{Duration, Instant};
+
+use super::shared::Shared;
+use crate::{Result, polled};
+
+/// Stands for one submission until it is durable or has failed. Poll it with
+/// [`outcome`](Self::outcome), [`wait`](Self::wait) for it, or `.await` it under any executor.
+///
+/// The tokens of a partition resolve in the order of their submission. Dropping one does not
+/// cancel its submission.
+#[must_use = "only a token's outcome says that its submission is durable"]
+pub struct Token {
+    token: polled::Token,
+    shared: Arc<Shared>,
+    /// Its slot among the tasks, once it has been awaited.
+    task: Option<usize>,
+}
+
+impl Token {
+    pub(super) fn new(token: polled::Token, shared: &Arc<Shared>) -> Self {
+        Self { token, shared: Arc::clone(shared), task: None }
+    }
+
+    /// The offset of its first record. For other changes, the partition's next offset.
+    pub fn offset(&self) -> u64 {
+        self.token.offset()
+    }
+
+    /// The offsets of its records. For a [`Batch`](crate::Batch), those of its first change.
+    pub fn offsets(&self) -> Range<u64> {
+        self.token.offsets()
+    }
+
+    /// The outcome, if there is one yet. It never changes.
+    pub fn outcome(&self) -> Option<Result<()>> {
+        self.token.outcome().or_else(|| {
+            self.shared.attend();
+            None
+        })
+    }
+
+    /// Blocks until the submission is durable or has failed.
+    ///
+    /// This thread may make the write itself, and is then in a system call that no deadline ends.
+    pub fn wait(&self) -> Result<()> {
+        self.shared.wait(&self.token, None).expect("a wait without a deadline ends with an outcome")
+    }
+
+    /// Like [`wait`](Self::wait), but returns `None` after `patience`. The submission goes on.
+    pub fn wait_timeout(&self, patience: Duration) -> Option<Result<()>> {
+        const FAR_OFF: Duration = Duration::from_secs(u32::MAX as u64);
+        self.shared.wait(&self.token, Some(Instant::now() + patience.min(FAR_OFF)))
+    }
+}
+
+impl Future for Token {
+    type Output = Result<()>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
+        let Self { token, shared, task } = self.get_mut();
+        if let Some(outcome) = token.outcome() {
+            return Poll::Ready(outcome);
+        }
+        // An executor's code runs when a waker is cloned or dropped, so both happen unlocked.
+        let mut waiting = Some((token.clone(), context.waker().clone()));
+        let mut state = shared.lock();
+        let slot = *task.get_or_insert_with(|| state.tasks.insert(None));
+        std::mem::swap(&mut state.tasks[slot], &mut waiting);
+        state.delegate();
+        drop(state);
+        token.outcome().map_or(Poll::Pending, Poll::Ready)
+    }
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        let waiting = self.task.map(|slot| self.shared.lock().tasks.remove(slot));
+        drop(waiting);
+        if !self.token.lane.is_resolved(self.token.number) {
+            self.shared.attend();
+        }
+    }
+}
+
+impl std::fmt::Debug for Token {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter
+            .debug_struct("Token")
+            .field("offsets", &self.offsets())
+            .field("outcome", &self.token.outcome())
+            .finish()
+    }
+}

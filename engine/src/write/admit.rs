@@ -1,0 +1,257 @@
+//! Admission: checks a submission, reserves what it needs, and gives it its offsets and its token.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use barelog_nvme::Buffer;
+use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
+use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
+
+use super::acknowledge::Receipt;
+use super::budget::Need;
+use super::submission::Submission;
+use super::{Bells, Charge, Operation, Share, Step, Token, Writes};
+use crate::error::system;
+use crate::format::entry::{Change, Entry, LONGEST_APPEND};
+use crate::limits::MAX_METADATA;
+use crate::partition::{Partition, Partitions};
+use crate::polled::Writer;
+use crate::storage::Storage;
+use crate::{Error, Resource, Result};
+
+/// A share shorter than this takes less room in the WAL than a reference to it would.
+const SHORTEST_BODY: usize = 128;
+
+/// What admission works on. A submission that it refuses leaves no trace.
+pub(crate) struct Admission<'a> {
+    pub(crate) writes: &'a mut Writes,
+    pub(crate) partitions: &'a mut Partitions,
+    pub(crate) storage: &'a mut Storage,
+}
+
+/// The writer's partition, if the writer may change it.
+pub(super) fn partition_of<'a>(
+    partitions: &'a mut Partitions,
+    writer: &Writer,
+) -> Result<&'a mut Partition> {
+    match partitions.get_mut(writer.partition.id) {
+        Some(partition) if partition.head.deleted => Err(Error::StaleHandle),
+        Some(partition) if partition.order.failures != writer.failures => Err(Error::WriterStopped),
+        Some(partition) => Ok(partition),
+        None => Err(Error::StaleHandle),
+    }
+}
+
+/// The time of day, for records.
+pub(super) fn now(storage: &Storage) -> Timestamp {
+    let since = storage.clock.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Timestamp(since.as_secs() * 1_000_000 + u64::from(since.subsec_micros()))
+}
+
+impl Admission<'_> {
+    /// Admits one record. If it is small and nothing of its partition waits in a wave, it goes
+    /// straight into the forming group; [`submit`](Self::submit) would do the same, with a copy more.
+    pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Result<Token> {
+        let Writes { log, budget, pool, receipts, body_threshold, .. } = &mut *self.writes;
+        let encoded = encoded_length(record.len());
+        let partition = partition_of(self.partitions, writer)?;
+        let first_offset = partition.head.next;
+        if encoded >= *body_threshold || partition.order.parked > 0 || first_offset == Offset::MAX {
+            return self
+                .submit(&mut [Step::new(*writer, Operation::Append(Share::of(&&[record][..])))]);
+        }
+
+        let mut charge = Charge::small(encoded);
+        if partition.order.paid_in != budget.era {
+            let quiet = partition.order.is_quiet(log.proven().sequence);
+            charge += Charge::first_append(partition, &self.storage.format, quiet);
+        }
+        budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records)?;
+
+        let timestamp = now(self.storage).max(partition.head.timestamp);
+        let change = Change::Append { first_offset, timestamp, count: 1, length: encoded as u32 };
+        let mut head = [0; LONGEST_APPEND];
+        let head = postcard::to_slice(&Entry { partition: writer.partition.id, change }, &mut head)
+            .expect("no append's entry is longer");
+        let cost = Cost { entry_bytes: head.len() + encoded, body_work: BodyWork(0) };
+        let target = log.join(pool, cost, Memory::WithinLimit).map_err(system)?;
+        let (target, records) =
+            target.ok_or(Error::Busy(Resource::Memory))?.split_at_mut(head.len());
+        target.copy_from_slice(head);
+        put_record(records, record);
+
+        budget.admit(charge);
+        partition.head.append(1, timestamp);
+        (partition.order.paid_in, partition.order.groups_end) = (budget.era, log.end());
+        let (lane, number) = partition.order.take_place();
+        let bell = Bells::of_group(GroupSequence(log.end().0 - 1));
+        receipts.push_back(Receipt {
+            groups_end: log.end(),
+            lane: Arc::clone(lane),
+            number,
+            bell,
+            charge,
+        });
+        Ok(Token {
+            lane: Arc::clone(lane),
+            number,
+            bell,
+            offsets: first_offset.0..first_offset.0 + 1,
+        })
+    }
+
+    /// Admits steps that are stored together or not at all.
+    pub(crate) fn submit(mut self, steps: &mut [Step]) -> Result<Token> {
+        if steps.is_empty() {
+            let token = Token::alone(Bells::NONE);
+            token.resolve(Ok(()));
+            return Ok(token);
+        }
+        let threshold = self.threshold_for(steps)?;
+        let charge = self.price(steps, threshold)?;
+        self.fill_bodies(steps, threshold)?;
+        let submission = Submission::draw_up(steps, charge, self.partitions, self.storage)?;
+        self.writes.enter(submission, steps, self.partitions, self.storage)
+    }
+
+    /// A buffer for a large share's body, so that the caller can fill it before it submits.
+    pub(crate) fn body_buffer(mut self, step: &Step) -> Result<Option<Buffer>> {
+        let steps = std::slice::from_ref(step);
+        let threshold = self.threshold_for(steps)?;
+        let Some(share) = step.share().filter(|share| is_large(share, threshold)) else {
+            return Ok(None);
+        };
+        self.price(steps, threshold)?;
+        self.take_buffer(share).map(Some)
+    }
+
+    /// Checks the limits, and returns the length from which these shares become bodies. It is
+    /// lower than usual if the small ones would not fit the WAL together.
+    fn threshold_for(&self, steps: &[Step]) -> Result<usize> {
+        steps.iter().try_for_each(|step| step.operation.check())?;
+        let shares = || steps.iter().filter_map(Step::share);
+        let total = |part: fn(&Share) -> usize| shares().map(part).fold(0, usize::saturating_add);
+        Share::check_totals(total(|share| share.count), total(|share| share.payload))?;
+        let small = |threshold| {
+            shares().map(|share| share.encoded).filter(move |&length| length < threshold)
+        };
+        let mut threshold = self.writes.body_threshold;
+        while threshold > SHORTEST_BODY
+            && small(threshold).sum::<usize>() > self.writes.largest_entries() / 2
+        {
+            threshold /= 2;
+        }
+        Ok(threshold)
+    }
+
+    /// What the steps hold until their checkpoint, if the store has that now.
+    fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
+        let Writes { log, budget, pool, .. } = &*self.writes;
+        let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
+        let mut metadata_growth = rustc_hash::FxHashMap::default();
+        for step in steps {
+            let partition = partition_of(self.partitions, &step.writer)?;
+            let quiet = partition.order.is_quiet(log.proven().sequence);
+            if quiet {
+                partition.order.metadata_growth = 0;
+            }
+            match step.operation {
+                Operation::Append(ref share) => {
+                    need = Need::Records;
+                    if is_large(share, threshold) {
+                        charge += Charge::body(Body::length(
+                            &self.storage.format,
+                            share.count as u32,
+                            share.encoded,
+                        ));
+                    } else {
+                        charge += Charge::small(share.encoded);
+                        entry_bytes += share.encoded;
+                    }
+                    // It is not known in which era a submission that waits in a wave will land.
+                    if partition.order.paid_in != budget.era
+                        || partition.order.parked > 0
+                        || steps.len() > 1
+                    {
+                        charge += Charge::first_append(partition, &self.storage.format, quiet);
+                    }
+                }
+                Operation::Create(name) => {
+                    need = Need::Records;
+                    charge += Charge::catalog(name.len());
+                }
+                Operation::SetMetadata(key, value) => {
+                    let size =
+                        |value: Option<&[u8]>| value.map_or(0, |value| key.len() + value.len());
+                    let growth = size(value).saturating_sub(size(partition.metadata(key)));
+                    let in_batch: &mut usize =
+                        metadata_growth.entry(step.writer.partition.id).or_default();
+                    *in_batch += growth;
+                    if growth > 0 {
+                        check_metadata(partition, *in_batch, quiet)?;
+                    }
+                    // A value that does not grow takes the place of the old one in the next snapshot.
+                    if growth > 0 || (value.is_some() && !quiet) {
+                        need = need.max(Need::Metadata);
+                        charge += Charge::catalog(size(value));
+                    }
+                }
+                Operation::Trim(_) | Operation::Truncate(_) | Operation::Delete => {}
+            }
+        }
+        let what = "the batch, in bytes of the memory budget's half for writes,";
+        Error::check_size(what, charge.bodies as usize, pool.largest())?;
+        self.writes.check_entries(entry_bytes)?;
+        budget.check(self.storage, log, charge, entry_bytes, need)?;
+        Ok(charge)
+    }
+
+    fn take_buffer(&mut self, share: &Share) -> Result<Buffer> {
+        let length = Body::length(&self.storage.format, share.count as u32, share.encoded);
+        let Writes { pool, log, .. } = &mut *self.writes;
+        pool.take(length).map_err(system)?.ok_or(Error::Busy(Resource::Memory)).or_else(|busy| {
+            // With nothing of the store's own left to come back, waiting would never end.
+            if log.used().0 == 0 { pool.take_past_limit(length).map_err(system) } else { Err(busy) }
+        })
+    }
+
+    /// Takes every buffer before it fills any, so that a refusal wastes no copy.
+    fn fill_bodies(&mut self, steps: &mut [Step], threshold: usize) -> Result<()> {
+        let mut unfilled = smallvec::SmallVec::<[_; 1]>::new();
+        for step in steps {
+            if let Operation::Append(share) = &mut step.operation
+                && is_large(share, threshold)
+                && share.body.is_none()
+            {
+                unfilled.push((self.take_buffer(share)?, share));
+            }
+        }
+        unfilled.into_iter().for_each(|(buffer, share)| share.fill_body(buffer));
+        Ok(())
+    }
+}
+
+impl Writes {
+    /// The most bytes of entries in one submission.
+    fn largest_entries(&self) -> usize {
+        self.log.ring().largest_submission().min(self.pool.largest() / 4)
+    }
+
+    pub(super) fn check_entries(&self, bytes: usize) -> Result<()> {
+        let what =
+            "the batch, in bytes of the WAL (half of it, or an eighth of the memory budget),";
+        Error::check_size(what, bytes, self.largest_entries())
+    }
+}
+
+fn is_large(share: &Share, threshold: usize) -> bool {
+    share.encoded >= threshold
+}
+
+/// Checks that a partition's metadata stays within its limit, whatever is in flight.
+fn check_metadata(partition: &Partition, growth: usize, quiet: bool) -> Result<()> {
+    let durable: usize = partition.all_metadata().map(|(key, value)| key.len() + value.len()).sum();
+    let size = durable + partition.order.metadata_growth as usize + growth;
+    let checked = Error::check_size("the partition's metadata, in bytes,", size, MAX_METADATA);
+    checked.map_err(|too_large| if quiet { too_large } else { Error::Busy(Resource::Partition) })
+}

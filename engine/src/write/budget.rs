@@ -1,0 +1,238 @@
+//! Reserves, at admission, all that a submission needs up to its checkpoint or its recovery.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::ops::{AddAssign, SubAssign};
+
+use barelog_segments::{Batch, Format, Pack};
+use barelog_wal::{GroupSequence, Log, Retained};
+
+use crate::partition::{Held, Layer, Partition};
+use crate::storage::Storage;
+use crate::{Error, Resource, Result};
+
+/// A byte that the catalog gains takes this many: two copies, and two more for the next snapshot.
+const CATALOG_FACTOR: u64 = 4;
+/// The most that a span and its entry in the account of used space take in the catalog.
+const SPAN_RECORD: u64 = 56;
+/// The most that a partition's record takes, without its name, spans and metadata.
+const PARTITION_RECORD: u64 = 64;
+/// Blocks that a checkpoint may spend on padding, whatever it holds.
+const CHECKPOINT_BLOCKS: u64 = 16;
+/// Blocks that appends leave for metadata, so that a full store still takes a little of it.
+const METADATA_BLOCKS: u64 = 16;
+
+/// The time between two checkpoints' cuts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Era(u64);
+
+/// What a submission holds until its checkpoint.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Charge {
+    /// The blocks of its bodies. A recovery would need as many again, to copy them.
+    pub(crate) bodies: u64,
+    /// Space that the checkpoint will allocate.
+    pub(crate) space: u64,
+    /// Memory outside the buffer pool.
+    pub(crate) memory: u64,
+}
+
+impl AddAssign for Charge {
+    fn add_assign(&mut self, other: Self) {
+        self.bodies += other.bodies;
+        self.space += other.space;
+        self.memory += other.memory;
+    }
+}
+
+impl SubAssign for Charge {
+    fn sub_assign(&mut self, other: Self) {
+        self.bodies -= other.bodies;
+        self.space -= other.space;
+        self.memory -= other.memory;
+    }
+}
+
+impl Charge {
+    /// A list may be twice as long as what it holds.
+    const LISTED_BATCH: u64 = 2 * size_of::<Batch<Held>>() as u64;
+
+    /// The sixteenth covers the padding of packs, and the spans in the catalog.
+    pub(super) fn small(encoded: usize) -> Self {
+        let packed = Pack::most_for(encoded) as u64;
+        Self { bodies: 0, space: packed + packed / 16, memory: Self::LISTED_BATCH }
+    }
+
+    /// A body has a span, and ends that of the small records before it. In a fragmented store it
+    /// may be in as many extents as it has blocks.
+    pub(super) fn body(length: usize) -> Self {
+        let (bodies, memory) = (length as u64, 8 * Self::LISTED_BATCH);
+        Self { bodies, space: CATALOG_FACTOR * 2 * SPAN_RECORD + bodies / 64, memory }
+    }
+
+    /// A name, or a key and its value.
+    pub(super) fn catalog(bytes: usize) -> Self {
+        let bytes = bytes as u64 + PARTITION_RECORD;
+        Self { bodies: 0, space: CATALOG_FACTOR * bytes, memory: 3 * bytes }
+    }
+
+    /// A partition's first append in an era: the checkpoint carries its tail forward, and may
+    /// give it two more spans.
+    pub(super) fn first_append(partition: &Partition, format: &Format, quiet: bool) -> Self {
+        let last = partition.stored.as_ref().and_then(|stored| stored.index.newest().list.last());
+        let known = last.map_or(0, |span| span.place.length() as u64);
+        let settled = quiet && partition.frozen.is_none() && partition.live.is_none();
+        let tail = if settled { known.min(format.block()) } else { format.block() };
+        let space = tail + tail / 16 + CATALOG_FACTOR * 2 * SPAN_RECORD;
+        Self { bodies: 0, space, memory: 4 * size_of::<Layer>() as u64 }
+    }
+}
+
+/// How far into the reserve a submission may reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Need {
+    /// It only drops things, and the reserve covers its checkpoint.
+    Nothing,
+    Metadata,
+    Records,
+}
+
+#[derive(Debug)]
+pub(crate) struct Budget {
+    retained_limit: Retained,
+    memory_limit: u64,
+    pub(super) era: Era,
+    /// Of all that no checkpoint has released.
+    admitted: Charge,
+    /// The part of that which was acknowledged since the last cut.
+    acknowledged: Charge,
+    /// Space for a recovery to copy the bodies that no watermark covers.
+    copies: u64,
+    /// Its parts that are acknowledged, by group.
+    copies_by_group: VecDeque<(GroupSequence, u64)>,
+    /// What the current catalog takes, and so what the next snapshot needs.
+    pub(crate) catalog_space: u64,
+    /// What the running checkpoint has allocated of the space that is reserved for it.
+    pub(crate) spent: u64,
+}
+
+impl Budget {
+    pub(super) fn new(retained_limit: Retained, memory_limit: u64) -> Self {
+        Self {
+            retained_limit,
+            memory_limit,
+            era: Era(1),
+            admitted: Charge::default(),
+            acknowledged: Charge::default(),
+            copies: 0,
+            copies_by_group: VecDeque::new(),
+            catalog_space: 0,
+            spent: 0,
+        }
+    }
+
+    pub(crate) fn retained(&self, log: &Log) -> Retained {
+        Retained(log.used().0 + self.admitted.bodies)
+    }
+
+    pub(super) fn is_half_used(&self, log: &Log) -> bool {
+        self.retained(log).0 >= self.retained_limit.0 / 2
+            || self.admitted.memory >= self.memory_limit / 2
+    }
+
+    /// Whether a checkpoint would release any reservation.
+    pub(crate) fn holds_space(&self) -> bool {
+        self.admitted.space + self.copies > 0
+    }
+
+    /// Free space that is not spoken for, by a submission or by the reserve that keeps trims,
+    /// deletions and one checkpoint possible. Those can cut holes, each of which the catalog lists.
+    pub(crate) fn spare(&self, storage: &Storage) -> i64 {
+        let holes = storage.space.area().length / 256;
+        let reserve = self.catalog_space + holes + CHECKPOINT_BLOCKS * storage.format.block();
+        let reserved = self.admitted.space + self.copies + reserve;
+        (storage.space.free() + self.spent) as i64 - reserved as i64
+    }
+
+    /// Says whether a submission fits now. The first one always fits the limits on what is
+    /// retained. [`Resource::Space`] may turn out to be a full store.
+    pub(super) fn check(
+        &self,
+        storage: &mut Storage,
+        log: &Log,
+        charge: Charge,
+        entry_bytes: usize,
+        need: Need,
+    ) -> Result<()> {
+        let (retained, extent) = (self.retained(log), log.ring().extent_of(entry_bytes));
+        if need > Need::Nothing {
+            let block = storage.format.block();
+            let margin = if need == Need::Records { METADATA_BLOCKS * block } else { 0 };
+            let wanted = 2 * charge.bodies + charge.space + margin;
+            let spare = self.spare(storage) - wanted as i64;
+            if spare < 0 {
+                let what = "the space that the batch needs until its checkpoint, in bytes,";
+                let most = storage.capacity()
+                    - storage.capacity() / 256
+                    - (CHECKPOINT_BLOCKS * block).min(storage.capacity() / 2);
+                Error::check_size(what, wanted as usize, most as usize)?;
+            }
+            storage.grow_ahead(spare);
+            if spare < 0 {
+                return Err(Error::Busy(Resource::Space));
+            }
+        }
+        if retained.0 > 0 && retained + Retained(extent.0 + charge.bodies) > self.retained_limit {
+            return Err(Error::Busy(Resource::RetainedCapacity));
+        }
+        if self.admitted.memory > 0 && self.admitted.memory + charge.memory > self.memory_limit {
+            return Err(Error::Busy(Resource::Memory));
+        }
+        if !log.has_room(entry_bytes) {
+            return Err(Error::Busy(Resource::Wal));
+        }
+        Ok(())
+    }
+
+    pub(super) fn admit(&mut self, charge: Charge) {
+        self.admitted += charge;
+        self.copies += charge.bodies;
+    }
+
+    /// Undoes [`admit`](Self::admit), for a submission that is not stored.
+    pub(super) fn refund(&mut self, charge: Charge) {
+        self.admitted -= charge;
+        self.copies -= charge.bodies;
+    }
+
+    pub(super) fn acknowledge(&mut self, group: GroupSequence, charge: Charge) {
+        self.acknowledged += charge;
+        if charge.bodies > 0 {
+            self.copies_by_group.push_back((group, charge.bodies));
+        }
+    }
+
+    /// A recovery would no longer copy the bodies of the groups before `watermark`.
+    pub(crate) fn confirm(&mut self, watermark: GroupSequence) {
+        while let Some((_, bytes)) =
+            self.copies_by_group.pop_front_if(|(group, _)| *group < watermark)
+        {
+            self.copies -= bytes;
+        }
+    }
+
+    /// What is admitted from now on belongs to the next checkpoint.
+    pub(crate) fn begin_era(&mut self) {
+        self.era.0 += 1;
+    }
+
+    /// The charges of all that a checkpoint has just frozen.
+    pub(crate) fn cut(&mut self) -> Charge {
+        mem::take(&mut self.acknowledged)
+    }
+
+    pub(crate) fn release(&mut self, charge: Charge) {
+        self.admitted -= charge;
+        self.spent = 0;
+    }
+}

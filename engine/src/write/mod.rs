@@ -1,0 +1,120 @@
+//! The way of a record: [`admit`] it, write its body if it is large ([`waves`]), let it join a
+//! group, which the log writes and proves, and [`acknowledge`] it.
+
+mod acknowledge;
+mod admit;
+mod budget;
+mod operation;
+mod submission;
+mod token;
+mod waves;
+
+use std::collections::VecDeque;
+use std::time::Duration;
+
+use barelog_nvme::{Pool, Proof};
+use barelog_wal::{Log, Mark, OpenId, Pipeline};
+
+use self::acknowledge::Receipt;
+pub(crate) use self::admit::Admission;
+pub(crate) use self::budget::{Budget, Charge, Era};
+pub(crate) use self::operation::{Operation, Share, Source, Step};
+pub use self::token::Token;
+pub(crate) use self::token::{Bells, Lane};
+pub(crate) use self::waves::WaveId;
+use self::waves::Waves;
+use crate::Options;
+use crate::format::superblock::Superblock;
+use crate::storage::{Storage, Tag};
+
+/// How long the log is quiet before it is sealed.
+const SEAL_AFTER: Duration = Duration::from_millis(100);
+const GROUPS_IN_FLIGHT: usize = 4;
+/// Where each durable write flushes the whole cache, a second small group in flight only makes
+/// the groups smaller and the flushes more.
+const OVERLAP_WITHOUT_FUA: usize = 128 << 10;
+/// Below this many blocks, padding and a second trip to the device cost more than a second copy.
+const BODY_BLOCKS: usize = 16;
+
+/// All that is between admission and acknowledgement.
+pub(crate) struct Writes {
+    pub(crate) log: Log,
+    pub(crate) budget: Budget,
+    pub(crate) waves: Waves,
+    /// Groups until their checkpoint, and bodies until they are written.
+    pool: Pool,
+    /// In the order of their groups.
+    receipts: VecDeque<Receipt>,
+    /// The proofs of the bodies that were acknowledged since the last cut.
+    pub(crate) proofs: Vec<Proof>,
+    pub(crate) body_threshold: usize,
+    last_proven_at: Duration,
+    /// What waiters should hear of.
+    pub(crate) rung: Bells,
+}
+
+impl Writes {
+    /// A write path whose log continues at `end`.
+    pub(crate) fn new(
+        storage: &Storage,
+        superblock: &Superblock,
+        (open, end): (OpenId, Mark),
+        pool: Pool,
+        options: &Options,
+    ) -> Self {
+        let (ring, geometry, shares) =
+            (superblock.ring(), storage.queue.geometry(), options.shares());
+        let cheap_overlap = geometry.native_fua || !geometry.volatile_cache;
+        let overlap_from = if cheap_overlap { 0 } else { OVERLAP_WITHOUT_FUA };
+        let pipeline = Pipeline { depth: GROUPS_IN_FLIGHT, overlap_from };
+        let threshold = options.body_threshold.unwrap_or(BODY_BLOCKS * ring.block_size as usize);
+        Self {
+            log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
+            budget: Budget::new(options.retained_capacity, shares.lists as u64),
+            waves: Waves::default(),
+            body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
+            pool,
+            receipts: VecDeque::new(),
+            proofs: Vec::new(),
+            last_proven_at: Duration::ZERO,
+            rung: Bells::NONE,
+        }
+    }
+
+    /// Whether every submission is resolved.
+    pub(crate) fn is_idle(&self) -> bool {
+        self.log.is_idle() && self.waves.is_empty()
+    }
+
+    /// Whether a wave or a group is waiting, and there is room for it.
+    pub(crate) fn can_start(&self) -> bool {
+        self.log.can_write() || self.waves.can_start(self.log.limits())
+    }
+
+    /// Submits the bodies for which there is room, and says whether a wave was started.
+    pub(crate) fn start_waves(&mut self, storage: &mut Storage) -> bool {
+        let any = self.waves.can_start(self.log.limits());
+        self.waves.start(&mut storage.queue, self.log.limits());
+        any
+    }
+
+    /// Submits the groups for which there is room.
+    pub(crate) fn write_groups(&mut self, storage: &mut Storage) {
+        self.log.write(&mut storage.queue, Tag::Proven.into());
+    }
+
+    /// When the log is due for a seal.
+    pub(crate) fn seal_due(&self) -> Option<Duration> {
+        self.log.needs_seal().then(|| self.last_proven_at + SEAL_AFTER)
+    }
+
+    pub(crate) fn seal(&mut self) {
+        self.log.seal(&mut self.pool);
+    }
+
+    /// Whether half of anything that only a checkpoint releases is used.
+    pub(crate) fn is_half_full(&self) -> bool {
+        let room = self.log.ring().extent.length.min(self.pool.largest() as u64 / 2);
+        self.log.used().0 >= room / 2 || self.budget.is_half_used(&self.log)
+    }
+}

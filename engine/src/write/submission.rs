@@ -1,0 +1,258 @@
+//! A submission that has its offsets and its places, and has yet to join a group.
+
+use std::sync::Arc;
+
+use barelog_nvme::{Barrier, Command, IoError, Pool};
+use barelog_segments::{Batch, Body, Offset, PartitionId, Span, Timestamp};
+use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
+use smallvec::SmallVec;
+
+use super::acknowledge::Receipt;
+use super::admit::{now, partition_of};
+use super::{Bells, Charge, Lane, Operation, Step, Token, Writes};
+use crate::error::system;
+use crate::format::encode;
+use crate::format::entry::{Change, Entry};
+use crate::partition::{Bounds, Partitions};
+use crate::storage::Storage;
+use crate::{Error, Resource, Result};
+
+/// One step's effect on its partition.
+pub(super) struct Touch {
+    pub(super) partition: PartitionId,
+    /// The head before the step.
+    before: Bounds,
+    /// Its place in the partition's lane, once it is admitted.
+    pub(super) place: Option<(Arc<Lane>, u64)>,
+}
+
+pub(super) struct Outgoing {
+    pub(super) span: Span,
+    /// From its admission until it is submitted.
+    pub(super) write: Option<Command>,
+}
+
+pub(super) struct Submission {
+    entries: SmallVec<[u8; 64]>,
+    body_work: BodyWork,
+    pub(super) charge: Charge,
+    pub(super) touches: SmallVec<[Touch; 1]>,
+    pub(super) bodies: SmallVec<[Outgoing; 1]>,
+    /// Over its bodies' writes, once they are submitted.
+    pub(super) barrier: Option<Barrier>,
+    /// It resolves when the groups before this one are proven.
+    pub(super) groups_end: GroupSequence,
+    /// It is not stored, and keeps its place only to resolve in order.
+    pub(super) refused: bool,
+    /// The write of its own that failed.
+    pub(super) failure: Option<IoError>,
+}
+
+impl Submission {
+    /// Moves the partitions' heads on, allocates the bodies, and writes the entries.
+    pub(super) fn draw_up(
+        steps: &mut [Step],
+        charge: Charge,
+        partitions: &mut Partitions,
+        storage: &mut Storage,
+    ) -> Result<Self> {
+        let mut submission = Self {
+            entries: SmallVec::new(),
+            body_work: BodyWork(0),
+            charge,
+            touches: SmallVec::new(),
+            bodies: SmallVec::new(),
+            barrier: None,
+            groups_end: GroupSequence::default(),
+            refused: false,
+            failure: None,
+        };
+        let now = now(storage);
+        match steps.iter_mut().try_for_each(|step| submission.add(step, now, partitions, storage)) {
+            Ok(()) => Ok(submission),
+            Err(error) => Err(submission.withdraw(partitions, storage, error)),
+        }
+    }
+
+    fn add(
+        &mut self,
+        step: &mut Step,
+        now: Timestamp,
+        partitions: &mut Partitions,
+        storage: &mut Storage,
+    ) -> Result<()> {
+        let (partition, head) =
+            (step.writer.partition.id, &mut partition_of(partitions, &step.writer)?.head);
+        self.touches.push(Touch { partition, before: *head, place: None });
+        let change = match step.operation {
+            Operation::Append(ref share) => {
+                let (first_offset, count, timestamp) =
+                    (head.next, share.count as u32, now.max(head.timestamp));
+                head.append(count, timestamp);
+                if head.next > Offset::MAX {
+                    return Err(Error::TooLarge {
+                        what: "the offset",
+                        size: head.next.0,
+                        limit: Offset::MAX.0,
+                    });
+                }
+                match &share.body {
+                    None => Change::Append {
+                        first_offset,
+                        timestamp,
+                        count,
+                        length: share.encoded as u32,
+                    },
+                    Some(body) => {
+                        let length = Body::length(&storage.format, count, share.encoded);
+                        let place =
+                            storage.space.allocate(length).ok_or(Error::Busy(Resource::Space))?;
+                        let span = Span {
+                            first_offset,
+                            timestamp,
+                            generation: storage.generation.advance(),
+                            place,
+                        };
+                        self.bodies.push(Outgoing { span: span.clone(), write: None });
+                        self.body_work += BodyWork(share.payload as u64);
+                        Change::Body { span, count, checksum: body.checksum() }
+                    }
+                }
+            }
+            Operation::Create(name) => Change::Create { name },
+            Operation::Trim(before) => {
+                head.trim(before);
+                Change::Trim { before }
+            }
+            Operation::Truncate(from) => {
+                head.truncate(from);
+                Change::Truncate { from }
+            }
+            Operation::Delete => {
+                head.delete();
+                Change::Delete
+            }
+            Operation::SetMetadata(key, value) => Change::SetMetadata { key, value },
+        };
+        encode(&mut self.entries, &Entry { partition, change });
+        step.offsets =
+            Offset(head.next.0 - step.share().map_or(0, |share| share.count as u64))..head.next;
+        if let Some(share) = step.share().filter(|share| share.body.is_none()) {
+            let start = self.entries.len();
+            self.entries.resize(start + share.encoded, 0);
+            share.put(&mut self.entries[start..]);
+        }
+        Ok(())
+    }
+
+    pub(super) fn cost(&self) -> Cost {
+        Cost { entry_bytes: self.entries.len(), body_work: self.body_work }
+    }
+
+    /// Copies the entries into the forming group.
+    pub(super) fn join(&mut self, log: &mut Log, pool: &mut Pool, memory: Memory) -> Result<()> {
+        let target = log.join(pool, self.cost(), memory).map_err(system)?;
+        target.ok_or(Error::Busy(Resource::Memory))?.copy_from_slice(&self.entries);
+        self.groups_end = log.end();
+        Ok(())
+    }
+
+    /// Moves the heads back. Any later submission to its partitions must have done so first.
+    pub(super) fn rewind(&self, partitions: &mut Partitions) {
+        self.touches.iter().rev().for_each(|touch| partitions[touch.partition].head = touch.before);
+    }
+
+    /// Undoes [`draw_up`](Self::draw_up), and passes the reason on.
+    fn withdraw(&self, partitions: &mut Partitions, storage: &mut Storage, reason: Error) -> Error {
+        self.rewind(partitions);
+        self.bodies.iter().for_each(|body| storage.space.release_place(&body.span.place));
+        reason
+    }
+
+    /// Gives each step its place in its lane, and turns the bodies into writes.
+    fn commit(&mut self, steps: &mut [Step], partitions: &mut Partitions, storage: &Storage) {
+        let mut outgoing = self.bodies.iter_mut();
+        for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
+            let order = &mut partitions[touch.partition].order;
+            let (lane, number) = order.take_place();
+            touch.place = Some((Arc::clone(lane), number));
+            match &mut step.operation {
+                Operation::SetMetadata(key, Some(value)) => {
+                    order.metadata_growth =
+                        order.metadata_growth.saturating_add((key.len() + value.len()) as u32);
+                }
+                Operation::Append(share) => {
+                    let Some(body) = share.body.take() else { continue };
+                    let Some(Outgoing { span, write }) = outgoing.next() else { continue };
+                    let (first_offset, timestamp) = (span.first_offset, span.timestamp);
+                    let batch = Batch {
+                        first_offset,
+                        timestamp,
+                        count: share.count as u32,
+                        records: &*span,
+                    };
+                    *write = Some(body.into_write(&storage.format, touch.partition, batch));
+                }
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Writes {
+    /// The last step of admission: the submission joins the forming group, or waits in a wave if
+    /// it has bodies or anything before it in its partitions does.
+    pub(super) fn enter(
+        &mut self,
+        mut submission: Submission,
+        steps: &mut [Step],
+        partitions: &mut Partitions,
+        storage: &mut Storage,
+    ) -> Result<Token> {
+        let behind = |touch: &Touch| partitions[touch.partition].order.parked > 0;
+        let waits = !submission.bodies.is_empty() || submission.touches.iter().any(behind);
+        let entry_bytes = submission.entries.len();
+        let fits =
+            self.check_entries(entry_bytes).and_then(|()| match self.log.has_room(entry_bytes) {
+                false => Err(Error::Busy(Resource::Wal)),
+                true if waits => Ok(()),
+                true => submission.join(&mut self.log, &mut self.pool, Memory::WithinLimit),
+            });
+        fits.map_err(|error| submission.withdraw(partitions, storage, error))?;
+
+        if waits {
+            submission.charge.memory += entry_bytes as u64;
+        }
+        self.budget.admit(submission.charge);
+        submission.commit(steps, partitions, storage);
+        let (lane, number) = submission.touches[0].place.clone().expect("it was just committed");
+        let bell = if waits {
+            self.log.promise(entry_bytes);
+            Bells::of_wave(self.waves.park(submission, partitions, &self.log))
+        } else {
+            for step in steps.iter().filter(|step| step.share().is_some()) {
+                partitions[step.writer.partition.id].order.paid_in = self.budget.era;
+            }
+            let bell = Bells::of_group(GroupSequence(self.log.end().0 - 1));
+            self.await_acknowledgement(submission, bell, partitions);
+            bell
+        };
+        Ok(Token { lane, number, bell, offsets: steps[0].offsets.start.0..steps[0].offsets.end.0 })
+    }
+
+    /// Has a submission's tokens resolve with its group.
+    pub(super) fn await_acknowledgement(
+        &mut self,
+        submission: Submission,
+        bell: Bells,
+        partitions: &mut Partitions,
+    ) {
+        let (groups_end, mut charge) = (submission.groups_end, submission.charge);
+        for Touch { partition, place, .. } in submission.touches {
+            partitions[partition].order.groups_end = groups_end;
+            let Some((lane, number)) = place else { continue };
+            let charge = std::mem::take(&mut charge);
+            self.receipts.push_back(Receipt { groups_end, lane, number, bell, charge });
+        }
+    }
+}

@@ -1,0 +1,129 @@
+//! How a submission learns its outcome, with no allocation and no lock.
+
+use std::ops::{BitOrAssign, Range};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use barelog_wal::GroupSequence;
+
+use super::WaveId;
+use crate::{Error, Result};
+
+type Refusals = Vec<(u64, Error)>;
+
+/// The outcomes of a run of submissions that resolve in order, numbered upwards. Once one is
+/// refused, so are all that follow.
+#[derive(Debug, Default)]
+pub(crate) struct Lane {
+    resolved: AtomicU64,
+    /// From where on none is stored, and why. Bodies fail in any order, so an entry may be
+    /// followed by one that begins earlier.
+    refusals: OnceLock<Box<Mutex<Refusals>>>,
+    /// The outcome of all others that are not resolved, once none will be.
+    end: OnceLock<Box<Error>>,
+}
+
+impl Lane {
+    pub(crate) fn resolve_through(&self, number: u64) {
+        self.resolved.store(number, Ordering::Release);
+    }
+
+    pub(crate) fn is_resolved(&self, number: u64) -> bool {
+        self.resolved.load(Ordering::Acquire) >= number
+    }
+
+    /// Refuses `number` and what follows. Their tokens hear of it when their turn comes.
+    pub(crate) fn refuse_from(&self, number: u64, error: &Error) {
+        let refusals = self.refusals.get_or_init(Box::default);
+        let mut refusals = refusals.lock().unwrap_or_else(PoisonError::into_inner);
+        if refusals.last().is_none_or(|(first, _)| number < *first) {
+            refusals.push((number, error.clone()));
+        }
+    }
+
+    fn refusal(&self, number: u64) -> Option<Error> {
+        let refusals = self.refusals.get()?.lock().unwrap_or_else(PoisonError::into_inner);
+        refusals.iter().find(|(first, _)| *first <= number).map(|(_, error)| error.clone())
+    }
+
+    pub(crate) fn end(&self, error: &Error) {
+        self.end.get_or_init(|| Box::new(error.clone()));
+    }
+
+    fn outcome(&self, number: u64) -> Option<Result<()>> {
+        // The end is read first: whatever was resolved before it must not be taken for unknown.
+        let end = self.end.get();
+        let otherwise = if self.is_resolved(number) { Ok(()) } else { Err((**end?).clone()) };
+        Some(self.refusal(number).map_or(otherwise, Err))
+    }
+}
+
+/// A set of events that a thread can sleep until. Groups and waves share a few bits in turn, so
+/// that a group's acknowledgement wakes its own waiters and, as a rule, no others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Bells(pub(crate) u32);
+
+impl Bells {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const ALL: Self = Self(u32::MAX);
+    /// Something that admission waits for may have come back.
+    pub(crate) const ROOM: Self = Self(1 << 29);
+    pub(crate) const READ: Self = Self(1 << 30);
+    pub(crate) const CHECKPOINT: Self = Self(1 << 31);
+
+    pub(crate) fn of_group(group: GroupSequence) -> Self {
+        Self(1 << (group.0 % 13))
+    }
+
+    pub(crate) fn of_wave(wave: WaveId) -> Self {
+        Self(1 << (13 + wave.0 % 16))
+    }
+}
+
+impl BitOrAssign for Bells {
+    fn bitor_assign(&mut self, other: Self) {
+        self.0 |= other.0;
+    }
+}
+
+/// Stands for one submission to a [`Core`](crate::polled::Core), until it is durable or has failed.
+///
+/// Dropping it does not cancel the submission.
+#[derive(Clone, Debug)]
+#[must_use = "only a token's outcome says that its submission is durable"]
+pub struct Token {
+    pub(crate) lane: Arc<Lane>,
+    pub(crate) number: u64,
+    pub(crate) bell: Bells,
+    pub(crate) offsets: Range<u64>,
+}
+
+impl Token {
+    /// A token with a lane of its own, for what is no partition's.
+    pub(crate) fn alone(bell: Bells) -> Self {
+        Self { lane: Arc::default(), number: 1, bell, offsets: 0..0 }
+    }
+
+    /// Resolves a token that is [`alone`](Self::alone).
+    pub(crate) fn resolve(&self, outcome: Result<(), &Error>) {
+        match outcome {
+            Ok(()) => self.lane.resolve_through(self.number),
+            Err(error) => self.lane.end(error),
+        }
+    }
+
+    /// The offset of its first record. For other changes, the partition's next offset.
+    pub fn offset(&self) -> u64 {
+        self.offsets.start
+    }
+
+    /// The offsets of its records. For a [`Batch`](crate::Batch), those of its first change.
+    pub fn offsets(&self) -> Range<u64> {
+        self.offsets.clone()
+    }
+
+    /// The outcome, once there is one. It never changes.
+    pub fn outcome(&self) -> Option<Result<()>> {
+        self.lane.outcome(self.number)
+    }
+}

@@ -1,0 +1,131 @@
+use std::future::Future;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake};
+use std::thread::{self, Thread};
+use std::time::Duration;
+
+use barelog::{Error, IoMode, Options, Store, verify};
+
+use crate::{contents, record, scratch, small};
+
+#[test]
+fn records_of_every_size_pass_through_a_small_wal_on_both_back_ends() {
+    let lengths = [0, 1, 255, 4000, 4096, 65_532, 65_533, 65_536, 300_000, 3 << 20];
+    for (writing, reading) in [(IoMode::Auto, IoMode::Sync), (IoMode::Sync, IoMode::Auto)] {
+        let (_folder, path) = scratch();
+        let records: Vec<_> = (0..200).map(|n| record(n, lengths[n as usize % 10])).collect();
+        let store = Store::create(&path, small().io(writing)).unwrap();
+        let log = store.partition("log").unwrap();
+        let mut writer = log.writer();
+        let tokens: Vec<_> = records.iter().map(|record| writer.append(record).unwrap()).collect();
+        for (offset, token) in (0..).zip(tokens) {
+            assert_eq!(token.offset(), offset);
+            token.wait().unwrap();
+        }
+        assert!(contents(&log) == records);
+        assert!(store.metrics().unwrap().checkpoints > 0);
+        store.close().unwrap();
+
+        let found = verify(&path, Options::default(), |_, _| {}).unwrap();
+        assert_eq!((found.records, found.damage), (200, vec![]));
+        let store = Store::open(&path, Options::default().io(reading)).unwrap();
+        assert!(store.recovery().clean);
+        assert!(contents(&store.partition("log").unwrap()) == records);
+    }
+}
+
+#[test]
+fn many_threads_each_find_their_own_records_at_their_offsets() {
+    let (_folder, path) = scratch();
+    let store = Store::create(&path, small()).unwrap();
+    thread::scope(|scope| {
+        for thread in 0..16 {
+            let store = &store;
+            scope.spawn(move || {
+                let partition = store.partition(&format!("p{}", thread % 4)).unwrap();
+                let mut writer = partition.writer();
+                for n in 0..200 {
+                    let bytes = record(thread << 32 | n, if n % 50 == 7 { 200_000 } else { 1000 });
+                    let token = writer.append(&bytes).unwrap();
+                    token.wait().unwrap();
+                    assert!(*partition.get(token.offset()).unwrap().unwrap() == *bytes);
+                }
+            });
+        }
+    });
+    let info = store.info().unwrap();
+    assert_eq!(info.partitions.iter().map(|p| p.next_offset).collect::<Vec<_>>(), [800; 4]);
+}
+
+struct Unpark(Thread);
+
+impl Wake for Unpark {
+    fn wake(self: Arc<Self>) {
+        self.0.unpark();
+    }
+}
+
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let (waker, mut future) = (Arc::new(Unpark(thread::current())).into(), pin!(future));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(value) => return value,
+            Poll::Pending => thread::park(),
+        }
+    }
+}
+
+#[test]
+fn a_token_can_be_polled_waited_for_or_awaited() {
+    let (_folder, path) = scratch();
+    let store = Store::create(&path, small()).unwrap();
+    let log = store.partition("log").unwrap();
+    let mut writer = log.writer();
+    for length in [10, 100_000] {
+        let polled = writer.append(&record(0, length)).unwrap();
+        while polled.outcome().is_none() {
+            thread::yield_now();
+        }
+        assert_eq!(log.offsets().unwrap().end, polled.offset() + 1);
+        let timed = writer.append(&record(1, length)).unwrap();
+        timed.wait_timeout(Duration::MAX).unwrap().unwrap();
+        block_on(writer.append(&record(2, length)).unwrap()).unwrap();
+        assert_eq!(log.offsets().unwrap().end, polled.offset() + 3);
+    }
+    block_on(store.checkpoint().unwrap()).unwrap();
+    assert_eq!(store.metrics().unwrap().retained_bytes, 0);
+}
+
+#[test]
+fn a_token_that_is_only_held_or_is_dropped_still_gets_its_record_stored() {
+    let (_folder, path) = scratch();
+    let store = Store::create(&path, small()).unwrap();
+    let log = store.partition("log").unwrap();
+    let _held = log.writer().append(b"held").unwrap();
+    while log.offsets().unwrap().end < 1 {
+        thread::sleep(Duration::from_millis(1));
+    }
+    drop(log.writer().append(b"dropped").unwrap());
+    drop((log, store));
+    let store = Store::open(&path, small()).unwrap();
+    assert_eq!(contents(&store.partition("log").unwrap()), [&b"held"[..], b"dropped"]);
+}
+
+#[test]
+fn handles_of_a_closed_store_say_so_and_its_records_stay_readable() {
+    let (_folder, path) = scratch();
+    let store = Store::create(&path, small()).unwrap();
+    let log = store.partition("log").unwrap();
+    let mut writer = log.writer();
+    let in_flight = writer.append(&record(1, 500_000)).unwrap();
+    writer.append(b"kept").unwrap().wait().unwrap();
+    let kept = log.get(1).unwrap().unwrap();
+    store.close().unwrap();
+
+    in_flight.wait().unwrap();
+    assert!(matches!(writer.append(b"late"), Err(Error::Closed)));
+    assert!(matches!(log.get(0), Err(Error::Closed)));
+    let _reopened = Store::open(&path, small()).unwrap();
+    assert_eq!(&*kept, b"kept");
+}
