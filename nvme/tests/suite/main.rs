@@ -3,9 +3,13 @@
 mod allocations;
 mod barriers;
 mod conformance;
+mod driver;
 mod files;
 mod guest;
+mod model;
+mod recovery;
 mod support;
+mod system_calls;
 
 #[test]
 fn misuse_does_not_compile() {

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
 use std::mem;
+use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
@@ -96,8 +97,14 @@ fn queue_setting(file: &File, name: &str) -> Option<u64> {
 
 /// Which transfers the device has queues without interrupts for, if it has any.
 pub(super) fn polling(file: &File) -> Option<Polling> {
-    let durable_writes = queue_setting(file, "fua") == Some(1);
-    (queue_setting(file, "io_poll")? == 1).then_some(Polling { durable_writes })
+    let setting = |name| queue_setting(file, name);
+    // One request has at most 256 pages, and memory that is not aligned touches one more.
+    let pages = setting("max_segments")?.min(256).checked_sub(1)?;
+    (setting("io_poll")? == 1).then_some(Polling {
+        durable_writes: setting("fua") == Some(1),
+        longest: (setting("max_sectors_kb")? << 10).min(pages * PAGE as u64),
+        boundary: NonZeroU64::new(setting("chunk_sectors")? << 9),
+    })
 }
 
 fn sector_sizes(device: &File) -> io::Result<(u32, u32)> {

@@ -103,7 +103,7 @@ impl Uring {
     unsafe fn start(&mut self, transfer: Transfer, retries: u8) {
         let Transfer { id, action, extent, data, registered } = transfer;
         let (at, length, flags) = (extent.start.0, extent.length as u32, transfer.flags());
-        let declined = self.polling.is_some_and(|polling| !polling.covers(action));
+        let declined = self.polling.is_some_and(|polling| !polling.covers(&transfer));
         let entry = match (action, registered.map(|(index, _)| index as u16)) {
             // SAFETY: the caller's promise is the same.
             _ if declined => return unsafe { self.delegate(transfer) },

@@ -3,6 +3,7 @@
 //! Such a ring takes reads and writes only, and completes them only while it is entered.
 
 use std::fs::File;
+use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
 
@@ -10,7 +11,7 @@ use io_uring::types::Fd;
 use io_uring::{IoUring, opcode};
 
 use super::Uring;
-use crate::backend::Finished;
+use crate::backend::{Finished, Transfer};
 use crate::memory::Mapping;
 use crate::{Action, Wakeup};
 
@@ -21,19 +22,26 @@ const SPIN_TIME: Duration = Duration::from_millis(100);
 /// How often it is looked at from then on.
 const NAP: Duration = Duration::from_millis(1);
 
-/// What a device with poll queues can poll for, besides reads and plain writes.
+/// What a device with poll queues can poll for: reads and writes, within these limits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Polling {
     /// Only a real FUA write: the kernel's stand-in is a write and a flush, and no flush is polled.
     pub(crate) durable_writes: bool,
+    /// The kernel splits a transfer that is longer than this, or that crosses a multiple of
+    /// `boundary`. It does not poll the parts, and Linux 6.1 may never complete the whole.
+    pub(crate) longest: u64,
+    pub(crate) boundary: Option<NonZeroU64>,
 }
 
 impl Polling {
-    pub(super) fn covers(self, action: Action) -> bool {
-        match action {
+    pub(super) fn covers(self, Transfer { action, extent, .. }: &Transfer) -> bool {
+        let pollable = match action {
             Action::DurableWrite => self.durable_writes,
             _ => matches!(action, Action::Read | Action::Write),
-        }
+        };
+        let crosses =
+            |boundary: NonZeroU64| extent.start.0 % boundary + extent.length > boundary.get();
+        pollable && extent.length <= self.longest && !self.boundary.is_some_and(crosses)
     }
 }
 
