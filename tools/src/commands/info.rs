@@ -1,0 +1,101 @@
+//! `barelog info`
+
+use barelog::PartitionInfo;
+use indicatif::BinaryBytes;
+use serde::Serialize;
+
+use crate::output::{Output, printable};
+use crate::target::{Access, Target};
+
+/// Describe a store and list its partitions
+#[derive(clap::Args)]
+pub(crate) struct Info {
+    #[command(flatten)]
+    target: Target,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Report<'a> {
+    backend: String,
+    format_version: u32,
+    store_id: String,
+    clean: bool,
+    block_size: u32,
+    wal_size: u64,
+    size: u64,
+    max_size: Option<u64>,
+    used: u64,
+    free: u64,
+    notes: &'a [String],
+    partitions: Vec<Row<'a>>,
+}
+
+#[derive(Serialize)]
+struct Row<'a> {
+    name: &'a str,
+    first_offset: u64,
+    next_offset: u64,
+}
+
+impl<'a> From<&'a PartitionInfo> for Row<'a> {
+    fn from(partition: &'a PartitionInfo) -> Self {
+        let PartitionInfo { ref name, first_offset, next_offset, .. } = *partition;
+        Self { name, first_offset, next_offset }
+    }
+}
+
+impl Info {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let store = self.target.open(Access::ReadOnly)?;
+        let info = store.info().map_err(|error| self.target.blame(error))?;
+        let report = Report {
+            backend: info.backend.to_string(),
+            format_version: info.format_version,
+            store_id: format!("{:032x}", info.store_id),
+            clean: store.recovery().clean,
+            block_size: info.block_size,
+            wal_size: info.wal_size,
+            size: info.size,
+            max_size: info.max_size,
+            used: info.used,
+            free: info.free,
+            notes: store.notes(),
+            partitions: info.partitions.iter().map(Row::from).collect(),
+        };
+        let mut output = Output::new();
+        if self.json { output.json(&report) } else { report.print(&mut output) }?;
+        output.flush()
+    }
+}
+
+impl Report<'_> {
+    fn print(&self, output: &mut Output) -> anyhow::Result<()> {
+        let bytes = |count| BinaryBytes(count).to_string();
+        let cap = self.max_size.map(|most| format!(", at most {}", bytes(most)));
+        let state = if self.clean { "closed" } else { "not closed; a writable open recovers it" };
+        for (label, value) in [
+            ("store id", self.store_id.clone()),
+            ("format version", self.format_version.to_string()),
+            ("back end", self.backend.clone()),
+            ("state", state.into()),
+            ("block size", bytes(self.block_size.into())),
+            ("size", bytes(self.size) + &cap.unwrap_or_default()),
+            ("WAL", bytes(self.wal_size)),
+            ("used", bytes(self.used)),
+            ("free", bytes(self.free)),
+            ("partitions", self.partitions.len().to_string()),
+        ] {
+            output.line(format_args!("{label:<16}{value}"))?;
+        }
+        if !self.partitions.is_empty() {
+            output
+                .line(format_args!("\n{:>14}{:>14}  partition", "first offset", "next offset"))?;
+        }
+        self.partitions.iter().try_for_each(|Row { name, first_offset, next_offset }| {
+            output.line(format_args!("{first_offset:>14} {next_offset:>13}  {}", printable(name)))
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! The subcommands, one to a file.
+
+mod append;
+mod checkpoint;
+mod create;
+mod delete;
+mod info;
+mod read;
+mod trim;
+mod truncate;
+mod verify;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    Create(create::Create),
+    Append(append::Append),
+    Read(read::Read),
+    Info(info::Info),
+    Verify(verify::Verify),
+    Checkpoint(checkpoint::Checkpoint),
+    Trim(trim::Trim),
+    Truncate(truncate::Truncate),
+    Delete(delete::Delete),
+}
+
+impl Command {
+    pub(crate) fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Create(command) => command.run(),
+            Self::Append(command) => command.run(),
+            Self::Read(command) => command.run(),
+            Self::Info(command) => command.run(),
+            Self::Verify(command) => command.run(),
+            Self::Checkpoint(command) => command.run(),
+            Self::Trim(command) => command.run(),
+            Self::Truncate(command) => command.run(),
+            Self::Delete(command) => command.run(),
+        }
+    }
+}

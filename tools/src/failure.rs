@@ -1,0 +1,86 @@
+//! Turns a failure into a message and an exit status.
+
+use std::process::ExitCode;
+use std::{error, fmt};
+
+use barelog::Error;
+
+use crate::output;
+
+const FAILED: u8 = 1;
+const DAMAGED: u8 = 3;
+/// What a shell reports of a program that SIGPIPE ended.
+const ENDED_BY_PIPE: u8 = 141;
+
+/// An end with an exit status of its own.
+#[derive(Debug)]
+pub(crate) enum Stop {
+    /// Nobody reads standard output any more, and printing was all that was left to do.
+    ClosedPipe,
+    /// The same, but work was left undone.
+    CutOffByPipe,
+    /// Damage was found, and has been listed.
+    Damage,
+}
+
+impl fmt::Display for Stop {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(match self {
+            Self::ClosedPipe | Self::CutOffByPipe => "standard output was closed",
+            Self::Damage => "damage was found",
+        })
+    }
+}
+
+impl error::Error for Stop {}
+
+pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
+    let status = match error.downcast_ref() {
+        Some(Stop::ClosedPipe) => return ExitCode::SUCCESS,
+        Some(Stop::CutOffByPipe) => return ENDED_BY_PIPE.into(),
+        Some(Stop::Damage) => DAMAGED,
+        None if error.downcast_ref().is_some_and(is_damage) => DAMAGED,
+        None => FAILED,
+    };
+    let parts: Vec<_> = error
+        .chain()
+        .map(|part| part.downcast_ref().map_or_else(|| part.to_string(), explain))
+        .collect();
+    output::note(parts.join(": "));
+    status.into()
+}
+
+fn is_damage(error: &Error) -> bool {
+    match error {
+        Error::CheckpointFailed(cause) => is_damage(cause),
+        _ => matches!(error, Error::Damaged(_)),
+    }
+}
+
+/// The library's remedies are for a program. These are for someone at a shell.
+fn explain(error: &Error) -> String {
+    match error {
+        Error::Blank => "it is blank, not a barelog store; make one with `barelog create`".into(),
+        Error::NotAStore => "it is not a barelog store and holds other data, which is untouched; \
+             check the path, or destroy that data with `barelog create --force`"
+            .into(),
+        Error::AlreadyAStore => "it already holds a barelog store, which is untouched; \
+             to destroy that and start again, add --force"
+            .into(),
+        Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
+        Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),
+        Error::Full => "the store is full; make room with `barelog trim` or `barelog delete`, \
+             or free space in its file system"
+            .into(),
+        Error::NotStored(cause) => format!("{cause}; it is safe to try again"),
+        Error::Unknown(cause) => {
+            format!(
+                "{cause}; `barelog checkpoint` settles the outcome, and `barelog info` shows it"
+            )
+        }
+        Error::Halted(cause) => {
+            format!("{cause}; what was acknowledged is safe; check the device and try again")
+        }
+        _ => error.to_string(),
+    }
+}

@@ -1,0 +1,35 @@
+//! The `barelog` command.
+
+#![forbid(unsafe_code)]
+
+mod commands;
+mod failure;
+mod output;
+mod target;
+mod values;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::target::Io;
+
+/// A durable log on a file, a block device or an NVMe drive
+#[derive(Parser)]
+#[command(name = "barelog", version)]
+#[command(after_help = "Exit status: 0 done, 1 failed, 2 wrong usage, 3 damage found")]
+struct Arguments {
+    /// The back end for a path
+    #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
+    io: Io,
+    #[command(subcommand)]
+    command: Command,
+}
+
+fn main() -> ExitCode {
+    match Arguments::parse().command.run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => failure::report(&error),
+    }
+}

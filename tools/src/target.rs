@@ -1,0 +1,118 @@
+//! The DEVICE argument, and the ways in which commands open it.
+
+use std::path::PathBuf;
+
+use anyhow::Context;
+use barelog::{IoMode, Locator, Options, Recovery, Store, Token, Writer};
+
+use crate::output::{counted, note};
+
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub(crate) enum Io {
+    /// io_uring where it is allowed, and otherwise sync
+    #[default]
+    Auto,
+    /// io_uring, or an error
+    Uring,
+    /// Blocking system calls on a few threads
+    Sync,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Target {
+    /// A file, a block device, vfio://0000:01:00.0[/NSID] or vfio-user://SOCKET
+    device: PathBuf,
+    #[arg(from_global)]
+    io: Io,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Access {
+    ReadOnly,
+    Writable,
+}
+
+impl Target {
+    pub(crate) fn locator(&self) -> anyhow::Result<Locator> {
+        Ok(Locator::parse(&self.device)?)
+    }
+
+    pub(crate) fn options(&self) -> Options {
+        Options::default().io(match self.io {
+            Io::Auto => IoMode::Auto,
+            Io::Uring => IoMode::Uring,
+            Io::Sync => IoMode::Sync,
+        })
+    }
+
+    /// The device as the user spelled it, to begin a message with.
+    pub(crate) fn name(&self) -> String {
+        self.device.display().to_string()
+    }
+
+    /// Puts the device before an error, unless the error is sure to name it.
+    pub(crate) fn blame(&self, error: barelog::Error) -> anyhow::Error {
+        let quoted = format!("{:?}", self.device);
+        let named = matches!(error, barelog::Error::Open(_)) && error.to_string().contains(&quoted);
+        if named { error.into() } else { anyhow::Error::new(error).context(self.name()) }
+    }
+
+    pub(crate) fn open(&self, access: Access) -> anyhow::Result<Store> {
+        let options = self.options().read_only(access == Access::ReadOnly);
+        self.opened(Store::open(self.locator()?, options), access)
+    }
+
+    /// Tells the user what an open found.
+    pub(crate) fn opened(
+        &self,
+        store: barelog::Result<Store>,
+        access: Access,
+    ) -> anyhow::Result<Store> {
+        let store = store.map_err(|error| self.blame(error))?;
+        self.tell(store.notes(), store.recovery(), access);
+        let remedy = match access {
+            Access::ReadOnly => "`barelog checkpoint` repairs it",
+            Access::Writable => "it is repaired now",
+        };
+        for damage in &store.recovery().damaged_copies {
+            note(format_args!("{}: {damage}; {remedy}", self.name()));
+        }
+        Ok(store)
+    }
+
+    /// Reports fallbacks, and what a crash left at the end of the WAL.
+    pub(crate) fn tell(&self, notes: &[String], recovery: &Recovery, access: Access) {
+        let name = self.name();
+        notes.iter().for_each(|text| note(format_args!("{name}: {text}")));
+        if let Some(tail) = recovery.torn_tail {
+            let fate = if access == Access::ReadOnly { "is left out" } else { "was cut" };
+            note(format_args!("{name}: after a crash, {tail} {fate}"));
+        }
+        if access == Access::ReadOnly && recovery.unconfirmed_groups > 0 {
+            note(format_args!(
+                "{name}: the store was not closed, and its tail of {} is unconfirmed: it is \
+                 served, but may not be on the medium yet; `barelog checkpoint` confirms it",
+                counted(recovery.unconfirmed_groups, "WAL group")
+            ));
+        }
+    }
+
+    /// Makes one durable change to a partition that must exist.
+    pub(crate) fn change(
+        &self,
+        partition: &str,
+        submit: impl FnOnce(&mut Writer) -> barelog::Result<Token>,
+    ) -> anyhow::Result<()> {
+        // A writable open writes to the store, which a mistyped name should not cause.
+        Store::open(self.locator()?, self.options().read_only(true))
+            .and_then(|store| store.existing_partition(partition).map(drop))
+            .map_err(|error| self.blame(error))?;
+        let store = self.open(Access::Writable)?;
+        let changed = store
+            .existing_partition(partition)
+            .and_then(|partition| submit(&mut partition.writer())?.wait());
+        changed.map_err(|error| self.blame(error))?;
+        let closed = store.close().context("the change is durable, but closing the store failed");
+        closed.context(self.name())
+    }
+}
