@@ -53,6 +53,8 @@ pub struct Recovery {
     /// Those of them that read back but were not known to be on the medium. A writable open has
     /// made them so; a read-only open serves them as they are.
     pub unconfirmed_groups: u64,
+    /// The bodies that those groups refer to. A writable open has copied the ones that are kept.
+    pub unconfirmed_bodies: u64,
     /// What was cut from the end of the WAL.
     pub torn_tail: Option<TornTail>,
     /// Damaged copies of metadata. A writable open has repaired them.
@@ -67,11 +69,13 @@ pub struct TornTail {
     pub address: u64,
     /// How many groups were cut.
     pub groups: u64,
+    /// Whether the first of them is whole, and it is one of its bodies that did not land.
+    pub lacks_body: bool,
 }
 
 impl fmt::Display for TornTail {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { address, groups } = self;
+        let Self { address, groups, .. } = self;
         write!(formatter, "a torn tail of {groups} unacknowledged WAL group(s) at byte {address}")
     }
 }

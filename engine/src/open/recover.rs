@@ -147,9 +147,12 @@ fn replay_wal(
         recovery.groups += 1;
         recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());
     }
-    let groups = found.torn_groups + found.groups.len() as u64 - recovery.groups;
+    recovery.unconfirmed_bodies = replayed.unconfirmed.len() as u64;
+    let (address, unused) =
+        (ring.address(replayed.end.position).0, found.groups.len() as u64 - recovery.groups);
+    let groups = found.torn_groups + unused;
     recovery.torn_tail =
-        (groups > 0).then(|| TornTail { address: ring.address(replayed.end.position).0, groups });
+        (groups > 0).then_some(TornTail { address, groups, lacks_body: unused > 0 });
     if let Some(tail) = recovery.torn_tail {
         tracing::warn!(%tail, "the WAL is cut");
     }

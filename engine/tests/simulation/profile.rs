@@ -1,0 +1,132 @@
+//! The shape of one run. Each swarm turns a different set of features and faults on, since a run
+//! with all of them at once rarely gets deep into any.
+
+use barelog::Options;
+use barelog_nvme::sim::Config;
+use fastrand::Rng;
+
+use crate::faults::{EVERY_FAULT, Kind, Plan};
+use crate::workload::{ACTS, Act};
+
+const KIB: u64 = 1 << 10;
+const MIB: u64 = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Profile {
+    pub disk: Config,
+    pub options: Options,
+    pub plan: Plan,
+    /// Whether a bit rots, once, between two opens.
+    pub rots: bool,
+    /// How many times the store is opened, and the most steps between two of those.
+    pub lives: u32,
+    pub steps: u32,
+    pub partitions: u8,
+    /// Each act, as often as its weight.
+    pub acts: Vec<Act>,
+    /// The longest small record, and the longest large one.
+    pub small: usize,
+    pub large: usize,
+}
+
+fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
+    choices[random.usize(..choices.len())]
+}
+
+fn disk(random: &mut Rng, size: u64) -> Config {
+    let mut disk = Config::default();
+    disk.seed = random.u64(..);
+    (disk.size, disk.grows_to) = if random.bool() { (size, None) } else { (0, Some(size)) };
+    disk.sector_size = pick(random, &[512, 4096]);
+    disk.max_transfer = pick(random, &[16 << 10, 1 << 20, 1 << 20]);
+    disk.volatile_cache = random.u8(..8) > 0;
+    disk.native_fua = random.bool();
+    disk.reorders = random.u8(..8) > 0;
+    disk
+}
+
+impl Profile {
+    pub fn swarm(seed: u64) -> Self {
+        let random = &mut Rng::with_seed(seed).fork();
+        // Most runs crash often. Some live long, so that the WAL and the disk fill.
+        let (lives, steps) =
+            pick(random, &[(80, 10), (80, 10), (60, 25), (60, 25), (30, 60), (4, 1200)]);
+        let threshold = pick(random, &[300, 3000, 3000, 20_000, 65_536]);
+        let options = Options::default()
+            .wal_size(MIB)
+            .body_threshold(threshold)
+            .memory_budget(pick(random, &[4 * MIB, 16 * MIB]))
+            .retained_capacity(pick(random, &[200 * KIB, 1024 * MIB, 1024 * MIB]))
+            .group_wal_extent(pick(random, &[4 * KIB, 32 * KIB, 8 * MIB]))
+            .group_body_work(pick(random, &[1, 32 * KIB, 8 * MIB]));
+
+        let mut acts = Vec::new();
+        for (act, weight) in ACTS {
+            let factor = if matches!(act, Act::Poll | Act::Append) {
+                random.usize(1..=3)
+            } else {
+                pick(random, &[0, 1, 1, 3])
+            };
+            acts.extend(std::iter::repeat_n(act, weight * factor));
+        }
+        let mode = random.u8(..8);
+        let plan = match mode {
+            0 | 1 => Plan::None,
+            2 => Plan::Once {
+                index: random.u64(..600),
+                fault: pick(random, &[Kind::Lose, Kind::Misdirect]),
+            },
+            _ => {
+                let mut kinds: Vec<_> =
+                    EVERY_FAULT.into_iter().filter(|kind| !kind.is_silent()).collect();
+                random.shuffle(&mut kinds);
+                kinds.truncate(pick(random, &[1, 2, 3, 11]));
+                let one_in = pick(random, &[30, 100, 500]);
+                Plan::Random { kinds, one_in, superblocks_one_in: pick(random, &[8, one_in]) }
+            }
+        };
+        let size = pick(random, &[1664 * KIB, 2 * MIB, 3 * MIB]);
+        Self {
+            disk: disk(random, size),
+            options,
+            // A device that lies does so once, and its damage then stays, so those runs are shorter.
+            lives: if mode == 1 || mode == 2 { lives.min(12) } else { lives },
+            plan,
+            rots: mode == 1,
+            steps,
+            partitions: pick(random, &[1, 2, 4, 12]),
+            acts,
+            small: pick(random, &[20, 300, threshold]).min(threshold),
+            large: threshold * pick(random, &[2, 2, 6]).min(200_000 / threshold),
+        }
+    }
+
+    /// A scenario with a little of everything, short enough to try each fault at each transfer.
+    pub fn short(seed: u64, plan: Plan) -> Self {
+        let random = &mut Rng::with_seed(seed).fork();
+        let mut disk = disk(random, 2 * MIB);
+        (disk.volatile_cache, disk.reorders, disk.native_fua) =
+            (true, true, seed.is_multiple_of(2));
+        disk.max_transfer = 1 << 20;
+        Self {
+            disk,
+            options: Options::default().wal_size(MIB).body_threshold(3000).memory_budget(4 * MIB),
+            plan,
+            rots: false,
+            lives: 3,
+            steps: 60,
+            partitions: 3,
+            acts: ACTS
+                .iter()
+                .flat_map(|&(act, weight)| std::iter::repeat_n(act, weight.max(3)))
+                .collect(),
+            small: 300,
+            large: 9000,
+        }
+    }
+
+    /// Whether the device may lose data without a word.
+    pub fn lies(&self) -> bool {
+        self.rots || self.plan.is_silent()
+    }
+}
