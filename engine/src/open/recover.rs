@@ -147,6 +147,7 @@ fn replay_wal(
         recovery.groups += 1;
         recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());
     }
+    partitions.catch_heads_up();
     recovery.unconfirmed_bodies = replayed.unconfirmed.len() as u64;
     let (address, unused) =
         (ring.address(replayed.end.position).0, found.groups.len() as u64 - recovery.groups);

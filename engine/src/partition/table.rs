@@ -105,6 +105,13 @@ impl Partitions {
         changed
     }
 
+    /// After a replay, has admission go on from what is durable.
+    pub(crate) fn catch_heads_up(&mut self) {
+        for id in &self.changed {
+            self.by_id.entry(*id).and_modify(|partition| partition.head = partition.durable);
+        }
+    }
+
     /// Makes a durable group visible. Acknowledging and replaying both come through here.
     pub(crate) fn apply(&mut self, group: &Group) -> Result<(), Malformed> {
         let number = self.recent.push(group.start.sequence, group.entries.clone());
