@@ -1,0 +1,54 @@
+//! The engines that a job can run on.
+
+mod file;
+mod store;
+
+use anyhow::Result;
+use barelog::BackendKind;
+
+use crate::job::{Job, Pattern};
+use crate::measure::Measurement;
+use crate::target;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Engine {
+    /// A store, through the thread-safe API with its default options
+    Barelog,
+    /// A plain file: write and fdatasync, with group commit
+    File,
+}
+
+impl Engine {
+    /// Says what this engine cannot do of a job.
+    pub(crate) fn check(self, job: &Job) -> Result<(), String> {
+        match self {
+            Self::Barelog => Ok(()),
+            Self::File => file::check(job),
+        }
+    }
+}
+
+/// What a run found.
+pub(crate) struct Outcome {
+    pub(crate) measurement: Measurement,
+    /// From the engines that keep count.
+    pub(crate) device: Option<DeviceWork>,
+}
+
+/// What an engine asked of its device while the clock ran.
+pub(crate) struct DeviceWork {
+    pub(crate) backend: BackendKind,
+    pub(crate) bytes_written: u64,
+    pub(crate) barriers: u64,
+    pub(crate) groups: u64,
+    pub(crate) checkpoints: u64,
+}
+
+/// Claims the target, writes its working set through, and runs the job.
+pub(crate) fn run(job: &Job) -> Result<Outcome> {
+    target::claim(job)?;
+    match (job.engine, job.rw) {
+        (Engine::Barelog, Pattern::Append) => store::append(job),
+        (Engine::File, Pattern::Append) => file::append(job),
+    }
+}

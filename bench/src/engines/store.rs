@@ -1,0 +1,130 @@
+//! The `barelog` engine: a store that is capped at the working set, and trimmed as it goes.
+
+use anyhow::{Result, ensure};
+use barelog::{Error, Options, Partition, Store, Token, Writer};
+
+use super::{DeviceWork, Outcome};
+use crate::append::{self, Appender};
+use crate::data::Noise;
+use crate::job::Job;
+use crate::target::PARTITION_PREFIX;
+use crate::units::{self, MIB};
+
+pub(super) fn append(job: &Job) -> Result<Outcome> {
+    let options = Options::default().io(job.io).max_size(job.size()).overwrite(true);
+    let store = Store::create(job.filename.clone(), options)?;
+    store.notes().iter().for_each(crate::tell);
+    let partitions = (0..job.partitions)
+        .map(|number| store.partition(&format!("{PARTITION_PREFIX}{number}")))
+        .collect::<Result<Vec<_>, _>>()?;
+    let info = store.info()?;
+    let area = job.size() - info.wal_size;
+    write_through(&store, area)?;
+    let grown = store.info()?.size;
+    ensure!(
+        grown + u64::from(info.block_size) > job.size(),
+        "its file system has room for only {}; free some space, or lower --size",
+        units::bytes(grown as f64)
+    );
+
+    let retention = Retention::new(job, area);
+    let dealers = (0..job.numjobs).map(|thread| Dealer::new(job, &partitions, thread, retention));
+    let before = store.metrics()?;
+    let measurement = append::run(job, dealers.collect())?;
+    let after = store.metrics()?;
+    store.close()?;
+    let device = DeviceWork {
+        backend: info.backend,
+        bytes_written: after.device_bytes_written - before.device_bytes_written,
+        barriers: after.barriers - before.barriers,
+        groups: after.groups - before.groups,
+        checkpoints: after.checkpoints - before.checkpoints,
+    };
+    Ok(Outcome { measurement, device: Some(device) })
+}
+
+/// Fills the store and empties it again, so that the run neither grows the file nor pays for a
+/// first write to an extent. The little that a full store keeps in reserve stays unwritten, and is
+/// allocated last.
+fn write_through(store: &Store, area: u64) -> Result<()> {
+    let mut filler = store.partition(&format!("{PARTITION_PREFIX}filler"))?.writer();
+    let noise = Noise::new(MIB.min(area / 32) as usize);
+    let mut payloads = noise.payloads();
+    loop {
+        match filler.append(payloads.take()) {
+            // If this append fails, the writer refuses the next call.
+            Ok(_token) => {}
+            Err(Error::Full) => break,
+            Err(error) => return Err(error.into()),
+        }
+    }
+    filler.delete()?.wait()?;
+    Ok(store.checkpoint()?.wait()?)
+}
+
+/// When a partition is trimmed, and to what.
+#[derive(Clone, Copy)]
+struct Retention {
+    /// The records that a trim leaves.
+    kept: u64,
+    /// A trim follows each append that reaches a multiple of two to this power. So the threads
+    /// that share a partition need no count in common.
+    interval_bits: u32,
+}
+
+impl Retention {
+    /// Records take at most a quarter of the area. The rest is for those that are trimmed, whose
+    /// space only the next checkpoint frees.
+    fn new(job: &Job, area: u64) -> Self {
+        let most = area / 4 / job.partitions as u64 / job.record_footprint();
+        let interval_bits = (most / 4).max(1).ilog2();
+        Self { kept: most + 1 - (1 << interval_bits), interval_bits }
+    }
+
+    fn trim_after(self, append: &Token) -> Option<u64> {
+        let offsets = append.offsets();
+        let due = offsets.start >> self.interval_bits != offsets.end >> self.interval_bits;
+        (due && offsets.end > self.kept).then(|| offsets.end - self.kept)
+    }
+}
+
+/// Deals one thread's appends over its partitions.
+struct Dealer {
+    writers: Vec<Writer>,
+    next: usize,
+    record_bytes: usize,
+    retention: Retention,
+}
+
+impl Dealer {
+    /// Threads share partitions only if there are too few to go round.
+    fn new(job: &Job, partitions: &[Partition], thread: usize, retention: Retention) -> Self {
+        let own = partitions[thread % partitions.len()..].iter().step_by(job.numjobs);
+        let writers = own.map(Partition::writer).collect();
+        Self { writers, next: 0, record_bytes: job.bs as usize, retention }
+    }
+}
+
+impl Appender for Dealer {
+    type Token = Token;
+
+    fn append(&mut self, payload: &[u8]) -> Result<Token> {
+        let turn = self.next;
+        self.next = if turn + 1 == self.writers.len() { 0 } else { turn + 1 };
+        let writer = &mut self.writers[turn];
+        let token = if payload.len() == self.record_bytes {
+            writer.append(payload)?
+        } else {
+            writer.append_many(&payload.chunks_exact(self.record_bytes).collect::<Vec<_>>())?
+        };
+        if let Some(offset) = self.retention.trim_after(&token) {
+            // A trim that fails halts the store, which the next append or the close reports.
+            let _token = writer.trim(offset)?;
+        }
+        Ok(token)
+    }
+
+    fn wait(&mut self, token: Token) -> Result<()> {
+        Ok(token.wait()?)
+    }
+}
