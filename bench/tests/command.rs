@@ -128,7 +128,7 @@ fn the_working_set_is_written_through_with_bytes_that_do_not_repeat() {
 #[test]
 fn records_differ_and_use_every_byte_value() {
     let target = Target::new();
-    target.succeed("--bs 16k --batch 8 --iodepth 4 --runtime 1us");
+    target.succeed("--bs 16k --batch 8 --iodepth 4");
     let records = target.store().partition("barelog-bench-0").unwrap().read(..);
     let records: Vec<_> = records.map(|record| record.unwrap().to_vec()).collect();
     assert_eq!(records.iter().collect::<HashSet<_>>().len(), records.len().max(8));
