@@ -3,6 +3,8 @@
 //! A seed decides a run's disk, options, workload and faults. A failure prints the command that
 //! replays it.
 
+#![allow(unreachable_pub, reason = "a test binary exports nothing")]
+
 mod faults;
 mod model;
 mod observe;
@@ -27,10 +29,10 @@ fn number_from(variable: &str) -> Option<u64> {
 
 /// Runs one world, and returns how many transfers it made.
 fn run(test: &str, seed: u64, profile: Profile, tally: &mut Tally) -> u64 {
-    let description = format!("{profile:#?}");
+    let plan = format!("{:?}", profile.plan);
     let outcome = panic::catch_unwind(AssertUnwindSafe(|| World::new(seed, profile, tally).run()));
     outcome.unwrap_or_else(|_| {
-        panic!("{description}\nreplay with: BARELOG_SEED={seed} cargo test -p barelog --test simulation {test}")
+        panic!("{plan}\nreplay with: BARELOG_SEED={seed} cargo test -p barelog --test simulation {test}")
     })
 }
 

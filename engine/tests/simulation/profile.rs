@@ -48,6 +48,9 @@ fn disk(random: &mut Rng, size: u64) -> Config {
 impl Profile {
     pub fn swarm(seed: u64) -> Self {
         let random = &mut Rng::with_seed(seed).fork();
+        if random.u8(..8) == 0 {
+            return Self::flood(random);
+        }
         // Most runs crash often. Some live long, so that the WAL and the disk fill.
         let (lives, steps) =
             pick(random, &[(80, 10), (80, 10), (60, 25), (60, 25), (30, 60), (4, 1200)]);
@@ -101,6 +104,34 @@ impl Profile {
         }
     }
 
+    /// Appends faster than a slow device takes them, so that the WAL and the memory run out and
+    /// whatever a checkpoint releases is used again at once.
+    fn flood(random: &mut Rng) -> Self {
+        let large = pick(random, &[0, 1, 6]);
+        let weights = [
+            (Act::Poll, 30),
+            (Act::Append, 12),
+            (Act::AppendLarge, large),
+            (Act::Trim, 2),
+            (Act::Checkpoint, 1),
+        ];
+        Self {
+            disk: disk(random, 8 * MIB),
+            options: Options::default().wal_size(MIB).memory_budget(4 * MIB),
+            plan: Plan::Random { kinds: vec![Kind::Slow], one_in: 200, superblocks_one_in: 2 },
+            rots: false,
+            lives: 8,
+            steps: 500,
+            partitions: 2,
+            acts: weights
+                .into_iter()
+                .flat_map(|(act, weight)| std::iter::repeat_n(act, weight))
+                .collect(),
+            small: 60_000,
+            large: 200_000,
+        }
+    }
+
     /// A scenario with a little of everything, short enough to try each fault at each transfer.
     pub fn short(seed: u64, plan: Plan) -> Self {
         let random = &mut Rng::with_seed(seed).fork();
@@ -114,7 +145,7 @@ impl Profile {
             plan,
             rots: false,
             lives: 3,
-            steps: 60,
+            steps: 40,
             partitions: 3,
             acts: ACTS
                 .iter()

@@ -17,6 +17,8 @@ use crate::tally::{Event, Tally};
 use crate::workload::{Act, Life};
 
 const BLOCK: u64 = 4096;
+/// Both copies of a catalog that lists one empty partition, with less to spare than any frame.
+const EMPTY_CATALOG: u64 = 2 * 40;
 
 pub struct World<'w> {
     pub profile: Profile,
@@ -29,6 +31,7 @@ pub struct World<'w> {
     injector: Arc<Mutex<Injector>>,
     /// Whether a transfer has gone wrong since the last open began.
     faulted: bool,
+    crashed: bool,
     rotted: bool,
     traces: bool,
 }
@@ -47,6 +50,7 @@ impl<'w> World<'w> {
             disk,
             injector,
             faulted: false,
+            crashed: false,
             rotted: false,
             traces: std::env::var_os("BARELOG_SEED").is_some(),
         }
@@ -54,6 +58,7 @@ impl<'w> World<'w> {
 
     /// Returns how many transfers could have had a fault.
     pub fn run(mut self) -> u64 {
+        self.trace(format_args!("{:?}\n{:?}", self.profile.disk, self.profile.options));
         self.create();
         let survived =
             (0..self.profile.lives).all(|_| self.reopen().map(|core| self.live(core)).is_some());
@@ -86,6 +91,7 @@ impl<'w> World<'w> {
             self.tally.count(Event::Fault(kind));
             self.tally.add(Event::PowerCut, u64::from(kind == Kind::CutPower));
             self.tally.add(Event::Kill, u64::from(kind == Kind::Kill));
+            self.crashed |= matches!(kind, Kind::CutPower | Kind::Kill);
             self.faulted |= !kind.is_silent() && !matches!(kind, Kind::Slow | Kind::CompleteLate);
         }
     }
@@ -100,7 +106,7 @@ impl<'w> World<'w> {
     /// A queue, once no write of an earlier one can land, and the options for an open.
     fn device(&mut self, read_only: bool) -> (Queue, Options) {
         self.note_faults();
-        self.faulted = false;
+        (self.faulted, self.crashed) = (false, false);
         let mut device = DeviceOptions::default();
         (device.read_only, device.timeout) = (read_only, TIMEOUT);
         device.depth = [4, 128, 128][self.random.usize(..3)];
@@ -292,13 +298,11 @@ impl<'w> World<'w> {
     }
 
     fn crash(&mut self) {
-        if self.random.u8(..3) == 0 {
-            self.tally.count(Event::Kill);
-            self.disk.kill();
-        } else {
-            self.tally.count(Event::PowerCut);
-            self.disk.cut_power();
-        }
+        self.note_faults();
+        let kills = self.random.u8(..3) == 0;
+        // A crash in the middle of a transfer has been counted already.
+        self.tally.add(if kills { Event::Kill } else { Event::PowerCut }, u64::from(!self.crashed));
+        if kills { self.disk.kill() } else { self.disk.cut_power() }
     }
 
     /// Now and then harms the store at rest: one bit anywhere, or one of two good superblock copies.
@@ -314,7 +318,7 @@ impl<'w> World<'w> {
             self.disk.poke(at, &[self.disk.peek(Extent::new(at, 1))[0] ^ 1 << self.random.u8(..8)]);
             self.rotted = true;
             self.tally.count(Event::BitRot);
-        } else if !self.profile.lies() && self.random.u8(..8) == 0 {
+        } else if !self.profile.lies() && self.random.u32(..self.profile.lives.min(24)) < 3 {
             // After a power cut, what reads back is what the medium has.
             self.disk.cut_power();
             let armed = self.arm(false);
@@ -348,13 +352,17 @@ impl<'w> World<'w> {
                 life.writer(name).map(|(_, writer)| life.submit(name, writer, Change::Delete));
             }
         }
-        for _ in 0..5 {
+        life.act(Act::Checkpoint);
+        life.rest();
+        // A few more changes bring a new snapshot, and the end of the old catalog.
+        let (_, writer) = life.writer(0).unwrap();
+        let least_used = (0..5).map(|_| {
+            life.submit(0, writer, Change::Trim(0));
             life.act(Act::Checkpoint);
             life.rest();
-        }
-        let used = life.core.info().used;
-        assert!(used < BLOCK, "{used} bytes are in use with no partition left, beyond any catalog");
-        let (_, writer) = life.writer(0).unwrap();
+            life.core.info().used
+        });
+        assert!(least_used.min() <= Some(EMPTY_CATALOG), "space is leaked");
         let record = Change::Append(vec![Payload { id: 1, length: 100_000 }], None);
         assert!(
             (0..3).any(|_| life.submit(0, writer, record.clone()) || {

@@ -100,6 +100,8 @@ impl Controller {
                 }
                 if job.due > now {
                     self.jobs.push(job);
+                } else {
+                    self.medium.mark_completed(job.index, self.requests);
                 }
             }
         }
@@ -224,7 +226,9 @@ impl Controller {
         let (write, sync) = (job.action.is_write(), job.action.syncs());
         match fault {
             Fault::FailAfter => self.perform(job)?,
-            Fault::Tear if write => self.medium.tear(job.extent.start, &job.data, &mut self.random),
+            Fault::Tear if write => {
+                self.medium.tear(job.extent.start, &job.data, &[], &mut self.random)
+            }
             Fault::Lose if write => return Ok(()),
             Fault::Misdirect(address) if write => {
                 job.extent.start = address;

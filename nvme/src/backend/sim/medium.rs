@@ -17,6 +17,8 @@ struct Cached {
     completed_at: Option<u64>,
     /// The cache believes that the medium has it.
     forgotten: bool,
+    /// Where the medium has something newer.
+    superseded: Vec<Extent>,
 }
 
 pub(super) struct Medium {
@@ -61,20 +63,32 @@ impl Medium {
     }
 
     pub(super) fn write_to_cache(&mut self, request: u64, address: Address, bytes: Vec<u8>) {
-        self.cache.push(Cached { request, address, bytes, completed_at: None, forgotten: false });
+        self.cache.push(Cached {
+            request,
+            address,
+            bytes,
+            completed_at: None,
+            forgotten: false,
+            superseded: Vec::new(),
+        });
     }
 
     pub(super) fn write_through(&mut self, address: Address, bytes: &[u8]) {
         self.persist(address, bytes, self.cache.len());
     }
 
-    /// Puts bytes on the medium, and keeps the `older` cached writes from undoing that.
+    /// Puts bytes on the medium. The `older` cached writes are superseded there, so they can
+    /// neither undo nor tear them.
     fn persist(&mut self, address: Address, bytes: &[u8], older: usize) {
         overlay(&mut self.bytes, Address(0), bytes, address);
         let end = (address.0 + bytes.len() as u64).min(self.size());
         self.durable_size = self.durable_size.max(end);
         for write in &mut self.cache[..older] {
             overlay(&mut write.bytes, write.address, bytes, address);
+            let extent = Extent::new(address, bytes.len() as u64);
+            if extent.overlaps(Extent::new(write.address, write.bytes.len() as u64)) {
+                write.superseded.push(extent);
+            }
         }
     }
 
@@ -113,18 +127,27 @@ impl Medium {
             match random.u8(..3) {
                 _ if write.forgotten => {}
                 0 => self.write_through(write.address, &write.bytes),
-                1 => self.tear(write.address, &write.bytes, random),
+                1 => self.tear(write.address, &write.bytes, &write.superseded, random),
                 _ => {}
             }
         }
     }
 
     /// Puts some sectors of a write on the medium, and now and then garbage in one.
-    pub(super) fn tear(&mut self, address: Address, bytes: &[u8], random: &mut Rng) {
+    pub(super) fn tear(
+        &mut self,
+        address: Address,
+        bytes: &[u8],
+        spared: &[Extent],
+        random: &mut Rng,
+    ) {
         let sectors = bytes.len() / self.sector_size;
         let (chance, garbled) = (random.u8(..), random.usize(..sectors * 4));
         for (index, sector) in bytes.chunks(self.sector_size).enumerate() {
             let at = address + (index * self.sector_size) as u64;
+            if spared.iter().any(|extent| extent.overlaps(Extent::new(at, 1))) {
+                continue;
+            }
             if index == garbled {
                 let mut garbage = vec![0; sector.len()];
                 random.fill(&mut garbage);
