@@ -78,9 +78,19 @@ pub enum Plan {
         one_in: u32,
         superblocks_one_in: u32,
     },
+    /// One in `one_in` of the transfers that do this. A store outlives such errors of plain writes
+    /// and of reads, so these runs get far into what follows them.
+    Only {
+        action: Action,
+        one_in: u32,
+    },
 }
 
 impl Plan {
+    pub fn is_once(&self) -> bool {
+        matches!(self, Self::Once { .. })
+    }
+
     pub fn is_silent(&self) -> bool {
         matches!(self, Self::Once { fault, .. } if fault.is_silent())
     }
@@ -124,10 +134,15 @@ impl Injector {
                 let one_in = if superblock { superblocks_one_in } else { one_in };
                 (self.random.u32(..one_in) == 0).then(|| kinds[self.random.usize(..kinds.len())])?
             }
-            Plan::None | Plan::Once { .. } => return None,
+            &Plan::Only { action, one_in }
+                if request.action == action && self.random.u32(..one_in) == 0 =>
+            {
+                [Kind::FailBefore, Kind::FailAfter, Kind::Tear, Kind::Slow][self.random.usize(..4)]
+            }
+            Plan::None | Plan::Once { .. } | Plan::Only { .. } => return None,
         };
         let fault = kind.suits(request.action).then(|| self.fault(kind, request))??;
-        if matches!(self.plan, Plan::Once { .. }) {
+        if self.plan.is_once() {
             self.plan = Plan::None;
         }
         self.fired.push(kind);

@@ -2,6 +2,7 @@
 //! with all of them at once rarely gets deep into any.
 
 use barelog::Options;
+use barelog_nvme::Action;
 use barelog_nvme::sim::Config;
 use fastrand::Rng;
 
@@ -78,6 +79,10 @@ impl Profile {
             2 => Plan::Once {
                 index: random.u64(..600),
                 fault: pick(random, &[Kind::Lose, Kind::Misdirect]),
+            },
+            3 => Plan::Only {
+                action: pick(random, &[Action::Write, Action::Write, Action::Read]),
+                one_in: pick(random, &[6, 20]),
             },
             _ => {
                 let mut kinds: Vec<_> =

@@ -81,7 +81,7 @@ impl<'a, 'w> Life<'a, 'w> {
         let name = self.world.random.u8(..self.world.profile.partitions);
         self.world.trace(format_args!("{act:?}"));
         match act {
-            Act::Poll => self.core.poll(),
+            Act::Poll => (0..self.world.random.u8(1..5)).for_each(|_| self.core.poll()),
             Act::Drain => self.drain(),
             Act::Sleep => self.core.wait(Duration::from_millis(self.world.random.u64(..200))),
             Act::Batch => self.submit_batch(),

@@ -123,10 +123,9 @@ impl<'w> World<'w> {
         let armed = self.arm(!self.profile.lies());
         loop {
             let (queue, options) = self.device(false);
-            match Core::create(queue, options.overwrite(true)) {
-                Ok(_) => break,
-                Err(error) => self.expect_fault(&error),
-            }
+            let Err(error) = Core::create(queue, options.overwrite(true)) else { break };
+            self.expect_fault(&error);
+            self.arm(false);
         }
         self.arm(armed);
     }
@@ -138,7 +137,9 @@ impl<'w> World<'w> {
         loop {
             let read_only = self.random.u8(..8) == 0;
             let armed = self.arm(false);
-            self.arm(armed && failures < 8);
+            let faulty =
+                armed && failures < 4 && (self.profile.plan.is_once() || self.random.u8(..3) == 0);
+            self.arm(faulty);
             let (queue, options) = self.device(read_only);
             let opened = Core::open(queue, options).and_then(|core| self.check(core, read_only));
             self.arm(armed);
