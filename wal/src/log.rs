@@ -133,6 +133,8 @@ impl Log {
         memory: Memory,
     ) -> io::Result<Option<&mut [u8]>> {
         let (ring, limits) = (self.ring, self.limits);
+        // What fills the pool of an empty log is records that readers keep, and may keep for ever.
+        let memory = if self.used().0 == 0 { Memory::Counted } else { memory };
         let joins =
             |group: &&mut Forming| !group.closed && ring.may_join(&limits, group.cost, cost);
         match self.forming.back_mut().filter(joins) {
