@@ -10,5 +10,6 @@ pub const MAX_NAME: usize = 255;
 pub const MAX_PARTITIONS: usize = 1_000_000;
 /// The most bytes in one metadata value.
 pub const MAX_METADATA_VALUE: usize = 4096;
-/// The most bytes of metadata in one partition, keys included.
+/// The most bytes of metadata in one partition, keys included. What a batch removes makes
+/// room for later submissions, and not for that batch.
 pub const MAX_METADATA: usize = 64 << 10;

@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use barelog_nvme::Buffer;
 use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::acknowledge::Receipt;
 use super::budget::Need;
@@ -148,8 +149,11 @@ impl Admission<'_> {
     fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
         let Writes { log, budget, pool, .. } = &*self.writes;
         let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
-        let mut metadata_growth = rustc_hash::FxHashMap::default();
+        // What the earlier steps have paid for: partitions, and the growth of keys and in all.
+        let (mut paid, mut key_growth, mut metadata_growth) =
+            (FxHashSet::default(), FxHashMap::default(), FxHashMap::default());
         for step in steps {
+            let id = step.writer.partition.id;
             let partition = partition_of(self.partitions, &step.writer)?;
             let quiet = partition.order.is_quiet(log.proven().sequence);
             if quiet {
@@ -169,10 +173,11 @@ impl Admission<'_> {
                         entry_bytes += share.encoded;
                     }
                     // It is not known in which era a submission that waits in a wave will land.
-                    if partition.order.paid_in != budget.era
-                        || partition.order.parked > 0
-                        || steps.len() > 1
-                    {
+                    let pays = match steps.len() {
+                        1 => partition.order.paid_in != budget.era || partition.order.parked > 0,
+                        _ => paid.insert(id),
+                    };
+                    if pays {
                         charge += Charge::first_append(partition, &self.storage.format, quiet);
                     }
                 }
@@ -184,10 +189,11 @@ impl Admission<'_> {
                     let size =
                         |value: Option<&[u8]>| value.map_or(0, |value| key.len() + value.len());
                     let growth = size(value).saturating_sub(size(partition.metadata(key)));
-                    let in_batch: &mut usize =
-                        metadata_growth.entry(step.writer.partition.id).or_default();
-                    *in_batch += growth;
                     if growth > 0 {
+                        let counted: &mut usize = key_growth.entry((id, key)).or_default();
+                        let in_batch: &mut usize = metadata_growth.entry(id).or_default();
+                        *in_batch += growth.saturating_sub(*counted);
+                        *counted = growth.max(*counted);
                         check_metadata(partition, *in_batch, quiet)?;
                     }
                     // A value that does not grow takes the place of the old one in the next snapshot.
