@@ -26,8 +26,8 @@ pub(crate) enum IndexFault {
 }
 
 enum Slot {
-    /// With what was wrong with the first copy, if this is the second.
-    Loading(Arc<Load>, Option<IndexFault>),
+    /// Both copies, so that the loss of either is found while the other is there.
+    Loading([Arc<Load>; 2]),
     Ready(List),
 }
 
@@ -37,7 +37,7 @@ pub(crate) struct Indexes {
     order: VecDeque<(Key, usize)>,
     weight: usize,
     limit: usize,
-    /// Those that were found with a bad first copy.
+    /// Those that were found with one bad copy.
     half_lost: BTreeSet<Key>,
     /// Their partitions, until a checkpoint is told of them.
     pub(crate) to_repair: Vec<PartitionId>,
@@ -62,14 +62,15 @@ impl Indexes {
         if self.slots.contains_key(&key(segment)) {
             return Ok(());
         }
-        let place = &segment.spans.copies[0];
-        let weight = storage.format.padded(EXPANSION * place.length());
+        let [first, second] = &segment.spans.copies;
+        let weight = storage.format.padded(EXPANSION * first.length());
         while self.weight + weight > self.limit && self.order.len() >= FEWEST_KEPT {
             let Some((oldest, weight)) = self.order.pop_front() else { break };
             self.slots.remove(&oldest);
             self.weight -= weight;
         }
-        self.slots.insert(key(segment), Slot::Loading(storage.load(place)?, None));
+        let loads = [storage.load(first)?, storage.load(second)?];
+        self.slots.insert(key(segment), Slot::Loading(loads));
         self.order.push_back((key(segment), weight));
         self.weight += weight;
         Ok(())
@@ -84,34 +85,28 @@ impl Indexes {
     ) -> Result<Poll<Result<List, IndexFault>>> {
         self.prefetch(storage, segment)?;
         let Some(slot) = self.slots.get_mut(&key(segment)) else { return Ok(Poll::Pending) };
-        let (loaded, earlier_fault) = match slot {
+        let loaded = match slot {
             Slot::Ready(list) => return Ok(Poll::Ready(Ok(Arc::clone(list)))),
-            Slot::Loading(load, earlier_fault) => (load.poll(), *earlier_fault),
+            Slot::Loading(loads) => loads.each_ref().map(|load| load.poll()),
         };
-        let Poll::Ready(loaded) = loaded else { return Ok(Poll::Pending) };
-        let decoded =
-            loaded.as_ref().map_err(|&error| IndexFault::Unreadable(error)).and_then(|bytes| {
-                let intact = segment.spans.matches(&storage.format, bytes);
-                intact.then(|| Segment::decode(bytes)).flatten().ok_or(IndexFault::Damaged)
-            });
-        Ok(match (decoded, earlier_fault) {
-            (Ok(list), _) => {
-                let list = List::from(list);
-                *slot = Slot::Ready(Arc::clone(&list));
-                if earlier_fault.is_some() && self.half_lost.insert(key(segment)) {
-                    tracing::warn!(at = %key(segment).0, "one copy of an index is lost");
-                    self.to_repair.push(partition);
-                }
-                Poll::Ready(Ok(list))
+        let [Poll::Ready(first), Poll::Ready(second)] = loaded else { return Ok(Poll::Pending) };
+        let (mut intact, mut fault) = (None, None);
+        for copy in [first, second] {
+            match copy {
+                Ok(bytes) if segment.spans.matches(&storage.format, bytes) => intact = Some(bytes),
+                Ok(_) => fault = fault.or(Some(IndexFault::Damaged)),
+                Err(error) => fault = Some(IndexFault::Unreadable(*error)),
             }
-            (Err(fault), None) => {
-                *slot = Slot::Loading(storage.load(&segment.spans.copies[1])?, Some(fault));
-                Poll::Pending
-            }
-            (Err(fault), Some(earlier)) => {
-                self.slots.remove(&key(segment));
-                Poll::Ready(Err(if matches!(fault, IndexFault::Damaged) { earlier } else { fault }))
-            }
-        })
+        }
+        let Some(list) = intact.and_then(|bytes| Segment::decode(bytes)).map(List::from) else {
+            self.slots.remove(&key(segment));
+            return Ok(Poll::Ready(Err(fault.unwrap_or(IndexFault::Damaged))));
+        };
+        *slot = Slot::Ready(Arc::clone(&list));
+        if fault.is_some() && self.half_lost.insert(key(segment)) {
+            tracing::warn!(at = %key(segment).0, "one copy of an index is lost");
+            self.to_repair.push(partition);
+        }
+        Ok(Poll::Ready(Ok(list)))
     }
 }
