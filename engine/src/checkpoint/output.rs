@@ -99,6 +99,13 @@ impl Sink<'_> {
         self.budget.spare(self.storage) >= bytes as i64 && self.storage.space.free() >= bytes
     }
 
+    /// Adds `bytes` to what is reserved for this run's packs, if they can be spared.
+    pub(super) fn reserve(&mut self, bytes: u64) -> bool {
+        let spared = self.can_spare(bytes);
+        self.budget.spent -= if spared { bytes as i64 } else { 0 };
+        spared
+    }
+
     fn submit(&mut self, write: Command) {
         let queue = &mut self.storage.queue;
         let barrier = self.output.barrier.get_or_insert_with(|| queue.barrier(Priority::Normal));
@@ -115,7 +122,7 @@ impl Sink<'_> {
         let Self { output, storage, budget, .. } = self;
         let write =
             pack.into_write(&mut storage.space, storage.generation.advance(), |partition, span| {
-                budget.spent += span.place.length() as u64;
+                budget.spent += span.place.length() as i64;
                 output.draft.name(&span.place);
                 output.allocated.push(span.place.clone());
                 placed(partition, span);

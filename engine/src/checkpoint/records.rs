@@ -1,8 +1,8 @@
 //! Moves small records from the WAL into frames, in large writes.
 //!
-//! A partition's last span, if it is less than a block, is its *tail*. When the partition gets more
-//! small records, the tail is read back and written again with them, so that a quiet partition
-//! does not gather a span for every checkpoint.
+//! A partition's last span, if it is short, is its *tail*. When the partition gets more small
+//! records, the tail is read back and written again with them, so that a quiet partition does not
+//! gather a span, and the padding after it, for every checkpoint.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,6 +16,8 @@ use crate::partition::{Held, Layer, Partitions};
 use crate::storage::Load;
 
 const PACK_BLOCKS: usize = 64;
+/// A span of this many blocks loses at most a ninth to padding, even in a pack of its own.
+const LONGEST_TAIL_BLOCKS: usize = 8;
 /// How many tails are read at once.
 const TAILS_AHEAD: usize = 32;
 
@@ -29,6 +31,8 @@ enum Stream {
 
 #[derive(Default)]
 pub(super) struct Packing {
+    /// A span that is shorter than this is a tail.
+    tail_limit: u64,
     packs: [Option<Pack>; 2],
     /// The change at hand, and once its tail is dealt with, its stream and its next batch.
     change: usize,
@@ -39,6 +43,15 @@ pub(super) struct Packing {
 }
 
 impl Packing {
+    /// Admission has reserved a block for each tail, and many partitions share a pack's padding.
+    /// Where they are few, their tails may be longer, up to a pack in all, if there is space.
+    pub(super) fn new(partitions: usize, sink: &mut Sink) -> Self {
+        let block = sink.storage.format.block();
+        let blocks = (PACK_BLOCKS / partitions.max(1)).clamp(1, LONGEST_TAIL_BLOCKS) as u64;
+        let reserved = sink.reserve((blocks - 1) * block * partitions as u64);
+        Self { tail_limit: if reserved { blocks * block } else { block }, ..Self::default() }
+    }
+
     /// Packs until a pack is full, and writes that.
     pub(super) fn advance(
         &mut self,
@@ -84,9 +97,7 @@ impl Packing {
                 .batches
                 .front()
                 .is_some_and(|batch| matches!(batch.records, Held::Small { .. }));
-            let short = |span: &&Span| {
-                continued && (span.place.length() as u64) < sink.storage.format.block()
-            };
+            let short = |span: &&Span| continued && (span.place.length() as u64) < self.tail_limit;
             if let Some(tail) = change.spans[..change.old_spans].last().filter(short) {
                 self.tails.push_back((self.tails_end, sink.storage.load(&tail.place)?));
             }
@@ -103,7 +114,7 @@ impl Packing {
         layer: &Layer,
         sink: &mut Sink,
     ) -> Result<Stream, Stop> {
-        let (id, format) = (changes[self.change].id, sink.storage.format);
+        let id = changes[self.change].id;
         let mut carried = Vec::new();
         if let Some((_, load)) = self.tails.front().filter(|(change, _)| *change == self.change)
             && let Ok(bytes) = ready(load.poll())?
@@ -118,7 +129,7 @@ impl Packing {
             Held::Body(_) => None,
         });
         let add = |sum: usize, length: Option<usize>| {
-            Some(sum + length? + 4).filter(|&sum| (sum as u64) < format.block())
+            Some(sum + length? + 4).filter(|&sum| (sum as u64) < self.tail_limit)
         };
         let stream = if old.chain(new).try_fold(FRAME_HEADER, add).is_some() {
             Stream::Tails

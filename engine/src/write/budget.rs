@@ -112,8 +112,9 @@ pub(crate) struct Budget {
     copies_by_group: VecDeque<(GroupSequence, u64)>,
     /// What the current catalog takes, and so what the next snapshot needs.
     pub(crate) catalog_space: u64,
-    /// What the running checkpoint has allocated of the space that is reserved for it.
-    pub(crate) spent: u64,
+    /// What the running checkpoint has allocated of the space that is reserved for it, less what it
+    /// has reserved itself.
+    pub(crate) spent: i64,
 }
 
 impl Budget {
@@ -151,7 +152,7 @@ impl Budget {
         let holes = storage.space.area().length / 256;
         let reserve = self.catalog_space + holes + CHECKPOINT_BLOCKS * storage.format.block();
         let reserved = self.admitted.space + self.copies + reserve;
-        (storage.space.free() + self.spent) as i64 - reserved as i64
+        storage.space.free() as i64 + self.spent - reserved as i64
     }
 
     /// Says whether a submission fits now. The first one always fits the limits on what is
