@@ -1,0 +1,60 @@
+//! What the fuzz targets share. Run one from `engine/`:
+//!
+//! ```text
+//! cargo fuzz run -s none wal -- -max_total_time=600 -timeout=20 -rss_limit_mb=512
+//! ```
+//!
+//! A target lays its input over a real store and mends the checksums, so that the input reaches the
+//! decoders behind them. It writes its own seeds, taken from that store, when it starts.
+
+#![forbid(unsafe_code)]
+
+mod exercise;
+// The engine keeps its structures private, so they are compiled here a second time.
+#[allow(dead_code)]
+#[path = "../../src/format/mod.rs"]
+mod format;
+mod specimen;
+
+pub mod catalog;
+pub mod frames;
+pub mod superblock;
+pub mod wal;
+
+use std::alloc::System;
+use std::path::Path;
+
+/// libFuzzer's own limit on `malloc` needs a sanitizer, and so a nightly compiler.
+#[global_allocator]
+static HEAP: cap::Cap<System> = cap::Cap::new(System, 64 << 20);
+
+const SEPARATOR: &[u8] = b"<part>";
+
+/// The parts of an input, of which there is at least one.
+fn parts(input: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let mut rest = Some(input);
+    std::iter::from_fn(move || {
+        let bytes = rest?;
+        let end = bytes.windows(SEPARATOR.len()).position(|window| window == SEPARATOR);
+        rest = end.map(|end| &bytes[end + SEPARATOR.len()..]);
+        Some(&bytes[..end.unwrap_or(bytes.len())])
+    })
+}
+
+/// Flips the bits of `field` that are set in `right`. An input holds a field that the target mends
+/// as its difference from the right value: zeros make it right, and any value can still be had.
+fn mend(field: &mut [u8], right: &[u8]) {
+    field.iter_mut().zip(right).for_each(|(byte, right)| *byte ^= right);
+}
+
+/// Puts seeds into a target's corpus. `run` says whether an input read back with no damage, which
+/// each seed must: otherwise the target would only be fuzzing a checksum.
+pub fn sow(target: &str, seeds: Vec<Vec<u8>>, run: fn(&[u8]) -> bool) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("corpus").join(target);
+    std::fs::create_dir_all(&folder).expect("the corpus can be made");
+    assert!(!seeds.is_empty(), "{target} has no seed");
+    for (number, seed) in seeds.iter().enumerate() {
+        assert!(run(seed), "seed {number} of {target} does not read back");
+        std::fs::write(folder.join(format!("seed-{number}")), seed).expect("a seed can be written");
+    }
+}
