@@ -41,6 +41,8 @@ pub mod polled;
 mod read;
 mod storage;
 mod store;
+#[cfg(test)]
+mod tests;
 mod write;
 
 pub use barelog_nvme::{BackendKind, IoError, IoMode, Locator, OpenError};

@@ -1,0 +1,5 @@
+use barelog_segments::Proven;
+
+fn main() {
+    let _ = Proven(());
+}
