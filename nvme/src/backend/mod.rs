@@ -142,6 +142,15 @@ pub(crate) trait Backend: Send {
 pub(crate) type AddQueue =
     Box<dyn Fn(&Geometry, &DeviceOptions) -> Result<Queue, OpenError> + Send>;
 
+/// A second way to a device, beside its [`Backend`], that any thread may take.
+pub(crate) trait Blocking: Send + Sync {
+    /// Carries a transfer out on this thread.
+    ///
+    /// # Safety
+    /// The transfer's memory must be valid, and free of conflicting access, during the call.
+    unsafe fn call(&self, transfer: &Transfer) -> Result<(), Status>;
+}
+
 /// All that a queue is made from.
 pub(crate) struct Parts {
     pub(crate) kind: BackendKind,
@@ -156,8 +165,8 @@ pub(crate) struct Parts {
     pub(crate) cache: Cache,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) wakeup: Wakeup,
-    /// Set if a transfer can also be a plain system call on this file.
-    pub(crate) file: Option<Arc<file::LockedFile>>,
+    /// Set if a transfer can also be a plain blocking call.
+    pub(crate) blocking: Option<Arc<dyn Blocking>>,
     pub(crate) add_queue: AddQueue,
     /// What the user should know of how the device was opened.
     pub(crate) notes: Vec<String>,

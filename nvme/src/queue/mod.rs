@@ -19,8 +19,7 @@ use ledger::{Ledger, Standing};
 use turn::Port;
 pub use turn::{BlockingCall, Turn};
 
-use crate::backend::file::LockedFile;
-use crate::backend::{AddQueue, Parts, new_owner};
+use crate::backend::{AddQueue, Blocking, Parts, new_owner};
 use crate::memory::{Memory, PAGE};
 use crate::{
     Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
@@ -41,6 +40,7 @@ pub struct Queue {
     /// `None` during a turn.
     port: Option<Box<Port>>,
     submitted: u64,
+    calls_out: usize,
     waits_for_peer: bool,
     options: DeviceOptions,
     kind: BackendKind,
@@ -49,7 +49,7 @@ pub struct Queue {
     memory: Arc<dyn Memory>,
     clock: Arc<dyn Clock>,
     wakeup: Wakeup,
-    file: Option<Arc<LockedFile>>,
+    blocking: Option<Arc<dyn Blocking>>,
     add_queue: AddQueue,
     notes: Vec<String>,
 }
@@ -70,6 +70,7 @@ impl Queue {
             flight: Flight::new(geometry, ledger, parts.owner, options.timeout),
             port: Some(Box::new(port)),
             submitted: 0,
+            calls_out: 0,
             waits_for_peer: false,
             options: options.clone(),
             kind: parts.kind,
@@ -77,7 +78,7 @@ impl Queue {
             memory: parts.memory,
             clock: parts.clock,
             wakeup,
-            file: parts.file,
+            blocking: parts.blocking,
             add_queue: parts.add_queue,
             notes: parts.notes,
         }
@@ -293,27 +294,34 @@ impl Queue {
         self.port = Some(port);
         // A busy queue saves reading the clock twice a poll, yet looks at its deadlines in time.
         if quiet || turn.longest.is_zero() {
-            self.flight.expire(self.clock.elapsed());
+            self.check_deadlines();
         }
     }
 
-    /// Whether the kernel may cancel a transfer when the thread that started it exits.
-    pub fn binds_transfers_to_threads(&self) -> bool {
-        self.kind == BackendKind::Uring
+    /// Whether a turn has anything to start or to collect. Blocking calls need none, only
+    /// [`check_deadlines`](Self::check_deadlines).
+    pub fn needs_turn(&self) -> bool {
+        self.flight.has_staged() || (self.is_busy() && self.flight.in_device() > self.calls_out)
+    }
+
+    /// Fails the commands that are past their deadlines, as a turn does.
+    pub fn check_deadlines(&mut self) {
+        self.flight.expire(self.clock.elapsed());
     }
 
     /// Whether [`begin_blocking_call`](Self::begin_blocking_call) ever returns a call.
     pub fn has_blocking_calls(&self) -> bool {
-        self.file.is_some()
+        self.blocking.is_some()
     }
 
     /// If just one short command above normal priority is unfinished, and it has yet to start,
     /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
     /// that waits for it needs no other. It may run beside a turn.
     pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
-        let (file, priority) = (self.file.as_ref()?, self.flight.lone_awaited()?);
+        let (device, priority) = (self.blocking.as_ref()?, self.flight.lone_awaited()?);
         let transfer = self.flight.start(priority, self.clock.elapsed())?;
-        Some(BlockingCall { file: Arc::clone(file), transfer, queue: self.id, finished: None })
+        self.calls_out += 1;
+        Some(BlockingCall { device: Arc::clone(device), transfer, queue: self.id, finished: None })
     }
 
     /// Takes a blocking call back, and runs it first if nobody has.
@@ -322,6 +330,7 @@ impl Queue {
     /// If the call is another queue's.
     pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
         assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
+        self.calls_out -= 1;
         self.flight.finish(call.outcome());
     }
 }
@@ -335,7 +344,7 @@ impl Drop for Queue {
         let idle = self.flight.in_device() == 0;
         // A blocking call that is still out holds the file, and no back end can stop it.
         let stopped = self.port.as_mut().is_some_and(|port| port.backend.close(idle));
-        if !idle && (!stopped || self.file.is_some()) {
+        if !idle && (!stopped || self.blocking.is_some()) {
             tracing::warn!("the device still has transfers; their memory is never freed");
             self.flight.leak_buffers();
         }

@@ -6,8 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::Wakeup;
-use crate::backend::file::LockedFile;
-use crate::backend::{Backend, Finished, Transfer};
+use crate::backend::{Backend, Blocking, Finished, Transfer};
 
 /// The back end, with the transfers to hand it and the ends that it has reported.
 pub(super) struct Port {
@@ -53,7 +52,7 @@ impl Turn {
 /// [`Queue::begin_blocking_call`](crate::Queue::begin_blocking_call).
 #[must_use = "the command does not complete until the call is ended"]
 pub struct BlockingCall {
-    pub(super) file: Arc<LockedFile>,
+    pub(super) device: Arc<dyn Blocking>,
     pub(super) transfer: Transfer,
     pub(super) queue: u64,
     pub(super) finished: Option<Finished>,
@@ -68,7 +67,7 @@ impl BlockingCall {
     pub(super) fn outcome(&mut self) -> Finished {
         *self.finished.get_or_insert_with(|| {
             // SAFETY: as in `Port::run`; the queue learns of the end only by taking this value.
-            let result = unsafe { self.file.perform(&self.transfer) };
+            let result = unsafe { self.device.call(&self.transfer) };
             Finished { id: self.transfer.id, result }
         })
     }

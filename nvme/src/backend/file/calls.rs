@@ -9,7 +9,7 @@ use nix::sys::stat::fstat;
 use nix::unistd::{fdatasync, ftruncate};
 
 use super::LockedFile;
-use crate::backend::Transfer;
+use crate::backend::{Blocking, Transfer};
 use crate::{Action, Extent, Status};
 
 const KEEP_SIZE: FallocateFlags = FallocateFlags::FALLOC_FL_KEEP_SIZE;
@@ -54,6 +54,13 @@ impl Transfer {
     /// The flags of `pwritev2`, and of the ring's writes.
     pub(crate) fn flags(&self) -> libc::c_int {
         if self.action == Action::DurableWrite { libc::RWF_DSYNC } else { 0 }
+    }
+}
+
+impl Blocking for LockedFile {
+    unsafe fn call(&self, transfer: &Transfer) -> Result<(), Status> {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.perform(transfer) }
     }
 }
 

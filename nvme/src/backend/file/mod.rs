@@ -102,7 +102,7 @@ fn queue_on(
         cache,
         clock: Arc::new(SystemClock::default()),
         wakeup,
-        file: Some(file),
+        blocking: Some(file),
         add_queue: Box::new(add_queue),
         notes,
     };

@@ -8,7 +8,7 @@ use memmap2::{MmapOptions, MmapRaw};
 
 use super::Disk;
 use super::controller::ConnectionId;
-use crate::backend::{Backend, Finished, Transfer};
+use crate::backend::{Backend, Blocking, Finished, Transfer};
 use crate::memory::{Mapping, Memory};
 use crate::{Action, Status, Wakeup};
 
@@ -23,21 +23,8 @@ impl Connection {
     pub(super) fn new(disk: Disk, id: ConnectionId, depth: usize) -> Self {
         Self { disk, id, transfers: vec![None; depth] }
     }
-}
 
-impl Backend for Connection {
-    unsafe fn submit(&mut self, transfer: Transfer) {
-        let Transfer { id, action, extent, data, .. } = transfer;
-        let mut bytes: &[u8] = &[];
-        if action.is_write() {
-            // SAFETY: the caller vouches for a write's memory, and nobody changes it.
-            bytes = unsafe { slice::from_raw_parts(data, extent.length as usize) };
-        }
-        self.transfers[usize::from(id)] = Some(transfer);
-        self.disk.lock().submit(self.id, id, (action, extent), bytes);
-    }
-
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, _: &Wakeup) {
+    fn reap(&mut self, finished: &mut Vec<Finished>, patience: Duration) {
         let mut controller = self.disk.lock();
         if !controller.serves(self.id) {
             let lost = self.transfers.iter_mut().filter_map(Option::take);
@@ -56,11 +43,50 @@ impl Backend for Connection {
             finished.push(Finished { id: job.id, result });
         });
     }
+}
+
+impl Backend for Connection {
+    unsafe fn submit(&mut self, transfer: Transfer) {
+        let Transfer { id, action, extent, data, .. } = transfer;
+        let mut bytes: &[u8] = &[];
+        if action.is_write() {
+            // SAFETY: the caller vouches for a write's memory, and nobody changes it.
+            bytes = unsafe { slice::from_raw_parts(data, extent.length as usize) };
+        }
+        self.transfers[usize::from(id)] = Some(transfer);
+        self.disk.lock().submit(self.id, id, (action, extent), bytes);
+    }
+
+    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, _: &Wakeup) {
+        self.reap(finished, patience);
+    }
 
     /// The disk has its own copy of each write, and only `poll` touches a read's memory.
     fn close(&mut self, _: bool) -> bool {
         self.disk.lock().disconnect(self.id);
         true
+    }
+}
+
+/// Blocking calls beside a connection. Each is a connection of its own while it lasts.
+pub(super) struct Calls(pub(super) Disk, pub(super) ConnectionId);
+
+impl Blocking for Calls {
+    unsafe fn call(&self, transfer: &Transfer) -> Result<(), Status> {
+        let Self(disk, beside) = self;
+        let id = Some(disk.lock())
+            .filter(|controller| controller.serves(*beside))
+            .ok_or(Status::Removed)?
+            .connect();
+        let mut own = Connection::new(disk.clone(), id, 1);
+        // SAFETY: the caller vouches for the memory during this call, which outlasts the transfer.
+        unsafe { own.submit(Transfer { id: 0, ..*transfer }) };
+        let mut finished = Vec::new();
+        while finished.is_empty() {
+            own.reap(&mut finished, Duration::from_secs(1));
+        }
+        own.close(true);
+        finished[0].result
     }
 }
 

@@ -23,7 +23,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, SystemTime};
 
-use self::connection::{Connection, RecycledMemory};
+use self::connection::{Calls, Connection, RecycledMemory};
 use self::controller::Controller;
 pub use self::fault::{Fault, Request};
 use super::{Parts, new_owner};
@@ -52,6 +52,8 @@ pub struct Config {
     /// Whether transfers take effect and complete in any order, over several polls. If not, each
     /// poll finishes all of them in order.
     pub reorders: bool,
+    /// Whether its queues lend commands out as blocking calls, as those on a file do.
+    pub blocking_calls: bool,
 }
 
 impl Default for Config {
@@ -65,6 +67,7 @@ impl Default for Config {
             volatile_cache: true,
             native_fua: true,
             reorders: true,
+            blocking_calls: false,
         }
     }
 }
@@ -142,9 +145,10 @@ impl Disk {
             growable: config.grows_to.is_some(),
         };
         let disk = self.clone();
+        let (blocks, connection) = (config.blocking_calls, controller.connect());
         let parts = Parts {
             kind: BackendKind::Sim,
-            backend: Box::new(Connection::new(self.clone(), controller.connect(), geometry.depth)),
+            backend: Box::new(Connection::new(self.clone(), connection, geometry.depth)),
             geometry,
             memory: Arc::clone(&self.memory) as _,
             owner: new_owner(),
@@ -152,7 +156,7 @@ impl Disk {
             cache: controller.cache.clone(),
             clock: Arc::clone(&self.clock) as _,
             wakeup,
-            file: None,
+            blocking: blocks.then(|| Arc::new(Calls(self.clone(), connection)) as _),
             add_queue: Box::new(move |_, options| disk.add_queue(options)),
             notes: Vec::new(),
         };

@@ -89,7 +89,7 @@ fn queue(
         cache,
         clock,
         wakeup,
-        file: None,
+        blocking: None,
         add_queue: Box::new(add_queue),
         notes,
     };
