@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use nix::sys::signal::SigSet;
-
 use super::shared::{Driver, Leader, Locked, Shared};
 use crate::write::Bells;
 
@@ -13,8 +11,7 @@ pub(super) const NAP: Duration = Duration::from_millis(1);
 
 /// Runs until the store is closed.
 pub(super) fn drive(shared: &Shared) {
-    // The host's signals are for the host's threads.
-    let _ = SigSet::all().thread_block();
+    super::sync::block_signals();
     let mut state = shared.lock();
     while let Some(again) = step(shared, state) {
         state = again;
@@ -40,7 +37,7 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
     let (idle, nap) =
         (core.is_idle() && !closing, core.time_until_due().map_or(NAP, |due| due.min(NAP)));
     let queue = &mut core.storage.queue;
-    if let Some(mut turn) = queue.is_busy().then(|| queue.begin_turn()).flatten() {
+    if let Some(mut turn) = queue.needs_turn().then(|| queue.begin_turn()).flatten() {
         state.driver = Driver::InTurn;
         drop(state);
         turn.run(nap);
@@ -49,8 +46,10 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
         return Some(state);
     }
 
-    if state.leader == Leader::InTurn {
-        state.delegate();
+    match state.leader {
+        Leader::InTurn => state.delegate(),
+        Leader::InCall => state.core().ok()?.storage.queue.check_deadlines(),
+        Leader::None => {}
     }
     state.driver = if idle { Driver::Asleep } else { Driver::Napping };
     let seen = shared.driver.look();

@@ -1,19 +1,24 @@
 //! The thread-safe handle over a core.
 
 mod driver;
+#[cfg(test)]
+mod model;
 mod partition;
 mod shared;
 mod signal;
+#[cfg_attr(test, path = "model/sync.rs")]
+mod sync;
 mod token;
 mod wait;
 mod writer;
 
-use std::sync::{Arc, Mutex, PoisonError};
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, PoisonError};
 use std::{fmt, process};
 
 pub use self::partition::{Partition, Records};
 use self::shared::Shared;
+use self::sync::Mutex;
+use self::sync::thread::{self, JoinHandle};
 pub use self::token::Token;
 use self::wait::Backpressure;
 pub use self::writer::Writer;

@@ -5,8 +5,8 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::{Deref, DerefMut};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::PoisonError;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use barelog_nvme::Wakeup;
@@ -14,6 +14,7 @@ use slab::Slab;
 use smallvec::SmallVec;
 
 use super::signal::Signal;
+use super::sync::{AtomicBool, Mutex, MutexGuard};
 use crate::polled::{self, Core};
 use crate::write::Bells;
 use crate::{Error, Result};

@@ -18,7 +18,7 @@ const ADMISSION_RETRY: Duration = Duration::from_millis(20);
 pub(super) enum Backpressure {
     Refuse,
     Wait,
-    /// It holds memory that those in line may be waiting for, so it does not queue behind them.
+    /// It holds memory, or frees space, that those in line may be waiting for.
     WaitOutOfLine,
 }
 
@@ -100,20 +100,19 @@ impl Shared {
 
     /// Acknowledges what the leader's exchange proved, and sees that the work goes on.
     fn step_down(&self, mut state: Locked, token: &polled::Token) {
-        let had_turn = std::mem::replace(&mut state.leader, Leader::None) == Leader::InTurn;
+        state.leader = Leader::None;
         let Ok(core) = state.core() else { return };
         core.collect();
         let background = !core.checkpoints.is_idle() || core.storage.wants_to_grow();
-        let (unstarted, in_device) = (core.has_unstarted(), core.storage.queue.is_busy());
+        let (unstarted, needs_turn) = (core.has_unstarted(), core.storage.queue.needs_turn());
         let next = Bells::of_group(core.writes.log.proven().sequence);
         let leaves = token.outcome().is_some();
         if leaves && unstarted {
             state.hand_over(next);
         }
-        if state.driver == Driver::Asleep
-            || state.closing.is_some()
-            || (had_turn && (background || (leaves && in_device)))
-        {
+        // A driver in a turn hears from the device itself.
+        let concerns_driver = background || state.closing.is_some() || (leaves && needs_turn);
+        if state.driver == Driver::Asleep || (state.driver == Driver::Napping && concerns_driver) {
             state.wake_driver();
         }
     }

@@ -53,17 +53,17 @@ impl Writer {
     /// Drops the records before `offset`, which becomes the first that is kept. If it lies past
     /// the end, it is also the next to be given out.
     pub fn trim(&mut self, offset: u64) -> Result<Token> {
-        self.submit(Backpressure::Wait, |core, writer| core.trim(writer, offset))
+        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.trim(writer, offset))
     }
 
     /// Drops the records from `offset` on. Their offsets are given out again.
     pub fn truncate(&mut self, offset: u64) -> Result<Token> {
-        self.submit(Backpressure::Wait, |core, writer| core.truncate(writer, offset))
+        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.truncate(writer, offset))
     }
 
     /// Drops the partition. A new one of its name starts at 0, and its old handles are refused.
     pub fn delete(&mut self) -> Result<Token> {
-        self.submit(Backpressure::Wait, Core::delete)
+        self.submit(Backpressure::WaitOutOfLine, Core::delete)
     }
 
     /// Sets a key of the partition's metadata, in order with its records.
@@ -73,7 +73,7 @@ impl Writer {
 
     /// Removes a key of the partition's metadata, in order with its records.
     pub fn remove_metadata(&mut self, key: &[u8]) -> Result<Token> {
-        self.submit(Backpressure::Wait, |core, writer| core.remove_metadata(writer, key))
+        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.remove_metadata(writer, key))
     }
 
     /// Accepts that earlier submissions were not stored, and returns the offset that the next
