@@ -25,6 +25,7 @@ pub struct Options {
     pub(crate) max_size: Option<u64>,
     pub(crate) wal_size: Option<u64>,
     pub(crate) overwrite: bool,
+    pub(crate) deallocate: bool,
     memory_budget: u64,
     pub(crate) retained_capacity: Retained,
     pub(crate) group: GroupLimits,
@@ -39,6 +40,7 @@ impl Default for Options {
             max_size: None,
             wal_size: None,
             overwrite: false,
+            deallocate: true,
             memory_budget: 256 * MIB,
             retained_capacity: Retained(1024 * MIB),
             group: GroupLimits { wal_extent: WalExtent(8 * MIB), body_work: BodyWork(8 * MIB) },
@@ -98,6 +100,17 @@ impl Options {
     /// Lets `create` destroy whatever the file or device holds.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
+        self
+    }
+
+    /// Whether to tell the device of space that is new or was freed. By default a drive or block
+    /// device that offers it is told, and a file is not. The WAL and the reserve never are.
+    ///
+    /// A file then gets holes, and its file system gets the space back. Writing there again is
+    /// slower; and a later open counts the holes as free space, although a file system that has
+    /// filled since may fail the writes to them.
+    pub fn deallocate(mut self, deallocate: bool) -> Self {
+        (self.deallocate, self.device.punch_holes) = (deallocate, deallocate);
         self
     }
 

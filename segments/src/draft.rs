@@ -35,6 +35,11 @@ impl Usage {
         place.extents().iter().for_each(|&extent| self.add(extent));
     }
 
+    /// Whether it has no byte.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The runs of bytes, in order.
     pub fn extents(&self) -> impl Iterator<Item = Extent> {
         self.0.iter().map(extent)

@@ -77,7 +77,9 @@ fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -
         .publish_now(superblock, nothing, &mut queue, &mut pool)?;
     drop(pool);
     file.map(NewFile::link).transpose()?;
-    recover::open(queue.into(), options)
+    let mut core = recover::open(queue.into(), options)?;
+    core.storage.deallocate_all();
+    Ok(core)
 }
 
 fn write_zeros(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<()> {

@@ -36,7 +36,7 @@ pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
         (options.random()?, options.shares(), Recovery::default());
     let superblocks = load::superblocks(&mut queue, &mut recovery.damaged_copies)?;
     let found = superblocks.current().clone();
-    let mut storage = Storage::new(queue, &found, Generation(random.u32(..)), shares.background);
+    let mut storage = Storage::new(queue, &found, Generation(random.u32(..)), options);
     let (mut current, mut partitions) =
         load::checkpoint(&mut storage, superblocks, &mut recovery.damaged_copies)?;
 

@@ -97,6 +97,10 @@ impl Core {
                     &mut self.partitions,
                 ),
                 Tag::Checkpoint => self.checkpoints.finish_write(&completion),
+                Tag::Deallocation => {
+                    self.storage.finish_deallocation();
+                    self.writes.rung |= Bells::ROOM;
+                }
                 Tag::Proven => {}
             }
         }
@@ -150,7 +154,11 @@ impl Core {
         {
             writes.seal();
         }
-        checkpoints.advance(Engine { storage, partitions, writes, indexes: &mut reads.indexes })
+        checkpoints.advance(Engine { storage, partitions, writes, indexes: &mut reads.indexes })?;
+        if *state == State::Open {
+            storage.deallocate(|storage| writes.budget.spare(storage));
+        }
+        Ok(())
     }
 
     /// Stops writing for good. What was in flight is for the next open to decide.

@@ -84,7 +84,7 @@ impl Core {
             wal_size: superblock.wal_size,
             size: space.area().end().0,
             max_size: superblock.max_size,
-            used: space.used(),
+            used: self.storage.used(),
             free: space.free(),
             partitions: self.partitions.named().map(describe).collect(),
         }

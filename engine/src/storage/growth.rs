@@ -5,7 +5,7 @@ use std::time::Duration;
 use barelog_nvme::{
     Action, Address, Barrier, Clock, Command, Extent, Geometry, IoError, Priority, Queue, Verdict,
 };
-use barelog_segments::Space;
+use barelog_segments::{Space, Usage};
 
 use crate::format::superblock::Superblock;
 
@@ -28,6 +28,8 @@ pub(super) struct Growth {
     /// The store never passes this.
     cap: Address,
     growable: bool,
+    /// Space that was given back to the file system. It is taken again before the file grows.
+    holes: Usage,
 }
 
 impl Growth {
@@ -35,7 +37,13 @@ impl Growth {
         let block = superblock.format().block();
         let most = if geometry.growable { i64::MAX as u64 / 2 } else { geometry.size };
         let cap = Address(most.min(superblock.max_size.unwrap_or(most)) / block * block);
-        Self { state: State::Idle, block, cap, growable: geometry.growable }
+        Self {
+            state: State::Idle,
+            block,
+            cap,
+            growable: geometry.growable,
+            holes: Usage::default(),
+        }
     }
 
     pub(super) fn cap(&self) -> Address {
@@ -50,19 +58,41 @@ impl Growth {
         matches!(self.state, State::Wanted(_))
     }
 
+    pub(super) fn add_hole(&mut self, extent: Extent) {
+        self.holes.add(extent);
+    }
+
+    pub(super) fn in_holes(&self) -> u64 {
+        self.holes.extents().map(|hole| hole.length).sum()
+    }
+
+    fn step(space: &Space) -> u64 {
+        (space.area().length / 8).clamp(SMALLEST_STEP, LARGEST_STEP)
+    }
+
+    /// The spare space to keep at hand. For a file it is well above where it grows.
+    pub(super) fn margin(&self, space: &Space) -> u64 {
+        if self.growable { Self::step(space) } else { space.area().length / 8 }
+    }
+
+    /// Where at most `bytes` more can be had.
+    fn next_extent(&self, space: &Space, bytes: u64) -> Extent {
+        let beyond = Extent::between(space.area().end(), self.cap.max(space.area().end()));
+        let room = self.holes.extents().next().unwrap_or(beyond);
+        Extent::new(room.start, room.length.min(bytes))
+    }
+
     /// Returns whether more space may come.
     pub(super) fn keep_ahead(&mut self, space: &Space, spare: i64, clock: &dyn Clock) -> bool {
-        let area = space.area();
-        let step = (area.length / 8).clamp(SMALLEST_STEP, LARGEST_STEP);
+        let step = Self::step(space);
         let missing = (step as i64 / 2).saturating_sub(spare);
         match self.state {
-            _ if area.end() >= self.cap => return false,
+            _ if space.area().end() >= self.cap && self.holes.is_empty() => return false,
             State::Wanted(_) | State::Growing(..) => {}
             _ if missing <= 0 => {}
             State::FullUntil(then) if clock.elapsed() < then => return false,
             State::Idle | State::FullUntil(_) => {
-                let bytes = step.max(missing as u64).next_multiple_of(self.block);
-                self.state = State::Wanted(bytes.min(self.cap - area.end()));
+                self.state = State::Wanted(step.max(missing as u64).next_multiple_of(self.block));
             }
         }
         true
@@ -83,7 +113,7 @@ impl Growth {
                     return Ok(true);
                 }
                 State::Wanted(bytes) => {
-                    let extent = Extent::new(space.area().end(), bytes);
+                    let extent = self.next_extent(space, bytes);
                     let barrier = queue.barrier(Priority::Normal);
                     queue.submit(Command::grow(extent).under(&barrier));
                     State::Growing(barrier, extent)
@@ -92,6 +122,11 @@ impl Growth {
                     Verdict::Pending(barrier) => {
                         self.state = State::Growing(barrier, extent);
                         return Ok(false);
+                    }
+                    Verdict::Proven(_) if self.holes.overlaps(extent) => {
+                        self.holes.remove(extent);
+                        space.release(extent);
+                        return Ok(true);
                     }
                     Verdict::Proven(_) => {
                         space.extend_to(extent.end());

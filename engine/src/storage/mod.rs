@@ -1,5 +1,6 @@
 //! The device, and the space on it.
 
+mod deallocation;
 mod growth;
 mod loads;
 mod tag;
@@ -8,14 +9,15 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::task::Poll;
 
-use barelog_nvme::{Clock, Extent, IoError, Queue};
+use barelog_nvme::{Action, Clock, Extent, IoError, Queue};
 use barelog_segments::{Format, Generation, Place, Space};
 
+use self::deallocation::Deallocation;
 use self::growth::Growth;
 pub(crate) use self::loads::{Load, Loads};
 pub(crate) use self::tag::Tag;
 use crate::format::superblock::Superblock;
-use crate::{Error, Result};
+use crate::{Error, Options, Result};
 
 /// What the write path, checkpoints and readers all work on.
 pub(crate) struct Storage {
@@ -27,6 +29,7 @@ pub(crate) struct Storage {
     /// For the next write of a body, a pack or a blob.
     pub(crate) generation: Generation,
     growth: Growth,
+    deallocation: Deallocation,
     /// Extents that no checkpoint names any more, each list with the first load that began after
     /// that. An earlier load may still be reading them.
     retired: VecDeque<(u64, Vec<Extent>)>,
@@ -39,14 +42,16 @@ impl Storage {
         queue: Queue,
         superblock: &Superblock,
         generation: Generation,
-        memory: usize,
+        options: &Options,
     ) -> Self {
+        let deallocates = options.deallocate && queue.geometry().supports(Action::Deallocate);
         let format = superblock.format();
         Self {
             clock: queue.clock(),
             format,
             space: Space::new(superblock.area(), format.block()),
-            loads: Loads::new(queue.pool(memory)),
+            loads: Loads::new(queue.pool(options.shares().background)),
+            deallocation: Deallocation::new(deallocates, format.block()),
             generation,
             growth: Growth::new(queue.geometry(), superblock),
             retired: VecDeque::new(),
@@ -70,8 +75,7 @@ impl Storage {
     /// but a power cut may have undone a growth, and failed writes may have used them up.
     pub(crate) fn secure(&mut self, bytes: u64) -> Poll<Result<()>> {
         if self.space.free() < bytes {
-            if self.grow_ahead(self.space.free() as i64 - bytes as i64) || !self.retired.is_empty()
-            {
+            if self.grow_ahead(self.space.free() as i64 - bytes as i64) || self.has_retired() {
                 return Poll::Pending;
             }
             self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
@@ -89,15 +93,49 @@ impl Storage {
         self.release_retired();
     }
 
+    /// Whether space is on its way back by itself.
     pub(crate) fn has_retired(&self) -> bool {
-        !self.retired.is_empty()
+        !self.retired.is_empty() || self.deallocation.is_in_flight()
+    }
+
+    /// Notes that all free space holds nothing, on a new store.
+    pub(crate) fn deallocate_all(&mut self) {
+        self.deallocation.note(self.space.area());
+    }
+
+    /// Deallocates some freed space. `spare` bytes are not reserved, and as much as a growth would
+    /// add stays at hand.
+    pub(crate) fn deallocate(&mut self, spare: impl FnOnce(&Self) -> i64) {
+        if self.deallocation.is_waiting() {
+            let allowance = spare(self).saturating_sub_unsigned(self.growth.margin(&self.space));
+            self.deallocation.start(&mut self.queue, &mut self.space, allowance.max(0) as u64);
+        }
+    }
+
+    /// A file system may have given a hole's blocks away, so they come back only as a growth.
+    pub(crate) fn finish_deallocation(&mut self) {
+        let Some(extent) = self.deallocation.finish() else { return };
+        if self.queue.geometry().growable {
+            self.growth.add_hole(extent);
+        } else {
+            self.space.release(extent);
+        }
+    }
+
+    /// Bytes that hold records or metadata.
+    pub(crate) fn used(&self) -> u64 {
+        self.space.used() - self.growth.in_holes() - self.deallocation.bytes_in_flight()
     }
 
     fn release_retired(&mut self) -> bool {
         let (oldest, before) = (self.loads.oldest_id(), self.retired.len());
         while let Some((_, extents)) = self.retired.pop_front_if(|(load, _)| *load <= oldest) {
-            for extent in extents.into_iter().filter(|&extent| !self.space.release(extent)) {
-                tracing::error!(%extent, "space that was not in use was released; verify the store");
+            for extent in extents {
+                if self.space.release(extent) {
+                    self.deallocation.note(extent);
+                } else {
+                    tracing::error!(%extent, "space that was not in use was released; verify the store");
+                }
             }
         }
         self.retired.len() < before

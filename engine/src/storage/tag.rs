@@ -14,6 +14,7 @@ pub(crate) enum Tag {
     Body(WaveId, usize),
     Checkpoint,
     Load(u64),
+    Deallocation,
 }
 
 impl From<Tag> for u64 {
@@ -23,6 +24,7 @@ impl From<Tag> for u64 {
             Tag::Body(wave, index) => {
                 1 << KIND_SHIFT | Self::from(wave.0) << INDEX_BITS | index as Self
             }
+            Tag::Deallocation => 4 << KIND_SHIFT,
             Tag::Checkpoint => 2 << KIND_SHIFT,
             Tag::Load(id) => 3 << KIND_SHIFT | id,
         }
@@ -36,6 +38,7 @@ impl From<u64> for Tag {
             1 => Self::Body(WaveId((bits >> INDEX_BITS) as u32), low(INDEX_BITS) as usize),
             2 => Self::Checkpoint,
             3 => Self::Load(low(KIND_SHIFT)),
+            4 => Self::Deallocation,
             _ => Self::Proven,
         }
     }

@@ -3,6 +3,7 @@
 mod barriers;
 mod batches;
 mod damage;
+mod deallocation;
 mod groups;
 mod limits;
 mod machine;

@@ -115,7 +115,9 @@ impl Rig {
     }
 
     pub(crate) fn with(config: Config, options: Options) -> Self {
-        let (disk, options) = (Disk::new(config), options.wal_size(WAL.end - WAL.start));
+        // The stories count writes, and some need old data to stay where it was.
+        let options = options.wal_size(WAL.end - WAL.start).deallocate(false);
+        let disk = Disk::new(config);
         let mut rig = Self { disk, options, opens: 0, core: None, seen: Arc::default() };
         rig.create();
         rig.heal();

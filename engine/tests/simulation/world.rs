@@ -109,6 +109,7 @@ impl<'w> World<'w> {
         (self.faulted, self.crashed) = (false, false);
         let mut device = DeviceOptions::default();
         (device.read_only, device.timeout) = (read_only, TIMEOUT);
+        device.punch_holes = self.random.bool();
         device.depth = [4, 128, 128][self.random.usize(..3)];
         let queue = self.disk.open_with(&device).unwrap_or_else(|_| {
             self.tally.count(Event::OpenWaitedForLateWrite);

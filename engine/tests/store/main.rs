@@ -1,6 +1,7 @@
 //! The thread-safe `Store` on real files.
 
 mod basics;
+mod space;
 
 use std::path::PathBuf;
 

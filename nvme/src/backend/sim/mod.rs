@@ -138,7 +138,11 @@ impl Disk {
             write_unit: config.sector_size,
             max_transfer: config.max_transfer,
             max_write_zeroes: config.max_transfer,
-            max_deallocate: config.max_transfer,
+            max_deallocate: if config.grows_to.is_none() || options.punch_holes {
+                config.max_transfer
+            } else {
+                0
+            },
             depth: options.depth.clamp(1, usize::from(u16::MAX)),
             volatile_cache: config.volatile_cache,
             native_fua: config.native_fua,
