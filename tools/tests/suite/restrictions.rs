@@ -1,0 +1,97 @@
+//! Machines that forbid io_uring, or limit locked memory or the size of files.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::{env, thread};
+
+use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+
+use crate::support::*;
+
+/// Small lines, and one that becomes a body.
+fn mixed_lines() -> Vec<u8> {
+    [numbers(0..1000).as_bytes(), &noise(1, 3 * MIB), b"\n"].concat()
+}
+
+/// A filter binds the thread that applies it, and the processes that this thread starts.
+fn without_io_uring(errno: i32, body: impl FnOnce() + Send) {
+    let calls = [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
+    let rules = calls.map(|call| (call as _, Vec::new())).into();
+    let (refuse, machine) = (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into());
+    let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, machine.unwrap());
+    let program = BpfProgram::try_from(filter.unwrap()).unwrap();
+    thread::scope(|scope| {
+        scope.spawn(|| {
+            seccompiler::apply_filter(&program).unwrap();
+            body();
+        });
+    });
+}
+
+#[test]
+fn where_io_uring_is_forbidden_it_works_and_says_how() {
+    for (errno, cause) in [(libc::EPERM, "not permitted"), (libc::ENOSYS, "not implemented")] {
+        without_io_uring(errno, || {
+            let folder = Folder::with_store();
+            folder.feed("append s p", mixed_lines()).succeeds().says("sync back end").says(cause);
+            folder.run("read s p").prints(mixed_lines()).says("sync back end");
+            assert_eq!(folder.run("info s --json").json()["backend"], "sync");
+            assert!(!folder.run("info s --io sync").succeeds().stderr.contains("io_uring"));
+        });
+    }
+}
+
+#[test]
+fn a_back_end_that_was_asked_for_is_never_replaced() {
+    let folder = Folder::with_numbers(3);
+    for errno in [libc::EPERM, libc::ENOSYS] {
+        without_io_uring(errno, || {
+            for arguments in ["append s p", "read s p", "append new p"] {
+                let run = || folder.feed(&format!("{arguments} --io uring"), "a\n");
+                folder.keeps("s", || drop(run().fails("io_uring was asked for")));
+            }
+        });
+    }
+    assert!(!folder.path("new").exists());
+}
+
+#[test]
+fn with_little_lockable_memory_it_works_and_says_how() {
+    const NOBODY: u32 = 65534;
+    // Root is not held to the limit, and another user may not reach the build's folder.
+    let folder = tempfile::tempdir().unwrap();
+    fs::set_permissions(&folder, Permissions::from_mode(0o777)).unwrap();
+    Run::of(Command::new("install").arg(PROGRAM).arg(folder.path()), "").succeeds();
+    let limited = |arguments: &str, input: &[u8]| {
+        let mut shell = Command::new("sh");
+        shell.args(["-c", &format!("ulimit -l 64 && exec ./barelog {arguments}")]);
+        if nix::unistd::geteuid().is_root() {
+            shell.uid(NOBODY).gid(NOBODY);
+        }
+        Run::of(shell.current_dir(&folder), input)
+    };
+    let run = limited("append s p", &mixed_lines()).succeeds();
+    // The ring itself may count against the limit.
+    assert!(run.stderr.contains("ulimit -l") || run.stderr.contains("sync back end"), "{run:?}");
+    limited("read s p", b"").prints(mixed_lines());
+}
+
+#[test]
+fn the_limit_on_file_size_is_a_full_disk_and_not_a_signal() {
+    let folder = Folder::with_store();
+    // POSIX counts this limit in units of 512 bytes.
+    let limited = |arguments: &str, input: String| {
+        Run::of(&mut folder.shell(&format!("ulimit -f 8192 && exec $0 {arguments}")), input)
+    };
+    limited("append s p", numbers(0..2_000_000)).fails("the store is full");
+    let stored = folder.offsets("p").unwrap().end;
+    assert!(stored > 300_000, "only {stored}");
+    folder.run("read s p").prints(numbers(0..stored));
+    limited("delete s p", String::new()).succeeds();
+    limited("append s p", numbers(0..100_000)).succeeds();
+
+    limited("append new p", String::new()).fails("no room for a new store");
+    assert!(!folder.path("new").exists());
+}
