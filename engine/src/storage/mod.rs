@@ -78,13 +78,18 @@ impl Storage {
             if self.grow_ahead(self.space.free() as i64 - bytes as i64) || self.has_retired() {
                 return Poll::Pending;
             }
-            self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
+            self.take_back_set_aside();
         }
         Poll::Ready(if self.space.free() < bytes { Err(Error::Full) } else { Ok(()) })
     }
 
     pub(crate) fn set_aside(&mut self, place: Place) {
         self.set_aside.push(place);
+    }
+
+    /// For when nothing else can bring space: a write that failed once may well succeed now.
+    pub(crate) fn take_back_set_aside(&mut self) {
+        self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
     }
 
     /// Releases extents as soon as no read can reach them.

@@ -170,7 +170,7 @@ impl Budget {
             let block = storage.format.block();
             let margin = if need == Need::Records { METADATA_BLOCKS * block } else { 0 };
             let wanted = 2 * charge.bodies + charge.space + margin;
-            let spare = self.spare(storage) - wanted as i64;
+            let mut spare = self.spare(storage) - wanted as i64;
             if spare < 0 {
                 let what = "the space that the batch needs until its checkpoint, in bytes,";
                 let most = storage.capacity()
@@ -178,7 +178,10 @@ impl Budget {
                     - (CHECKPOINT_BLOCKS * block).min(storage.capacity() / 2);
                 Error::check_size(what, wanted as usize, most as usize)?;
             }
-            storage.grow_ahead(spare);
+            if !storage.grow_ahead(spare) && spare < 0 && !self.holds_space() {
+                storage.take_back_set_aside();
+                spare = self.spare(storage) - wanted as i64;
+            }
             if spare < 0 {
                 return Err(Error::Busy(Resource::Space));
             }
