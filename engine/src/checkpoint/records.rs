@@ -10,6 +10,7 @@ use std::sync::Arc;
 use barelog_nvme::Frozen;
 use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Span, Step};
 
+use super::Cut;
 use super::change::{Change, Dropped, frozen};
 use super::output::{Sink, Stop, ready};
 use crate::partition::{Held, Layer, Partitions};
@@ -45,10 +46,12 @@ pub(super) struct Packing {
 impl Packing {
     /// Admission has reserved a block for each tail, and many partitions share a pack's padding.
     /// Where they are few, their tails may be longer, up to a pack in all, if there is space.
-    pub(super) fn new(partitions: usize, sink: &mut Sink) -> Self {
-        let block = sink.storage.format.block();
+    pub(super) fn new(cut: &Cut, sink: &mut Sink) -> Self {
+        let (block, partitions) = (sink.storage.format.block(), cut.partitions.len());
         let blocks = (PACK_BLOCKS / partitions.max(1)).clamp(1, LONGEST_TAIL_BLOCKS) as u64;
-        let reserved = sink.reserve((blocks - 1) * block * partitions as u64);
+        // What a recovery has replayed holds no reservation, so it may need all that looks spare.
+        let reserved =
+            cut.charge.space > 0 && sink.reserve((blocks - 1) * block * partitions as u64);
         Self { tail_limit: if reserved { blocks * block } else { block }, ..Self::default() }
     }
 

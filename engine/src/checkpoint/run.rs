@@ -117,7 +117,7 @@ impl Run {
             }
             Stage::Narrow(narrowing) => {
                 narrowing.advance((changes, dropped), (partitions, indexes), cut.failures, sink)?;
-                *stage = Stage::Pack(Box::new(Packing::new(changes.len(), sink)));
+                *stage = Stage::Pack(Box::new(Packing::new(cut, sink)));
             }
             Stage::Pack(packing) => {
                 packing.advance(changes, dropped, partitions, sink)?;
