@@ -92,6 +92,39 @@ fn recovery_has_the_space_that_it_needs_whenever_admission_has_none() {
 }
 
 #[test]
+fn recovery_of_a_full_store_spends_nothing_on_long_tails() {
+    let (names, sent) = (["a", "b", "c", "d", "e", "f", "g"], [record(0, 32_000), record(1, 9)]);
+    for room in [40, 60] {
+        let mut rig = small_disks().next().unwrap();
+        names.iter().for_each(|name| rig.store(name, &sent[..1]));
+        fill(&mut rig, &["ballast"], 5000);
+        let ballast = rig.writer("ballast");
+        rig.run(|core| core.trim(&ballast, room)).unwrap();
+        rig.checkpoint().unwrap();
+
+        names.iter().for_each(|name| rig.store(name, &sent[1..]));
+        while let Ok(token) = rig.append(&ballast, &record(2, 5000)) {
+            rig.wait_for(&token).unwrap();
+        }
+        rig.crash();
+        names.iter().for_each(|name| rig.assert_holds(name, &sent));
+    }
+}
+
+#[test]
+fn space_where_writes_failed_is_used_again_before_the_store_is_full() {
+    for mut rig in small_disks() {
+        rig.fail_all(Io::Data, Fault::FailBefore);
+        for _ in 0..50 {
+            let writer = rig.writer("log");
+            rig.run(|core| core.append(&writer, &record(0, LARGE))).unwrap_err();
+        }
+        rig.heal();
+        assert_full_enough(fill(&mut rig, &["log"], LARGE), LARGE);
+    }
+}
+
+#[test]
 fn records_that_each_get_a_checkpoint_still_fill_three_quarters() {
     for length in [1500, 2100, 4100, 6000] {
         let (mut rig, mut count) = (small_disks().next().unwrap(), 0);
@@ -109,6 +142,11 @@ fn records_that_each_get_a_checkpoint_still_fill_three_quarters() {
 #[test]
 fn a_full_store_takes_updates_of_its_metadata_for_ever() {
     let mut rig = small_disks().next().unwrap();
+    // A snapshot of this catalog needs more than any other reserve leaves.
+    for (name, key) in NAMES.iter().flat_map(|name| (0..15).map(move |key| (name, key))) {
+        let writer = rig.writer(name);
+        rig.run(|core| core.set_metadata(&writer, &[key], &record(0, 4000))).unwrap();
+    }
     let writer = rig.writer("log");
     fill(&mut rig, &["log"], 5000);
     for round in 0..300 {

@@ -131,7 +131,7 @@ fn a_reference_to_an_extent_that_holds_an_older_body_is_a_torn_tail() {
     rig.run(|core| core.truncate(&writer, 0)).unwrap();
     rig.checkpoint().unwrap();
 
-    // Even the offsets and the payload are the same, so only the generation tells them apart.
+    // Even the offsets and the payload are the same.
     rig.inject(|io, _| match io {
         Io::Data => Some(Fault::Lose),
         Io::Flush => Some(Fault::Stall(SECOND)),
