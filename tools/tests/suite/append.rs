@@ -11,7 +11,7 @@ use crate::support::*;
 fn every_byte_of_a_line_is_kept() {
     let folder = Folder::new();
     let input = b"\xef\xbb\xbfbom\r\n\n\0\n \t\xff\xfe \n\rlast";
-    folder.feed("append s p --acks", input).prints(numbers(0..5)).is_quiet();
+    folder.feed("append s p --acks", input).prints(numbers(0..5)).says_nothing();
     folder.run("read s p").prints([&input[..], b"\n"].concat());
 }
 
@@ -144,8 +144,8 @@ fn a_closed_pipe_ends_it_quietly_but_not_as_done() {
     feed.write_all(b"a\n").unwrap();
     let mut append = folder.command("append s p --acks");
     let run = Run::from(append.stdin(input).stdout(closed_pipe()).output().unwrap());
-    run.ends_with(141).is_quiet();
-    folder.run("read s p").prints("a\n").is_quiet();
+    run.ends_with(141).says_nothing();
+    folder.run("read s p").prints("a\n").says_nothing();
 }
 
 #[test]

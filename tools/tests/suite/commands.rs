@@ -58,7 +58,7 @@ fn create_destroys_a_store_only_by_force() {
 #[test]
 fn read_takes_a_start_and_a_count() {
     let folder = Folder::with_numbers(10);
-    folder.run("read s p --from 7").prints("7\n8\n9\n").is_quiet();
+    folder.run("read s p --from 7").prints("7\n8\n9\n").says_nothing();
     folder.run("read s p --from 3 --count 2 --format raw").prints("34");
     folder.run(&format!("read s p --from 9 --count {}", u64::MAX)).prints("9\n");
     folder.run("read s p --count 0").prints("");
@@ -105,7 +105,7 @@ fn a_name_cannot_steer_the_terminal() {
 #[test]
 fn trim_keeps_exactly_the_records_from_its_offset() {
     let folder = Folder::with_numbers(10);
-    folder.run("trim s p --before 4").prints("").is_quiet();
+    folder.run("trim s p --before 4").prints("").says_nothing();
     folder.run("trim s p --before 2").succeeds();
     folder.run("read s p --count 2").prints("4\n5\n");
     folder.run("read s p --from 3").fails("was trimmed").says("--from 4");
@@ -118,7 +118,7 @@ fn truncate_gives_the_offsets_out_again() {
     let folder = Folder::with_numbers(10);
     folder.run("truncate s p --from 99").succeeds();
     assert_eq!(folder.offsets("p"), Some(0..10));
-    folder.run("truncate s p --from 2").prints("").is_quiet();
+    folder.run("truncate s p --from 2").prints("").says_nothing();
     folder.feed("append s p --acks", "new").prints("2\n");
     folder.run("read s p").prints("0\n1\nnew\n");
 }
@@ -126,7 +126,7 @@ fn truncate_gives_the_offsets_out_again() {
 #[test]
 fn a_deleted_partition_starts_again_at_zero() {
     let folder = Folder::with_numbers(10);
-    folder.run("delete s p").prints("").is_quiet();
+    folder.run("delete s p").prints("").says_nothing();
     assert_eq!(folder.offsets("p"), None);
     folder.feed("append s p --acks", "new").prints("0\n");
     folder.run("read s p").prints("new\n");
@@ -142,7 +142,7 @@ fn after_a_kill_looking_writes_nothing_and_a_checkpoint_recovers() {
         assert_eq!(folder.run("info s --json").json()["clean"], false);
     });
     folder.run("checkpoint s").prints("");
-    folder.run("read s p").prints("a\nb\n").is_quiet();
+    folder.run("read s p").prints("a\nb\n").says_nothing();
 }
 
 #[test]
@@ -150,7 +150,7 @@ fn a_closed_pipe_ends_a_command_quietly() {
     let folder = Folder::with_numbers(100_000);
     for arguments in ["read s p", "read s p --format json", "info s", "verify s"] {
         let output = folder.command(arguments).stdout(closed_pipe()).output().unwrap();
-        Run::from(output).succeeds().is_quiet();
+        Run::from(output).succeeds().says_nothing();
     }
 }
 
@@ -166,7 +166,7 @@ fn output_that_cannot_be_written_is_a_failure() {
 fn progress_shows_on_a_terminal_only() {
     let folder = Folder::with_store();
     folder.write("input", numbers(0..1000));
-    folder.run("append s p input").prints("").is_quiet();
+    folder.run("append s p input").prints("").says_nothing();
 
     let terminal = nix::pty::openpty(None, None).unwrap();
     let mut append = folder.command("append s p input");

@@ -35,7 +35,8 @@ fn the_host_and_the_nvme_driver_read_each_others_files() {
         let mut guest = rig("guest");
         guest.arg(folder.path("s")).arg(format!("set -e; s=vfio://0000:00:05.0\n{script}"));
         guest.arg(PROGRAM).args(["text", "binary"].map(|name| folder.path(name)));
-        let run = Run::of(guest.env("GUEST_S", "300"), "");
+        // On a busy host, the kernel takes a late timer for a broken one.
+        let run = Run::of(guest.env("GUEST_S", "300").env("KERNEL_OPTS", "no_timer_check"), "");
         assert_eq!(run.status, Some(0), "{}{}", run.text(), run.stderr);
         assert!(run.text().contains(r#""backend":"vfio""#), "{}", run.text());
     };

@@ -1,5 +1,7 @@
 //! Runs the command in a folder of its own.
 
+pub(crate) mod disk;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::ops::Range;
@@ -147,7 +149,7 @@ impl Run {
 
     /// Asserts that standard error has nothing, but for a note of what the machine forbids.
     #[track_caller]
-    pub(crate) fn is_quiet(self) -> Self {
+    pub(crate) fn says_nothing(self) -> Self {
         let of_the_machine = ["io_uring", "tmpfs", "O_DIRECT"];
         let is_note = |line: &str| of_the_machine.iter().any(|word| line.contains(word));
         assert!(self.stderr.lines().all(is_note), "{}", self.stderr);
@@ -295,7 +297,7 @@ pub(crate) fn append_durably(
 ) -> barelog::Result<()> {
     loop {
         match core.append(writer, record) {
-            Err(Error::Busy(_)) => drop(core.wait(Duration::from_millis(1))),
+            Err(Error::Busy(_)) => core.wait(Duration::from_millis(1)),
             admitted => return core.wait_for(&admitted?),
         }
     }

@@ -1,0 +1,183 @@
+//! A seeded workload that notes when, by the disk's log, each change was acknowledged.
+
+use std::path::Path;
+use std::time::Duration;
+
+use barelog::polled::{Core, Token};
+use barelog::{Error, IoMode, Options, Store};
+use fastrand::Rng;
+
+use super::journal::Moment;
+use crate::support::{noise, writer_of};
+
+const PARTITIONS: [&str; 3] = ["a", "b", "c"];
+const CHANGES: usize = 400;
+const MOST_IN_FLIGHT: usize = 12;
+/// A partition is trimmed when it has this many records, so that space is used again.
+const MOST_RECORDS: usize = 40;
+
+/// What a partition holds: its first offset, and the seed and length of each record.
+#[derive(Clone, Debug, Default)]
+struct Contents {
+    first: u64,
+    records: Vec<(u64, usize)>,
+}
+
+/// A partition's contents after one more change.
+struct Version {
+    contents: Contents,
+    acknowledged: Option<Moment>,
+}
+
+/// What was submitted, and what was promised when.
+pub(super) struct History {
+    /// When the creation of the store returned.
+    pub(super) created: Moment,
+    /// The acknowledgements that came while the store had a size that it had not had before.
+    pub(super) after_growth: Vec<Moment>,
+    versions: [Vec<Version>; 3],
+}
+
+struct Workload<'a> {
+    log: &'a Path,
+    history: History,
+    size: u64,
+    /// Each with its partition and version.
+    in_flight: Vec<(Token, usize, usize)>,
+}
+
+pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
+    let options =
+        Options::default().wal_size(1 << 20).io([IoMode::Auto, IoMode::Sync][random.usize(..2)]);
+    let mut core = Core::create(path, options.clone()).unwrap();
+    let empty =
+        |_| vec![Version { contents: Contents::default(), acknowledged: Some(Moment::default()) }];
+    let history = History {
+        created: Moment::now(log),
+        after_growth: Vec::new(),
+        versions: PARTITIONS.map(empty),
+    };
+    let mut workload = Workload { log, history, size: core.info().size, in_flight: Vec::new() };
+    for _ in 0..CHANGES {
+        workload.submit(&mut core, random);
+        match random.u32(..100) {
+            0..2 => drop(core.checkpoint().unwrap()),
+            2..5 => {
+                // Without a close, the next open is a recovery, which the cuts then interrupt.
+                workload.settle(&mut core, 0);
+                if random.bool() {
+                    core.close().unwrap()
+                } else {
+                    drop(core)
+                }
+                core = Core::open(path, options.clone()).unwrap();
+            }
+            5..40 => workload.settle(&mut core, random.usize(..MOST_IN_FLIGHT) / 3),
+            _ => workload.settle(&mut core, MOST_IN_FLIGHT),
+        }
+    }
+    workload.settle(&mut core, 0);
+    core.close().unwrap();
+    workload.history
+}
+
+impl Workload<'_> {
+    fn submit(&mut self, core: &mut Core, random: &mut Rng) {
+        let partition = random.usize(..PARTITIONS.len());
+        let writer = writer_of(core, PARTITIONS[partition]);
+        let mut contents = self.history.versions[partition].last().unwrap().contents.clone();
+        let Contents { first, records } = &mut contents;
+        let cut = random.usize(..=records.len());
+        let offset = *first + cut as u64;
+        let token = if records.len() >= MOST_RECORDS {
+            records.drain(..cut);
+            *first = offset;
+            self.admit(core, |core| core.trim(&writer, offset))
+        } else if random.u32(..40) == 0 {
+            records.truncate(cut);
+            self.admit(core, |core| core.truncate(&writer, offset))
+        } else {
+            let longest = if random.u32(..8) == 0 { 300_000 } else { 8000 };
+            let count = random.usize(1..=3);
+            let new: Vec<_> =
+                (0..count).map(|_| (random.u64(..), random.usize(..longest))).collect();
+            let batch: Vec<_> = new.iter().map(|&(seed, length)| noise(seed, length)).collect();
+            records.extend(new);
+            self.admit(core, |core| core.append_many(&writer, &batch))
+        };
+        let versions = &mut self.history.versions[partition];
+        self.in_flight.push((token, partition, versions.len()));
+        versions.push(Version { contents, acknowledged: None });
+    }
+
+    fn admit(
+        &mut self,
+        core: &mut Core,
+        submit: impl Fn(&mut Core) -> barelog::Result<Token>,
+    ) -> Token {
+        loop {
+            match submit(core) {
+                Err(Error::Busy(_)) => self.poll(core),
+                admitted => return admitted.unwrap(),
+            }
+        }
+    }
+
+    fn settle(&mut self, core: &mut Core, most_in_flight: usize) {
+        while self.in_flight.len() > most_in_flight {
+            self.poll(core);
+        }
+    }
+
+    /// The log is looked at after the tokens, so a moment may be late but is never early.
+    fn poll(&mut self, core: &mut Core) {
+        core.wait(Duration::from_millis(1));
+        let resolved: Vec<_> =
+            self.in_flight.extract_if(.., |(token, ..)| token.outcome().is_some()).collect();
+        let (now, size) = (Moment::now(self.log), core.info().size);
+        for (token, partition, version) in resolved {
+            token.outcome().unwrap().unwrap();
+            self.history.versions[partition][version].acknowledged = Some(now);
+            if std::mem::replace(&mut self.size, size) != size {
+                self.history.after_growth.push(now);
+            }
+        }
+    }
+}
+
+impl History {
+    pub(super) fn acknowledgements(&self) -> Vec<Moment> {
+        self.versions
+            .iter()
+            .flat_map(|versions| &versions[1..])
+            .filter_map(|version| version.acknowledged)
+            .collect()
+    }
+
+    /// Checks that each partition is as after some change, and none before the last that was
+    /// acknowledged by `moment`.
+    pub(super) fn check(&self, store: &Store, moment: Moment) -> anyhow::Result<()> {
+        for (name, versions) in PARTITIONS.iter().zip(&self.versions) {
+            let partition = store.partition(name)?;
+            let (offsets, found) =
+                (partition.offsets()?, partition.read(..).collect::<Result<Vec<_>, _>>()?);
+            let matches = |Version { contents: Contents { first, records }, .. }: &Version| {
+                (*first, records.len()) == (offsets.start, found.len())
+                    && records
+                        .iter()
+                        .zip(&found)
+                        .all(|(&(seed, length), found)| **found == noise(seed, length))
+            };
+            let promised = versions
+                .iter()
+                .rposition(|version| version.acknowledged.is_some_and(|at| at <= moment))
+                .unwrap();
+            anyhow::ensure!(
+                versions[promised..].iter().any(matches),
+                "{name} holds {offsets:?}, as after change {:?}, and {promised} was acknowledged",
+                versions.iter().rposition(matches)
+            );
+        }
+        Ok(())
+    }
+}
