@@ -1,7 +1,7 @@
 //! Barriers and checkpoints: an error cannot get lost between a write and what relies on it.
 
 use barelog::polled::Core;
-use barelog::{Error, OpenError};
+use barelog::{Error, OpenError, Options};
 use barelog_nvme::sim::Fault;
 
 use crate::rig::*;
@@ -246,6 +246,28 @@ fn nothing_is_released_before_the_second_superblock_copy() {
     assert!(checkpoint.outcome().is_none() && rig.metrics().retained_bytes > 4 * BLOCK);
     rig.wait_for(&checkpoint).unwrap();
     assert!(rig.metrics().retained_bytes <= BLOCK, "only a seal came after the cut");
+}
+
+#[test]
+fn space_that_a_superblock_copy_still_reaches_is_not_written() {
+    for copy in 0..2 {
+        let mut rig = Rig::with(orderly(), Options::default().body_threshold(1000));
+        let (sent, blocks) = (records(0..2, SMALL), records(2..9, 2000));
+        rig.store("log", &sent[..1]);
+        rig.checkpoint().unwrap();
+        let old = rig.seen(Io::Data);
+        // This checkpoint moves the tail, and each body would fit where that was.
+        rig.store("log", &sent[1..]);
+        rig.fail_nth(Io::Superblock, copy, Fault::Stall(SECOND));
+        let checkpoint = rig.insist(Core::checkpoint).unwrap();
+        rig.linger();
+        rig.send("other", &blocks);
+        rig.linger();
+        assert!(checkpoint.outcome().is_none() && rig.seen(Io::Data).len() > blocks.len());
+        assert!(!rig.seen(Io::Data).iter().any(|new| old.contains(new)));
+        rig.crash();
+        rig.assert_holds("log", &sent);
+    }
 }
 
 #[test]
