@@ -55,7 +55,7 @@ fn a_name_has_1_to_255_bytes() {
 }
 
 #[test]
-#[ignore = "a million partitions take about a gibibyte of memory"]
+#[ignore = "slow: it makes a million partitions"]
 fn a_store_holds_a_limited_number_of_partitions() {
     let mut disk = orderly();
     disk.size = 256 << 20;
