@@ -103,7 +103,9 @@ impl Shared {
         state.leader = Leader::None;
         let Ok(core) = state.core() else { return };
         core.collect();
-        let background = !core.checkpoints.is_idle() || core.storage.wants_to_grow();
+        // A checkpoint that was asked for becomes due when the waves before it have joined the log.
+        let due = core.checkpoints.due(&core.writes, &core.partitions).is_some();
+        let background = due || !core.checkpoints.is_idle() || core.storage.wants_to_grow();
         let (unstarted, needs_turn) = (core.has_unstarted(), core.storage.queue.needs_turn());
         let next = Bells::of_group(core.writes.log.proven().sequence);
         let leaves = token.outcome().is_some();
