@@ -9,7 +9,7 @@ use barelog_segments::{Offset, Timestamp};
 /// A record. It dereferences to its bytes, which are those that the device delivered, uncopied.
 ///
 /// It keeps the whole buffer that it was read into, usually up to 1 MiB. To keep a few small
-/// records for long, copy them.
+/// records for long, or in a child of `fork`, copy them.
 #[derive(Clone)]
 pub struct Record {
     pub(super) offset: Offset,

@@ -13,6 +13,7 @@ use super::{Mapping, PAGE};
 /// dropped, on any thread.
 ///
 /// Submitting a buffer moves it into the queue, so nothing can touch it while the device does.
+/// A child of `fork` does not inherit its memory, and may only drop it.
 pub struct Buffer {
     region: Arc<Region>,
     first_page: usize,

@@ -1,7 +1,9 @@
 //! One mapping, and which of its pages are lent out.
 
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::{mem, process};
 
 use super::{Mapping, PAGE};
 
@@ -16,6 +18,17 @@ pub(super) struct Region {
     free_pages: AtomicUsize,
     /// For the first page of a frozen buffer, how many handles share it.
     pub(super) shares: Box<[AtomicUsize]>,
+    process: u32,
+}
+
+impl Drop for Region {
+    /// In a forked child the mapping is a hole, which something else may fill by now, and its
+    /// registration is the parent's.
+    fn drop(&mut self) {
+        if process::id() != self.process {
+            mem::forget((self.mapping.registration.take(), Arc::clone(&self.mapping.bytes)));
+        }
+    }
 }
 
 impl Region {
@@ -23,6 +36,7 @@ impl Region {
         let pages = mapping.length / PAGE;
         Self {
             mapping,
+            process: process::id(),
             lent: (0..pages.div_ceil(BITS)).map(|_| AtomicU64::new(0)).collect(),
             free_pages: AtomicUsize::new(pages),
             shares: (0..pages).map(|_| AtomicUsize::new(0)).collect(),

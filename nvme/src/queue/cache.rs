@@ -1,6 +1,6 @@
 //! What the queues that share a volatile cache must know of each other.
 
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crossbeam::utils::CachePadded;
@@ -28,10 +28,13 @@ struct Members {
     /// The length of `queues`, readable without the lock.
     count: AtomicUsize,
     queues: Mutex<Vec<Weak<CachePadded<Progress>>>>,
+    /// A queue is gone, and a sync of its own may still fail, at any time and unseen.
+    has_stray_sync: AtomicBool,
 }
 
 impl Cache {
-    /// A view that shares this one's losses, and none of its queues.
+    /// A view that shares this one's losses, and none of its queues. A flush concerns one
+    /// namespace, so a proof need not wait for another's, nor for the thread that polls it.
     pub(crate) fn for_another_namespace(&self) -> Self {
         Self { losses: Arc::clone(&self.losses), members: Arc::default() }
     }
@@ -39,6 +42,15 @@ impl Cache {
     /// Voids every write that is not yet proven, on every queue.
     pub(crate) fn lose(&self) {
         self.losses.fetch_add(1, SeqCst);
+    }
+
+    /// Voids every write to this namespace from now on.
+    pub(super) fn leave_stray_sync(&self) {
+        self.members.has_stray_sync.store(true, SeqCst);
+    }
+
+    pub(super) fn has_stray_sync(&self) -> bool {
+        self.members.has_stray_sync.load(SeqCst)
     }
 
     pub(super) fn losses(&self) -> u64 {

@@ -64,6 +64,8 @@ pub(super) struct Flight {
     pub(super) timeout: Duration,
     /// No transfer's deadline is earlier than this.
     pub(super) next_check: Duration,
+    /// The device is known to have no transfer of this queue any more, and to get none.
+    pub(super) stopped: bool,
     owner: u64,
     commands: Slab<Pending>,
     /// By priority, the commands that could start a transfer.
@@ -85,6 +87,7 @@ impl Flight {
             counters: Counters::default(),
             timeout,
             next_check: Duration::MAX,
+            stopped: false,
             owner,
             commands: Slab::with_capacity(geometry.depth),
             staged: PRIORITIES.map(|_| VecDeque::with_capacity(geometry.depth)),
@@ -321,9 +324,15 @@ impl Flight {
         }
         self.staged.iter_mut().for_each(VecDeque::clear);
     }
+}
 
-    /// Gives up, for good, the memory that the device may still touch.
-    pub(super) fn leak_buffers(&mut self) {
-        self.commands.drain().filter(|pending| pending.transfers > 0).for_each(mem::forget);
+impl Drop for Flight {
+    /// Gives up, for good, the memory that the device may still touch. That is the default, so
+    /// that it also holds when the queue's own drop is cut short by a panic.
+    fn drop(&mut self) {
+        self.ledger.give_up(self.stopped);
+        if !self.stopped {
+            self.commands.drain().filter(|pending| pending.transfers > 0).for_each(mem::forget);
+        }
     }
 }

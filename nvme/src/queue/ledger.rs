@@ -218,6 +218,8 @@ impl Ledger {
         } else if account.losses.is_some_and(|before| before != losses) {
             let seen_here = self.last_loss.filter(|(count, _)| Some(*count) > account.losses);
             Some(seen_here.map_or(failed(Status::Voided), |(_, cause)| cause))
+        } else if self.cache.has_stray_sync() {
+            Some(failed(Status::Voided))
         } else if let Some(standing) = wait {
             if self.overdue == 0 && now.saturating_sub(since) <= timeout {
                 return standing;
@@ -255,10 +257,14 @@ impl Ledger {
     }
 }
 
-impl Drop for Ledger {
-    /// Nobody will learn how this queue's last syncs end, so the others must assume the worst.
-    fn drop(&mut self) {
+impl Ledger {
+    /// Nobody will learn how this queue's last syncs end, so the others must assume the worst: a
+    /// loss now, or unless the device has `stopped` them, at any later time.
+    pub(super) fn give_up(&mut self, stopped: bool) {
         if !self.unfinished.is_empty() {
+            if !stopped {
+                self.cache.leave_stray_sync();
+            }
             self.cache.lose();
             self.progress.finished.store(self.started(), SeqCst);
         }

@@ -33,7 +33,9 @@ const PEER_WAIT: Duration = Duration::from_micros(50);
 
 /// One thread's way to a device. In a steady state it neither allocates nor takes a lock.
 ///
-/// Dropping it waits for the transfers in flight, until their deadlines at most.
+/// Dropping it waits for the transfers in flight, until their deadlines at most. A child of `fork`
+/// may drop its parent's queues, pools and buffers, and must not use them: their memory is not
+/// mapped in it.
 pub struct Queue {
     id: u64,
     flight: Flight,
@@ -41,6 +43,7 @@ pub struct Queue {
     port: Option<Box<Port>>,
     submitted: u64,
     calls_out: usize,
+    process: u32,
     waits_for_peer: bool,
     options: DeviceOptions,
     kind: BackendKind,
@@ -71,6 +74,7 @@ impl Queue {
             port: Some(Box::new(port)),
             submitted: 0,
             calls_out: 0,
+            process: std::process::id(),
             waits_for_peer: false,
             options: options.clone(),
             kind: parts.kind,
@@ -337,6 +341,10 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
+        if std::process::id() != self.process {
+            // A forked child shares its parent's ring, and has none of its threads or memory.
+            return std::mem::forget(self.port.take());
+        }
         self.flight.cancel_staged();
         while self.port.is_some() && self.flight.is_busy() {
             self.wait_for_device();
@@ -344,9 +352,9 @@ impl Drop for Queue {
         let idle = self.flight.in_device() == 0;
         // A blocking call that is still out holds the file, and no back end can stop it.
         let stopped = self.port.as_mut().is_some_and(|port| port.backend.close(idle));
-        if !idle && (!stopped || self.blocking.is_some()) {
+        self.flight.stopped = idle || (stopped && self.calls_out == 0);
+        if !self.flight.stopped {
             tracing::warn!("the device still has transfers; their memory is never freed");
-            self.flight.leak_buffers();
         }
     }
 }

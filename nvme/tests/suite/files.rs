@@ -190,3 +190,30 @@ fn a_lone_awaited_write_can_be_a_plain_system_call() {
     assert!(matches!(device.queue.prove(barrier), Verdict::Proven(_)));
     device.assert_holds(0, &pattern(1, BLOCK));
 }
+
+#[test]
+fn a_flush_that_outlives_its_queue_voids_every_later_write_of_the_others() {
+    let folder = scratch();
+    let mut stays = open_path(&image(&folder, "a"), |_| {}).unwrap();
+    let mut leaves = stays.add_queue().unwrap();
+    leaves.submit(Command::flush().priority(Priority::Urgent));
+    let turn = leaves.begin_turn().unwrap();
+    drop(leaves);
+
+    let (barrier, buffer) = (stays.barrier(Priority::Normal), stays.pool(MIB).take(BLOCK));
+    stays.submit(Command::write(Address(0), buffer.unwrap().unwrap()).under(&barrier));
+    assert_eq!(stays.wait_for_proof(barrier).unwrap_err().status, Status::Voided);
+    drop(turn);
+}
+
+#[test]
+fn a_buffer_in_a_turn_that_outlives_its_queue_is_never_lent_again() {
+    let folder = scratch();
+    let mut queue = open_path(&image(&folder, "a"), |_| {}).unwrap();
+    let mut pool = queue.pool(MIB);
+    queue.submit(Command::read(Address(0), pool.take(MIB).unwrap().unwrap()));
+    let mut turn = queue.begin_turn().unwrap();
+    drop(queue);
+    assert!(pool.take(BLOCK).unwrap().is_none());
+    turn.run(std::time::Duration::ZERO);
+}

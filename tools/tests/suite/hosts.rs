@@ -42,6 +42,24 @@ fn a_forked_child_that_drops_the_store_leaves_it_to_its_parent() {
 }
 
 #[test]
+fn a_forked_child_that_drops_a_polled_core_leaves_its_ring_alone() {
+    in_own_process(|| {
+        let folder = Folder::with_store();
+        let mut core = barelog::polled::Core::open(folder.path("s"), Options::default()).unwrap();
+        let writer = core.partition("p").and_then(|partition| core.writer(partition)).unwrap();
+        // SAFETY: the child only drops the core, which that allows, and then exits.
+        let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+            drop(core);
+            // SAFETY: it ends the process, and runs none of the parent's handlers.
+            unsafe { libc::_exit(0) }
+        };
+        assert_eq!(waitpid(child, None), Ok(WaitStatus::Exited(child, 0)));
+        let token = core.append(&writer, b"after").unwrap();
+        core.wait_for(&token).unwrap();
+    });
+}
+
+#[test]
 fn a_program_that_the_host_runs_inherits_nothing_of_the_store() {
     let folder = Folder::with_store();
     let store = open(&folder);

@@ -252,3 +252,12 @@ impl Backend for Uring {
         idle
     }
 }
+
+impl Drop for Uring {
+    /// A turn that is never ended drops the ring without closing it.
+    fn drop(&mut self) {
+        if self.in_ring > 0 {
+            self.file.keep_locked_for_stray_writes();
+        }
+    }
+}

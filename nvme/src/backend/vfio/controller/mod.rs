@@ -199,6 +199,9 @@ impl Controller {
         self.cache.lose();
         let mut restarts = 0;
         let trouble = loop {
+            if restarts == 0 && self.device.power.cannot_confirm_a_stop() {
+                break Trouble::NotReady;
+            }
             if let Err(trouble) = self.device.power.disable() {
                 break trouble;
             }

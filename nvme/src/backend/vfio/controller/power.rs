@@ -69,6 +69,13 @@ impl Power {
         READY_UNIT * (capabilities.ready_units().max(with_media.unwrap_or(0) & 0xffff) + 1)
     }
 
+    /// Whether the controller is enabled and yet not ready. Disabling it then changes nothing that
+    /// can be seen, so nothing shows that it has let go of our memory.
+    pub(super) fn cannot_confirm_a_stop(&self) -> bool {
+        self.transport.read(CC) & CC_ENABLE != 0
+            && self.status().is_ok_and(|status| status & CSTS_READY == 0)
+    }
+
     /// On success the controller has no queue, runs no command and touches no memory.
     pub(super) fn disable(&self) -> Result<(), Trouble> {
         let (limit, configuration) = (self.ready_time(), self.transport.read(CC));

@@ -179,6 +179,10 @@ impl Transport for User {
 
     fn map(&self, length: usize) -> io::Result<(Mapping, u64)> {
         let mut windows = lock(&self.memory);
+        if windows.severed {
+            // A server that hung may wake, and write to any address that it was ever given.
+            return Ok((Mapping::anonymous(length)?, 0));
+        }
         let address = loop {
             match windows.free.take(length as u64) {
                 Some(address) => break address,
