@@ -1,5 +1,6 @@
 //! The thread-safe `Store` on real files.
 
+mod allocations;
 mod basics;
 mod space;
 
