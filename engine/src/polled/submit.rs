@@ -5,7 +5,7 @@ use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
 use crate::limits::MAX_PARTITIONS;
-use crate::write::{Admission, Operation, Share, Step};
+use crate::write::{Admission, Loan, Operation, Share, Step};
 use crate::{Batch, Error, Resource, Result};
 
 impl Core {
@@ -97,7 +97,7 @@ impl Core {
     }
 
     /// A buffer for the step's body, if it is a large append.
-    pub(crate) fn body_buffer(&mut self, step: &Step) -> Result<Option<Buffer>> {
+    pub(crate) fn body_buffer(&mut self, step: &Step) -> Result<Option<(Buffer, Loan)>> {
         self.admit([&step.writer], |admission| admission.body_buffer(step))
     }
 

@@ -96,12 +96,11 @@ impl Writer {
     fn append_share(&mut self, share: Share, mut backpressure: Backpressure) -> Result<Token> {
         let large = share.encoded >= self.body_threshold;
         let mut steps = [Step::new(self.writer, Operation::Append(share))];
-        if large {
-            let (buffer, _) =
-                self.store.shared().admit(backpressure, |core| core.body_buffer(&steps[0]))?;
-            if let (Some(buffer), Operation::Append(share)) = (buffer, &mut steps[0].operation) {
-                share.fill_body(buffer);
-            }
+        let take = |core: &mut Core| core.body_buffer(&steps[0]);
+        let taken = if large { self.store.shared().admit(backpressure, take)?.0 } else { None };
+        let (buffer, _loan) = taken.unzip();
+        if let (Some(buffer), Operation::Append(share)) = (buffer, &mut steps[0].operation) {
+            share.fill_body(buffer);
             if backpressure == Backpressure::Wait {
                 backpressure = Backpressure::WaitOutOfLine;
             }

@@ -23,6 +23,17 @@ use crate::{Error, Resource, Result};
 /// A share shorter than this takes less room in the WAL than a reference to it would.
 const SHORTEST_BODY: usize = 128;
 
+/// Held for as long as a caller has a body that it has yet to submit, so that others know that
+/// this memory will come back.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Loan(Arc<()>);
+
+impl Loan {
+    fn is_shared(&self) -> bool {
+        Arc::strong_count(&self.0) > 1
+    }
+}
+
 /// What admission works on. A submission that it refuses leaves no trace.
 pub(crate) struct Admission<'a> {
     pub(crate) writes: &'a mut Writes,
@@ -116,14 +127,14 @@ impl Admission<'_> {
     }
 
     /// A buffer for a large share's body, so that the caller can fill it before it submits.
-    pub(crate) fn body_buffer(mut self, step: &Step) -> Result<Option<Buffer>> {
+    pub(crate) fn body_buffer(mut self, step: &Step) -> Result<Option<(Buffer, Loan)>> {
         let steps = std::slice::from_ref(step);
         let threshold = self.threshold_for(steps)?;
         let Some(share) = step.share().filter(|share| is_large(share, threshold)) else {
             return Ok(None);
         };
         self.price(steps, threshold)?;
-        self.take_buffer(share).map(Some)
+        Ok(Some((self.take_buffer(share)?, self.writes.loans.clone())))
     }
 
     /// Checks the limits, and returns the length from which these shares become bodies. It is
@@ -214,10 +225,14 @@ impl Admission<'_> {
 
     fn take_buffer(&mut self, share: &Share) -> Result<Buffer> {
         let length = Body::length(&self.storage.format, share.count as u32, share.encoded);
-        let Writes { pool, log, .. } = &mut *self.writes;
+        let Writes { pool, log, loans, .. } = &mut *self.writes;
         pool.take(length).map_err(system)?.ok_or(Error::Busy(Resource::Memory)).or_else(|busy| {
             // With nothing of the store's own left to come back, waiting would never end.
-            if log.used().0 == 0 { pool.take_past_limit(length).map_err(system) } else { Err(busy) }
+            if log.used().0 == 0 && !loans.is_shared() {
+                pool.take_past_limit(length).map_err(system)
+            } else {
+                Err(busy)
+            }
         })
     }
 

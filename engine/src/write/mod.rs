@@ -16,7 +16,7 @@ use barelog_nvme::{Pool, Proof};
 use barelog_wal::{Log, Mark, OpenId, Pipeline};
 
 use self::acknowledge::Receipt;
-pub(crate) use self::admit::Admission;
+pub(crate) use self::admit::{Admission, Loan};
 pub(crate) use self::budget::{Budget, Charge, Era};
 pub(crate) use self::operation::{Operation, Share, Source, Step};
 pub use self::token::Token;
@@ -43,6 +43,7 @@ pub(crate) struct Writes {
     pub(crate) waves: Waves,
     /// Groups until their checkpoint, and bodies until they are written.
     pool: Pool,
+    loans: Loan,
     /// In the order of their groups.
     receipts: VecDeque<Receipt>,
     /// The proofs of the bodies that were acknowledged since the last cut.
@@ -74,6 +75,7 @@ impl Writes {
             waves: Waves::default(),
             body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
             pool,
+            loans: Loan::default(),
             receipts: VecDeque::new(),
             proofs: Vec::new(),
             last_proven_at: Duration::ZERO,

@@ -2,6 +2,7 @@
 
 mod allocations;
 mod basics;
+mod memory;
 mod space;
 
 use std::path::PathBuf;
