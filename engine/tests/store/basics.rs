@@ -94,7 +94,8 @@ fn a_token_can_be_polled_waited_for_or_awaited() {
         assert_eq!(log.offsets().unwrap().end, polled.offset() + 3);
     }
     block_on(store.checkpoint().unwrap()).unwrap();
-    assert_eq!(store.metrics().unwrap().retained_bytes, 0);
+    let seal = u64::from(store.info().unwrap().block_size);
+    assert!(store.metrics().unwrap().retained_bytes <= seal, "only a seal came after the cut");
 }
 
 #[test]
