@@ -1,28 +1,43 @@
 //! Time as an argument, so that a simulation can supply its own.
 
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, SystemTime};
+
+use nix::time::ClockId;
 
 /// A source of time.
 pub trait Clock: Send + Sync {
     /// Time since some fixed moment; it never goes back. Deadlines use this.
     fn elapsed(&self) -> Duration;
+    /// The same, but it may lag by some milliseconds if that makes it cheaper to read.
+    fn roughly_elapsed(&self) -> Duration {
+        self.elapsed()
+    }
     /// The time of day, which may jump. Timestamps use this.
     fn now(&self) -> SystemTime;
 }
 
 /// The operating system's clocks.
 #[derive(Debug)]
-pub struct SystemClock(Instant);
+pub struct SystemClock(Duration);
+
+fn read(clock: ClockId) -> Duration {
+    // Linux has had both monotonic clocks since 2.6, and reading them cannot fail otherwise.
+    clock.now().map_or(Duration::ZERO, Duration::from)
+}
 
 impl Default for SystemClock {
     fn default() -> Self {
-        Self(Instant::now())
+        Self(read(ClockId::CLOCK_MONOTONIC_COARSE))
     }
 }
 
 impl Clock for SystemClock {
     fn elapsed(&self) -> Duration {
-        self.0.elapsed()
+        read(ClockId::CLOCK_MONOTONIC).saturating_sub(self.0)
+    }
+
+    fn roughly_elapsed(&self) -> Duration {
+        read(ClockId::CLOCK_MONOTONIC_COARSE).saturating_sub(self.0)
     }
 
     fn now(&self) -> SystemTime {

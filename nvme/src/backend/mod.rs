@@ -128,6 +128,15 @@ pub(crate) trait Backend: Send {
     /// transfer, until `poll` has reported its id or `close` has returned true.
     unsafe fn submit(&mut self, transfer: Transfer);
 
+    /// Like `submit`, for a back end that can start a transfer on the spot at no cost.
+    ///
+    /// # Safety
+    /// As for `submit`.
+    unsafe fn start_early(&mut self, transfer: Transfer) {
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.submit(transfer) }
+    }
+
     /// Starts what was submitted, and adds what has ended to `finished`. If nothing has, it waits
     /// for at most `patience`, or until `wakeup`; it may return early. It must not spin unless a
     /// transfer is in flight.

@@ -4,6 +4,7 @@ use smallvec::smallvec;
 
 use super::Barrier;
 use super::ledger::AccountId;
+use crate::backend::Transfer;
 use crate::memory::Mapping;
 use crate::{Action, Address, Buffer, Extent, Extents, Frozen, IoError};
 
@@ -32,7 +33,17 @@ pub(super) enum Data {
 }
 
 impl Data {
+    /// Lets go of the bytes, and returns them if they are a buffer.
+    #[inline(always)]
+    pub(super) fn take_buffer(&mut self) -> Option<Buffer> {
+        match std::mem::replace(self, Self::None) {
+            Self::Owned(buffer) => Some(buffer),
+            _ => None,
+        }
+    }
+
     /// The mapping, where in it the bytes begin, and how many they are.
+    #[inline]
     pub(super) fn position(&self) -> Option<(&Mapping, usize, usize)> {
         let ((mapping, offset), length) = match self {
             Self::None => return None,
@@ -56,27 +67,50 @@ pub struct Command {
 }
 
 impl Command {
+    #[inline]
     fn new(action: Action, extents: Extents, data: Data) -> Self {
         Self { action, extents, data, priority: Priority::Normal, account: None, tag: 0 }
     }
 
+    /// The part that covers `extent`, and begins `position` bytes into the data.
+    #[inline]
+    pub(super) fn transfer(
+        &self,
+        id: usize,
+        extent: Extent,
+        position: usize,
+        owner: u64,
+    ) -> Transfer {
+        let (mut data, mut registered) = (std::ptr::null_mut(), None);
+        if let Some((mapping, offset, _)) = self.data.position() {
+            data = mapping.start().wrapping_add(offset + position);
+            let ours = mapping.registration.as_ref().filter(|known| known.owner == owner);
+            registered = ours.map(|known| (known.handle, offset + position));
+        }
+        Transfer { id: id as u16, action: self.action, extent, data, registered }
+    }
+
     /// Fills `buffer` from `address`.
+    #[inline]
     pub fn read(address: Address, buffer: Buffer) -> Self {
-        Self::read_extents(smallvec![Extent::new(address, buffer.len() as u64)], buffer)
+        Self::read_extents(Extents::from_buf([Extent::new(address, buffer.len() as u64)]), buffer)
     }
 
     /// Fills `buffer` from `extents`, one after the other.
+    #[inline]
     pub fn read_extents(extents: Extents, buffer: Buffer) -> Self {
         Self::new(Action::Read, extents, Data::Owned(buffer))
     }
 
     /// Writes `buffer` at `address`.
+    #[inline]
     pub fn write(address: Address, buffer: Buffer) -> Self {
-        let extents = smallvec![Extent::new(address, buffer.len() as u64)];
+        let extents = Extents::from_buf([Extent::new(address, buffer.len() as u64)]);
         Self::new(Action::Write, extents, Data::Owned(buffer))
     }
 
     /// Writes `bytes` over `extents`, one after the other. Others may read the bytes meanwhile.
+    #[inline]
     pub fn write_extents(extents: Extents, bytes: Frozen) -> Self {
         Self::new(Action::Write, extents, Data::Shared(bytes))
     }

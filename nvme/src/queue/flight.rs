@@ -2,11 +2,9 @@
 
 use std::collections::VecDeque;
 use std::time::Duration;
-use std::{mem, ptr};
 
 use slab::Slab;
 
-use super::command::Data;
 use super::ledger::{Ledger, Serial};
 use crate::backend::{Finished, Transfer};
 use crate::{
@@ -125,29 +123,49 @@ impl Flight {
         (self.awaited == 0 && urgent.len() + foreground.len() == 1 && short).then_some(priority)
     }
 
+    /// If nothing else is staged or in the device and `command` is one transfer: the transfer that
+    /// staging and starting it will give. A sync does not qualify, because other queues must know
+    /// of one before the device does.
+    #[inline]
+    pub(super) fn lone_transfer(&self, command: &Command) -> Option<Transfer> {
+        let (&[extent], action) = (&command.extents[..], command.action) else { return None };
+        let lone = self.commands.is_empty() && extent.length <= self.geometry.longest(action);
+        (lone && !action.syncs())
+            .then(|| command.transfer(self.slots.vacant_key(), extent, 0, self.owner))
+    }
+
     /// Takes a command in. With a `failure` it completes at once.
+    #[inline]
     pub(super) fn stage(
         &mut self,
         command: Command,
         ticket: Option<Ticket>,
         failure: Option<IoError>,
     ) {
-        let needless = command.action == Action::Flush && !self.geometry.volatile_cache;
+        let (flush, priority) = (command.action == Action::Flush, command.priority);
+        let needless = flush && !self.geometry.volatile_cache;
+        let staged = failure.is_none() && !needless && !command.extents.is_empty();
         let key = self.commands.insert(Pending {
-            extent: if needless { command.extents.len() } else { 0 },
             command,
             ticket,
+            extent: 0,
             within: 0,
             position: 0,
             transfers: 0,
             bytes_in_flight: 0,
-            staged: false,
+            staged,
             failure,
         });
-        self.advance(key);
+        if staged {
+            self.staged_flushes += usize::from(flush);
+            self.staged[priority as usize].push_back(key);
+        } else {
+            self.complete(key);
+        }
     }
 
     /// Stages a command again, or completes it, if it is time for either.
+    #[inline(always)]
     fn advance(&mut self, key: usize) {
         let pending = &mut self.commands[key];
         if pending.staged {
@@ -160,12 +178,17 @@ impl Flight {
                 self.staged[pending.command.priority as usize].push_back(key);
             }
         } else if pending.transfers == 0 {
-            self.deliver(key);
-            self.commands.remove(key);
+            self.complete(key);
         }
     }
 
+    fn complete(&mut self, key: usize) {
+        self.deliver(key);
+        self.commands.remove(key);
+    }
+
     /// Tells the barrier and the submitter, once. The buffer stays while the device has it.
+    #[inline(always)]
     fn deliver(&mut self, key: usize) {
         let Pending { command, ticket, transfers, failure, .. } = &mut self.commands[key];
         let result = failure.map_or(Ok(()), Err);
@@ -173,11 +196,7 @@ impl Flight {
             self.ledger.record(account, command.action, &command.extents, result);
         }
         if let Some(ticket) = ticket.take() {
-            let buffer =
-                match (*transfers == 0).then(|| mem::replace(&mut command.data, Data::None)) {
-                    Some(Data::Owned(buffer)) => Some(buffer),
-                    _ => None,
-                };
+            let buffer = if *transfers == 0 { command.data.take_buffer() } else { None };
             self.completions.push_back(Completion { ticket, tag: command.tag, result, buffer });
         }
     }
@@ -185,13 +204,16 @@ impl Flight {
     /// Starts as many transfers as there is room for.
     pub(super) fn start_all(&mut self, now: Duration, transfers: &mut Vec<Transfer>) {
         for priority in PRIORITIES {
-            while let Some(transfer) = self.start(priority, now) {
+            while !self.staged[priority as usize].is_empty()
+                && let Some(transfer) = self.start(priority, now)
+            {
                 transfers.push(transfer);
             }
         }
     }
 
     /// Starts the next transfer of this priority.
+    #[inline(always)]
     pub(super) fn start(&mut self, priority: Priority, now: Duration) -> Option<Transfer> {
         let depth = self.geometry.depth;
         let room = if priority == Priority::Urgent { depth } else { depth - depth / 16 };
@@ -220,19 +242,15 @@ impl Flight {
         }
     }
 
+    #[inline(always)]
     fn cut_transfer(&mut self, key: usize, now: Duration) -> Transfer {
         let pending = &mut self.commands[key];
         let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
         let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
         extent.length = extent.length.min(self.geometry.longest(action));
-        let (mut data, mut registered) = (ptr::null_mut(), None);
-        if let Some((mapping, offset, _)) = pending.command.data.position() {
-            let offset = offset + pending.position;
-            data = mapping.start().wrapping_add(offset);
-            let ours = mapping.registration.as_ref().filter(|known| known.owner == self.owner);
-            registered = ours.map(|known| (known.handle, offset));
-            pending.position += extent.length as usize;
-        }
+        let transfer =
+            pending.command.transfer(self.slots.vacant_key(), extent, pending.position, self.owner);
+        pending.position += extent.length as usize;
         pending.within += extent.length;
         if pending.within == whole.length {
             (pending.extent, pending.within) = (pending.extent + 1, 0);
@@ -246,9 +264,11 @@ impl Flight {
         let deadline = now.saturating_add(self.timeout);
         self.next_check = self.next_check.min(deadline);
         let slot = Slot { pending: key, extent, sync, deadline, lateness: Lateness::InTime };
-        Transfer { id: self.slots.insert(slot) as u16, action, extent, data, registered }
+        self.slots.insert(slot);
+        transfer
     }
 
+    #[inline]
     pub(super) fn finish(&mut self, Finished { id, result }: Finished) {
         let slot = self.slots.remove(usize::from(id));
         let overdue = slot.lateness == Lateness::Overdue;
@@ -332,7 +352,10 @@ impl Drop for Flight {
     fn drop(&mut self) {
         self.ledger.give_up(self.stopped);
         if !self.stopped {
-            self.commands.drain().filter(|pending| pending.transfers > 0).for_each(mem::forget);
+            self.commands
+                .drain()
+                .filter(|pending| pending.transfers > 0)
+                .for_each(std::mem::forget);
         }
     }
 }

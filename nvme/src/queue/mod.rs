@@ -45,6 +45,8 @@ pub struct Queue {
     calls_out: usize,
     process: u32,
     waits_for_peer: bool,
+    /// Whether a command has started early since the last turn.
+    started_early: bool,
     options: DeviceOptions,
     kind: BackendKind,
     /// The owner whose registration every buffer must have, if the device needs one.
@@ -76,6 +78,7 @@ impl Queue {
             calls_out: 0,
             process: std::process::id(),
             waits_for_peer: false,
+            started_early: false,
             options: options.clone(),
             kind: parts.kind,
             required_owner: parts.needs_registration.then_some(parts.owner),
@@ -129,8 +132,9 @@ impl Queue {
         &self.wakeup
     }
 
-    /// Takes a command, which starts at the next poll. It gets exactly one completion, also if it
+    /// Takes a command, which starts by the next poll. It gets exactly one completion, also if it
     /// is refused as misaligned or out of range.
+    #[inline]
     pub fn submit(&mut self, mut command: Command) -> Ticket {
         self.submitted += 1;
         let ticket = Ticket(self.submitted);
@@ -141,10 +145,32 @@ impl Queue {
         }
         let extent = command.extents.first().copied().unwrap_or_default();
         let failure = refusal.map(|status| IoError { action: command.action, extent, status });
+        let (early, priority) = (failure.is_none() && self.start_early(&command), command.priority);
         self.flight.stage(command, Some(ticket), failure);
+        if early {
+            self.started_early = true;
+            self.flight.start(priority, self.clock.roughly_elapsed());
+        }
         ticket
     }
 
+    /// Hands an idle drive a command before the bookkeeping, which then costs no latency. Only
+    /// the userspace driver can do that without a system call.
+    #[inline]
+    fn start_early(&mut self, command: &Command) -> bool {
+        if matches!(self.kind, BackendKind::Vfio | BackendKind::VfioUser)
+            && let Some(port) = &mut self.port
+            && let Some(transfer) = self.flight.lone_transfer(command)
+        {
+            // SAFETY: as in `Port::run`. `submit` keeps the command next, and records this very
+            // transfer as started.
+            unsafe { port.backend.start_early(transfer) };
+            return true;
+        }
+        false
+    }
+
+    #[inline]
     fn check(&self, command: &Command) -> Result<(), Status> {
         let geometry = self.geometry();
         let require =
@@ -189,6 +215,7 @@ impl Queue {
     }
 
     /// The next completion that polling has collected.
+    #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
         self.flight.completions.pop_front()
     }
@@ -198,9 +225,10 @@ impl Queue {
         self.flight.is_busy()
     }
 
-    /// Whether a command is waiting for a poll to start it.
+    /// Whether a command is waiting for a poll to start it, or has started early and has yet to
+    /// be polled for.
     pub fn has_staged(&self) -> bool {
-        self.flight.has_staged()
+        self.started_early || self.flight.has_staged()
     }
 
     /// A new, empty barrier. Its writes and its flush have this priority.
@@ -269,10 +297,12 @@ impl Queue {
     }
 
     /// A turn that does not wait if more than `known` completions are ready.
+    #[inline]
     fn turn(&mut self, known: usize) -> Option<Turn> {
         let mut port = self.port.take()?;
-        let now = self.clock.elapsed();
-        port.now = now;
+        // This lies between a completion and the next doorbell, and only deadlines depend on it.
+        let now = self.clock.roughly_elapsed();
+        (port.now, self.started_early) = (now, false);
         let staged = self.flight.has_staged();
         self.flight.start_all(now, &mut port.starting);
         let refused = staged && !self.flight.is_busy();
@@ -290,6 +320,7 @@ impl Queue {
     ///
     /// # Panics
     /// If the turn is another queue's.
+    #[inline]
     pub fn end_turn(&mut self, turn: Turn) {
         assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
         let mut port = turn.port;

@@ -43,6 +43,7 @@ pub struct Turn {
 impl Turn {
     /// Starts the staged commands, and collects what has ended. If nothing has, it waits for at
     /// most `patience`, or until the queue's [`Wakeup`]; it may return early.
+    #[inline]
     pub fn run(&mut self, patience: Duration) {
         self.port.run(patience.min(self.longest));
     }

@@ -72,6 +72,7 @@ suite! {
     scattered_extents_map_to_one_buffer,
     each_command_completes_once_however_many_wait,
     a_queue_of_depth_one_works,
+    a_submission_asks_for_a_poll,
     a_bad_command_fails_alone_and_returns_its_buffer,
     a_proof_names_its_writes_and_costs_one_flush_at_most,
     a_durable_write_is_proven_without_a_flush,
@@ -153,6 +154,16 @@ fn each_command_completes_once_however_many_wait(target: &Target) {
 
 fn a_queue_of_depth_one_works(target: &Target) {
     flood(target.try_open(|options| options.depth = 1).unwrap().into(), 150, 4);
+}
+
+/// Whoever shares a queue among threads goes by this to wake the one that polls.
+fn a_submission_asks_for_a_poll(target: &Target) {
+    let mut device = target.open();
+    let command = device.reading(0, BLOCK);
+    device.queue.submit(command);
+    assert!(device.queue.has_staged());
+    device.queue.poll();
+    assert!(!device.queue.has_staged());
 }
 
 fn a_bad_command_fails_alone_and_returns_its_buffer(target: &Target) {

@@ -48,8 +48,9 @@ impl Link {
         [Open, Ringing, Halted, Stopped, Cleared, Dead, Lost][usize::from(self.0.load(Acquire))]
     }
 
+    #[inline]
     pub(super) fn is_open(&self) -> bool {
-        matches!(self.state(), Open | Ringing)
+        self.0.load(Acquire) <= Ringing as u8
     }
 
     /// Makes a move, if the state is still `from`.

@@ -18,7 +18,7 @@ const SPIN_TIME: Duration = Duration::from_millis(100);
 /// How often it is looked at from then on, and during a reset.
 const NAP: Duration = Duration::from_millis(1);
 /// Looks at the completion queue between two looks at the clock.
-const SPINS: usize = 128;
+const SPINS: usize = 256;
 
 pub(crate) struct Driver {
     /// `None` once it is closed.
@@ -59,6 +59,7 @@ impl Driver {
             active: 0,
             distrusts: false,
             timeout,
+            half_timeout: timeout / 2,
             retry_delays: shape.retry_delays,
             now: Duration::ZERO,
             next_watch: Duration::MAX,
@@ -81,6 +82,16 @@ impl Backend for Driver {
         }
     }
 
+    unsafe fn start_early(&mut self, transfer: Transfer) {
+        let Some(pair) = &mut self.pair else { return };
+        pair.submit(&transfer);
+        pair.send();
+        // The time is read only now that the controller is at work.
+        pair.now = self.clock.roughly_elapsed();
+        pair.trackers[usize::from(transfer.id)].due = pair.now.saturating_add(pair.half_timeout);
+        self.last_activity = pair.now;
+    }
+
     fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
         let Some(pair) = &mut self.pair else { return };
         let end = pair.now.saturating_add(patience);
@@ -90,7 +101,7 @@ impl Backend for Driver {
                 return wakeup.sleep(end - pair.now);
             }
             let quiet = pair.now.saturating_sub(self.last_activity);
-            let naps = quiet > SPIN_TIME || pair.distrusts || pair.link.state() != State::Open;
+            let naps = quiet > SPIN_TIME || pair.distrusts || !pair.link.is_open();
             let spin = |_| {
                 hint::spin_loop();
                 pair.ring.has_completion()

@@ -65,6 +65,7 @@ struct Pair {
     /// Whether the pair has asked for a reset, and so believes no completion until then.
     distrusts: bool,
     timeout: Duration,
+    half_timeout: Duration,
     retry_delays: [Duration; 3],
     now: Duration,
     /// No tracker needs attention before this.
@@ -99,9 +100,10 @@ impl Pair {
         if !self.ready.is_empty() {
             self.send();
         }
-        match self.link.state() {
-            State::Open => self.reap(finished),
-            state => self.follow(state, finished),
+        if self.link.is_open() {
+            self.reap(finished);
+        } else {
+            self.follow(self.link.state(), finished);
         }
         if self.now >= self.next_watch {
             self.watch(finished);
@@ -113,7 +115,7 @@ impl Pair {
 
     /// Hands the whole batch over with one doorbell write.
     fn send(&mut self) {
-        let due = self.now.saturating_add(self.timeout / 2);
+        let due = self.now.saturating_add(self.half_timeout);
         self.next_watch = self.next_watch.min(due);
         if self.distrusts || !self.link.advance(State::Open, State::Ringing) {
             return;

@@ -65,7 +65,7 @@ impl Pair {
                     continue;
                 }
                 Stage::Sent if !tracker.aborted => {
-                    (tracker.aborted, tracker.due) = (true, now.saturating_add(self.timeout / 2));
+                    (tracker.aborted, tracker.due) = (true, now.saturating_add(self.half_timeout));
                     let command_id = tracker.command_id;
                     self.supervisor.post(move |controller| controller.abort(queue, command_id));
                 }
