@@ -22,6 +22,29 @@ const FRAMING: u64 = 16;
 pub(crate) enum Pattern {
     /// Durable appends
     Append,
+    /// Sequential reads of blocks
+    Read,
+    /// Sequential writes of blocks
+    Write,
+    /// Reads of random blocks
+    Randread,
+    /// Writes of random blocks
+    Randwrite,
+}
+
+impl Pattern {
+    pub(crate) fn reads(self) -> bool {
+        matches!(self, Self::Read | Self::Randread)
+    }
+
+    pub(crate) fn is_random(self) -> bool {
+        matches!(self, Self::Randread | Self::Randwrite)
+    }
+
+    /// What fio files the figures under.
+    pub(crate) fn direction(self) -> &'static str {
+        if self.reads() { "read" } else { "write" }
+    }
 }
 
 /// One load on one target.
@@ -36,13 +59,13 @@ pub(crate) struct Job {
     /// The kind of I/O
     #[arg(long, value_enum)]
     pub(crate) rw: Pattern,
-    /// The bytes in a record
+    /// The bytes in a record or a block
     #[arg(long, value_name = "SIZE", default_value = "4k", value_parser = units::parse_size)]
     pub(crate) bs: u64,
     /// Threads, which are reported as one job
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(4096))]
     pub(crate) numjobs: usize,
-    /// Appends that each thread keeps in flight
+    /// Appends or blocks that each thread keeps in flight
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(1 << 20))]
     pub(crate) iodepth: usize,
     /// Records in an append
@@ -76,7 +99,7 @@ impl Job {
             let limit = MAX_PAYLOAD as u64 / MIB;
             return Err(format!("--bs times --batch is over the limit of {limit}m; lower one"));
         }
-        if self.size() < self.least_size() {
+        if self.rw == Pattern::Append && self.size() < self.least_size() {
             let least = self.least_size().div_ceil(MIB);
             return Err(format!("--size is too small for this load; give at least {least}m"));
         }
@@ -86,6 +109,11 @@ impl Job {
     /// The bytes of the working set.
     pub(crate) fn size(&self) -> u64 {
         self.size.unwrap_or_else(|| DEFAULT_SIZE.max(self.least_size()))
+    }
+
+    /// Whether the user chose that size.
+    pub(crate) fn has_size(&self) -> bool {
+        self.size.is_some()
     }
 
     /// The payload of one append.

@@ -24,7 +24,7 @@ use clap::{CommandFactory, Parser};
 use crate::job::Job;
 use crate::report::Format;
 
-/// Measures durable appends, with fio's options and output.
+/// Measures durable appends and block I/O, with fio's options and output.
 ///
 /// Sizes are read as fio reads them: 4k and 4kb are 4096 bytes, and 4kib is 4000.
 #[derive(Debug, Parser)]

@@ -75,7 +75,7 @@ fn json(job: &Job, Outcome { measurement, device }: &Outcome, totals: &Totals) -
         "jobname": spelling(&job.rw),
         "error": 0,
         "job options": Map::from_iter(options(job).map(|(name, value)| (name.into(), value.into()))),
-        "write": {
+        job.rw.direction(): {
             "io_bytes": totals.bytes,
             "io_kbytes": totals.bytes / 1024,
             "bw_bytes": totals.bandwidth as u64,
@@ -117,7 +117,8 @@ fn text(job: &Job, Outcome { measurement, device }: &Outcome, totals: &Totals) -
     let mut lines = vec![
         format!("{}: {}", spelling(&job.rw), options.join(", ")),
         format!(
-            "  write: IOPS={}, BW={}/s ({}B/s)({}/{}msec), records={}",
+            "  {}: IOPS={}, BW={}/s ({}B/s)({}/{}msec), records={}",
+            job.rw.direction(),
             count(totals.iops),
             bytes(totals.bandwidth),
             count(totals.bandwidth),

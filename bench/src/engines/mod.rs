@@ -1,5 +1,6 @@
 //! The engines that a job can run on.
 
+mod block;
 mod file;
 mod store;
 
@@ -14,6 +15,8 @@ use crate::target;
 pub(crate) enum Engine {
     /// A store, through the thread-safe API with its default options
     Barelog,
+    /// The bare block layer: read, write, randread and randwrite
+    Block,
     /// A plain file: write and fdatasync, with group commit
     File,
 }
@@ -22,6 +25,11 @@ impl Engine {
     /// Says what this engine cannot do of a job.
     pub(crate) fn check(self, job: &Job) -> Result<(), String> {
         match self {
+            Self::Block if job.rw == Pattern::Append => {
+                Err("--rw append needs a log; choose another --engine".into())
+            }
+            Self::Block => block::check(job),
+            _ if job.rw != Pattern::Append => Err("this --rw needs --engine block".into()),
             Self::Barelog => Ok(()),
             Self::File => file::check(job),
         }
@@ -47,8 +55,9 @@ pub(crate) struct DeviceWork {
 /// Claims the target, writes its working set through, and runs the job.
 pub(crate) fn run(job: &Job) -> Result<Outcome> {
     target::claim(job)?;
-    match (job.engine, job.rw) {
-        (Engine::Barelog, Pattern::Append) => store::append(job),
-        (Engine::File, Pattern::Append) => file::append(job),
+    match job.engine {
+        Engine::Barelog => store::append(job),
+        Engine::Block => block::run(job),
+        Engine::File => file::append(job),
     }
 }
