@@ -4,7 +4,9 @@ mod append;
 mod checkpoint;
 mod create;
 mod delete;
+mod doctor;
 mod info;
+mod nvme;
 mod read;
 mod trim;
 mod truncate;
@@ -21,6 +23,8 @@ pub(crate) enum Command {
     Trim(trim::Trim),
     Truncate(truncate::Truncate),
     Delete(delete::Delete),
+    Doctor(doctor::Doctor),
+    Nvme(nvme::Nvme),
 }
 
 impl Command {
@@ -35,6 +39,8 @@ impl Command {
             Self::Trim(command) => command.run(),
             Self::Truncate(command) => command.run(),
             Self::Delete(command) => command.run(),
+            Self::Doctor(command) => command.run(),
+            Self::Nvme(command) => command.run(),
         }
     }
 }

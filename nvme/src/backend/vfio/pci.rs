@@ -56,7 +56,7 @@ impl PciFunction {
     }
 
     /// The others of its IOMMU group whose kernel drivers keep VFIO from having the group.
-    pub fn obstacles(&self) -> Vec<Self> {
+    fn obstacles(&self) -> Vec<Self> {
         let mut others = Self::all_in(&self.folder().join("iommu_group/devices"));
         let harmless = |driver: &str| HARMLESS_DRIVERS.contains(&driver);
         others.retain(|other| {
@@ -89,18 +89,29 @@ impl PciFunction {
         })
     }
 
-    /// Its IOMMU group, if VFIO has the function.
-    pub(super) fn usable_group(&self) -> Result<u32, OpenError> {
-        let address = &self.address;
-        let group = self.group.ok_or_else(|| {
+    /// Its IOMMU group, unless it has none or shares it with a device that the kernel drives.
+    pub fn isolated_group(&self) -> Result<u32, OpenError> {
+        if !self.obstacles().is_empty() {
+            return Err(self.group_not_viable());
+        }
+        self.protected_group()
+    }
+
+    pub(super) fn protected_group(&self) -> Result<u32, OpenError> {
+        self.group.ok_or_else(|| {
             OpenError::unsupported(
-                format!("no IOMMU protects memory from {address}"),
+                format!("no IOMMU protects memory from {}", self.address),
                 "turn it on in the firmware and the kernel (intel_iommu=on), or name the drive's \
                  block device instead",
             )
-        })?;
+        })
+    }
+
+    /// Fails, with the remedy, unless it is bound to VFIO.
+    pub fn require_vfio(&self) -> Result<(), OpenError> {
+        let address = &self.address;
         match self.driver.as_deref() {
-            Some(Self::VFIO_DRIVER) => Ok(group),
+            Some(Self::VFIO_DRIVER) => Ok(()),
             driver => Err(OpenError::unsupported(
                 format!("{address} is bound to {}, not to vfio-pci", driver.unwrap_or("no driver")),
                 format!("as root, run: barelog nvme bind {address}"),

@@ -127,7 +127,8 @@ fn node_error(path: &str, error: io::Error) -> OpenError {
 }
 
 fn open_group(function: &PciFunction) -> Result<File, OpenError> {
-    let path = format!("/dev/vfio/{}", function.usable_group()?);
+    let path = format!("/dev/vfio/{}", function.protected_group()?);
+    function.require_vfio()?;
     let group = with_grace(libc::EBUSY, || open_node(&path)).map_err(|error| {
         if error.raw_os_error() == Some(libc::EBUSY) {
             return OpenError::Locked(format!("vfio://{}", function.address).into());

@@ -1,0 +1,134 @@
+//! `barelog doctor`: what this machine allows, what stands in the way, and what mends it.
+//!
+//! It changes nothing, and brings no controller up.
+
+mod files;
+mod machine;
+mod vfio;
+
+use std::ffi::OsString;
+
+use barelog::Locator;
+use barelog_nvme::admin::PciFunction;
+use serde::Serialize;
+
+use crate::output::{Output, counted, printable};
+
+/// Check what this machine, or one device, allows, and say how to mend the rest
+#[derive(clap::Args)]
+#[command(after_help = "The exit status is 1 if something keeps DEVICE from being used.")]
+pub(crate) struct Doctor {
+    /// A file, a block device, vfio://0000:01:00.0 or vfio-user://SOCKET
+    device: Option<OsString>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+enum Status {
+    Ok,
+    /// It works, in a lesser way.
+    Warning,
+    /// It does not work.
+    Problem,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    finding: String,
+    remedy: Option<String>,
+}
+
+impl Check {
+    fn ok(name: &'static str, finding: impl Into<String>) -> Self {
+        Self { name, status: Status::Ok, finding: finding.into(), remedy: None }
+    }
+
+    fn warning(name: &'static str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { name, status: Status::Warning, finding: finding.into(), remedy: Some(remedy.into()) }
+    }
+
+    fn problem(name: &'static str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self { status: Status::Problem, ..Self::warning(name, finding, remedy) }
+    }
+
+    /// A problem in the words with which an open would fail.
+    fn refusal(name: &'static str, error: barelog::OpenError) -> Self {
+        match error {
+            barelog::OpenError::Unsupported { cause, remedy } => Self::problem(name, cause, remedy),
+            error => Self::problem(name, error.to_string(), "check the path and its permissions"),
+        }
+    }
+}
+
+impl Doctor {
+    pub(super) fn run(self) -> anyhow::Result<()> {
+        let checks = match self.device.as_ref().map(Locator::parse).transpose()? {
+            None => whole_machine(),
+            Some(Locator::Path(path)) => {
+                let mut checks = files::checks(&path);
+                checks.push(machine::memlock_for_files());
+                checks
+            }
+            Some(Locator::Vfio { controller, .. }) => {
+                let mut checks = match PciFunction::find(&controller) {
+                    Ok(function) => vfio::checks(&function),
+                    Err(error) => vec![Check::refusal("controller", error)],
+                };
+                checks.extend([machine::memlock_for_vfio(), machine::huge_pages()]);
+                checks
+            }
+            Some(Locator::VfioUser { socket, .. }) => vec![vfio::socket(&socket)],
+            Some(other) => anyhow::bail!("there are no checks for {other}"),
+        };
+        let problems = checks.iter().filter(|check| check.status == Status::Problem).count();
+        let mut output = Output::new();
+        if self.json {
+            output.json(&serde_json::json!({ "checks": checks }))?;
+        } else {
+            checks.iter().try_for_each(|check| print(check, &mut output))?;
+        }
+        output.flush()?;
+        // A machine without a usable drive is no failure: most stores are files.
+        anyhow::ensure!(
+            self.device.is_none() || problems == 0,
+            "found {}",
+            counted(problems as u64, "problem")
+        );
+        Ok(())
+    }
+}
+
+fn whole_machine() -> Vec<Check> {
+    let mut checks = files::checks(".".as_ref());
+    checks.extend([machine::iommu(), machine::memlock_for_vfio(), machine::huge_pages()]);
+    let controllers = PciFunction::controllers();
+    if controllers.is_empty() {
+        checks.push(Check::warning(
+            "controller",
+            "this machine has no NVMe controller",
+            "use a file or a block device",
+        ));
+    }
+    checks.extend(controllers.iter().flat_map(vfio::checks));
+    checks
+}
+
+fn print(
+    Check { name, status, finding, remedy }: &Check,
+    output: &mut Output,
+) -> anyhow::Result<()> {
+    let status = match status {
+        Status::Ok => "ok",
+        Status::Warning => "warning",
+        Status::Problem => "PROBLEM",
+    };
+    output.line(format_args!("{status:9}{name:13}{}", printable(finding)))?;
+    remedy
+        .iter()
+        .try_for_each(|remedy| output.line(format_args!("{:22}remedy: {}", "", printable(remedy))))
+}
