@@ -10,7 +10,7 @@ const MIB: usize = 1 << 20;
 
 fn bench(path: &Path, options: &str) -> Output {
     Command::new(env!("CARGO_BIN_EXE_barelog-bench"))
-        .args(["--size", "2m", "--runtime", "100ms", "--output-format", "json", "--filename"])
+        .args(["--size", "4m", "--runtime", "100ms", "--output-format", "json", "--filename"])
         .arg(path)
         .args(options.split_whitespace())
         .output()
@@ -38,9 +38,9 @@ fn each_pattern_is_reported_under_its_direction_and_accepts_the_last_ones_data()
 
         // The working set repeats every MiB, until a job writes its own blocks over it.
         let bytes = fs::read(&path).unwrap();
-        assert_eq!(bytes.len(), 2 * MIB);
+        assert_eq!(bytes.len(), 4 * MIB);
         let marks = bytes.chunks(8192).filter(|block| block.starts_with(b"barelog-bench")).count();
-        assert_eq!(marks > 2, side == "write");
+        assert_eq!(marks > 4, side == "write");
     }
 }
 
