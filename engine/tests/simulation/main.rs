@@ -58,8 +58,8 @@ fn random_swarms_keep_every_promise() {
 }
 
 #[test]
-#[ignore = "takes about half an hour; build it with --release"]
-fn long_random_swarms_keep_every_promise() {
+#[ignore = "takes a quarter of an hour; build it with --release"]
+fn soak_random_swarms_keep_every_promise() {
     swarms(
         number_from("BARELOG_FIRST_SEED").unwrap_or(1 << 20),
         number_from("BARELOG_CRASHES").unwrap_or(1_000_000),

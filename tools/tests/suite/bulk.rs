@@ -123,12 +123,12 @@ fn records_of_every_size_pass_through_the_command_within_the_budget() {
 
 #[test]
 #[ignore = "writes 5 GiB"]
-fn long_five_gibibytes_pass_through_the_library_within_the_budget() {
+fn soak_five_gibibytes_pass_through_the_library_within_the_budget() {
     through_the_library(FULL);
 }
 
 #[test]
 #[ignore = "writes 5 GiB"]
-fn long_five_gibibytes_pass_through_the_command_within_the_budget() {
+fn soak_five_gibibytes_pass_through_the_command_within_the_budget() {
     through_the_command(FULL);
 }

@@ -157,7 +157,7 @@ fn power_cuts_under_a_growing_file_lose_nothing_acknowledged() {
 
 #[test]
 #[ignore = "takes minutes, and needs root, FUSE and a loop device"]
-fn long_two_thousand_power_cuts_lose_nothing_acknowledged() {
+fn soak_two_thousand_power_cuts_lose_nothing_acknowledged() {
     let raw = campaign(&RAW, 12, 100);
     let ext4 = campaign(&[Medium::Ext4], 12, 100);
     assert!(raw.before_creation > 0 && raw.torn_tails > 0 && raw.unconfirmed_tails > 0);
