@@ -9,9 +9,24 @@ use crate::write::Bells;
 /// for its append need not wake the driver in case it does not.
 pub(super) const NAP: Duration = Duration::from_millis(1);
 
+/// Drops the core when the driver ends. That waits for what the device still has, resolves the
+/// last tokens and unlocks. If a bug or a task's waker panics, callers thus get errors and do not
+/// wait for ever.
+struct DropsCore<'a>(&'a Shared);
+
+impl Drop for DropsCore<'_> {
+    fn drop(&mut self) {
+        let core = self.0.lock().core.take();
+        drop(core);
+        // Those who woke to find no core, and no outcome yet, must look again.
+        drop(self.0.lock());
+    }
+}
+
 /// Runs until the store is closed.
 pub(super) fn drive(shared: &Shared) {
     super::sync::block_signals();
+    let _dropper = DropsCore(shared);
     let mut state = shared.lock();
     while let Some(again) = step(shared, state) {
         state = again;
@@ -24,11 +39,6 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
     if state.leader != Leader::InTurn
         && state.closing.as_ref().is_some_and(|token| token.outcome().is_some())
     {
-        let core = state.core.take();
-        drop(state);
-        // It waits for what the device still has, resolves the last tokens, and unlocks.
-        drop(core);
-        drop(shared.lock());
         return None;
     }
 

@@ -130,3 +130,19 @@ fn handles_of_a_closed_store_say_so_and_its_records_stay_readable() {
     let _reopened = Store::open(&path, small()).unwrap();
     assert_eq!(&*kept, b"kept");
 }
+
+#[test]
+fn a_panic_on_the_stores_thread_fails_its_callers() {
+    let disk = barelog_nvme::sim::Disk::new(Default::default());
+    let store = Store::create(disk.open().unwrap(), small()).unwrap();
+    store.partition("log").unwrap().writer().append(b"kept").unwrap().wait().unwrap();
+    // Only the store's own thread writes a checkpoint.
+    disk.inject(|request| {
+        let in_checkpoint = request.action == barelog_nvme::Action::Write;
+        assert!(!in_checkpoint || thread::panicking(), "a panic on purpose");
+        None
+    });
+    assert!(matches!(store.checkpoint().unwrap().wait(), Err(Error::Closed)));
+    assert!(matches!(store.partition("other"), Err(Error::Closed)));
+    assert!(store.close().is_err());
+}
