@@ -180,8 +180,13 @@ fn resets_under_load_on_several_queues_never_lose_a_proven_write() {
 fn an_idle_controller_that_fails_is_reset_before_it_is_needed() {
     let model = Model::new(|_| {});
     let mut device = model.open(1);
+    let command = device.writing(0, &[2; BLOCK]);
+    let unproven = device.guarded(command);
+    device.drain();
     model.lock().fail_fatally();
     model.wait_until(|controller| controller.seen.enables == 2);
+    // No command saw the reset, and yet it took the cache.
+    assert_eq!(device.queue.wait_for_proof(unproven).unwrap_err().status, Status::Voided);
     device.write_and_prove(0, &[1; BLOCK]).unwrap();
 }
 
