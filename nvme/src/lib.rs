@@ -32,7 +32,7 @@ mod wakeup;
 pub use address::{Address, Extent, Extents};
 pub use backend::file::NewFile;
 pub use backend::vfio::{NvmeStatus, admin};
-pub use backend::{BackendKind, Geometry, sim};
+pub use backend::{BackendKind, Geometry, null, sim};
 pub use checksum::Salt;
 pub use clock::{Clock, SystemClock};
 pub use device::{DeviceOptions, IoMode, Locator, create_file, open};

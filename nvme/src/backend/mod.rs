@@ -1,6 +1,7 @@
 //! What a queue asks of a back end: start transfers, and report each one's end.
 
 pub(crate) mod file;
+pub mod null;
 pub mod sim;
 mod sync;
 mod uring;
@@ -29,6 +30,8 @@ pub enum BackendKind {
     Sync,
     /// The simulator.
     Sim,
+    /// The device that costs nothing and keeps next to nothing, for benchmarks.
+    Null,
 }
 
 impl fmt::Display for BackendKind {
@@ -39,6 +42,7 @@ impl fmt::Display for BackendKind {
             Self::Uring => "uring",
             Self::Sync => "sync",
             Self::Sim => "sim",
+            Self::Null => "null",
         })
     }
 }
