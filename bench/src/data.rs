@@ -1,7 +1,9 @@
 //! Incompressible payloads that cost nothing to make during a run.
 
-/// A prime, so that windows of any one length begin at every byte before one of them repeats.
-const PERIOD: usize = (1 << 24) - 3;
+/// Primes, so that windows of any one length begin at every byte before one of them repeats. A
+/// program has its small records in the CPU's cache, as it has just made them, and so have we.
+const SHORT_PERIOD: usize = (1 << 17) - 1;
+const LONG_PERIOD: usize = (1 << 24) - 3;
 
 /// Random bytes that all threads share.
 pub(crate) struct Noise {
@@ -12,26 +14,31 @@ pub(crate) struct Noise {
 impl Noise {
     /// For payloads of `window` bytes.
     pub(crate) fn new(window: usize) -> Self {
-        let mut bytes = vec![0; PERIOD + window];
+        let period = if window <= 4096 { SHORT_PERIOD } else { LONG_PERIOD };
+        let mut bytes = vec![0; period + window];
         fastrand::Rng::new().fill(&mut bytes);
         Self { bytes, window }
     }
 
     /// An endless run of payloads, from a random place.
     pub(crate) fn payloads(&self) -> Payloads<'_> {
-        Payloads { noise: self, start: fastrand::usize(..PERIOD) }
+        let (bytes, window) = (&self.bytes[..], self.window);
+        let period = bytes.len() - window;
+        Payloads { bytes, window, step: window % period, start: fastrand::usize(..period) }
     }
 }
 
 pub(crate) struct Payloads<'a> {
-    noise: &'a Noise,
+    bytes: &'a [u8],
+    window: usize,
+    step: usize,
     start: usize,
 }
 
 impl<'a> Payloads<'a> {
     pub(crate) fn take(&mut self) -> &'a [u8] {
-        let Noise { bytes, window } = self.noise;
-        self.start = (self.start + window) % PERIOD;
-        &bytes[self.start..][..*window]
+        let (next, period) = (self.start + self.step, self.bytes.len() - self.window);
+        self.start = if next < period { next } else { next - period };
+        &self.bytes[self.start..][..self.window]
     }
 }

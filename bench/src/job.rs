@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use barelog::IoMode;
 use barelog::limits::{MAX_PARTITIONS, MAX_PAYLOAD, MAX_RECORDS};
-use barelog::{IoMode, Locator};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, RangedU64ValueParser};
 use clap::{ValueEnum, builder::TypedValueParser};
 
 use crate::engines::Engine;
+use crate::target::Filename;
 use crate::units::{self, MIB};
 
 /// A store of this size reaches half its retained capacity before it runs short of space, so its
@@ -53,9 +54,9 @@ pub(crate) struct Job {
     /// What to measure
     #[arg(long, value_enum, default_value_t = Engine::Barelog)]
     pub(crate) engine: Engine,
-    /// A file, a block device or vfio://0000:01:00.0; what the run wrote is left there
-    #[arg(long, value_name = "DEVICE", value_parser = OsStringValueParser::new().try_map(Locator::parse))]
-    pub(crate) filename: Locator,
+    /// A file, a block device, vfio://0000:01:00.0, or null:// for a device that costs nothing
+    #[arg(long, value_name = "DEVICE", value_parser = OsStringValueParser::new().try_map(Filename::parse))]
+    pub(crate) filename: Filename,
     /// The kind of I/O
     #[arg(long, value_enum)]
     pub(crate) rw: Pattern,
@@ -84,6 +85,9 @@ pub(crate) struct Job {
     /// barelog's back end for a path
     #[arg(long, default_value = "auto", value_parser = io_mode())]
     pub(crate) io: IoMode,
+    /// Drive a polled core on the job's one thread, in place of a store and its thread
+    #[arg(long)]
+    pub(crate) polled: bool,
     /// Destroy whatever the target holds, not only an earlier run's data
     #[arg(long)]
     pub(crate) force: bool,
@@ -102,6 +106,9 @@ impl Job {
         if self.rw == Pattern::Append && self.size() < self.least_size() {
             let least = self.least_size().div_ceil(MIB);
             return Err(format!("--size is too small for this load; give at least {least}m"));
+        }
+        if self.polled && (self.numjobs > 1 || self.engine != Engine::Barelog) {
+            return Err("--polled needs --engine barelog and --numjobs 1".into());
         }
         self.engine.check(self)
     }

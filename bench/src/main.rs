@@ -4,8 +4,7 @@
 //! [`engines`] writes the working set through, the threads [`append`] while [`measure`] keeps the
 //! time, and the [`report`] is printed.
 
-#![forbid(unsafe_code)]
-
+mod allocations;
 mod append;
 mod data;
 mod engines;

@@ -43,6 +43,7 @@ pub(crate) struct Cpu {
     pub(crate) user: Duration,
     pub(crate) system: Duration,
     pub(crate) context_switches: u64,
+    pub(crate) allocations: u64,
 }
 
 impl Cpu {
@@ -54,6 +55,7 @@ impl Cpu {
             user: duration(usage.user_time()),
             system: duration(usage.system_time()),
             context_switches: switches as u64,
+            allocations: crate::allocations::count(),
         })
     }
 
@@ -62,6 +64,7 @@ impl Cpu {
             user: self.user.saturating_sub(earlier.user),
             system: self.system.saturating_sub(earlier.system),
             context_switches: self.context_switches - earlier.context_switches,
+            allocations: self.allocations - earlier.allocations,
         }
     }
 }

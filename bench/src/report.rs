@@ -97,6 +97,7 @@ fn json(job: &Job, Outcome { measurement, device }: &Outcome, totals: &Totals) -
         "sys_cpu": totals.system_cpu,
         "ctx": measurement.cpu.context_switches,
         "cpu_ns_per_io": totals.cpu_nanoseconds_per_io,
+        "allocations_per_io": measurement.cpu.allocations as f64 / totals.ios as f64,
     });
     if let Some(device) = device {
         report["device"] = json!({
@@ -146,6 +147,9 @@ fn text(job: &Job, Outcome { measurement, device }: &Outcome, totals: &Totals) -
         measurement.cpu.context_switches,
         nanoseconds(totals.cpu_nanoseconds_per_io),
     ));
+    let allocations = measurement.cpu.allocations;
+    let each = allocations as f64 / totals.ios as f64;
+    lines.push(format!("  allocations: {allocations} ({each:.5} per record)"));
     lines.extend(device.iter().map(|device| {
         format!(
             "  device ({}): written={} ({:.3} per user byte), barriers={}, groups={}, checkpoints={}",

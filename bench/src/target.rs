@@ -14,6 +14,29 @@ pub(crate) const MARK: &[u8] = b"barelog-bench scratch data; the next run overwr
 /// How the name of every partition in a run's store begins.
 pub(crate) const PARTITION_PREFIX: &str = "barelog-bench-";
 
+/// What a job runs on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Filename {
+    Device(Locator),
+    /// The device that costs nothing.
+    Null,
+}
+
+impl Filename {
+    pub(crate) fn parse(text: std::ffi::OsString) -> Result<Self, OpenError> {
+        if text == "null://" { Ok(Self::Null) } else { Locator::parse(text).map(Self::Device) }
+    }
+}
+
+impl std::fmt::Display for Filename {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Device(locator) => locator.fmt(formatter),
+            Self::Null => formatter.write_str("null://"),
+        }
+    }
+}
+
 /// Refuses a target that holds somebody's data, unless the job forces it, and one that is in use.
 /// Otherwise empties it, if it is a regular file, so that every run starts alike.
 pub(crate) fn claim(job: &Job) -> Result<()> {
@@ -34,14 +57,21 @@ pub(crate) fn claim(job: &Job) -> Result<()> {
 
 /// The target's path, unless it belongs to the userspace driver.
 pub(crate) fn path(job: &Job) -> Option<&Path> {
-    if let Locator::Path(path) = &job.filename { Some(path) } else { None }
+    if let Filename::Device(Locator::Path(path)) = &job.filename { Some(path) } else { None }
 }
 
 /// Opens the target on the block layer, which locks it.
 pub(crate) fn open(job: &Job, read_only: bool) -> Result<Queue, OpenError> {
     let mut options = DeviceOptions::default();
     (options.io, options.read_only) = (job.io, read_only);
-    barelog_nvme::open(&job.filename, &options)
+    open_with(job, &options)
+}
+
+pub(crate) fn open_with(job: &Job, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    match &job.filename {
+        Filename::Device(locator) => barelog_nvme::open(locator, options),
+        Filename::Null => barelog_nvme::null::open(job.size(), options),
+    }
 }
 
 fn foreign_contents(job: &Job) -> Result<Option<&'static str>> {

@@ -230,3 +230,20 @@ fn wrong_usage_names_its_cause_and_makes_no_file() {
         target.refuse(options, 2, cause);
     }
 }
+
+#[test]
+fn a_store_on_the_null_device_goes_round_for_ever() {
+    for options in ["--polled --iodepth 4096", "--polled --partitions 64 --bs 4k", "--bs 256k"] {
+        let went_round = (0..8).any(|doublings| {
+            let output = Command::new(env!("CARGO_BIN_EXE_barelog-bench"))
+                .args("--filename null:// --rw append --size 128m --output-format json".split(' '))
+                .args(format!("{options} --runtime {}ms", 400 << doublings).split(' '))
+                .output()
+                .unwrap();
+            assert!(output.status.success(), "{options}: {output:?}");
+            let job = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["jobs"][0];
+            job["write"]["io_bytes"].as_u64().unwrap() > 3 * (128 << 20)
+        });
+        assert!(went_round, "{options}");
+    }
+}

@@ -69,7 +69,7 @@ pub(super) fn run(job: &Job) -> Result<Outcome> {
 fn open(job: &Job) -> Result<Queue> {
     let mut options = DeviceOptions::default();
     (options.io, options.depth) = (job.io, options.depth.max(job.iodepth));
-    match (barelog_nvme::open(&job.filename, &options), target::path(job)) {
+    match (target::open_with(job, &options), target::path(job)) {
         (Err(OpenError::NotFound(_)), Some(path)) => {
             let (queue, file) = barelog_nvme::create_file(path, &options)?;
             file.link()?;

@@ -130,8 +130,12 @@ impl Appender for &Log {
         Ok(state.open_group)
     }
 
+    fn is_durable(&mut self, &group: &u64) -> Result<bool> {
+        Ok(self.lock().durable_before > group)
+    }
+
     /// Whoever finds no write under way makes the next one, for everybody.
-    fn wait(&mut self, group: u64) -> Result<()> {
+    fn wait(&mut self, &group: &u64) -> Result<()> {
         let mut state = self.lock();
         while state.durable_before <= group {
             if let Some(error) = &state.failure {

@@ -2,10 +2,11 @@
 
 mod block;
 mod file;
+mod polled;
 mod store;
 
 use anyhow::Result;
-use barelog::BackendKind;
+use barelog::{BackendKind, Metrics};
 
 use crate::job::{Job, Pattern};
 use crate::measure::Measurement;
@@ -52,10 +53,23 @@ pub(crate) struct DeviceWork {
     pub(crate) checkpoints: u64,
 }
 
+impl DeviceWork {
+    fn between(backend: BackendKind, before: &Metrics, after: &Metrics) -> Self {
+        Self {
+            backend,
+            bytes_written: after.device_bytes_written - before.device_bytes_written,
+            barriers: after.barriers - before.barriers,
+            groups: after.groups - before.groups,
+            checkpoints: after.checkpoints - before.checkpoints,
+        }
+    }
+}
+
 /// Claims the target, writes its working set through, and runs the job.
 pub(crate) fn run(job: &Job) -> Result<Outcome> {
     target::claim(job)?;
     match job.engine {
+        Engine::Barelog if job.polled => polled::append(job),
         Engine::Barelog => store::append(job),
         Engine::Block => block::run(job),
         Engine::File => file::append(job),

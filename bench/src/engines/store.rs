@@ -1,45 +1,56 @@
 //! The `barelog` engine: a store that is capped at the working set, and trimmed as it goes.
 
 use anyhow::{Result, ensure};
-use barelog::{Error, Options, Partition, Store, Token, Writer};
+use barelog::{Device, Error, Options, Partition, Store, Token, Writer};
 
 use super::{DeviceWork, Outcome};
 use crate::append::{self, Appender};
 use crate::data::Noise;
 use crate::job::Job;
-use crate::target::PARTITION_PREFIX;
+use crate::target::{self, Filename, PARTITION_PREFIX};
 use crate::units::{self, MIB};
 
-pub(super) fn append(job: &Job) -> Result<Outcome> {
-    let options = Options::default().io(job.io).max_size(job.size()).overwrite(true);
-    let store = Store::create(job.filename.clone(), options)?;
+/// A new store whose working set is written through.
+pub(super) fn create(job: &Job) -> Result<Store> {
+    let store = Store::create(device(job)?, options(job))?;
     store.notes().iter().for_each(crate::tell);
-    let partitions = (0..job.partitions)
-        .map(|number| store.partition(&format!("{PARTITION_PREFIX}{number}")))
-        .collect::<Result<Vec<_>, _>>()?;
+    if job.filename == Filename::Null {
+        return Ok(store);
+    }
     let info = store.info()?;
-    let area = job.size() - info.wal_size;
-    write_through(&store, area)?;
+    write_through(&store, job.size() - info.wal_size)?;
     let grown = store.info()?.size;
     ensure!(
         grown + u64::from(info.block_size) > job.size(),
         "its file system has room for only {}; free some space, or lower --size",
         units::bytes(grown as f64)
     );
+    Ok(store)
+}
 
-    let retention = Retention::new(job, area);
+pub(super) fn device(job: &Job) -> Result<Device> {
+    Ok(match &job.filename {
+        Filename::Device(locator) => locator.clone().into(),
+        Filename::Null => target::open(job, false)?.into(),
+    })
+}
+
+pub(super) fn options(job: &Job) -> Options {
+    Options::default().io(job.io).max_size(job.size()).overwrite(true)
+}
+
+pub(super) fn append(job: &Job) -> Result<Outcome> {
+    let store = create(job)?;
+    let partitions = (0..job.partitions)
+        .map(|number| store.partition(&format!("{PARTITION_PREFIX}{number}")))
+        .collect::<Result<Vec<_>, _>>()?;
+    let info = store.info()?;
+    let retention = Retention::new(job, job.size() - info.wal_size);
     let dealers = (0..job.numjobs).map(|thread| Dealer::new(job, &partitions, thread, retention));
     let before = store.metrics()?;
     let measurement = append::run(job, dealers.collect())?;
-    let after = store.metrics()?;
+    let device = DeviceWork::between(info.backend, &before, &store.metrics()?);
     store.close()?;
-    let device = DeviceWork {
-        backend: info.backend,
-        bytes_written: after.device_bytes_written - before.device_bytes_written,
-        barriers: after.barriers - before.barriers,
-        groups: after.groups - before.groups,
-        checkpoints: after.checkpoints - before.checkpoints,
-    };
     Ok(Outcome { measurement, device: Some(device) })
 }
 
@@ -64,7 +75,7 @@ fn write_through(store: &Store, area: u64) -> Result<()> {
 
 /// When a partition is trimmed, and to what.
 #[derive(Clone, Copy)]
-struct Retention {
+pub(super) struct Retention {
     /// The records that a trim leaves.
     kept: u64,
     /// A trim follows each append that reaches a multiple of two to this power. So the threads
@@ -75,14 +86,13 @@ struct Retention {
 impl Retention {
     /// Records take at most a quarter of the area. The rest is for those that are trimmed, whose
     /// space only the next checkpoint frees.
-    fn new(job: &Job, area: u64) -> Self {
+    pub(super) fn new(job: &Job, area: u64) -> Self {
         let most = area / 4 / job.partitions as u64 / job.record_footprint();
         let interval_bits = (most / 4).max(1).ilog2();
         Self { kept: most + 1 - (1 << interval_bits), interval_bits }
     }
 
-    fn trim_after(self, append: &Token) -> Option<u64> {
-        let offsets = append.offsets();
+    pub(super) fn trim_after(self, offsets: std::ops::Range<u64>) -> Option<u64> {
         let due = offsets.start >> self.interval_bits != offsets.end >> self.interval_bits;
         (due && offsets.end > self.kept).then(|| offsets.end - self.kept)
     }
@@ -117,14 +127,18 @@ impl Appender for Dealer {
         } else {
             writer.append_many(&payload.chunks_exact(self.record_bytes).collect::<Vec<_>>())?
         };
-        if let Some(offset) = self.retention.trim_after(&token) {
+        if let Some(offset) = self.retention.trim_after(token.offsets()) {
             // A trim that fails halts the store, which the next append or the close reports.
             let _token = writer.trim(offset)?;
         }
         Ok(token)
     }
 
-    fn wait(&mut self, token: Token) -> Result<()> {
+    fn is_durable(&mut self, token: &Token) -> Result<bool> {
+        Ok(token.outcome().transpose()?.is_some())
+    }
+
+    fn wait(&mut self, token: &Token) -> Result<()> {
         Ok(token.wait()?)
     }
 }
