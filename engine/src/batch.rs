@@ -1,12 +1,15 @@
 //! Changes to several partitions that are stored together or not at all.
 
 use std::ops::Range;
+use std::time::SystemTime;
 
-use barelog_segments::{Offset, encoded_length, put_record};
+use barelog_segments::{Offset, Timestamp, encoded_length, put_record};
 use rustc_hash::FxHashMap;
 
+use crate::Retention;
+use crate::format::key::{Kind, offset_value};
 use crate::polled::{Partition, Writer};
-use crate::write::{Operation, Share, Source, Step};
+use crate::write::{Condition, Operation, Share, Source, Step};
 
 /// Changes to any partitions of one store. They take effect in order, all or none.
 ///
@@ -27,12 +30,21 @@ pub struct Batch {
     changes: Vec<(Writer, Change)>,
     /// Each partition's last change.
     last: FxHashMap<Partition, usize>,
+    date: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
 enum Change {
-    Append { records: Vec<u8>, count: usize, payload: usize, offsets: Option<Range<u64>> },
+    Append {
+        records: Vec<u8>,
+        count: usize,
+        payload: usize,
+        date: Option<Timestamp>,
+        offsets: Option<Range<u64>>,
+    },
+    Require(Condition),
     Trim(Offset),
+    Purge,
     Truncate(Offset),
     Delete,
     SetMetadata(Box<[u8]>, Option<Box<[u8]>>),
@@ -49,7 +61,9 @@ impl Batch {
         let writer = writer.as_ref();
         let last = self.last.get(&writer.partition).and_then(|&index| self.changes.get_mut(index));
         match last {
-            Some((same, Change::Append { records, count, payload, .. })) if same == writer => {
+            Some((same, Change::Append { records, count, payload, date, .. }))
+                if same == writer && *date == self.date =>
+            {
                 let start = records.len();
                 records.resize(start + encoded_length(record.len()), 0);
                 put_record(&mut records[start..], record);
@@ -57,11 +71,34 @@ impl Batch {
                 self
             }
             _ => {
-                let empty =
-                    Change::Append { records: Vec::new(), count: 0, payload: 0, offsets: None };
+                let empty = Change::Append {
+                    records: Vec::new(),
+                    count: 0,
+                    payload: 0,
+                    date: self.date,
+                    offsets: None,
+                };
                 self.push(writer, empty).append(writer, record)
             }
         }
+    }
+
+    /// Gives the records that are appended from here on this time, in place of that of their
+    /// submission: for a replica, or a copy. A partition's times still never decrease.
+    pub fn date(&mut self, time: SystemTime) -> &mut Self {
+        self.date = Some(time.into());
+        self
+    }
+
+    /// Makes the batch fail with [`Error::WrongOffset`](crate::Error::WrongOffset) unless, at this
+    /// point of it, the partition's next offset is `next`.
+    pub fn expect(&mut self, writer: impl AsRef<Writer>, next: u64) -> &mut Self {
+        self.push(writer.as_ref(), Change::Require(Condition::EndsAt(Offset(next))))
+    }
+
+    /// Drops all records, as [`Writer::purge`](crate::Writer::purge) does.
+    pub fn purge(&mut self, writer: impl AsRef<Writer>) -> &mut Self {
+        self.push(writer.as_ref(), Change::Purge)
     }
 
     /// Drops the records before `offset`, as [`Writer::trim`](crate::Writer::trim) does.
@@ -86,12 +123,46 @@ impl Batch {
         key: &[u8],
         value: &[u8],
     ) -> &mut Self {
-        self.push(writer.as_ref(), Change::SetMetadata(key.into(), Some(value.into())))
+        self.set(writer.as_ref(), Kind::User, key, Some(value.into()))
     }
 
     /// Removes a key of the partition's metadata.
     pub fn remove_metadata(&mut self, writer: impl AsRef<Writer>, key: &[u8]) -> &mut Self {
-        self.push(writer.as_ref(), Change::SetMetadata(key.into(), None))
+        self.set(writer.as_ref(), Kind::User, key, None)
+    }
+
+    /// Sets a consumer's position, as [`Writer::set_position`](crate::Writer::set_position) does.
+    pub fn set_position(
+        &mut self,
+        writer: impl AsRef<Writer>,
+        name: &str,
+        offset: u64,
+    ) -> &mut Self {
+        let (writer, offset) = (writer.as_ref(), Offset(offset));
+        self.push(writer, Change::Require(Condition::DurableTo(offset)));
+        self.set(writer, Kind::Position, name.as_bytes(), Some(offset_value(offset)))
+    }
+
+    /// Forgets a consumer's position.
+    pub fn remove_position(&mut self, writer: impl AsRef<Writer>, name: &str) -> &mut Self {
+        self.set(writer.as_ref(), Kind::Position, name.as_bytes(), None)
+    }
+
+    /// Sets or moves a hold, as [`Writer::set_hold`](crate::Writer::set_hold) does.
+    pub fn set_hold(&mut self, writer: impl AsRef<Writer>, name: &str, offset: u64) -> &mut Self {
+        let (writer, offset) = (writer.as_ref(), Offset(offset));
+        self.push(writer, Change::Require(Condition::Keeps(offset)));
+        self.set(writer, Kind::Hold, name.as_bytes(), Some(offset_value(offset)))
+    }
+
+    /// Lets go of a hold.
+    pub fn remove_hold(&mut self, writer: impl AsRef<Writer>, name: &str) -> &mut Self {
+        self.set(writer.as_ref(), Kind::Hold, name.as_bytes(), None)
+    }
+
+    /// Sets the partition's [`Retention`].
+    pub fn set_retention(&mut self, writer: impl AsRef<Writer>, retention: Retention) -> &mut Self {
+        self.set(writer.as_ref(), Kind::Retention, b"", retention.encode())
     }
 
     /// After a submission, the offsets of the last run of records for the writer's partition.
@@ -111,10 +182,21 @@ impl Batch {
         self.changes.is_empty()
     }
 
-    /// Forgets all changes.
+    /// Forgets all changes, and the date.
     pub fn clear(&mut self) {
         self.changes.clear();
         self.last.clear();
+        self.date = None;
+    }
+
+    fn set(
+        &mut self,
+        writer: &Writer,
+        kind: Kind,
+        name: &[u8],
+        value: Option<Box<[u8]>>,
+    ) -> &mut Self {
+        self.push(writer, Change::SetMetadata(kind.key(name), value))
     }
 
     fn push(&mut self, writer: &Writer, change: Change) -> &mut Self {
@@ -147,10 +229,12 @@ impl Batch {
 impl Change {
     fn operation(&self) -> Operation<'_> {
         match *self {
-            Self::Append { ref records, count, payload, .. } => {
-                let (encoded, source) = (records.len(), Source::Encoded(records));
-                Operation::Append(Share { count, payload, encoded, source, body: None })
+            Self::Append { ref records, count, payload, date, .. } => {
+                let share = Share::new(count, payload, records.len(), Source::Encoded(records));
+                Operation::Append(Share { timestamp: date, ..share })
             }
+            Self::Require(condition) => Operation::Require(condition),
+            Self::Purge => Operation::Purge,
             Self::Trim(before) => Operation::Trim(before),
             Self::Truncate(from) => Operation::Truncate(from),
             Self::Delete => Operation::Delete,

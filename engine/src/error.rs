@@ -141,14 +141,36 @@ pub enum Error {
         /// The most that is allowed.
         limit: u64,
     },
-    /// A partition's name or a metadata key is empty.
-    #[error("a partition's name or a metadata key must have 1 to 255 bytes, and this one is empty")]
+    /// A metadata key, or the name of a partition, a position or a hold, is empty.
+    #[error("a name or a metadata key must have 1 to 255 bytes, and this one is empty")]
     EmptyName,
+    /// A partition was to be made under a name that one has.
+    #[error("there is a partition named {0:?} already; use that, or delete it first")]
+    PartitionExists(String),
+    /// The partition's next offset is not the one that the submission expected.
+    #[error("not stored: the partition's next offset is {next}, and {expected} was expected")]
+    WrongOffset {
+        /// What the submission expected.
+        expected: u64,
+        /// The offset that the next record will get.
+        next: u64,
+    },
+    /// A position lies beyond the partition's durable end.
+    #[error("offset {offset} lies beyond the durable end, {end}; wait for the records first")]
+    OutOfRange {
+        /// What was asked for.
+        offset: u64,
+        /// The offset after the last durable record.
+        end: u64,
+    },
     /// No partition has this name.
     #[error("there is no partition named {0:?}")]
     NoSuchPartition(String),
-    /// The handle's partition was deleted, or belongs to another store or an earlier open.
-    #[error("the partition was deleted, or its handle is from another open; get a new handle")]
+    /// The handle's partition was deleted or replaced, or belongs to another store or an earlier
+    /// open; or the reservation was committed already.
+    #[error(
+        "the handle is stale: its partition was deleted or replaced, it is from another open, or it is used up; get a new one"
+    )]
     StaleHandle,
     /// The record was trimmed.
     #[error("offset {offset} was trimmed; the first record that is kept is {first}")]
@@ -158,8 +180,8 @@ pub enum Error {
         /// The first offset that is kept.
         first: u64,
     },
-    /// The partition was truncated under a reader, so offsets that it has passed may now hold
-    /// other records.
+    /// The partition was truncated under a reader, or records in flight that it has read were not
+    /// stored. So offsets that it has passed may now hold other records.
     #[error("the partition was truncated during the read; start the read again")]
     Truncated,
     /// The store was opened read-only.

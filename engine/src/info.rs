@@ -40,6 +40,10 @@ pub struct PartitionInfo {
     pub first_offset: u64,
     /// The offset after the last durable record.
     pub next_offset: u64,
+    /// About how much space its records take. What was dropped may count until the next checkpoint.
+    pub bytes: u64,
+    /// The name and offset of its lowest hold, which is the one that retention stops at.
+    pub lowest_hold: Option<(String, u64)>,
 }
 
 /// What an open found.
@@ -78,26 +82,4 @@ impl fmt::Display for TornTail {
         let Self { address, groups, .. } = self;
         write!(formatter, "a torn tail of {groups} unacknowledged WAL group(s) at byte {address}")
     }
-}
-
-/// Counts since the store was opened.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Metrics {
-    /// Groups that were proven, seals included.
-    pub groups: u64,
-    /// The padded bytes that they wrote to the WAL.
-    pub wal_bytes: u64,
-    /// Checkpoints that were published.
-    pub checkpoints: u64,
-    /// Durable writes and flushes.
-    pub barriers: u64,
-    /// Transfers that read from the device.
-    pub device_reads: u64,
-    /// Bytes read from the device.
-    pub device_bytes_read: u64,
-    /// Bytes written to the device.
-    pub device_bytes_written: u64,
-    /// Bytes that a checkpoint has yet to release, now.
-    pub retained_bytes: u64,
 }

@@ -1,10 +1,12 @@
 //! A large batch, written once, as one frame in blocks of its own.
 
-use barelog_nvme::{Buffer, Command};
+use std::ops::Range;
+
+use barelog_nvme::{Buffer, Command, Frozen};
 use zerocopy::{FromBytes, IntoBytes};
 
 use crate::frame::{Header, payload_checksum};
-use crate::records::{put_varint, varint_length};
+use crate::records::{LONGEST_VARINT, put_padded_varint, put_varint, varint_length};
 use crate::{Batch, FRAME_HEADER, Format, Frames, PartitionId, Span, Step};
 
 /// A body in memory. Filling it needs nothing from the store, so the copy and the checksum can
@@ -12,11 +14,14 @@ use crate::{Batch, FRAME_HEADER, Format, Frames, PartitionId, Span, Step};
 #[derive(Debug)]
 pub struct Body {
     buffer: Buffer,
-    payload_length: usize,
+    /// Where its records lie.
+    records: Range<usize>,
     checksum: u32,
 }
 
 impl Body {
+    /// Where a record begins that is written [in place](Self::around).
+    pub const IN_PLACE: usize = 64;
     /// The whole blocks that a body takes, given its records' count and encoded length.
     pub fn length(format: &Format, count: u32, encoded: usize) -> usize {
         format.padded(Self::records_start(count) + encoded)
@@ -36,11 +41,36 @@ impl Body {
         let mut start = FRAME_HEADER;
         start += put_varint(&mut buffer[start..], 0);
         start += put_varint(&mut buffer[start..], u64::from(count));
-        let end = start + encoded;
-        put(&mut buffer[start..end]);
-        buffer[end..].fill(0);
-        let checksum = crc32c::crc32c(&buffer[FRAME_HEADER..end]);
-        Self { buffer, payload_length: end - FRAME_HEADER, checksum }
+        put(&mut buffer[start..start + encoded]);
+        Self::finish(buffer, start..start + encoded)
+    }
+
+    /// What a record of this length that is written in place counts as, for [`length`](Self::length).
+    pub fn encoded_in_place(length: usize) -> usize {
+        Self::IN_PLACE - Self::records_start(1) + length
+    }
+
+    /// A body around one record that is in `buffer` already, at [`IN_PLACE`](Self::IN_PLACE). The
+    /// three varints before it are stretched to fill the gap.
+    pub fn around(mut buffer: Buffer, format: &Format, length: usize) -> Self {
+        const COUNT: usize = FRAME_HEADER + LONGEST_VARINT;
+        const RECORD: usize = Body::IN_PLACE - 5;
+        buffer.truncate(format.padded(Self::IN_PLACE + length));
+        put_padded_varint(&mut buffer[FRAME_HEADER..COUNT], 0);
+        put_padded_varint(&mut buffer[COUNT..RECORD], 1);
+        put_padded_varint(&mut buffer[RECORD..Self::IN_PLACE], length as u64);
+        Self::finish(buffer, RECORD..Self::IN_PLACE + length)
+    }
+
+    fn finish(mut buffer: Buffer, records: Range<usize>) -> Self {
+        buffer[records.end..].fill(0);
+        let checksum = crc32c::crc32c(&buffer[FRAME_HEADER..records.end]);
+        Self { buffer, records, checksum }
+    }
+
+    /// The buffer of a body that is not going to be written.
+    pub fn into_buffer(self) -> Buffer {
+        self.buffer
     }
 
     /// The checksum that its reference in the WAL holds.
@@ -48,16 +78,19 @@ impl Body {
         self.checksum
     }
 
-    /// Completes the header, and returns the write that puts the body where `batch` says.
+    /// Completes the header, and returns the write that puts the body where `batch` says, and the
+    /// encoded records.
     pub fn into_write(
         mut self,
         format: &Format,
         partition: PartitionId,
         batch: Batch<&Span>,
-    ) -> Command {
-        let header = Header::new(partition, batch.with(self.payload_length), self.checksum);
+    ) -> (Command, Frozen) {
+        let header =
+            Header::new(partition, batch.with(self.records.end - FRAME_HEADER), self.checksum);
         self.buffer[..FRAME_HEADER].copy_from_slice(header.as_bytes());
-        Self::write(self.buffer, format, batch.records)
+        let (write, bytes) = Self::write(self.buffer, format, batch.records);
+        (write, bytes.slice(self.records))
     }
 
     /// The write that puts a body that was read from `old` at `new`. There is none if its header
@@ -65,12 +98,13 @@ impl Body {
     pub fn write_again(buffer: Buffer, format: &Format, old: &Span, new: &Span) -> Option<Command> {
         let (header, _) = Header::read_from_prefix(&buffer).ok()?;
         let intact = header.is_of(format.salt, old.place.start(), old.generation);
-        intact.then(|| Self::write(buffer, format, new))
+        intact.then(|| Self::write(buffer, format, new).0)
     }
 
-    fn write(mut buffer: Buffer, format: &Format, span: &Span) -> Command {
+    fn write(mut buffer: Buffer, format: &Format, span: &Span) -> (Command, Frozen) {
         Header::stamp(&mut buffer, format.salt, span.place.start(), span.generation);
-        Command::write_extents(span.place.0.clone(), buffer.freeze())
+        let bytes = buffer.freeze();
+        (Command::write_extents(span.place.0.clone(), bytes.clone()), bytes)
     }
 
     /// Whether `bytes` are the whole body that a reference names.

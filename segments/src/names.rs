@@ -1,6 +1,7 @@
 //! The numbers that name things, each with a type of its own.
 
 use std::ops::{Add, Sub};
+use std::time::{Duration, SystemTime};
 
 use barelog_nvme::Salt;
 use serde::{Deserialize, Serialize};
@@ -33,6 +34,21 @@ impl Sub for Offset {
 /// Microseconds since 1970.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Timestamp(#[serde(with = "postcard::fixint::le")] pub u64);
+
+impl From<SystemTime> for Timestamp {
+    /// It is rounded down, and held within what a timestamp can be.
+    fn from(time: SystemTime) -> Self {
+        let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        let whole = since.as_secs().saturating_mul(1_000_000);
+        Self(whole.saturating_add(u64::from(since.subsec_micros())))
+    }
+}
+
+impl From<Timestamp> for SystemTime {
+    fn from(timestamp: Timestamp) -> Self {
+        Self::UNIX_EPOCH + Duration::from_micros(timestamp.0)
+    }
+}
 
 /// Names a partition. A store never uses one twice.
 #[derive(

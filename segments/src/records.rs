@@ -22,6 +22,15 @@ pub(crate) fn put_varint(target: &mut [u8], mut number: u64) -> usize {
     length + 1
 }
 
+/// Writes a varint that takes all of `target`, with leading zeros where it is shorter.
+pub(crate) fn put_padded_varint(target: &mut [u8], mut number: u64) {
+    let last = target.len() - 1;
+    for (index, byte) in target.iter_mut().enumerate() {
+        *byte = number as u8 & 0x7f | u8::from(index < last) << 7;
+        number >>= 7;
+    }
+}
+
 /// Reads the varint at `position`, and moves past it.
 pub(crate) fn take_varint(bytes: &[u8], position: &mut usize) -> Option<u64> {
     let (number, rest) = postcard::take_from_bytes(bytes.get(*position..)?).ok()?;
@@ -39,6 +48,14 @@ pub fn put_record(target: &mut [u8], record: &[u8]) -> usize {
     let start = put_varint(target, record.len() as u64);
     target[start..start + record.len()].copy_from_slice(record);
     start + record.len()
+}
+
+/// Writes one record, of `length` bytes in these parts, at the start of `target`.
+pub fn put_parts<'a>(target: &mut [u8], length: usize, parts: impl Iterator<Item = &'a [u8]>) {
+    parts.fold(put_varint(target, length as u64), |start, part| {
+        target[start..start + part.len()].copy_from_slice(part);
+        start + part.len()
+    });
 }
 
 /// Where each record lies in encoded bytes. It ends early at anything malformed.

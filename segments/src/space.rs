@@ -19,13 +19,15 @@ pub struct Space {
     /// The whole blocks of each unused range, as (length, start).
     by_length: BTreeSet<(u64, u64)>,
     free: u64,
+    /// The sum of `unused`.
+    unused_bytes: u64,
 }
 
 impl Space {
     /// An area, in whole blocks, that is all unused.
     pub fn new(area: Extent, block: u64) -> Self {
         let (unused, by_length) = Default::default();
-        let mut space = Self { block, area, unused, by_length, free: 0 };
+        let mut space = Self { block, area, unused, by_length, free: 0, unused_bytes: 0 };
         space.insert(area.start.0, area.end().0);
         space
     }
@@ -42,7 +44,7 @@ impl Space {
 
     /// Bytes that hold something, without the unused parts of shared blocks.
     pub fn used(&self) -> u64 {
-        self.area.length - self.unused.iter().map(|(start, end)| end - start).sum::<u64>()
+        self.area.length - self.unused_bytes
     }
 
     /// Moves the end of the area out, to a block boundary.
@@ -137,6 +139,7 @@ impl Space {
     fn insert(&mut self, start: u64, end: u64) {
         if start < end {
             self.unused.insert(start, end);
+            self.unused_bytes += end - start;
         }
         if let Some(hole) = self.whole_blocks(start, end) {
             self.by_length.insert(hole);
@@ -146,6 +149,7 @@ impl Space {
 
     fn remove(&mut self, start: u64, end: u64) {
         self.unused.remove(&start);
+        self.unused_bytes -= end - start;
         if let Some(hole) = self.whole_blocks(start, end) {
             self.by_length.remove(&hole);
             self.free -= hole.0;

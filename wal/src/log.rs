@@ -119,6 +119,18 @@ impl Log {
         GroupSequence(self.written.sequence.0 + self.forming.len() as u64)
     }
 
+    /// The entries so far of a group that is not proven yet.
+    pub fn unproven_entries(&self, sequence: GroupSequence) -> Option<&[u8]> {
+        let index = sequence.0.checked_sub(self.proven.sequence.0)? as usize;
+        match index.checked_sub(self.in_flight.len()) {
+            None => Some(&self.in_flight[index].group.entries),
+            Some(index) => {
+                let group = self.forming.get(index)?;
+                Some(&group.buffer[HEADER..HEADER + group.cost.entry_bytes])
+            }
+        }
+    }
+
     /// Whether every group is proven.
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_empty() && self.forming.is_empty()
@@ -233,7 +245,7 @@ impl Log {
             self.written = header.end(&self.ring);
             self.promised -= extent;
             self.last_extent = buffer.len();
-            self.needs_seal = cost.entry_bytes > 0;
+            self.needs_seal = cost.entry_bytes > 0 || watermark < start.sequence;
 
             let bytes = buffer.freeze();
             let entries = bytes.slice(HEADER..filled);

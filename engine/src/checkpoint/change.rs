@@ -77,6 +77,7 @@ impl Change {
         let Self { id, keep, segments, spans: newest, .. } = self;
         let edit = PartitionEdit {
             name: partition.stored.is_none().then(|| (*partition.name).into()),
+            staged: bounds.staged,
             timestamp: bounds.timestamp,
             index: IndexEdit { offsets: bounds.offsets(), keep, segments, newest },
             metadata: layer.metadata.clone(),

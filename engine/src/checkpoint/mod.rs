@@ -23,6 +23,7 @@ use self::run::{Publication, Run};
 pub(crate) use self::superblocks::Superblocks;
 use crate::Error;
 use crate::format::catalog::Chain;
+use crate::metrics::Times;
 use crate::partition::Partitions;
 use crate::read::Indexes;
 use crate::storage::Storage;
@@ -53,6 +54,7 @@ pub(crate) struct Engine<'a> {
 /// What a checkpoint covers.
 struct Cut {
     mark: Mark,
+    made_at: Duration,
     /// The partitions that have a frozen layer, in order.
     partitions: Vec<PartitionId>,
     charge: Charge,
@@ -94,6 +96,7 @@ pub(crate) struct Checkpoints {
     /// For the first cut, from recovery.
     pub(crate) attested: Vec<Place>,
     pub(crate) published: u64,
+    pub(crate) times: Times,
 }
 
 impl Checkpoints {
@@ -109,6 +112,7 @@ impl Checkpoints {
             paused: false,
             attested,
             published: 0,
+            times: Times::default(),
         }
     }
 
@@ -155,12 +159,18 @@ impl Checkpoints {
     }
 
     /// Freezes the changes, if the log has come to the cut. Call it after each group.
-    pub(crate) fn reach(&mut self, writes: &mut Writes, partitions: &mut Partitions) {
+    pub(crate) fn reach(
+        &mut self,
+        writes: &mut Writes,
+        partitions: &mut Partitions,
+        storage: &Storage,
+    ) {
         let mark = writes.log.proven();
         let State::Cutting(at, requests) = &mut self.state else { return };
         if *at == mark.sequence {
             let cut = Cut {
                 mark,
+                made_at: storage.clock.elapsed(),
                 partitions: partitions.freeze(),
                 charge: writes.budget.cut(),
                 proofs: mem::take(&mut writes.proofs),
@@ -188,7 +198,7 @@ impl Checkpoints {
             budget.begin_era();
             let covered = self.requests.extract_if(.., |request| waves.have_passed(request.after));
             self.state = State::Cutting(log.end(), covered.collect());
-            self.reach(engine.writes, engine.partitions);
+            self.reach(engine.writes, engine.partitions, engine.storage);
         }
         self.state = match mem::replace(&mut self.state, State::Idle) {
             State::Failed(cut, _, retry_at) if retry_at <= engine.storage.clock.elapsed() => {
@@ -228,7 +238,9 @@ impl Checkpoints {
         writes.rung |= Bells::CHECKPOINT;
         self.urged = false;
         self.published += 1;
-        tracing::debug!(partitions = cut.partitions.len(), "a checkpoint is published");
+        let took = storage.clock.elapsed().saturating_sub(cut.made_at);
+        self.times.record(took);
+        tracing::debug!(partitions = cut.partitions.len(), ?took, "a checkpoint is published");
         State::Idle
     }
 

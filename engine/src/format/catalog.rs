@@ -48,6 +48,7 @@ impl Record {
 pub(crate) struct PartitionEdit {
     /// Set in the partition's first record only.
     pub(crate) name: Option<Box<str>>,
+    pub(crate) staged: bool,
     pub(crate) timestamp: Timestamp,
     pub(crate) index: IndexEdit,
     pub(crate) metadata: MetadataEdit,
@@ -56,6 +57,8 @@ pub(crate) struct PartitionEdit {
 /// A partition as of the current checkpoint.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Stored {
+    /// It is being installed, and does not hold its name.
+    pub(crate) staged: bool,
     /// No later record is older than this.
     pub(crate) timestamp: Timestamp,
     pub(crate) index: Index,
@@ -64,7 +67,7 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub(crate) fn apply(&mut self, edit: PartitionEdit) {
-        self.timestamp = edit.timestamp;
+        (self.staged, self.timestamp) = (edit.staged, edit.timestamp);
         self.index.apply(edit.index);
         for (key, value) in edit.metadata {
             match value {
@@ -77,8 +80,8 @@ impl Stored {
     /// The edit that makes this from nothing.
     pub(crate) fn into_edit(self, name: &str) -> PartitionEdit {
         let metadata = self.metadata.into_iter().map(|(key, value)| (key, Some(value))).collect();
-        let (timestamp, index) = (self.timestamp, self.index.to_edit());
-        PartitionEdit { name: Some(name.into()), timestamp, index, metadata }
+        let (staged, timestamp, index) = (self.staged, self.timestamp, self.index.to_edit());
+        PartitionEdit { name: Some(name.into()), staged, timestamp, index, metadata }
     }
 }
 
@@ -146,6 +149,11 @@ impl Chain {
 
     pub(crate) fn pages(&self) -> &[Blob] {
         &self.pages
+    }
+
+    /// The length of both copies of every page.
+    pub(crate) fn bytes(&self) -> u64 {
+        self.pages.iter().flat_map(|page| &page.copies).map(|copy| copy.length() as u64).sum()
     }
 
     /// The blocks of both copies of every page, in bytes.

@@ -46,6 +46,12 @@ pub(crate) enum Change<'a> {
         key: &'a [u8],
         value: Option<&'a [u8]>,
     },
+    /// Makes a partition that does not hold its name yet, for an install.
+    Stage {
+        name: &'a str,
+    },
+    /// Gives a staged partition its name, which must be free.
+    Publish,
 }
 
 /// Bytes that pass their checksum and make no sense.

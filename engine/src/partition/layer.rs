@@ -53,6 +53,13 @@ impl Layer {
         while self.batches.pop_front_if(|batch| batch.end() <= kept.start).is_some() {}
     }
 
+    pub(crate) fn bytes_of(&self, batch: &Batch<Held>) -> u64 {
+        match batch.records {
+            Held::Small { length, .. } => u64::from(length.get()),
+            Held::Body(index) => self.bodies[index as usize].place.length() as u64,
+        }
+    }
+
     /// The batches from the one that holds `offset` on.
     pub(crate) fn batches_from(&self, offset: Offset) -> impl Iterator<Item = &Batch<Held>> {
         self.batches.range(self.batches.partition_point(|batch| batch.end() <= offset)..)

@@ -16,7 +16,9 @@ use barelog_segments::{Offset, Timestamp};
 pub(crate) use self::layer::{Held, Layer, Recent};
 pub(crate) use self::order::Order;
 pub(crate) use self::table::Partitions;
+use crate::Retention;
 use crate::format::catalog::Stored;
+use crate::format::key::{Kind, offset_in};
 
 /// Where a partition begins and ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -26,6 +28,10 @@ pub(crate) struct Bounds {
     /// No later record is older than this.
     pub(crate) timestamp: Timestamp,
     pub(crate) deleted: bool,
+    /// It is being installed, and does not hold its name.
+    pub(crate) staged: bool,
+    /// Its deletion is in flight together with the install of its successor.
+    pub(crate) replaced: bool,
 }
 
 impl Bounds {
@@ -62,6 +68,19 @@ pub(crate) struct Truncations {
     pub(crate) last_from: Offset,
 }
 
+impl Truncations {
+    pub(crate) fn note(&mut self, from: Offset) {
+        *self = Self { count: self.count + 1, last_from: from };
+    }
+}
+
+/// Which of a partition's bounds a reader is waiting to see move.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Watched {
+    pub(crate) head: bool,
+    pub(crate) durable: bool,
+}
+
 #[derive(Debug)]
 pub(crate) struct Partition {
     pub(crate) name: Arc<str>,
@@ -69,6 +88,9 @@ pub(crate) struct Partition {
     pub(crate) durable: Bounds,
     pub(crate) order: Order,
     pub(crate) truncations: Truncations,
+    /// The same for the head, which a submission that is not stored moves back too.
+    pub(crate) head_truncations: Truncations,
+    pub(crate) watched: Watched,
     pub(crate) live: Option<Box<Layer>>,
     /// With the bounds at the checkpoint's cut.
     pub(crate) frozen: Option<Box<(Layer, Bounds)>>,
@@ -77,13 +99,30 @@ pub(crate) struct Partition {
 }
 
 impl Partition {
-    pub(crate) fn new(name: Arc<str>, stored: Option<Stored>) -> Self {
-        let bounds = stored.as_ref().map_or(Bounds::default(), |stored| {
-            let Range { start: first, end: next } = stored.index.offsets();
-            Bounds { first, next, timestamp: stored.timestamp, deleted: false }
-        });
-        let (order, truncations, live, frozen) = Default::default();
-        Self { name, head: bounds, durable: bounds, order, truncations, live, frozen, stored }
+    fn new(name: &str, staged: bool, stored: Option<Stored>) -> Self {
+        let mut bounds = Bounds { staged, ..Bounds::default() };
+        if let Some(stored) = &stored {
+            Range { start: bounds.first, end: bounds.next } = stored.index.offsets();
+            bounds.timestamp = stored.timestamp;
+        }
+        let (order, truncations, head_truncations, watched, live, frozen) = Default::default();
+        Self {
+            name: name.into(),
+            head: bounds,
+            durable: bounds,
+            order,
+            truncations,
+            head_truncations,
+            watched,
+            live,
+            frozen,
+            stored,
+        }
+    }
+
+    /// Whether a lookup of its name should find it.
+    pub(crate) fn is_listed(&self) -> bool {
+        !self.head.deleted || self.head.replaced
     }
 
     /// The layers above the stored one, newest first.
@@ -107,5 +146,29 @@ impl Partition {
         keys.sort_unstable();
         keys.dedup();
         keys.into_iter().filter_map(|key| Some((&**key, self.metadata(key)?)))
+    }
+
+    /// The durable names and values of one kind, in order.
+    pub(crate) fn metadata_of(&self, kind: Kind) -> impl Iterator<Item = (&[u8], &[u8])> {
+        self.all_metadata().filter_map(move |(key, value)| Some((kind.name_in(key)?, value)))
+    }
+
+    /// The durable positions or holds.
+    pub(crate) fn marks(&self, kind: Kind) -> impl Iterator<Item = (&[u8], Offset)> {
+        self.metadata_of(kind).filter_map(|(name, value)| Some((name, offset_in(value)?)))
+    }
+
+    /// The durable policy.
+    pub(crate) fn retention(&self) -> Option<Retention> {
+        self.metadata(&[Kind::Retention as u8]).and_then(Retention::decode)
+    }
+
+    /// About how many bytes the durable records take, once a checkpoint has moved them all. What
+    /// was dropped from the stored ones still counts until then.
+    pub(crate) fn bytes(&self) -> u64 {
+        let stored = self.stored.as_ref().map_or(0, |stored| stored.index.bytes());
+        let of_layer =
+            |layer: &Layer| layer.batches.iter().map(|batch| layer.bytes_of(batch)).sum::<u64>();
+        stored + self.layers().map(of_layer).sum::<u64>()
     }
 }

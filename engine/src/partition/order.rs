@@ -18,6 +18,8 @@ pub(crate) struct Order {
     pub(crate) last_wave: WaveId,
     /// All its changes that have joined a group are in groups before this one.
     pub(crate) groups_end: GroupSequence,
+    /// The number of its newest receipt.
+    pub(crate) receipt: u32,
     /// The last era in which it paid for its record in the catalog.
     pub(crate) paid_in: Era,
     /// What changes in flight may add to its metadata.

@@ -6,13 +6,14 @@ use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut, Range};
 use std::sync::Arc;
 
-use barelog_segments::{Batch, Offset, PartitionId};
+use barelog_segments::{Batch, Offset, PartitionId, Timestamp};
 use barelog_wal::Group;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Held, Layer, Partition, Recent, Truncations};
+use super::{Held, Layer, Partition, Recent};
 use crate::format::catalog::Stored;
 use crate::format::entry::{Change, Entry, Malformed, entries};
+use crate::format::key::{Kind, offset_value};
 
 #[derive(Debug)]
 pub(crate) struct Partitions {
@@ -22,36 +23,74 @@ pub(crate) struct Partitions {
     by_name: BTreeMap<Arc<str>, PartitionId>,
     /// Those that have a live layer.
     changed: Vec<PartitionId>,
+    /// Those that have a retention policy, each with a time that none of its records is older than.
+    pub(crate) retained: BTreeMap<PartitionId, Timestamp>,
+    /// Staged ones that nobody will change any more. They go, unless they get their name.
+    pub(crate) left_staged: Vec<PartitionId>,
+    /// Watched ones that have changed, until their readers are told.
+    pub(crate) stirred: FxHashSet<PartitionId>,
     pub(crate) next_id: PartitionId,
     pub(crate) recent: Recent,
 }
 
 impl Partitions {
     pub(crate) fn new(next_id: PartitionId) -> Self {
-        let (by_id, by_name, changed, recent) = Default::default();
-        Self { by_id, by_name, changed, next_id, recent }
+        let (by_id, by_name, changed, retained, left_staged, stirred, recent) = Default::default();
+        Self { by_id, by_name, changed, retained, left_staged, stirred, next_id, recent }
     }
 
+    /// Adds a partition that a checkpoint lists, or a new one that holds its name.
     pub(crate) fn insert(
         &mut self,
         id: PartitionId,
         name: &str,
         stored: Option<Stored>,
     ) -> Result<(), Malformed> {
-        if self.by_id.contains_key(&id) || self.by_name.contains_key(name) {
+        let staged = stored.as_ref().is_some_and(|stored| stored.staged);
+        self.left_staged.extend(staged.then_some(id));
+        self.add(id, Partition::new(name, staged, stored))
+    }
+
+    /// Adds a new partition that does not hold its name.
+    pub(crate) fn stage(&mut self, id: PartitionId, name: &str) -> Result<(), Malformed> {
+        self.add(id, Partition::new(name, true, None))
+    }
+
+    fn add(&mut self, id: PartitionId, partition: Partition) -> Result<(), Malformed> {
+        let after = PartitionId(id.0.checked_add(1).ok_or(Malformed)?);
+        if self.by_id.contains_key(&id) {
             return Err(Malformed);
         }
-        self.next_id = self.next_id.max(PartitionId(id.0.checked_add(1).ok_or(Malformed)?));
-        let name = Arc::<str>::from(name);
-        self.by_name.insert(Arc::clone(&name), id);
-        self.by_id.insert(id, Box::new(Partition::new(name, stored)));
+        if !partition.durable.staged {
+            self.give_name(id, Arc::clone(&partition.name))?;
+        }
+        self.next_id = self.next_id.max(after);
+        self.retained.extend(partition.retention().map(|_| (id, Timestamp(0))));
+        self.by_id.insert(id, Box::new(partition));
         Ok(())
+    }
+
+    fn give_name(&mut self, id: PartitionId, name: Arc<str>) -> Result<(), Malformed> {
+        if *self.by_name.entry(name).or_insert(id) == id { Ok(()) } else { Err(Malformed) }
+    }
+
+    fn take_name(&mut self, id: PartitionId) {
+        let name = Arc::clone(&self[id].name);
+        if self.find(&name) == Some(id) {
+            self.by_name.remove(&name);
+        }
     }
 
     /// Forgets a partition whose deletion is published, or whose creation was not admitted.
     pub(crate) fn remove(&mut self, id: PartitionId) {
-        if let Some(partition) = self.by_id.remove(&id).filter(|gone| !gone.durable.deleted) {
-            self.by_name.remove(&partition.name);
+        self.take_name(id);
+        self.by_id.remove(&id);
+    }
+
+    /// Tells the readers of records in flight that the partition's head has moved.
+    pub(crate) fn stir_head(&mut self, id: PartitionId) {
+        if mem::take(&mut self[id].watched.head) {
+            self.stirred.insert(id);
         }
     }
 
@@ -85,9 +124,17 @@ impl Partitions {
 
     /// Has the next checkpoint look at a partition.
     pub(crate) fn touch(&mut self, id: PartitionId) -> Option<&mut Partition> {
-        let partition = self.by_id.get_mut(&id).filter(|partition| !partition.durable.deleted)?;
+        Self::touch_in(&mut self.by_id, &mut self.changed, id)
+    }
+
+    fn touch_in<'a>(
+        by_id: &'a mut FxHashMap<PartitionId, Box<Partition>>,
+        changed: &mut Vec<PartitionId>,
+        id: PartitionId,
+    ) -> Option<&'a mut Partition> {
+        let partition = by_id.get_mut(&id).filter(|partition| !partition.durable.deleted)?;
         partition.live.get_or_insert_with(|| {
-            self.changed.push(id);
+            changed.push(id);
             Box::new(Layer::new(partition.durable.next))
         });
         Some(partition)
@@ -128,12 +175,21 @@ impl Partitions {
         records: Range<usize>,
     ) -> Result<(), Malformed> {
         let require = |holds: bool| if holds { Ok(()) } else { Err(Malformed) };
-        if let Change::Create { name } = entry.change
-            && self.find(name) != Some(entry.partition)
-        {
-            self.insert(entry.partition, name, None)?;
+        let id = entry.partition;
+        match entry.change {
+            Change::Create { name } if self.find(name) != Some(id) => {
+                self.insert(id, name, None)?
+            }
+            Change::Stage { name } if self.get(id).is_none() => {
+                self.stage(id, name)?;
+                self.left_staged.push(id);
+            }
+            _ => {}
         }
-        let partition = self.touch(entry.partition).ok_or(Malformed)?;
+        let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
+        if mem::take(&mut partition.watched.durable) {
+            self.stirred.insert(id);
+        }
         let (durable, Some(layer)) = (&mut partition.durable, &mut partition.live) else {
             return Err(Malformed);
         };
@@ -151,7 +207,12 @@ impl Partitions {
                 durable.append(count, span.timestamp);
                 layer.push_body(span, count);
             }
-            Change::Create { .. } => {}
+            Change::Create { .. } | Change::Stage { .. } => {}
+            Change::Publish => {
+                require(mem::take(&mut durable.staged))?;
+                let name = Arc::clone(&partition.name);
+                return self.give_name(id, name);
+            }
             Change::Trim { before } => {
                 durable.trim(before);
                 layer.keep(durable.offsets());
@@ -161,22 +222,42 @@ impl Partitions {
                 durable.truncate(from);
                 layer.keep(durable.offsets());
                 if durable.next < before {
-                    let count = partition.truncations.count + 1;
-                    partition.truncations = Truncations { count, last_from: durable.next };
+                    partition.truncations.note(durable.next);
+                    pull_marks_back(partition);
                 }
             }
             Change::Delete => {
                 durable.delete();
                 layer.keep(durable.offsets());
-                let name = Arc::clone(&partition.name);
-                self.by_name.remove(&name);
+                self.take_name(id);
+                self.retained.remove(&id);
                 return Ok(());
             }
             Change::SetMetadata { key, value } => {
                 layer.metadata.insert(key.into(), value.map(Into::into));
+                if Kind::Retention.name_in(key).is_some() {
+                    match value {
+                        Some(_) => self.retained.insert(id, Timestamp(0)),
+                        None => self.retained.remove(&id),
+                    };
+                }
             }
         }
-        require(durable.next <= Offset::MAX)
+        require(partition.durable.next <= Offset::MAX)
+    }
+}
+
+/// Moves the positions and holds that lie past a truncation to the new end. The offsets there will
+/// be other records, which their consumers have yet to see.
+fn pull_marks_back(partition: &mut Partition) {
+    let end = partition.durable.next;
+    let beyond = |kind: Kind| {
+        let marks = partition.marks(kind).filter(|(_, offset)| *offset > end);
+        marks.map(move |(name, _)| (kind.key(name), Some(offset_value(end))))
+    };
+    let edits: Vec<_> = beyond(Kind::Position).chain(beyond(Kind::Hold)).collect();
+    if let Some(live) = &mut partition.live {
+        live.metadata.extend(edits);
     }
 }
 

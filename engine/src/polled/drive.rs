@@ -23,7 +23,8 @@ impl Core {
         self.writes.rung = Bells::NONE;
         self.advance();
         let progressed = self.writes.rung != Bells::NONE;
-        let patience = self.time_until_due().map_or(patience, |due| due.min(patience));
+        let due = [self.time_until_due(), self.time_until_sweep()];
+        let patience = due.into_iter().flatten().fold(patience, Duration::min);
         self.storage.queue.wait(if progressed { Duration::ZERO } else { patience });
         self.advance();
     }
@@ -39,10 +40,13 @@ impl Core {
         }
     }
 
-    /// Whether polling has nothing to do until the next call, not even at a later time.
+    /// Whether polling has nothing to do until the next call, not even at a later time; but for
+    /// [retention](crate::Retention), which needs a poll about once a second.
     pub fn is_idle(&self) -> bool {
-        let working =
-            !self.writes.is_idle() || !self.checkpoints.is_idle() || self.storage.wants_to_grow();
+        let working = !self.writes.is_idle()
+            || !self.checkpoints.is_idle()
+            || self.storage.wants_to_grow()
+            || self.is_tidying();
         !self.storage.queue.is_busy()
             && self.time_until_due().is_none()
             && !(working && self.writes_on())
@@ -56,8 +60,19 @@ impl Core {
         let at_once =
             (self.writes.can_start() || self.storage.is_about_to_grow()).then_some(Duration::ZERO);
         let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
-        let due = [at_once, seal, self.checkpoints.due(&self.writes, &self.partitions)];
+        let sweep = self.is_tidying().then(|| self.sweep_due()).flatten();
+        let due = [at_once, seal, sweep, self.checkpoints.due(&self.writes, &self.partitions)];
         due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
+    }
+
+    /// How soon retention is to be applied.
+    pub(crate) fn time_until_sweep(&self) -> Option<Duration> {
+        let due = self.sweep_due().filter(|_| self.state == State::Open)?;
+        Some(due.saturating_sub(self.storage.clock.elapsed()))
+    }
+
+    fn is_tidying(&self) -> bool {
+        self.state == State::Open && self.sweeps.is_active()
     }
 
     /// Whether a submission or a read is waiting for somebody to start it.
@@ -72,6 +87,10 @@ impl Core {
     /// All of a poll but the exchange with the device.
     pub(crate) fn advance(&mut self) {
         self.collect();
+        if self.state == State::Open {
+            self.discard_left_staged();
+            self.sweep();
+        }
         self.step(Self::advance_background);
         self.start();
     }
@@ -129,12 +148,10 @@ impl Core {
     }
 
     fn acknowledge(&mut self) -> Result<(), IoError> {
-        let Self { writes, partitions, storage, checkpoints, metrics, .. } = self;
+        let Self { writes, partitions, storage, checkpoints, .. } = self;
         writes.release_waves(partitions, storage);
-        while let Some(group) = writes.acknowledge(partitions, storage)? {
-            metrics.groups += 1;
-            metrics.wal_bytes += group.end.position - group.start.position;
-            checkpoints.reach(writes, partitions);
+        while writes.acknowledge(partitions, storage)? {
+            checkpoints.reach(writes, partitions, storage);
         }
         Ok(())
     }

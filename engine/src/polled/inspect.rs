@@ -3,18 +3,27 @@
 use std::ops::Range;
 use std::task::{Poll, ready};
 
+use barelog_segments::Offset;
+
 use super::{Core, Cursor, Partition};
+use crate::format::key::{Kind, offset_in};
 use crate::format::superblock::FORMAT_VERSION;
-use crate::{Error, Info, Metrics, PartitionInfo, Record, Recovery, Result};
+use crate::{Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, SpaceUse};
 
 impl Core {
     /// The partition of this name, which must exist.
     pub fn existing_partition(&self, name: &str) -> Result<Partition> {
-        let id = self.partitions.find(name).filter(|&id| !self.partitions[id].head.deleted);
+        let id = self.partitions.find(name).filter(|&id| self.partitions[id].is_listed());
         id.map(|id| self.handle(id)).ok_or_else(|| Error::NoSuchPartition(name.into()))
     }
 
-    /// The cursor's next durable record, or `None` if there is none now. If it is pending, poll
+    /// The partitions, in the order of their names.
+    pub fn partitions(&self) -> impl Iterator<Item = (&str, Partition)> {
+        let listed = self.partitions.named().filter(|(_, partition)| partition.is_listed());
+        listed.map(|(id, partition)| (&*partition.name, self.handle(id)))
+    }
+
+    /// The cursor's next record, or `None` if there is none now. If it is pending, poll
     /// the core and ask again.
     ///
     /// After [`Error::Damaged`] the cursor is past the damage. After any other error it is where
@@ -35,7 +44,12 @@ impl Core {
     /// Hands a cursor its next records, unchecked. Returns false at the end.
     pub(crate) fn refill(&mut self, cursor: &mut Cursor) -> Poll<Result<bool>> {
         self.resolve(cursor.partition)?;
-        let refilled = ready!(self.reads.refill(cursor, &self.partitions, &mut self.storage));
+        let refilled = ready!(self.reads.refill(
+            cursor,
+            &self.partitions,
+            &mut self.writes,
+            &mut self.storage
+        ));
         if let Err(Error::Damaged(damage)) = &refilled
             && let Some((_, offsets)) = &damage.records
         {
@@ -56,7 +70,7 @@ impl Core {
 
     /// The durable value of a key of the partition's metadata.
     pub fn metadata(&self, partition: Partition, key: &[u8]) -> Result<Option<&[u8]>> {
-        self.resolve(partition).map(|found| found.metadata(key))
+        self.resolve(partition).map(|found| found.metadata(&Kind::User.key(key)))
     }
 
     /// The partition's durable metadata, in the order of its keys.
@@ -64,7 +78,28 @@ impl Core {
         &self,
         partition: Partition,
     ) -> Result<impl Iterator<Item = (&[u8], &[u8])>> {
-        self.resolve(partition).map(|found| found.all_metadata())
+        self.resolve(partition).map(|found| found.metadata_of(Kind::User))
+    }
+
+    /// A consumer's durable position.
+    pub fn position(&self, partition: Partition, name: &str) -> Result<Option<u64>> {
+        let value = self.resolve(partition)?.metadata(&Kind::Position.key(name.as_bytes()));
+        Ok(value.and_then(offset_in).map(|offset| offset.0))
+    }
+
+    /// The durable positions of the partition's consumers, in the order of their names.
+    pub fn positions(&self, partition: Partition) -> Result<Vec<(String, u64)>> {
+        Ok(self.resolve(partition)?.marks(Kind::Position).map(owned).collect())
+    }
+
+    /// The partition's durable holds, in the order of their names.
+    pub fn holds(&self, partition: Partition) -> Result<Vec<(String, u64)>> {
+        Ok(self.resolve(partition)?.marks(Kind::Hold).map(owned).collect())
+    }
+
+    /// The partition's durable retention.
+    pub fn retention(&self, partition: Partition) -> Result<Retention> {
+        Ok(self.resolve(partition)?.retention().unwrap_or_default())
     }
 
     /// The store's shape and partitions.
@@ -75,6 +110,8 @@ impl Core {
             name: (*partition.name).into(),
             first_offset: partition.durable.first.0,
             next_offset: partition.durable.next.0,
+            bytes: partition.bytes(),
+            lowest_hold: partition.marks(Kind::Hold).min_by_key(|&(_, offset)| offset).map(owned),
         };
         Info {
             backend: self.storage.queue.backend(),
@@ -100,7 +137,7 @@ impl Core {
         self.storage.queue.notes()
     }
 
-    /// Counts since the open.
+    /// A snapshot of its work and state.
     pub fn metrics(&self) -> Metrics {
         let counters = self.storage.queue.counters();
         Metrics {
@@ -110,7 +147,31 @@ impl Core {
             device_bytes_read: counters.bytes_read,
             device_bytes_written: counters.bytes_written,
             retained_bytes: self.writes.budget.retained(&self.writes.log).0,
-            ..self.metrics
+            commit_latency: self.writes.meters.commits.summary(),
+            checkpoint_latency: self.checkpoints.times.summary(),
+            space: self.space_use(),
+            oldest_pending_io: self.storage.queue.oldest_transfer(),
+            ..self.writes.meters.counts
         }
     }
+
+    fn space_use(&self) -> SpaceUse {
+        let Self { storage, writes, .. } = self;
+        let ((pinned, set_aside), catalog) =
+            (storage.withheld(), self.checkpoints.current.chain.bytes());
+        let free = (writes.budget.spare(storage).max(0) as u64).min(storage.space.free());
+        SpaceUse {
+            wal: writes.log.used().0,
+            records: storage.used().saturating_sub(pinned + set_aside + catalog),
+            catalog,
+            pinned,
+            set_aside,
+            reserved: storage.space.free() - free,
+            free,
+        }
+    }
+}
+
+fn owned((name, offset): (&[u8], Offset)) -> (String, u64) {
+    (String::from_utf8_lossy(name).into(), offset.0)
 }

@@ -23,25 +23,28 @@
 
 mod drive;
 mod inspect;
+mod lifecycle;
 mod submit;
 
 use barelog_nvme::IoError;
 use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
+pub use self::lifecycle::Install;
 use crate::checkpoint::Checkpoints;
 use crate::partition::Partitions;
 pub use crate::read::Cursor;
 use crate::read::Reads;
+use crate::retention::Sweeps;
 use crate::storage::Storage;
 pub use crate::write::Token;
 use crate::write::Writes;
-use crate::{Device, Error, Metrics, Options, Recovery, Result, open};
+use crate::{Device, Error, Options, Recovery, Result, open};
 
 /// Names a partition of one open [`Core`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Partition {
-    open: u64,
+    pub(crate) open: u64,
     pub(crate) id: PartitionId,
 }
 
@@ -79,11 +82,11 @@ pub struct Core {
     pub(crate) partitions: Partitions,
     pub(crate) writes: Writes,
     pub(crate) checkpoints: Checkpoints,
-    reads: Reads,
-    open: OpenId,
+    pub(crate) reads: Reads,
+    pub(crate) sweeps: Sweeps,
+    pub(crate) open: OpenId,
     state: State,
     recovery: Recovery,
-    metrics: Metrics,
 }
 
 impl Core {
@@ -112,6 +115,14 @@ impl Core {
         (open, writable): (OpenId, bool),
     ) -> Self {
         let state = if writable { State::Open } else { State::ReadOnly };
+        tracing::info!(
+            backend = %storage.queue.backend(),
+            writable,
+            clean = recovery.clean,
+            replayed_groups = recovery.groups,
+            partitions = partitions.named().len(),
+            "the store is open"
+        );
         Self {
             storage,
             partitions,
@@ -121,7 +132,7 @@ impl Core {
             open,
             state,
             recovery,
-            metrics: Metrics::default(),
+            sweeps: Sweeps::default(),
         }
     }
 
@@ -138,11 +149,12 @@ impl Core {
             return Ok(None);
         }
         self.check_writable()?;
+        tracing::debug!("the store is closing");
         self.state = State::Closing;
         Ok(Some(self.checkpoints.request(&self.writes, true)))
     }
 
-    fn check_writable(&self) -> Result<()> {
+    pub(crate) fn check_writable(&self) -> Result<()> {
         match self.state {
             State::Open => Ok(()),
             State::ReadOnly => Err(Error::ReadOnly),

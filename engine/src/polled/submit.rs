@@ -4,37 +4,11 @@ use barelog_nvme::Buffer;
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
-use crate::limits::MAX_PARTITIONS;
+use crate::format::key::Kind;
 use crate::write::{Admission, Loan, Operation, Share, Step};
-use crate::{Batch, Error, Resource, Result};
+use crate::{Batch, Error, Reservation, Resource, Result};
 
 impl Core {
-    /// The partition of this name, which is made if there is none. A new one is durable with its
-    /// first change at the latest. A read-only core makes none.
-    pub fn partition(&mut self, name: &str) -> Result<Partition> {
-        match self.partitions.find(name) {
-            Some(id) if self.partitions[id].head.deleted => {
-                self.check_writable().and(Err(Error::Busy(Resource::Partition)))
-            }
-            Some(id) => Ok(self.handle(id)),
-            None if self.state == super::State::ReadOnly => {
-                Err(Error::NoSuchPartition(name.into()))
-            }
-            None => {
-                Error::check_size(
-                    "the number of partitions",
-                    self.partitions.named().len() + 1,
-                    MAX_PARTITIONS,
-                )?;
-                let partition = self.handle(self.partitions.next_id);
-                self.partitions.insert(partition.id, name, None).map_err(|_| Error::Full)?;
-                let created =
-                    self.submit_one(&Writer { partition, failures: 0 }, Operation::Create(name));
-                created.map(|_| partition).inspect_err(|_| self.partitions.remove(partition.id))
-            }
-        }
-    }
-
     /// A writer for a partition. Its first record gets [`next_offset`](Self::next_offset).
     pub fn writer(&self, partition: Partition) -> Result<Writer> {
         Ok(Writer { partition, failures: self.resolve(partition)?.order.failures })
@@ -48,6 +22,17 @@ impl Core {
     /// Appends records that are stored together or not at all.
     pub fn append_many(&mut self, writer: &Writer, records: &[impl AsRef<[u8]>]) -> Result<Token> {
         self.submit_one(writer, Operation::Append(Share::of(&records)))
+    }
+
+    /// Room for a record of at most `length` bytes, for the caller to fill.
+    pub fn reserve(&mut self, writer: &Writer, length: usize) -> Result<Reservation> {
+        let buffer = self.admit([writer], |admission| admission.reserve(writer, length))?;
+        Ok(Reservation::new(buffer, length, self))
+    }
+
+    /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
+    pub fn commit(&mut self, writer: &Writer, reservation: &mut Reservation) -> Result<Token> {
+        reservation.commit_with(*writer, |steps| self.submit_steps(steps))
     }
 
     /// Drops the records before `offset`, which becomes the first that is kept. If it lies past
@@ -68,15 +53,16 @@ impl Core {
 
     /// Sets a key of the partition's metadata, in order with its records.
     pub fn set_metadata(&mut self, writer: &Writer, key: &[u8], value: &[u8]) -> Result<Token> {
-        self.submit_one(writer, Operation::SetMetadata(key, Some(value)))
+        self.submit_one(writer, Operation::SetMetadata(&Kind::User.key(key), Some(value)))
     }
 
     /// Removes a key of the partition's metadata, in order with its records.
     pub fn remove_metadata(&mut self, writer: &Writer, key: &[u8]) -> Result<Token> {
-        self.submit_one(writer, Operation::SetMetadata(key, None))
+        self.submit_one(writer, Operation::SetMetadata(&Kind::User.key(key), None))
     }
 
-    /// Submits a batch, and notes in it the offsets that its records get.
+    /// Submits a batch, and notes in it the offsets that its records get. Conditions, positions,
+    /// holds and retention all go this way.
     pub fn submit(&mut self, batch: &mut Batch) -> Result<Token> {
         batch.submit_with(|steps| self.submit_steps(steps))
     }
@@ -93,7 +79,9 @@ impl Core {
 
     pub(crate) fn submit_steps(&mut self, steps: &mut [Step]) -> Result<Token> {
         self.check_writers(steps.iter().map(|step| &step.writer))?;
-        self.admit([], |admission| admission.submit(steps))
+        let token = self.admit([], |admission| admission.submit(steps))?;
+        self.sweeps.guard(steps, &token, &self.partitions);
+        Ok(token)
     }
 
     /// A buffer for the step's body, if it is a large append.
@@ -123,19 +111,26 @@ impl Core {
     /// Sets off what will bring a resource back, and returns the caller's answer.
     #[cold]
     fn relieve(&mut self, resource: Resource) -> Error {
-        let Self { writes, partitions, storage, checkpoints, .. } = self;
+        let Self { writes, partitions, storage, checkpoints, sweeps, .. } = self;
+        writes.meters.counts.busy += 1;
+        tracing::trace!(%resource, "a submission must wait");
         let comes_by_itself = match resource {
             Resource::Partition => true,
             Resource::Space => storage.wants_to_grow() || storage.has_retired(),
-            Resource::Memory => !writes.waves.is_empty(),
+            Resource::Memory => writes.holds_bodies(),
             Resource::RetainedCapacity | Resource::Wal => false,
         };
         if comes_by_itself {
             return Error::Busy(resource);
         }
         let settled = writes.is_idle() && checkpoints.is_idle() && !partitions.has_changes();
-        if resource == Resource::Space && settled && !writes.budget.holds_space() {
-            return Error::Full;
+        if resource == Resource::Space {
+            let may_drop = sweeps.urge(partitions, writes.log.proven().sequence)
+                || !partitions.left_staged.is_empty();
+            if settled && !may_drop && !writes.budget.holds_space() {
+                tracing::warn!("the store is full");
+                return Error::Full;
+            }
         }
         checkpoints.urge().err().unwrap_or(Error::Busy(resource))
     }

@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use barelog_nvme::{Extent, Frozen, Salt};
-use barelog_segments::{Batch, Frames, Offset, Records, Span, Step};
+use barelog_segments::{Batch, Frames, Offset, Records, Span, Step, Timestamp};
 
 use super::Record;
 use super::windows::Window;
@@ -28,6 +29,14 @@ impl ReadAhead {
     }
 }
 
+/// What a cursor knew of its partition at its last refill.
+#[derive(Debug)]
+struct Seen {
+    name: Arc<str>,
+    truncations: u64,
+    head_truncations: u64,
+}
+
 /// A place in a partition, for [`Core::read`](crate::polled::Core::read).
 ///
 /// It checks and decodes what the core has handed it without the core, so behind a lock only
@@ -38,14 +47,31 @@ pub struct Cursor {
     /// `None` stands for the first record that is kept.
     next: Option<Offset>,
     pub(super) end: Offset,
-    /// The partition's name, and how many truncations it had had, at the last refill.
-    seen: Option<(Arc<str>, u64)>,
+    /// Older records are passed over, until it has given one.
+    since: Option<Timestamp>,
+    pub(crate) in_flight: bool,
+    seen: Option<Seen>,
     pub(super) awaited: Option<Arc<Window>>,
     pub(super) read_ahead: ReadAhead,
     /// Checked batches. The first is cut to begin at its next record, which is at `position`.
     batches: VecDeque<Batch<Frozen>>,
     position: usize,
     span: Option<(Frames, Frozen)>,
+}
+
+impl Seen {
+    fn of(partition: &Partition) -> Self {
+        Self {
+            name: Arc::clone(&partition.name),
+            truncations: partition.truncations.count,
+            head_truncations: partition.head_truncations.count,
+        }
+    }
+
+    fn is_current(&self, partition: &Partition) -> bool {
+        (self.truncations, self.head_truncations)
+            == (partition.truncations.count, partition.head_truncations.count)
+    }
 }
 
 impl Cursor {
@@ -61,8 +87,64 @@ impl Cursor {
             Bound::Excluded(&end) => Offset(end),
             Bound::Unbounded => Offset::MAX,
         };
-        let (seen, awaited, read_ahead, batches, position, span) = Default::default();
-        Self { partition, next, end, seen, awaited, read_ahead, batches, position, span }
+        let (since, in_flight, seen, awaited, read_ahead, batches, position, span) =
+            Default::default();
+        Self {
+            partition,
+            next,
+            end,
+            since,
+            in_flight,
+            seen,
+            awaited,
+            read_ahead,
+            batches,
+            position,
+            span,
+        }
+    }
+
+    /// A cursor that begins at the first record of this time or later.
+    pub fn since(partition: polled::Partition, time: SystemTime) -> Self {
+        Self { since: Some(time.into()), ..Self::new(partition, ..) }
+    }
+
+    /// Has it also see the records that are admitted and not yet durable, as
+    /// [`Records::in_flight`](crate::Records::in_flight) does.
+    #[must_use]
+    pub fn in_flight(self) -> Self {
+        Self { in_flight: true, ..self }
+    }
+
+    /// The offset that it is at, once it has been read from.
+    pub(crate) fn offset(&self) -> Option<u64> {
+        self.next.map(|next| next.0)
+    }
+
+    /// Whether it has come to the end of its range.
+    pub(crate) fn is_done(&self) -> bool {
+        self.next >= Some(self.end)
+    }
+
+    /// Says that about this many bytes are going to be read.
+    pub(crate) fn expect(&mut self, bytes: usize) {
+        self.read_ahead.length = bytes;
+    }
+
+    /// The time to look up, if it has found no record yet and has no place to search from.
+    pub(super) fn must_seek(&self, partition: &Partition) -> Option<Timestamp> {
+        let placed = self.next >= Some(self.first_of(partition))
+            && self.seen.as_ref().is_some_and(|seen| seen.is_current(partition));
+        self.since.filter(|_| !placed)
+    }
+
+    pub(super) fn restart_at(&mut self, offset: Offset, partition: &Partition) {
+        (self.next, self.seen, self.awaited) =
+            (Some(offset.max(self.first_of(partition))), None, None);
+    }
+
+    fn first_of(&self, partition: &Partition) -> Offset {
+        if self.in_flight { partition.head.first } else { partition.durable.first }
     }
 
     /// Moves on to `offset`, past records that cannot be read.
@@ -72,14 +154,19 @@ impl Cursor {
 
     /// Checks the cursor against what has happened to the partition, and returns its offset.
     pub(super) fn catch_up(&mut self, partition: &Partition) -> Result<Offset> {
-        let (first, now) = (partition.durable.first, partition.truncations);
+        let first = self.first_of(partition);
         let next = *self.next.get_or_insert(first);
-        let (_, seen) = self.seen.get_or_insert_with(|| (Arc::clone(&partition.name), now.count));
-        if *seen != now.count {
-            if *seen + 1 != now.count || now.last_from < next {
+        let seen = self.seen.get_or_insert_with(|| Seen::of(partition));
+        if !seen.is_current(partition) {
+            let (count, now) = match self.in_flight {
+                true => (seen.head_truncations, partition.head_truncations),
+                false => (seen.truncations, partition.truncations),
+            };
+            if count != now.count && (count + 1 != now.count || now.last_from < next) {
                 return Err(Error::Truncated);
             }
-            (*seen, self.awaited, self.read_ahead) = (now.count, None, ReadAhead::default());
+            (*seen, self.awaited, self.read_ahead) =
+                (Seen::of(partition), None, ReadAhead::default());
         }
         if next < first && next < self.end {
             return Err(Error::Trimmed { offset: next.0, first: first.0 });
@@ -122,6 +209,11 @@ impl Cursor {
                 continue;
             };
             let (offset, timestamp, end) = (batch.first_offset, batch.timestamp, batch.end());
+            if Some(timestamp) < self.since {
+                self.next = self.next.max(Some(end));
+                self.batches.pop_front();
+                continue;
+            }
             let found = Records::at(&batch.records, self.position).next();
             let wanted = found.clone().filter(|_| Some(offset) >= self.next);
             let record =
@@ -134,7 +226,7 @@ impl Cursor {
             }
             match record {
                 Some(record) => {
-                    self.next = Some(offset + 1);
+                    (self.next, self.since) = (Some(offset + 1), None);
                     return Some(Ok(record));
                 }
                 None if found.is_none() => {
@@ -148,7 +240,7 @@ impl Cursor {
     /// Reports the records up to `end` as damaged, and moves past them.
     fn lose(&mut self, part: Part, extent: Extent, end: Offset) -> Error {
         let offsets = self.next.replace(end).unwrap_or(end)..end;
-        let name = self.seen.as_ref().map_or("", |(name, _)| name);
+        let name = self.seen.as_ref().map_or("", |seen| &seen.name);
         Damage::new(part, extent).of(name, &offsets).into()
     }
 }

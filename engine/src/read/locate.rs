@@ -1,9 +1,9 @@
-//! Finds the layer, and the span, that holds an offset.
+//! Finds the layer, and the span, that holds an offset or a time.
 
 use std::ops::Range;
 use std::task::{Poll, ready};
 
-use barelog_segments::{Offset, PartitionId, Span, Spans};
+use barelog_segments::{Offset, PartitionId, Span, Spans, Timestamp};
 
 use super::{IndexFault, Indexes};
 use crate::partition::{Held, Layer, Partition};
@@ -17,13 +17,45 @@ pub(super) enum Located<'a> {
     Device(Span, Offset),
 }
 
-pub(super) struct Locator<'a> {
-    pub(super) id: PartitionId,
-    pub(super) partition: &'a Partition,
-    pub(super) indexes: &'a mut Indexes,
+pub(crate) struct Locator<'a> {
+    pub(crate) id: PartitionId,
+    pub(crate) partition: &'a Partition,
+    pub(crate) indexes: &'a mut Indexes,
 }
 
 impl<'a> Locator<'a> {
+    /// An offset before which all durable records are older than `time`, and within a span of the
+    /// first that is not. It may have been trimmed.
+    pub(super) fn seek(&mut self, time: Timestamp, storage: &mut Storage) -> Poll<Result<Offset>> {
+        let mut end = self.partition.durable.next;
+        for layer in self.partition.layers() {
+            let older = layer
+                .batches
+                .partition_point(|batch| batch.timestamp < time && batch.first_offset < end);
+            if let Some(last) = layer.batches.range(..older).next_back() {
+                return Poll::Ready(Ok(last.end().min(end)));
+            }
+            end = end.min(layer.from);
+        }
+
+        let last_older = |list: &[Span], end: Offset| {
+            let older =
+                list.partition_point(|span| span.timestamp < time && span.first_offset < end);
+            list[..older].last().map(|span| span.first_offset)
+        };
+        let Some(stored) = &self.partition.stored else { return Poll::Ready(Ok(Offset(0))) };
+        if let Some(offset) = last_older(stored.index.newest().list, end) {
+            return Poll::Ready(Ok(offset));
+        }
+        let segments = stored.index.segments();
+        let older = segments
+            .partition_point(|segment| segment.timestamp < time && segment.offsets.start < end);
+        let Some(segment) = segments[..older].last() else { return Poll::Ready(Ok(Offset(0))) };
+        // If the index is lost, reading from the segment's start says so.
+        let list = ready!(self.indexes.get(storage, self.id, segment)?).ok();
+        let found = list.and_then(|list| last_older(&list, end.min(segment.offsets.end)));
+        Poll::Ready(Ok(found.unwrap_or_default().max(segment.offsets.start)))
+    }
     /// Finds a durable offset that is kept. It may have to wait for a segment's index.
     pub(super) fn locate(
         &mut self,

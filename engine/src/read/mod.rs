@@ -1,6 +1,7 @@
 //! Reading: find where an offset lies, load it, and hand it to a cursor.
 
 mod cursor;
+mod in_flight;
 mod indexes;
 mod locate;
 mod record;
@@ -14,12 +15,14 @@ use barelog_segments::Offset;
 
 pub use self::cursor::Cursor;
 pub(crate) use self::indexes::{IndexFault, Indexes};
-use self::locate::{Located, Locator};
+use self::locate::Located;
+pub(crate) use self::locate::Locator;
 pub use self::record::Record;
 use self::windows::{Urgency, Windows};
 use crate::options::Shares;
 use crate::partition::{Partition, Partitions};
 use crate::storage::Storage;
+use crate::write::Writes;
 use crate::{Error, Result};
 
 /// How many recent batches a cursor takes at once.
@@ -48,17 +51,39 @@ impl Reads {
         &mut self,
         cursor: &mut Cursor,
         partitions: &Partitions,
+        writes: &mut Writes,
         storage: &mut Storage,
     ) -> Poll<Result<bool>> {
         let id = cursor.partition.id;
         let partition =
             partitions.get(id).filter(|found| !found.durable.deleted).ok_or(Error::StaleHandle)?;
+        let mut locator = Locator { id, partition, indexes: &mut self.indexes };
+        if let Some(time) = cursor.must_seek(partition) {
+            let mut offset = ready!(locator.seek(time, storage))?;
+            if cursor.in_flight {
+                offset = offset.min(writes.in_flight((id, partition), offset, 0).0);
+            }
+            cursor.restart_at(offset, partition);
+        }
         let offset = cursor.catch_up(partition)?;
-        let end = cursor.end.min(partition.durable.next);
+        let mut end = cursor.end.min(partition.durable.next);
+        if cursor.in_flight && offset < cursor.end {
+            let (settled, batches) = writes.in_flight((id, partition), offset, BATCHES_AT_ONCE);
+            if offset >= settled {
+                return Poll::Ready(in_flight::hand_over(
+                    batches,
+                    offset,
+                    cursor,
+                    &mut self.windows,
+                ));
+            }
+            end = end.min(settled);
+        }
         if offset >= end {
             return Poll::Ready(Ok(false));
         }
-        let mut locator = Locator { id, partition, indexes: &mut self.indexes };
+        cursor.read_ahead.length =
+            cursor.read_ahead.length.min(self.most_read_ahead.max(FIRST_READ_AHEAD));
         if cursor.awaited.is_none() {
             if let Located::Memory(layer, layer_end) = ready!(locator.locate(offset, storage))? {
                 let batches = layer
@@ -69,7 +94,7 @@ impl Reads {
                         let (entries, range) = partitions.recent.records(batch.records)?;
                         Some(batch.with(entries.slice(range)))
                     }),
-                    layer_end,
+                    layer_end.min(end),
                 );
                 return Poll::Ready(Ok(true));
             }
@@ -83,9 +108,12 @@ impl Reads {
         cursor.awaited = None;
         let (span, offsets, range) = window.span_of(offset);
         match loaded {
-            Ok(bytes) => {
-                cursor.take_span(storage.format.salt, span.clone(), offsets.end, bytes.slice(range))
-            }
+            Ok(bytes) => cursor.take_span(
+                storage.format.salt,
+                span.clone(),
+                offsets.end.min(end),
+                bytes.slice(range),
+            ),
             Err(cause) => {
                 self.windows.forget(&window);
                 if window.is_one_span() {

@@ -1,7 +1,7 @@
 //! A record that was read.
 
 use std::ops::Deref;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use barelog_nvme::Frozen;
 use barelog_segments::{Offset, Timestamp};
@@ -25,7 +25,7 @@ impl Record {
 
     /// When it was appended, to the microsecond. Within a partition this never decreases.
     pub fn timestamp(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_micros(self.timestamp.0)
+        self.timestamp.into()
     }
 }
 

@@ -127,6 +127,14 @@ impl Windows {
         Poll::Ready(Ok(window))
     }
 
+    /// A buffer for a reader that has nothing to wait for.
+    pub(super) fn buffer_at_once(&mut self, length: usize) -> Result<Buffer> {
+        match self.buffer(length, Urgency::Demand) {
+            Poll::Ready(buffer) => buffer,
+            Poll::Pending => self.pool.take_past_limit(length).map_err(system),
+        }
+    }
+
     /// Evicts until the pool has a buffer. What is left then is in records that callers keep,
     /// which a reader must not wait for.
     fn buffer(&mut self, length: usize, urgency: Urgency) -> Poll<Result<Buffer>> {

@@ -129,6 +129,7 @@ impl Growth {
                         return Ok(true);
                     }
                     Verdict::Proven(_) => {
+                        tracing::debug!(size = extent.end().0, "the file has grown");
                         space.extend_to(extent.end());
                         return Ok(true);
                     }

@@ -132,6 +132,13 @@ impl Storage {
         self.space.used() - self.growth.in_holes() - self.deallocation.bytes_in_flight()
     }
 
+    /// Those of them that are retired, and those that are set aside.
+    pub(crate) fn withheld(&self) -> (u64, u64) {
+        let retired = self.retired.iter().flat_map(|retired| &retired.1);
+        let set_aside = self.set_aside.iter().map(|place| place.length() as u64);
+        (retired.map(|extent| extent.length).sum(), set_aside.sum())
+    }
+
     fn release_retired(&mut self) -> bool {
         let (oldest, before) = (self.loads.oldest_id(), self.retired.len());
         while let Some((_, extents)) = self.retired.pop_front_if(|(load, _)| *load <= oldest) {

@@ -46,6 +46,7 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
     let core = state.core().ok()?;
     let (idle, nap) =
         (core.is_idle() && !closing, core.time_until_due().map_or(NAP, |due| due.min(NAP)));
+    let sleep = if idle { core.time_until_sweep() } else { Some(nap) };
     let queue = &mut core.storage.queue;
     if let Some(mut turn) = queue.needs_turn().then(|| queue.begin_turn()).flatten() {
         state.driver = Driver::InTurn;
@@ -64,8 +65,8 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
     state.driver = if idle { Driver::Asleep } else { Driver::Napping };
     let seen = shared.driver.look();
     drop(state);
-    if idle || !nap.is_zero() {
-        shared.driver.sleep(seen, Bells::ALL, (!idle).then_some(nap));
+    if sleep != Some(Duration::ZERO) {
+        shared.driver.sleep(seen, Bells::ALL, sleep);
     }
     Some(shared.lock())
 }

@@ -1,26 +1,38 @@
 //! The thread-safe handle over a core.
 
+mod backpressure;
 mod driver;
+mod install;
 #[cfg(test)]
 mod model;
 mod partition;
+mod records;
 mod shared;
 mod signal;
 #[cfg_attr(test, path = "model/sync.rs")]
 mod sync;
+mod task;
 mod token;
 mod wait;
 mod writer;
 
+use std::future::poll_fn;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, PoisonError};
+use std::time::Duration;
 use std::{fmt, process};
 
-pub use self::partition::{Partition, Records};
+use rustix::event::{EventfdFlags, eventfd};
+
+use self::backpressure::Backpressure;
+pub use self::install::Install;
+pub use self::partition::Partition;
+pub use self::records::Records;
 use self::shared::Shared;
 use self::sync::Mutex;
 use self::sync::thread::{self, JoinHandle};
+use self::task::{Awaited, Task};
 pub use self::token::Token;
-use self::wait::Backpressure;
 pub use self::writer::Writer;
 use crate::error::system;
 use crate::polled::{self, Core};
@@ -82,43 +94,111 @@ impl Store {
     /// The partition of this name, which is made if there is none. A new one is durable with its
     /// first change at the latest. A read-only store makes none.
     pub fn partition(&self, name: &str) -> Result<Partition> {
-        match self.existing_partition(name) {
-            Ok(partition) => Ok(partition),
-            Err(_) => {
-                let create = |core: &mut Core| {
-                    core.partition(name).and_then(|partition| core.writer(partition))
-                };
-                let (writer, _) = self.shared().admit(Backpressure::Wait, create)?;
-                Ok(Partition { store: self.clone(), writer })
-            }
-        }
+        let find = |core: &mut Core| {
+            core.partition(name).and_then(|found| Partition::new(self, core, found))
+        };
+        Ok(self.shared().admit(&mut Backpressure::WAIT.out_of_line(), find)?.0)
     }
 
     /// The partition of this name, which must exist.
     pub fn existing_partition(&self, name: &str) -> Result<Partition> {
-        let writer = self.with_core(|core| core.writer(core.existing_partition(name)?))?;
-        Ok(Partition { store: self.clone(), writer })
+        self.with_core(|core| Partition::new(self, core, core.existing_partition(name)?))
+    }
+
+    /// Makes a partition whose first record will have `first_offset`. None may have the name.
+    pub fn create_partition(&self, name: &str, first_offset: u64) -> Result<(Partition, Token)> {
+        let create = |core: &mut Core| {
+            let (made, token) = core.create_partition(name, first_offset)?;
+            Ok((Partition::new(self, core, made)?, token))
+        };
+        let ((partition, token), mut state) =
+            self.shared().admit(&mut { Backpressure::WAIT }, create)?;
+        state.leave_to_caller();
+        drop(state);
+        Ok((partition, Token::new(token, self.shared())))
+    }
+
+    /// The partitions, in the order of their names.
+    pub fn partitions(&self) -> Result<Vec<Partition>> {
+        self.with_core(|core| {
+            core.partitions().map(|(_, handle)| Partition::new(self, core, handle)).collect()
+        })
     }
 
     /// Submits a batch, and notes in it the offsets that its records get. While the store is busy,
     /// this waits for admission.
     pub fn submit(&self, batch: &mut Batch) -> Result<Token> {
-        self.submit_with(batch, Backpressure::Wait)
+        self.submit_with(batch, Backpressure::WAIT)
     }
 
     /// Submits a batch, unless the store is busy.
     pub fn try_submit(&self, batch: &mut Batch) -> Result<Token> {
-        self.submit_with(batch, Backpressure::Refuse)
+        self.submit_with(batch, Backpressure::REFUSE)
     }
 
-    fn submit_with(&self, batch: &mut Batch, backpressure: Backpressure) -> Result<Token> {
+    /// Submits a batch, unless the store is still busy after `patience`.
+    pub fn submit_timeout(&self, batch: &mut Batch, patience: Duration) -> Result<Token> {
+        self.submit_with(batch, Backpressure::within(Some(patience)))
+    }
+
+    fn submit_with(&self, batch: &mut Batch, mut backpressure: Backpressure) -> Result<Token> {
         let shared = self.shared();
         let token = batch.submit_with(|steps| {
-            let (token, _locked) = shared.admit(backpressure, |core| core.submit_steps(steps))?;
-            shared.unattended.store(true, std::sync::atomic::Ordering::Relaxed);
+            let (token, mut state) =
+                shared.admit(&mut backpressure, |core| core.submit_steps(steps))?;
+            state.leave_to_caller();
             Ok::<_, crate::Error>(token)
         })?;
         Ok(Token::new(token, shared))
+    }
+
+    /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.
+    /// This is backpressure for a task that must not block.
+    ///
+    /// ```
+    /// use barelog::{Error, Result, Store, Writer};
+    ///
+    /// async fn append(store: &Store, writer: &mut Writer, record: &[u8]) -> Result<()> {
+    ///     loop {
+    ///         match writer.try_append(record) {
+    ///             Err(Error::Busy(_)) => store.room().await,
+    ///             admitted => return admitted?.await,
+    ///         }
+    ///     }
+    /// }
+    /// ```
+    pub fn room(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
+        let mut task = Task::new(self.shared());
+        let mut waited = false;
+        poll_fn(move |context| {
+            // Once it is woken it tries, although another task may have found the store busy since.
+            task.poll(context.waker(), |state| {
+                match state.crowded && !std::mem::replace(&mut waited, true) {
+                    true => Err(Awaited::Bell(Bells::ROOM)),
+                    false => Ok(()),
+                }
+            })
+        })
+    }
+
+    /// An eventfd for `epoll` or `poll`. It becomes readable when a token may have resolved, when a
+    /// submission that got `Busy` is worth another try, and when a read that was pending may go on.
+    /// Read its 8 bytes first, and then look. It never blocks, and the store owns it.
+    ///
+    /// From the first call on, the store's own thread starts every submission at once.
+    pub fn eventfd(&self) -> Result<BorrowedFd<'_>> {
+        let shared = self.shared();
+        let event = match shared.event.get() {
+            Some(event) => event,
+            None => {
+                // It begins readable, for what has resolved already.
+                let made = eventfd(1, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
+                let made = made.map_err(|error| system(error.into()))?;
+                shared.event.get_or_init(|| made)
+            }
+        };
+        shared.attend();
+        Ok(event.as_fd())
     }
 
     /// Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.
@@ -134,7 +214,7 @@ impl Store {
         self.with_core(|core| Ok(core.info()))
     }
 
-    /// Counts since the open.
+    /// A snapshot of its work and state.
     pub fn metrics(&self) -> Result<Metrics> {
         self.with_core(|core| Ok(core.metrics()))
     }

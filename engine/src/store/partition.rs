@@ -1,35 +1,64 @@
-//! A handle to one partition, and the reading of it.
+//! A handle to one partition.
 
 use std::ops::{Range, RangeBounds};
+use std::sync::Arc;
+use std::time::SystemTime;
 
-use super::{Store, Writer};
-use crate::polled::{self, Cursor};
-use crate::{Error, Record, Result};
+use super::{Records, Store, Writer};
+use crate::polled::{self, Core, Cursor};
+use crate::{Record, Result, Retention};
 
-/// A named, ordered run of records in a [`Store`].
+/// A named, ordered run of records in a [`Store`]. Only its reads do I/O.
 #[derive(Clone, Debug)]
 pub struct Partition {
     pub(super) store: Store,
     /// As of when the handle was made.
-    pub(super) writer: polled::Writer,
+    writer: polled::Writer,
+    name: Arc<str>,
 }
 
 impl Partition {
+    pub(super) fn new(store: &Store, core: &Core, handle: polled::Partition) -> Result<Self> {
+        let writer = core.writer(handle)?;
+        Ok(Self {
+            store: store.clone(),
+            writer,
+            name: Arc::clone(&core.partitions[handle.id].name),
+        })
+    }
+
     fn handle(&self) -> polled::Partition {
         self.writer.partition
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// A new writer. A partition may have any number, on any threads.
     pub fn writer(&self) -> Writer {
         // If the partition or the store is gone, the writer's calls say so.
         let current = self.store.with_core(|core| core.writer(self.handle()));
-        Writer::new(self.store.clone(), current.unwrap_or(self.writer), self.store.0.body_threshold)
+        Writer::new(self.store.clone(), current.unwrap_or(self.writer))
     }
 
     /// The durable records with these offsets, in order. A range with no start begins at the
-    /// first record that is kept; a start before that gives [`Error::Trimmed`].
+    /// first record that is kept; a start before that gives [`Error::Trimmed`](crate::Error::Trimmed).
     pub fn read(&self, offsets: impl RangeBounds<u64>) -> Records {
-        Records { store: self.store.clone(), cursor: Some(Cursor::new(self.handle(), offsets)) }
+        Records::new(&self.store, Cursor::new(self.handle(), offsets))
+    }
+
+    /// The durable records whose timestamps are `time` or later, in order.
+    pub fn read_since(&self, time: SystemTime) -> Records {
+        Records::new(&self.store, Cursor::since(self.handle(), time))
+    }
+
+    /// The offset of the first durable record of `time` or later, or the durable end if there is none.
+    pub fn offset_at(&self, time: SystemTime) -> Result<u64> {
+        let mut records = self.read_since(time);
+        let first = records.next().transpose()?.map(|record| record.offset());
+        Ok(first.or(records.cursor.and_then(|cursor| cursor.offset())).unwrap_or_default())
     }
 
     /// One record, or `None` if no durable record has this offset yet.
@@ -37,9 +66,51 @@ impl Partition {
         self.read(offset..=offset).next().transpose()
     }
 
+    /// The durable records from `offset` on, as long as their payload fits in `max_bytes`; an empty
+    /// one counts as a byte. If there is a record at `offset` it is returned whatever its size, so
+    /// a consumer always gets on. An error behind the first record is left for the next fetch.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+    /// let topic = store.partition("topic")?;
+    /// let mut writer = topic.writer();
+    /// writer.append_many(&["one", "two", "three"])?.wait()?;
+    ///
+    /// let records = topic.fetch(topic.position("billing")?.unwrap_or(0), 8)?;
+    /// assert_eq!(records.len(), 2);
+    /// writer.set_position("billing", records[1].offset() + 1)?.wait()?;
+    /// assert_eq!(topic.position("billing")?, Some(2));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn fetch(&self, offset: u64, max_bytes: usize) -> Result<Vec<Record>> {
+        let mut cursor = Cursor::new(self.handle(), offset..);
+        cursor.expect(max_bytes);
+        let (mut fetched, mut bytes) = (Vec::new(), 0);
+        for next in Records::new(&self.store, cursor) {
+            let size = |record: &Record| record.len().max(1);
+            let record = match next {
+                first if fetched.is_empty() => first?,
+                Ok(record) if size(&record) <= max_bytes - bytes => record,
+                _ => break,
+            };
+            bytes += size(&record);
+            fetched.push(record);
+            if bytes >= max_bytes {
+                break;
+            }
+        }
+        Ok(fetched)
+    }
+
     /// The offsets of the durable records.
     pub fn offsets(&self) -> Result<Range<u64>> {
         self.store.with_core(|core| core.offsets(self.handle()))
+    }
+
+    /// The offset that the next record will get, after those in flight.
+    pub fn next_offset(&self) -> Result<u64> {
+        self.store.with_core(|core| core.next_offset(self.handle()))
     }
 
     /// The durable value of a key of the metadata.
@@ -52,36 +123,24 @@ impl Partition {
         let owned = |(key, value): (&[u8], &[u8])| (key.to_vec(), value.to_vec());
         self.store.with_core(|core| Ok(core.all_metadata(self.handle())?.map(owned).collect()))
     }
-}
 
-/// The records of a [`Partition::read`].
-///
-/// It ends at the partition's durable end, and goes on from there if it is asked again later.
-/// After [`Error::Damaged`] it goes on behind the damage; any other error is its last item.
-#[derive(Debug)]
-#[must_use = "nothing is read until it is iterated"]
-pub struct Records {
-    store: Store,
-    cursor: Option<Cursor>,
-}
+    /// A consumer's durable position.
+    pub fn position(&self, name: &str) -> Result<Option<u64>> {
+        self.store.with_core(|core| core.position(self.handle(), name))
+    }
 
-impl Iterator for Records {
-    type Item = Result<Record>;
+    /// The durable positions of all consumers, in the order of their names.
+    pub fn positions(&self) -> Result<Vec<(String, u64)>> {
+        self.store.with_core(|core| core.positions(self.handle()))
+    }
 
-    fn next(&mut self) -> Option<Result<Record>> {
-        let cursor = self.cursor.as_mut()?;
-        loop {
-            if let Some(record) = cursor.next_at_hand() {
-                return Some(record);
-            }
-            match self.store.shared().read(|core| core.refill(cursor)) {
-                Ok(true) => {}
-                Ok(false) => return None,
-                Err(error) => {
-                    self.cursor.take_if(|_| !matches!(error, Error::Damaged(_)));
-                    return Some(Err(error));
-                }
-            }
-        }
+    /// The durable holds, in the order of their names.
+    pub fn holds(&self) -> Result<Vec<(String, u64)>> {
+        self.store.with_core(|core| core.holds(self.handle()))
+    }
+
+    /// The durable retention.
+    pub fn retention(&self) -> Result<Retention> {
+        self.store.with_core(|core| core.retention(self.handle()))
     }
 }

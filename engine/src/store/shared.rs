@@ -5,8 +5,9 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::ops::{Deref, DerefMut};
-use std::sync::PoisonError;
+use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{OnceLock, PoisonError};
 use std::task::Waker;
 
 use barelog_nvme::Wakeup;
@@ -15,9 +16,10 @@ use smallvec::SmallVec;
 
 use super::signal::Signal;
 use super::sync::{AtomicBool, Mutex, MutexGuard};
+use super::task::Awaited;
 use crate::polled::{self, Core};
 use crate::write::Bells;
-use crate::{Error, Result};
+use crate::{Error, Resource, Result};
 
 /// What the store's own thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,8 +47,11 @@ pub(super) struct State {
     pub(super) core: Option<Box<Core>>,
     pub(super) driver: Driver,
     pub(super) leader: Leader,
-    /// The tasks that await tokens. A token keeps its slot until it is dropped.
-    pub(super) tasks: Slab<Option<(polled::Token, Waker)>>,
+    pub(super) tasks: Slab<Option<(Awaited, Waker)>>,
+    /// What the last submission that got `Busy` lacked.
+    pub(super) lacking: Resource,
+    /// Nothing that admission waits for has come back since then.
+    pub(super) crowded: bool,
     /// Those who wait for admission, in order, so that small appends cannot starve a large one.
     pub(super) line: VecDeque<u64>,
     pub(super) joined_line: u64,
@@ -61,6 +66,8 @@ pub(super) struct Shared {
     wakeup: Wakeup,
     /// A submission was left for its caller's wait to start.
     pub(super) unattended: AtomicBool,
+    /// The host's eventfd, once it has asked for one.
+    pub(super) event: OnceLock<OwnedFd>,
 }
 
 /// Holds the lock. When it is dropped, it wakes whoever has reason to run.
@@ -81,12 +88,14 @@ impl Shared {
             driver: Driver::Awake,
             leader: Leader::None,
             tasks: Slab::new(),
+            lacking: Resource::Memory,
+            crowded: false,
             line: VecDeque::new(),
             joined_line: 0,
             closing: None,
         };
-        let (callers, driver, unattended) = Default::default();
-        Self { state: Mutex::new(state), callers, driver, wakeup, unattended }
+        let (callers, driver, unattended, event) = Default::default();
+        Self { state: Mutex::new(state), callers, driver, wakeup, unattended, event }
     }
 
     pub(super) fn lock(&self) -> Locked<'_> {
@@ -132,6 +141,15 @@ impl Locked<'_> {
         }
     }
 
+    /// Leaves what was just admitted for its caller's wait to start. A host with an event loop will
+    /// not wait.
+    pub(super) fn leave_to_caller(&mut self) {
+        match self.shared.event.get() {
+            Some(_) => self.delegate(),
+            None => self.shared.unattended.store(true, Relaxed),
+        }
+    }
+
     /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `bell`, if there is one.
     pub(super) fn hand_over(&mut self, bell: Bells) {
         self.successor = bell;
@@ -159,12 +177,15 @@ impl Drop for Locked<'_> {
             Some(core) => mem::replace(&mut core.writes.rung, Bells::NONE),
             None => Bells::ALL,
         };
+        let State { core, tasks: waiting, crowded, .. } = &mut *state;
+        let news = rung != Bells::NONE
+            || core.as_ref().is_some_and(|core| !core.partitions.stirred.is_empty());
         let mut tasks = SmallVec::<[Waker; 8]>::new();
-        if rung != Bells::NONE {
-            let resolved = |task: &mut (polled::Token, Waker)| task.0.outcome().is_some();
-            tasks.extend(
-                state.tasks.iter_mut().filter_map(|(_, task)| Some(task.take_if(resolved)?.1)),
-            );
+        if news {
+            let due = |task: &mut (Awaited, Waker)| task.0.has_come(rung, core.as_deref());
+            tasks.extend(waiting.iter_mut().filter_map(|(_, task)| Some(task.take_if(due)?.1)));
+            core.iter_mut().for_each(|core| core.partitions.stirred.clear());
+            *crowded &= !rung.has(Bells::ROOM);
         }
         drop(state);
 
@@ -178,6 +199,10 @@ impl Drop for Locked<'_> {
         shared.callers.ring(rung, u32::MAX);
         if self.successor != Bells::NONE && !shared.callers.ring(self.successor, 1) {
             shared.lock().delegate();
+        }
+        if let Some(event) = shared.event.get().filter(|_| news) {
+            // The only failure is a full counter, which is readable already.
+            let _ = rustix::io::write(event, &1_u64.to_ne_bytes());
         }
         tasks.into_iter().for_each(Waker::wake);
     }

@@ -7,6 +7,7 @@ use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
 use super::shared::Shared;
+use super::task::{Awaited, Task};
 use crate::{Result, polled};
 
 /// Stands for one submission until it is durable or has failed. Poll it with
@@ -17,14 +18,12 @@ use crate::{Result, polled};
 #[must_use = "only a token's outcome says that its submission is durable"]
 pub struct Token {
     token: polled::Token,
-    shared: Arc<Shared>,
-    /// Its slot among the tasks, once it has been awaited.
-    task: Option<usize>,
+    task: Task,
 }
 
 impl Token {
     pub(super) fn new(token: polled::Token, shared: &Arc<Shared>) -> Self {
-        Self { token, shared: Arc::clone(shared), task: None }
+        Self { token, task: Task::new(shared) }
     }
 
     /// The offset of its first record. For other changes, the partition's next offset.
@@ -40,7 +39,7 @@ impl Token {
     /// The outcome, if there is one yet. It never changes.
     pub fn outcome(&self) -> Option<Result<()>> {
         self.token.outcome().or_else(|| {
-            self.shared.attend();
+            self.task.shared.attend();
             None
         })
     }
@@ -49,13 +48,16 @@ impl Token {
     ///
     /// This thread may make the write itself, and is then in a system call that no deadline ends.
     pub fn wait(&self) -> Result<()> {
-        self.shared.wait(&self.token, None).expect("a wait without a deadline ends with an outcome")
+        self.task
+            .shared
+            .wait(&self.token, None)
+            .expect("a wait without a deadline ends with an outcome")
     }
 
     /// Like [`wait`](Self::wait), but returns `None` after `patience`. The submission goes on.
     pub fn wait_timeout(&self, patience: Duration) -> Option<Result<()>> {
         const FAR_OFF: Duration = Duration::from_secs(u32::MAX as u64);
-        self.shared.wait(&self.token, Some(Instant::now() + patience.min(FAR_OFF)))
+        self.task.shared.wait(&self.token, Some(Instant::now() + patience.min(FAR_OFF)))
     }
 }
 
@@ -63,27 +65,20 @@ impl Future for Token {
     type Output = Result<()>;
 
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<()>> {
-        let Self { token, shared, task } = self.get_mut();
-        if let Some(outcome) = token.outcome() {
-            return Poll::Ready(outcome);
+        let Self { token, task } = self.get_mut();
+        match token.outcome() {
+            Some(outcome) => Poll::Ready(outcome),
+            None => task.poll(context.waker(), |_| {
+                token.outcome().ok_or_else(|| Awaited::Token(token.clone()))
+            }),
         }
-        // An executor's code runs when a waker is cloned or dropped, so both happen unlocked.
-        let mut waiting = Some((token.clone(), context.waker().clone()));
-        let mut state = shared.lock();
-        let slot = *task.get_or_insert_with(|| state.tasks.insert(None));
-        std::mem::swap(&mut state.tasks[slot], &mut waiting);
-        state.delegate();
-        drop(state);
-        token.outcome().map_or(Poll::Pending, Poll::Ready)
     }
 }
 
 impl Drop for Token {
     fn drop(&mut self) {
-        let waiting = self.task.map(|slot| self.shared.lock().tasks.remove(slot));
-        drop(waiting);
         if !self.token.lane.is_resolved(self.token.number) {
-            self.shared.attend();
+            self.task.shared.attend();
         }
     }
 }

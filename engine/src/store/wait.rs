@@ -1,26 +1,14 @@
-//! How a caller waits: for a token, for admission, and for a read.
+//! How a caller waits for a token.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Poll;
+
 use std::time::{Duration, Instant};
 
 use super::driver::NAP;
 use super::shared::{Driver, Leader, Locked, Shared};
-use crate::polled::{self, Core};
+
 use crate::write::Bells;
-use crate::{Error, Result};
-
-/// Memory also comes back when a caller drops a body that it did not submit, which rings no bell.
-const ADMISSION_RETRY: Duration = Duration::from_millis(20);
-
-/// Whether a call waits for its turn when the store is busy.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Backpressure {
-    Refuse,
-    Wait,
-    /// It holds memory, or frees space, that those in line may be waiting for.
-    WaitOutOfLine,
-}
+use crate::{Result, polled};
 
 impl Shared {
     /// Waits for a token's outcome, and does the work itself where that saves a hand-off.
@@ -116,55 +104,6 @@ impl Shared {
         let concerns_driver = background || state.closing.is_some() || (leaves && needs_turn);
         if state.driver == Driver::Asleep || (state.driver == Driver::Napping && concerns_driver) {
             state.wake_driver();
-        }
-    }
-
-    /// Runs an admission, again and again while the store is busy if the caller waits.
-    pub(super) fn admit<T>(
-        &self,
-        backpressure: Backpressure,
-        mut admit: impl FnMut(&mut Core) -> Result<T>,
-    ) -> Result<(T, Locked<'_>)> {
-        let mut place = None;
-        loop {
-            let mut state = self.lock();
-            let in_line = backpressure == Backpressure::Wait;
-            if !in_line || state.line.front() == place.as_ref() {
-                let admitted = state.core().and_then(&mut admit);
-                let busy = matches!(admitted, Err(Error::Busy(_)));
-                if busy || state.driver == Driver::Asleep {
-                    state.wake_driver();
-                }
-                if !busy || backpressure == Backpressure::Refuse {
-                    if place.is_some() {
-                        state.line.pop_front();
-                        state.core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
-                    }
-                    return admitted.map(|value| (value, state));
-                }
-            }
-            if in_line && place.is_none() {
-                state.joined_line += 1;
-                place = Some(state.joined_line);
-                state.line.extend(place);
-            }
-            let seen = self.callers.look();
-            drop(state);
-            self.callers.sleep(seen, Bells::ROOM, Some(ADMISSION_RETRY));
-        }
-    }
-
-    /// Runs a step of a read, again after each load until it is ready.
-    pub(super) fn read<T>(&self, mut step: impl FnMut(&mut Core) -> Poll<Result<T>>) -> Result<T> {
-        loop {
-            let mut state = self.lock();
-            let (polled, seen) = (step(state.core()?), self.callers.look());
-            state.delegate();
-            drop(state);
-            match polled {
-                Poll::Ready(result) => return result,
-                Poll::Pending => self.callers.sleep(seen, Bells::READ, None),
-            }
         }
     }
 }

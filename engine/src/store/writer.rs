@@ -1,17 +1,19 @@
 //! Changes one partition.
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::io::IoSlice;
+use std::time::Duration;
 
-use super::wait::Backpressure;
-use super::{Store, Token};
-use crate::Result;
+use barelog_segments::Offset;
+
+use super::{Backpressure, Install, Partition, Store, Token};
 use crate::polled::{self, Core};
-use crate::write::{Operation, Share, Step};
+use crate::write::{Bells, Condition, Operation, Share, Step};
+use crate::{Batch, Reservation, Result, Retention};
 
 /// Changes one partition. Each call returns a [`Token`] as soon as the change is admitted.
 ///
-/// While the store is busy, a call waits for admission; the `try_` calls return
-/// [`Error::Busy`](crate::Error::Busy) instead.
+/// While the store is busy a call waits for admission, for as long as the writer has
+/// [patience](Self::set_patience). A call that returns an error has changed nothing.
 ///
 /// After a write to the partition has failed, its writers refuse everything until they are
 /// [resumed](Self::resume), so that a caller with appends in flight cannot leave a hole unawares.
@@ -21,59 +23,155 @@ pub struct Writer {
     writer: polled::Writer,
     /// The number of its last submission in the partition's lane.
     last: u64,
-    /// The length from which records become a body.
-    body_threshold: usize,
+    backpressure: Backpressure,
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, writer: polled::Writer, body_threshold: usize) -> Self {
-        Self { store, writer, last: 0, body_threshold }
+    pub(super) fn new(store: Store, writer: polled::Writer) -> Self {
+        Self { store, writer, last: 0, backpressure: Backpressure::WAIT }
+    }
+
+    /// Sets how long a call waits for admission before it returns [`Error::Busy`](crate::Error::Busy).
+    /// The default, `None`, is for as long as it takes. With zero no call waits, and
+    /// [`Store::room`] says when to try again.
+    pub fn set_patience(&mut self, patience: Option<Duration>) {
+        self.backpressure = Backpressure::within(patience);
     }
 
     /// Appends a record.
+    #[inline]
     pub fn append(&mut self, record: &[u8]) -> Result<Token> {
-        self.append_with(record, Backpressure::Wait)
+        self.append_with(record, self.backpressure)
     }
 
     /// Appends a record, unless the store is busy.
     pub fn try_append(&mut self, record: &[u8]) -> Result<Token> {
-        self.append_with(record, Backpressure::Refuse)
+        self.append_with(record, Backpressure::REFUSE)
     }
 
     /// Appends records that are stored together or not at all.
     pub fn append_many(&mut self, records: &[impl AsRef<[u8]>]) -> Result<Token> {
-        self.append_share(Share::of(&records), Backpressure::Wait)
+        self.append_share(None, Share::of(&records), self.backpressure)
     }
 
-    /// Appends records that are stored together or not at all, unless the store is busy.
-    pub fn try_append_many(&mut self, records: &[impl AsRef<[u8]>]) -> Result<Token> {
-        self.append_share(Share::of(&records), Backpressure::Refuse)
+    /// Like [`append_many`](Self::append_many), but only if the first record gets the offset
+    /// `expected`. Otherwise it fails with [`Error::WrongOffset`](crate::Error::WrongOffset).
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+    /// let mut writer = store.partition("account-7")?.writer();
+    /// writer.append_at(0, &["opened"])?.wait()?;
+    /// let late = writer.append_at(0, &["opened again"]);
+    /// assert!(matches!(late, Err(barelog::Error::WrongOffset { expected: 0, next: 1 })));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn append_at(&mut self, expected: u64, records: &[impl AsRef<[u8]>]) -> Result<Token> {
+        self.append_share(Some(Offset(expected)), Share::of(&records), self.backpressure)
+    }
+
+    /// Appends one record that is these parts, end to end.
+    pub fn append_vectored(&mut self, parts: &[IoSlice<'_>]) -> Result<Token> {
+        self.append_share(None, Share::of_parts(parts), self.backpressure)
+    }
+
+    /// Room for a record of at most `length` bytes, to fill and then [`commit`](Self::commit).
+    pub fn reserve(&mut self, length: usize) -> Result<Reservation> {
+        let reserve = |core: &mut Core| core.reserve(&self.writer, length);
+        Ok(self.store.shared().admit(&mut { self.backpressure }, reserve)?.0)
+    }
+
+    /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
+    pub fn commit(&mut self, reservation: &mut Reservation) -> Result<Token> {
+        let backpressure = self.backpressure.out_of_line();
+        reservation.commit_with(self.writer, |steps| {
+            self.submit(backpressure, |core, _| core.submit_steps(steps))
+        })
     }
 
     /// Drops the records before `offset`, which becomes the first that is kept. If it lies past
-    /// the end, it is also the next to be given out.
+    /// the end, it is also the next to be given out. Holds do not stop it.
     pub fn trim(&mut self, offset: u64) -> Result<Token> {
-        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.trim(writer, offset))
+        self.submit(self.backpressure.out_of_line(), |core, writer| core.trim(writer, offset))
     }
 
-    /// Drops the records from `offset` on. Their offsets are given out again.
+    /// Drops all records, those in flight too. The offsets go on from where they were.
+    pub fn purge(&mut self) -> Result<Token> {
+        self.change(self.backpressure.out_of_line(), |batch, writer| batch.purge(writer))
+    }
+
+    /// Drops the records from `offset` on. Their offsets are given out again, and positions and
+    /// holds among them move back to the new end.
     pub fn truncate(&mut self, offset: u64) -> Result<Token> {
-        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.truncate(writer, offset))
+        self.submit(self.backpressure.out_of_line(), |core, writer| core.truncate(writer, offset))
     }
 
     /// Drops the partition. A new one of its name starts at 0, and its old handles are refused.
     pub fn delete(&mut self) -> Result<Token> {
-        self.submit(Backpressure::WaitOutOfLine, Core::delete)
+        self.submit(self.backpressure.out_of_line(), Core::delete)
     }
 
     /// Sets a key of the partition's metadata, in order with its records.
     pub fn set_metadata(&mut self, key: &[u8], value: &[u8]) -> Result<Token> {
-        self.submit(Backpressure::Wait, |core, writer| core.set_metadata(writer, key, value))
+        self.submit(self.backpressure, |core, writer| core.set_metadata(writer, key, value))
     }
 
     /// Removes a key of the partition's metadata, in order with its records.
     pub fn remove_metadata(&mut self, key: &[u8]) -> Result<Token> {
-        self.submit(Backpressure::WaitOutOfLine, |core, writer| core.remove_metadata(writer, key))
+        self.submit(self.backpressure.out_of_line(), |core, writer| {
+            core.remove_metadata(writer, key)
+        })
+    }
+
+    /// Stores the offset that a consumer will read next. One beyond the durable end is
+    /// [`Error::OutOfRange`](crate::Error::OutOfRange). A position keeps no record: a hold does.
+    pub fn set_position(&mut self, name: &str, offset: u64) -> Result<Token> {
+        self.change(self.backpressure, |batch, writer| batch.set_position(writer, name, offset))
+    }
+
+    /// Forgets a consumer's position.
+    pub fn remove_position(&mut self, name: &str) -> Result<Token> {
+        self.change(self.backpressure.out_of_line(), |batch, writer| {
+            batch.remove_position(writer, name)
+        })
+    }
+
+    /// Keeps retention from the records from `offset` on, from the moment that this returns until
+    /// the hold of this name is moved or removed. If they are gone already, it is
+    /// [`Error::Trimmed`](crate::Error::Trimmed).
+    pub fn set_hold(&mut self, name: &str, offset: u64) -> Result<Token> {
+        self.change(self.backpressure.out_of_line(), |batch, writer| {
+            batch.set_hold(writer, name, offset)
+        })
+    }
+
+    /// Lets go of a hold.
+    pub fn remove_hold(&mut self, name: &str) -> Result<Token> {
+        self.change(self.backpressure.out_of_line(), |batch, writer| {
+            batch.remove_hold(writer, name)
+        })
+    }
+
+    /// Sets what the partition keeps.
+    pub fn set_retention(&mut self, retention: Retention) -> Result<Token> {
+        self.change(self.backpressure.out_of_line(), |batch, writer| {
+            batch.set_retention(writer, retention)
+        })
+    }
+
+    /// Begins to replace all that the partition holds. The first record of the new contents will
+    /// have `first_offset`. Until the commit, the old contents can be read and changed as ever.
+    pub fn install(&mut self, first_offset: u64) -> Result<Install> {
+        let begin = |core: &mut Core| {
+            let install = core.begin_install(self.writer.partition, first_offset)?;
+            let new = install.partition();
+            Ok((install, Partition::new(&self.store, core, new)?, core.writer(new)?))
+        };
+        let (install, partition, writer) =
+            self.store.shared().admit(&mut { self.backpressure }, begin)?.0;
+        let writer =
+            Self { backpressure: self.backpressure, ..Self::new(self.store.clone(), writer) };
+        Ok(Install::new(install, partition, writer))
     }
 
     /// Accepts that earlier submissions were not stored, and returns the offset that the next
@@ -85,40 +183,71 @@ impl Writer {
         core.next_offset(self.writer.partition)
     }
 
+    #[inline]
     fn append_with(&mut self, record: &[u8], backpressure: Backpressure) -> Result<Token> {
-        if record.len() >= self.body_threshold {
-            return self.append_share(Share::of(&&[record][..]), backpressure);
+        if record.len() >= self.store.0.body_threshold {
+            return self.append_share(None, Share::of(&&[record][..]), backpressure);
         }
         self.submit(backpressure, |core, writer| core.append(writer, record))
     }
 
     /// A body is copied and checksummed outside the lock.
-    fn append_share(&mut self, share: Share, mut backpressure: Backpressure) -> Result<Token> {
-        let large = share.encoded >= self.body_threshold;
-        let mut steps = [Step::new(self.writer, Operation::Append(share))];
-        let take = |core: &mut Core| core.body_buffer(&steps[0]);
-        let taken = if large { self.store.shared().admit(backpressure, take)?.0 } else { None };
-        let (buffer, _loan) = taken.unzip();
-        if let (Some(buffer), Operation::Append(share)) = (buffer, &mut steps[0].operation) {
+    fn append_share(
+        &mut self,
+        expected: Option<Offset>,
+        share: Share,
+        mut backpressure: Backpressure,
+    ) -> Result<Token> {
+        let large = share.encoded >= self.store.0.body_threshold;
+        let condition = Operation::Require(Condition::EndsAt(expected.unwrap_or_default()));
+        let mut steps = [condition, Operation::Append(share)]
+            .map(|operation| Step::new(self.writer, operation));
+        let take = |core: &mut Core| core.body_buffer(&steps[1]);
+        let taken =
+            if large { self.store.shared().admit(&mut backpressure, take)?.0 } else { None };
+        let (buffer, loan) = taken.unzip();
+        if let (Some(buffer), Operation::Append(share)) = (buffer, &mut steps[1].operation) {
             share.fill_body(buffer);
-            if backpressure == Backpressure::Wait {
-                backpressure = Backpressure::WaitOutOfLine;
-            }
+            backpressure = backpressure.out_of_line();
         }
-        self.submit(backpressure, |core, _| core.submit_steps(&mut steps))
+        let first = usize::from(expected.is_none());
+        let submitted = self.submit(backpressure, |core, _| core.submit_steps(&mut steps[first..]));
+        if submitted.is_err() && loan.is_some() {
+            // Others may be waiting for the body's memory.
+            drop((steps, loan));
+            self.store
+                .shared()
+                .lock()
+                .core
+                .iter_mut()
+                .for_each(|core| core.writes.rung |= Bells::ROOM);
+        }
+        submitted
     }
 
-    fn submit(
+    fn change(
         &mut self,
         backpressure: Backpressure,
+        fill: impl FnOnce(&mut Batch, polled::Writer) -> &mut Batch,
+    ) -> Result<Token> {
+        let mut batch = Batch::new();
+        fill(&mut batch, self.writer);
+        self.submit(backpressure, |core, _| core.submit(&mut batch))
+    }
+
+    #[inline]
+    fn submit(
+        &mut self,
+        mut backpressure: Backpressure,
         mut admit: impl FnMut(&mut Core, &polled::Writer) -> Result<polled::Token>,
     ) -> Result<Token> {
         let shared = self.store.shared();
-        let (token, mut state) = shared.admit(backpressure, |core| admit(core, &self.writer))?;
+        let (token, mut state) =
+            shared.admit(&mut backpressure, |core| admit(core, &self.writer))?;
         // A writer that waited for its last submission is likely to wait for this one, and then
         // makes the write itself. One that has several in flight is not.
         if token.lane.is_resolved(self.last) {
-            shared.unattended.store(true, Relaxed);
+            state.leave_to_caller();
         } else {
             state.delegate();
         }

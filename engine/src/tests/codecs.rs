@@ -26,14 +26,16 @@ fn change(kind: usize, number: u64, text: &str) -> (Change<'_>, &[u8]) {
         3 => Change::Trim { before: offset },
         4 => Change::Truncate { from: offset },
         5 => Change::Delete,
-        _ => Change::SetMetadata { key: bytes, value: (number % 2 == 1).then_some(bytes) },
+        6 => Change::SetMetadata { key: bytes, value: (number % 2 == 1).then_some(bytes) },
+        7 => Change::Stage { name: text },
+        _ => Change::Publish,
     };
     (change, &[])
 }
 
 #[test]
 fn entries_are_encoded_as_the_format_says() {
-    let expected: [&[u8]; 7] = [
+    let expected: [&[u8]; 9] = [
         b"\x09\0\x01\x01\0\0\0\0\0\0\0\x01\x01",
         b"\x09\x01\x01\x02\0\0\0\0\0\0\0\x03\0\0\0\x01\x80\x20\x80\x20\x01\x01\0\0\0",
         b"\x09\x02\x01x",
@@ -41,6 +43,8 @@ fn entries_are_encoded_as_the_format_says() {
         b"\x09\x04\x01",
         b"\x09\x05",
         b"\x09\x06\x01x\x01\x01x",
+        b"\x09\x07\x01x",
+        b"\x09\x08",
     ];
     for (kind, expected) in expected.into_iter().enumerate() {
         let entry = Entry { partition: PartitionId(9), change: change(kind, 1, "x").0 };
@@ -60,7 +64,7 @@ fn edit(name: Option<&str>, offsets: std::ops::Range<u64>) -> PartitionEdit {
     let offsets = Offset(offsets.start)..Offset(offsets.end);
     let index = IndexEdit { offsets, newest, ..IndexEdit::default() };
     let (name, metadata) = (name.map(Into::into), BTreeMap::new());
-    PartitionEdit { name, timestamp: Timestamp(2), index, metadata }
+    PartitionEdit { name, staged: false, timestamp: Timestamp(2), index, metadata }
 }
 
 fn decode(records: &[Record]) -> Result<Contents, Malformed> {
@@ -90,7 +94,7 @@ proptest! {
 
     #[test]
     fn entries_round_trip_and_one_that_is_cut_short_is_malformed(
-        wanted in vec((0..7_usize, any::<u64>(), ".{0,50}"), 1..10),
+        wanted in vec((0..9_usize, any::<u64>(), ".{0,50}"), 1..10),
         cut: prop::sample::Index,
     ) {
         let (mut bytes, mut sent, mut ends) = (Vec::new(), Vec::new(), Vec::new());

@@ -1,7 +1,6 @@
 //! Admission: checks a submission, reserves what it needs, and gives it its offsets and its token.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use barelog_nvme::Buffer;
 use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
@@ -14,6 +13,7 @@ use super::submission::Submission;
 use super::{Bells, Charge, Operation, Share, Step, Token, Writes};
 use crate::error::system;
 use crate::format::entry::{Change, Entry, LONGEST_APPEND};
+use crate::format::key::entry_size;
 use crate::limits::MAX_METADATA;
 use crate::partition::{Partition, Partitions};
 use crate::polled::Writer;
@@ -56,15 +56,14 @@ pub(super) fn partition_of<'a>(
 
 /// The time of day, for records.
 pub(super) fn now(storage: &Storage) -> Timestamp {
-    let since = storage.clock.now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
-    Timestamp(since.as_secs() * 1_000_000 + u64::from(since.subsec_micros()))
+    storage.clock.now().into()
 }
 
 impl Admission<'_> {
     /// Admits one record. If it is small and nothing of its partition waits in a wave, it goes
     /// straight into the forming group; [`submit`](Self::submit) would do the same, with a copy more.
     pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Result<Token> {
-        let Writes { log, budget, pool, receipts, body_threshold, .. } = &mut *self.writes;
+        let Writes { log, budget, pool, receipts, body_threshold, meters, .. } = &mut *self.writes;
         let encoded = encoded_length(record.len());
         let partition = partition_of(self.partitions, writer)?;
         let first_offset = partition.head.next;
@@ -94,22 +93,26 @@ impl Admission<'_> {
 
         budget.admit(charge);
         partition.head.append(1, timestamp);
-        (partition.order.paid_in, partition.order.groups_end) = (budget.era, log.end());
+        meters.count_appended(1, record.len());
+        partition.order.paid_in = budget.era;
         let (lane, number) = partition.order.take_place();
-        let bell = Bells::of_group(GroupSequence(log.end().0 - 1));
-        receipts.push_back(Receipt {
-            groups_end: log.end(),
-            lane: Arc::clone(lane),
-            number,
-            bell,
-            charge,
-        });
-        Ok(Token {
-            lane: Arc::clone(lane),
-            number,
-            bell,
-            offsets: first_offset.0..first_offset.0 + 1,
-        })
+        let (lane, groups_end) = (Arc::clone(lane), log.end());
+        let bell = Bells::of_group(GroupSequence(groups_end.0 - 1));
+        let receipt = Receipt { groups_end, number, bell, charge };
+        receipts.add(&mut partition.order, &lane, receipt, || self.storage.clock.elapsed());
+        if partition.watched.head {
+            self.partitions.stir_head(writer.partition.id);
+        }
+        Ok(Token { lane, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
+    }
+
+    /// A buffer in which the caller writes a record of this length, where a body would have it.
+    pub(crate) fn reserve(mut self, writer: &Writer, length: usize) -> Result<Buffer> {
+        partition_of(self.partitions, writer)?;
+        Share::check_totals(1, length)?;
+        let length = Body::length(&self.storage.format, 1, Body::encoded_in_place(length));
+        self.writes.check_bodies(length)?;
+        self.take_buffer(length)
     }
 
     /// Admits steps that are stored together or not at all.
@@ -134,7 +137,7 @@ impl Admission<'_> {
             return Ok(None);
         };
         self.price(steps, threshold)?;
-        Ok(Some((self.take_buffer(share)?, self.writes.loans.clone())))
+        Ok(Some((self.take_buffer(self.body_length(share))?, self.writes.loans.clone())))
     }
 
     /// Checks the limits, and returns the length from which these shares become bodies. It is
@@ -158,7 +161,7 @@ impl Admission<'_> {
 
     /// What the steps hold until their checkpoint, if the store has that now.
     fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
-        let Writes { log, budget, pool, .. } = &*self.writes;
+        let Writes { log, budget, .. } = &*self.writes;
         let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
         // What the earlier steps have paid for: partitions, and the growth of keys and in all.
         let (mut paid, mut key_growth, mut metadata_growth) =
@@ -192,13 +195,13 @@ impl Admission<'_> {
                         charge += Charge::first_append(partition, &self.storage.format, quiet);
                     }
                 }
-                Operation::Create(name) => {
+                Operation::Create(name) | Operation::Stage(name) => {
                     need = Need::Records;
                     charge += Charge::catalog(name.len());
                 }
                 Operation::SetMetadata(key, value) => {
                     let size =
-                        |value: Option<&[u8]>| value.map_or(0, |value| key.len() + value.len());
+                        |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));
                     let growth = size(value).saturating_sub(size(partition.metadata(key)));
                     if growth > 0 {
                         let counted: &mut usize = key_growth.entry((id, key)).or_default();
@@ -213,18 +216,25 @@ impl Admission<'_> {
                         charge += Charge::catalog(size(value));
                     }
                 }
-                Operation::Trim(_) | Operation::Truncate(_) | Operation::Delete => {}
+                Operation::Publish
+                | Operation::Trim(_)
+                | Operation::Purge
+                | Operation::Truncate(_)
+                | Operation::Delete
+                | Operation::Require(_) => {}
             }
         }
-        let what = "the batch, in bytes of the memory budget's half for writes,";
-        Error::check_size(what, charge.bodies as usize, pool.largest())?;
+        self.writes.check_bodies(charge.bodies as usize)?;
         self.writes.check_entries(entry_bytes)?;
         budget.check(self.storage, log, charge, entry_bytes, need)?;
         Ok(charge)
     }
 
-    fn take_buffer(&mut self, share: &Share) -> Result<Buffer> {
-        let length = Body::length(&self.storage.format, share.count as u32, share.encoded);
+    fn body_length(&self, share: &Share) -> usize {
+        Body::length(&self.storage.format, share.count as u32, share.encoded)
+    }
+
+    fn take_buffer(&mut self, length: usize) -> Result<Buffer> {
         let Writes { pool, log, loans, .. } = &mut *self.writes;
         pool.take(length).map_err(system)?.ok_or(Error::Busy(Resource::Memory)).or_else(|busy| {
             // With nothing of the store's own left to come back, waiting would never end.
@@ -244,7 +254,7 @@ impl Admission<'_> {
                 && is_large(share, threshold)
                 && share.body.is_none()
             {
-                unfilled.push((self.take_buffer(share)?, share));
+                unfilled.push((self.take_buffer(self.body_length(share))?, share));
             }
         }
         unfilled.into_iter().for_each(|(buffer, share)| share.fill_body(buffer));
@@ -256,6 +266,11 @@ impl Writes {
     /// The most bytes of entries in one submission.
     fn largest_entries(&self) -> usize {
         self.log.ring().largest_submission().min(self.pool.largest() / 4)
+    }
+
+    fn check_bodies(&self, bytes: usize) -> Result<()> {
+        let what = "the batch, in bytes of the memory budget's half for writes,";
+        Error::check_size(what, bytes, self.pool.largest())
     }
 
     pub(super) fn check_entries(&self, bytes: usize) -> Result<()> {
@@ -271,7 +286,7 @@ fn is_large(share: &Share, threshold: usize) -> bool {
 
 /// Checks that a partition's metadata stays within its limit, whatever is in flight.
 fn check_metadata(partition: &Partition, growth: usize, quiet: bool) -> Result<()> {
-    let durable: usize = partition.all_metadata().map(|(key, value)| key.len() + value.len()).sum();
+    let durable: usize = partition.all_metadata().map(|(key, value)| entry_size(key, value)).sum();
     let size = durable + partition.order.metadata_growth as usize + growth;
     let checked = Error::check_size("the partition's metadata, in bytes,", size, MAX_METADATA);
     checked.map_err(|too_large| if quiet { too_large } else { Error::Busy(Resource::Partition) })

@@ -7,24 +7,27 @@ mod budget;
 mod operation;
 mod submission;
 mod token;
+mod unproven;
 mod waves;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use barelog_nvme::{Pool, Proof};
 use barelog_wal::{Log, Mark, OpenId, Pipeline};
 
-use self::acknowledge::Receipt;
+use self::acknowledge::Receipts;
 pub(crate) use self::admit::{Admission, Loan};
 pub(crate) use self::budget::{Budget, Charge, Era};
-pub(crate) use self::operation::{Operation, Share, Source, Step};
+pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
 pub use self::token::Token;
 pub(crate) use self::token::{Bells, Lane};
+pub(crate) use self::unproven::Pending;
+use self::unproven::Unproven;
 pub(crate) use self::waves::WaveId;
 use self::waves::Waves;
 use crate::Options;
 use crate::format::superblock::Superblock;
+use crate::metrics::Meters;
 use crate::storage::{Storage, Tag};
 
 /// How long the log is quiet before it is sealed.
@@ -41,11 +44,12 @@ pub(crate) struct Writes {
     pub(crate) log: Log,
     pub(crate) budget: Budget,
     pub(crate) waves: Waves,
-    /// Groups until their checkpoint, and bodies until they are written.
+    /// Groups until their checkpoint, and bodies until they are acknowledged.
     pool: Pool,
     loans: Loan,
-    /// In the order of their groups.
-    receipts: VecDeque<Receipt>,
+    receipts: Receipts,
+    unproven: Unproven,
+    pub(crate) meters: Meters,
     /// The proofs of the bodies that were acknowledged since the last cut.
     pub(crate) proofs: Vec<Proof>,
     pub(crate) body_threshold: usize,
@@ -76,7 +80,9 @@ impl Writes {
             body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
             pool,
             loans: Loan::default(),
-            receipts: VecDeque::new(),
+            receipts: Receipts::default(),
+            unproven: Unproven::default(),
+            meters: Meters::default(),
             proofs: Vec::new(),
             last_proven_at: Duration::ZERO,
             rung: Bells::NONE,
@@ -86,6 +92,11 @@ impl Writes {
     /// Whether every submission is resolved.
     pub(crate) fn is_idle(&self) -> bool {
         self.log.is_idle() && self.waves.is_empty()
+    }
+
+    /// Whether bodies take memory that will come back without a checkpoint.
+    pub(crate) fn holds_bodies(&self) -> bool {
+        !self.waves.is_empty() || self.unproven.holds_bodies()
     }
 
     /// Whether a wave or a group is waiting, and there is room for it.

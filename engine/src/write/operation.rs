@@ -1,11 +1,14 @@
 //! What a caller asks for.
 
+use std::io::IoSlice;
 use std::ops::Range;
 
 use barelog_nvme::Buffer;
-use barelog_segments::{Body, Offset, encoded_length, put_record};
+use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_parts, put_record};
 
+use crate::format::key::Kind;
 use crate::limits::{MAX_METADATA_VALUE, MAX_NAME, MAX_PAYLOAD, MAX_RECORDS};
+use crate::partition::Partition;
 use crate::polled::Writer;
 use crate::{Error, Result};
 
@@ -25,6 +28,8 @@ impl<R: AsRef<[u8]>> Encode for &[R] {
 pub(crate) enum Source<'a> {
     Records(&'a dyn Encode),
     Encoded(&'a [u8]),
+    /// Of one record.
+    Parts(&'a [IoSlice<'a>]),
 }
 
 /// One partition's share of a batch.
@@ -33,6 +38,8 @@ pub(crate) struct Share<'a> {
     pub(crate) payload: usize,
     pub(crate) encoded: usize,
     pub(crate) source: Source<'a>,
+    /// Its time, if that is not to be the present.
+    pub(crate) timestamp: Option<Timestamp>,
     /// Its body, if that is filled. Admission takes it only when it succeeds.
     pub(crate) body: Option<Body>,
 }
@@ -43,13 +50,16 @@ impl<'a> Share<'a> {
         let (payload, encoded) = lengths.fold((0_usize, 0_usize), |(payload, encoded), length| {
             (payload.saturating_add(length), encoded.saturating_add(encoded_length(length)))
         });
-        Self {
-            count: records.len(),
-            payload,
-            encoded,
-            source: Source::Records(records),
-            body: None,
-        }
+        Self::new(records.len(), payload, encoded, Source::Records(records))
+    }
+
+    pub(crate) fn of_parts(parts: &'a [IoSlice<'a>]) -> Self {
+        let payload = parts.iter().map(|part| part.len()).fold(0, usize::saturating_add);
+        Self::new(1, payload, encoded_length(payload.min(MAX_PAYLOAD)), Source::Parts(parts))
+    }
+
+    pub(crate) fn new(count: usize, payload: usize, encoded: usize, source: Source<'a>) -> Self {
+        Self { count, payload, encoded, source, timestamp: None, body: None }
     }
 
     /// Checks what a share, or all shares of a batch together, may hold.
@@ -64,6 +74,9 @@ impl<'a> Share<'a> {
         match self.source {
             Source::Records(records) => records.encode(target),
             Source::Encoded(bytes) => target.copy_from_slice(bytes),
+            Source::Parts(parts) => {
+                put_parts(target, self.payload, parts.iter().map(|part| &**part))
+            }
         }
     }
 
@@ -73,13 +86,51 @@ impl<'a> Share<'a> {
     }
 }
 
+/// What must be true of a partition, after all that was submitted before.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Condition {
+    /// This is its next offset.
+    EndsAt(Offset),
+    /// Its durable end is here or later.
+    DurableTo(Offset),
+    /// It is not trimmed beyond this offset.
+    Keeps(Offset),
+}
+
+impl Condition {
+    pub(super) fn check(self, partition: &Partition) -> Result<()> {
+        let (first, next) = (partition.head.first, partition.head.next);
+        let end = partition.durable.next.max(first).min(next);
+        match self {
+            Self::EndsAt(expected) if expected != next => {
+                Err(Error::WrongOffset { expected: expected.0, next: next.0 })
+            }
+            Self::DurableTo(offset) if offset > end => {
+                Err(Error::OutOfRange { offset: offset.0, end: end.0 })
+            }
+            Self::Keeps(offset) if offset < first => {
+                Err(Error::Trimmed { offset: offset.0, first: first.0 })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 pub(crate) enum Operation<'a> {
     Create(&'a str),
+    Stage(&'a str),
+    Publish,
     Append(Share<'a>),
     Trim(Offset),
+    /// A trim at the end.
+    Purge,
     Truncate(Offset),
     Delete,
+    /// The key begins with its [`Kind`].
     SetMetadata(&'a [u8], Option<&'a [u8]>),
+    /// It writes nothing, but takes its place in the partition's order. So if what made it true is
+    /// not stored, neither is its submission.
+    Require(Condition),
 }
 
 impl Operation<'_> {
@@ -91,17 +142,24 @@ impl Operation<'_> {
         };
         match *self {
             Self::Create(name) => check_name("the partition's name, in bytes,", name.as_bytes()),
-            Self::SetMetadata(key, value) => {
-                check_name("the metadata key, in bytes,", key)?;
+            Self::SetMetadata(key, value) if Kind::Retention.name_in(key).is_none() => {
+                let user = Kind::User.name_in(key).is_some();
+                let what = if user { "the metadata key, in bytes," } else { "the name, in bytes," };
+                check_name(what, key.get(1..).unwrap_or_default())?;
                 let length = value.map_or(0, <[u8]>::len);
                 Error::check_size("the metadata value, in bytes,", length, MAX_METADATA_VALUE)
             }
-            Self::Trim(before) if before > Offset::MAX => {
-                Err(Error::TooLarge { what: "the offset", size: before.0, limit: Offset::MAX.0 })
-            }
-            Self::Append(_) | Self::Trim(_) | Self::Truncate(_) | Self::Delete => Ok(()),
+            Self::Trim(offset) | Self::Require(Condition::Keeps(offset)) => check_offset(offset),
+            _ => Ok(()),
         }
     }
+}
+
+pub(super) fn check_offset(offset: Offset) -> Result<()> {
+    if offset > Offset::MAX {
+        return Err(Error::TooLarge { what: "the offset", size: offset.0, limit: Offset::MAX.0 });
+    }
+    Ok(())
 }
 
 /// One operation of a submission.

@@ -1,19 +1,22 @@
 //! A submission that has its offsets and its places, and has yet to join a group.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use barelog_nvme::{Barrier, Command, IoError, Pool};
+use barelog_nvme::{Barrier, Command, Frozen, IoError, Pool};
 use barelog_segments::{Batch, Body, Offset, PartitionId, Span, Timestamp};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
 use smallvec::SmallVec;
 
 use super::acknowledge::Receipt;
 use super::admit::{now, partition_of};
+use super::operation::check_offset;
 use super::{Bells, Charge, Lane, Operation, Step, Token, Writes};
 use crate::error::system;
 use crate::format::encode;
 use crate::format::entry::{Change, Entry};
-use crate::partition::{Bounds, Partitions};
+use crate::format::key::entry_size;
+use crate::partition::{Bounds, Partition, Partitions};
 use crate::storage::Storage;
 use crate::{Error, Resource, Result};
 
@@ -21,7 +24,7 @@ use crate::{Error, Resource, Result};
 pub(super) struct Touch {
     pub(super) partition: PartitionId,
     /// The head before the step.
-    before: Bounds,
+    pub(super) before: Bounds,
     /// Its place in the partition's lane, once it is admitted.
     pub(super) place: Option<(Arc<Lane>, u64)>,
 }
@@ -30,10 +33,13 @@ pub(super) struct Outgoing {
     pub(super) span: Span,
     /// From its admission until it is submitted.
     pub(super) write: Option<Command>,
+    /// From its admission on, for readers of records in flight.
+    pub(super) records: Option<Frozen>,
 }
 
 pub(super) struct Submission {
-    entries: SmallVec<[u8; 64]>,
+    pub(super) entries: SmallVec<[u8; 64]>,
+    admitted_at: Duration,
     body_work: BodyWork,
     pub(super) charge: Charge,
     pub(super) touches: SmallVec<[Touch; 1]>,
@@ -58,6 +64,7 @@ impl Submission {
     ) -> Result<Self> {
         let mut submission = Self {
             entries: SmallVec::new(),
+            admitted_at: storage.clock.elapsed(),
             body_work: BodyWork(0),
             charge,
             touches: SmallVec::new(),
@@ -81,21 +88,20 @@ impl Submission {
         partitions: &mut Partitions,
         storage: &mut Storage,
     ) -> Result<()> {
-        let (partition, head) =
-            (step.writer.partition.id, &mut partition_of(partitions, &step.writer)?.head);
-        self.touches.push(Touch { partition, before: *head, place: None });
+        let (partition, found) =
+            (step.writer.partition.id, partition_of(partitions, &step.writer)?);
+        self.touches.push(Touch { partition, before: found.head, place: None });
+        let head = &mut found.head;
         let change = match step.operation {
+            Operation::Require(condition) => {
+                step.offsets = head.next..head.next;
+                return condition.check(found);
+            }
             Operation::Append(ref share) => {
-                let (first_offset, count, timestamp) =
-                    (head.next, share.count as u32, now.max(head.timestamp));
+                let (first_offset, count) = (head.next, share.count as u32);
+                let timestamp = share.timestamp.unwrap_or(now).max(head.timestamp);
                 head.append(count, timestamp);
-                if head.next > Offset::MAX {
-                    return Err(Error::TooLarge {
-                        what: "the offset",
-                        size: head.next.0,
-                        limit: Offset::MAX.0,
-                    });
-                }
+                check_offset(head.next)?;
                 match &share.body {
                     None => Change::Append {
                         first_offset,
@@ -113,13 +119,25 @@ impl Submission {
                             generation: storage.generation.advance(),
                             place,
                         };
-                        self.bodies.push(Outgoing { span: span.clone(), write: None });
+                        self.bodies.push(Outgoing {
+                            span: span.clone(),
+                            write: None,
+                            records: None,
+                        });
                         self.body_work += BodyWork(share.payload as u64);
                         Change::Body { span, count, checksum: body.checksum() }
                     }
                 }
             }
             Operation::Create(name) => Change::Create { name },
+            Operation::Stage(name) => Change::Stage { name },
+            Operation::Publish => std::mem::take(&mut head.staged)
+                .then_some(Change::Publish)
+                .ok_or(Error::StaleHandle)?,
+            Operation::Purge => {
+                head.trim(head.next);
+                Change::Trim { before: head.next }
+            }
             Operation::Trim(before) => {
                 head.trim(before);
                 Change::Trim { before }
@@ -173,17 +191,21 @@ impl Submission {
     fn commit(&mut self, steps: &mut [Step], partitions: &mut Partitions, storage: &Storage) {
         let mut outgoing = self.bodies.iter_mut();
         for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
-            let order = &mut partitions[touch.partition].order;
+            partitions.stir_head(touch.partition);
+            let Partition { order, head_truncations, .. } = &mut partitions[touch.partition];
             let (lane, number) = order.take_place();
             touch.place = Some((Arc::clone(lane), number));
             match &mut step.operation {
+                Operation::Truncate(_) if step.offsets.end < touch.before.next => {
+                    head_truncations.note(step.offsets.end);
+                }
                 Operation::SetMetadata(key, Some(value)) => {
                     order.metadata_growth =
-                        order.metadata_growth.saturating_add((key.len() + value.len()) as u32);
+                        order.metadata_growth.saturating_add(entry_size(key, value) as u32);
                 }
                 Operation::Append(share) => {
                     let Some(body) = share.body.take() else { continue };
-                    let Some(Outgoing { span, write }) = outgoing.next() else { continue };
+                    let Some(Outgoing { span, write, records }) = outgoing.next() else { continue };
                     let (first_offset, timestamp) = (span.first_offset, span.timestamp);
                     let batch = Batch {
                         first_offset,
@@ -191,7 +213,8 @@ impl Submission {
                         count: share.count as u32,
                         records: &*span,
                     };
-                    *write = Some(body.into_write(&storage.format, touch.partition, batch));
+                    (*write, *records) =
+                        Some(body.into_write(&storage.format, touch.partition, batch)).unzip();
                 }
                 _ => {}
             }
@@ -225,6 +248,9 @@ impl Writes {
         }
         self.budget.admit(submission.charge);
         submission.commit(steps, partitions, storage);
+        for share in steps.iter().filter_map(Step::share) {
+            self.meters.count_appended(share.count, share.payload);
+        }
         let (lane, number) = submission.touches[0].place.clone().expect("it was just committed");
         let bell = if waits {
             self.log.promise(entry_bytes);
@@ -237,7 +263,9 @@ impl Writes {
             self.await_acknowledgement(submission, bell, partitions);
             bell
         };
-        Ok(Token { lane, number, bell, offsets: steps[0].offsets.start.0..steps[0].offsets.end.0 })
+        let change = steps.iter().find(|step| !matches!(step.operation, Operation::Require(_)));
+        let offsets = &change.unwrap_or(&steps[0]).offsets;
+        Ok(Token { lane, number, bell, offsets: offsets.start.0..offsets.end.0 })
     }
 
     /// Has a submission's tokens resolve with its group.
@@ -249,10 +277,13 @@ impl Writes {
     ) {
         let (groups_end, mut charge) = (submission.groups_end, submission.charge);
         for Touch { partition, place, .. } in submission.touches {
-            partitions[partition].order.groups_end = groups_end;
             let Some((lane, number)) = place else { continue };
-            let charge = std::mem::take(&mut charge);
-            self.receipts.push_back(Receipt { groups_end, lane, number, bell, charge });
+            let receipt = Receipt { groups_end, number, bell, charge: std::mem::take(&mut charge) };
+            let order = &mut partitions[partition].order;
+            self.receipts.add(order, &lane, receipt, || submission.admitted_at);
+        }
+        for Outgoing { span, records, .. } in submission.bodies {
+            self.unproven.keep_body(groups_end, span.generation, records);
         }
     }
 }

@@ -71,6 +71,10 @@ impl Bells {
     pub(crate) const READ: Self = Self(1 << 30);
     pub(crate) const CHECKPOINT: Self = Self(1 << 31);
 
+    pub(crate) fn has(self, bell: Self) -> bool {
+        self.0 & bell.0 != 0
+    }
+
     pub(crate) fn of_group(group: GroupSequence) -> Self {
         Self(1 << (group.0 % 13))
     }

@@ -8,7 +8,7 @@ use std::mem;
 
 use barelog_nvme::{IoError, Priority, Queue};
 use barelog_wal::{BodyWork, Cost, GroupLimits, Log, Memory};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::submission::Submission;
@@ -174,6 +174,16 @@ impl Waves {
                 partitions[touch.partition].order.end_lane();
             }
         }
+        let mut void_from = FxHashMap::default();
+        for touch in refused.iter().flat_map(|submission| &submission.touches) {
+            let from =
+                void_from.entry(touch.partition).or_insert(partitions[touch.partition].head.next);
+            *from = touch.before.next.min(*from);
+        }
+        for (id, from) in void_from {
+            partitions[id].head_truncations.note(from);
+            partitions.stir_head(id);
+        }
         refused.iter().rev().for_each(|submission| submission.rewind(partitions));
     }
 
@@ -185,9 +195,13 @@ impl Waves {
         })
     }
 
+    /// In the order of their admission.
+    pub(super) fn submissions(&self) -> impl Iterator<Item = &Submission> {
+        self.waves.iter().flat_map(|wave| &wave.submissions)
+    }
+
     pub(super) fn lanes(&self) -> impl Iterator<Item = &Lane> {
-        let touches =
-            self.waves.iter().flat_map(|wave| &wave.submissions).flat_map(|parked| &parked.touches);
+        let touches = self.submissions().flat_map(|parked| &parked.touches);
         touches.filter_map(|touch| touch.place.as_ref().map(|(lane, _)| &**lane))
     }
 }

@@ -50,6 +50,7 @@ struct Slot {
     pending: usize,
     extent: Extent,
     sync: Option<Serial>,
+    started: Duration,
     deadline: Duration,
     lateness: Lateness,
 }
@@ -99,6 +100,11 @@ impl Flight {
     /// Transfers that the device has, overdue ones included.
     pub(super) fn in_device(&self) -> usize {
         self.slots.len()
+    }
+
+    /// When the oldest transfer that the device has was started.
+    pub(super) fn oldest_start(&self) -> Option<Duration> {
+        self.slots.iter().map(|(_, slot)| slot.started).min()
     }
 
     /// Whether some command has yet to get its completion.
@@ -263,7 +269,8 @@ impl Flight {
         let sync = action.syncs().then(|| self.ledger.sync_started(action));
         let deadline = now.saturating_add(self.timeout);
         self.next_check = self.next_check.min(deadline);
-        let slot = Slot { pending: key, extent, sync, deadline, lateness: Lateness::InTime };
+        let slot =
+            Slot { pending: key, extent, sync, started: now, deadline, lateness: Lateness::InTime };
         self.slots.insert(slot);
         transfer
     }

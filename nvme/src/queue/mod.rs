@@ -122,6 +122,11 @@ impl Queue {
         self.flight.counters
     }
 
+    /// How long the device has had its oldest transfer, to within some milliseconds.
+    pub fn oldest_transfer(&self) -> Option<Duration> {
+        self.flight.oldest_start().map(|started| self.clock.elapsed().saturating_sub(started))
+    }
+
     /// A new pool of at most `limit` bytes of buffers for this device.
     pub fn pool(&self, limit: usize) -> Pool {
         Pool::new(Arc::clone(&self.memory), limit)

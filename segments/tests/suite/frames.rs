@@ -173,7 +173,7 @@ proptest! {
         let here = space(fragmented).allocate(length).unwrap();
         let span = Span { first_offset, timestamp, generation: Generation(3), place: here };
         let (batch, owner) = (Batch { first_offset, timestamp, count, records: &span }, PartitionId(1));
-        queue.run(body.into_write(&FORMAT, owner, batch)).unwrap();
+        queue.run(body.into_write(&FORMAT, owner, batch).0).unwrap();
         let mut bytes = bytes_at(&disk, &span.place);
         assert!(Body::is_intact(&FORMAT, owner, batch, checksum, &bytes));
 

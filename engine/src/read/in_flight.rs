@@ -1,0 +1,59 @@
+//! Hands a cursor records that are not durable yet.
+
+use std::collections::VecDeque;
+
+use barelog_segments::{Batch, Offset};
+
+use super::Cursor;
+use super::windows::Windows;
+use crate::Result;
+use crate::write::Pending;
+
+/// No small batch is added to a copy that has this many bytes.
+const LONGEST_COPY: usize = 256 << 10;
+
+/// Bodies are shared, and small batches copied, since a group that is forming may move. Returns
+/// false if none of the batches holds `offset`.
+pub(super) fn hand_over(
+    mut batches: VecDeque<Batch<Pending>>,
+    offset: Offset,
+    cursor: &mut Cursor,
+    windows: &mut Windows,
+) -> Result<bool> {
+    let small = |batch: &Batch<Pending<'_>>| match batch.records {
+        Pending::Small(bytes) => bytes.len(),
+        Pending::Body(_) => 0,
+    };
+    let (mut length, mut next) = (0, offset);
+    let wanted = |batch: &&Batch<Pending>| {
+        let follows = (batch.first_offset..batch.end()).contains(&next)
+            && next < cursor.end
+            && length < LONGEST_COPY;
+        if follows {
+            (length, next) = (length + small(batch), batch.end());
+        }
+        follows
+    };
+    batches.truncate(batches.iter().take_while(wanted).count());
+    if batches.is_empty() {
+        return Ok(false);
+    }
+
+    let (mut copy, mut filled) = (windows.buffer_at_once(length)?, 0);
+    for batch in &batches {
+        if let Pending::Small(bytes) = batch.records {
+            copy[filled..][..bytes.len()].copy_from_slice(bytes);
+            filled += bytes.len();
+        }
+    }
+    let (copy, mut start) = (copy.freeze(), 0);
+    let frozen = batches.iter().map(|batch| {
+        start += small(batch);
+        batch.with(match batch.records {
+            Pending::Small(bytes) => copy.slice(start - bytes.len()..start),
+            Pending::Body(records) => records.clone(),
+        })
+    });
+    cursor.take_batches(frozen, next);
+    Ok(true)
+}

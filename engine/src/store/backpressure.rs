@@ -1,0 +1,94 @@
+//! How a caller waits for admission.
+
+use std::time::{Duration, Instant};
+
+use super::shared::{Driver, Locked, Shared};
+use crate::polled::Core;
+use crate::write::Bells;
+use crate::{Error, Result};
+
+/// Memory also comes back when a caller drops a body that it did not submit, which rings no bell.
+const RETRY: Duration = Duration::from_millis(20);
+
+/// What a call does while the store is busy.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Backpressure {
+    /// How long it waits, if not for ever.
+    patience: Option<Duration>,
+    since: Option<Instant>,
+    in_line: bool,
+}
+
+impl Backpressure {
+    pub(super) const WAIT: Self = Self { patience: None, since: None, in_line: true };
+    pub(super) const REFUSE: Self = Self::within(Some(Duration::ZERO));
+
+    pub(super) const fn within(patience: Option<Duration>) -> Self {
+        let in_line = !matches!(patience, Some(Duration::ZERO));
+        Self { patience, since: None, in_line }
+    }
+
+    /// For a call that holds memory, or frees space, that those in line may be waiting for.
+    pub(super) fn out_of_line(self) -> Self {
+        Self { in_line: false, ..self }
+    }
+
+    /// How long to sleep before the next try, if there is to be one.
+    fn next_sleep(&mut self) -> Option<Duration> {
+        let Some(patience) = self.patience else { return Some(RETRY) };
+        let left = patience.saturating_sub(self.since.get_or_insert_with(Instant::now).elapsed());
+        (!left.is_zero()).then_some(left.min(RETRY))
+    }
+}
+
+impl Shared {
+    /// Runs an admission, again and again while the store is busy and the caller has patience.
+    #[inline]
+    pub(super) fn admit<T>(
+        &self,
+        backpressure: &mut Backpressure,
+        mut admit: impl FnMut(&mut Core) -> Result<T>,
+    ) -> Result<(T, Locked<'_>)> {
+        let mut place = None;
+        loop {
+            let mut state = self.lock();
+            if !backpressure.in_line || state.line.front() == place.as_ref() {
+                match state.core().and_then(&mut admit) {
+                    Err(Error::Busy(resource)) => {
+                        (state.lacking, state.crowded) = (resource, true);
+                        state.wake_driver();
+                    }
+                    admitted => {
+                        if state.driver == Driver::Asleep {
+                            state.wake_driver();
+                        }
+                        state.leave_line(place);
+                        return admitted.map(|value| (value, state));
+                    }
+                }
+            }
+            let Some(sleep) = backpressure.next_sleep() else {
+                state.leave_line(place);
+                return Err(Error::Busy(state.lacking));
+            };
+            if backpressure.in_line && place.is_none() {
+                state.joined_line += 1;
+                place = Some(state.joined_line);
+                state.line.extend(place);
+            }
+            let seen = self.callers.look();
+            drop(state);
+            self.callers.sleep(seen, Bells::ROOM, Some(sleep));
+        }
+    }
+}
+
+impl Locked<'_> {
+    #[inline]
+    fn leave_line(&mut self, place: Option<u64>) {
+        if let Some(place) = place {
+            self.line.retain(|&other| other != place);
+            self.core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
+        }
+    }
+}

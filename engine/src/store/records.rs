@@ -1,0 +1,139 @@
+//! Reads a partition: blocking, with a deadline, or as a future.
+
+use std::fmt;
+use std::future::poll_fn;
+use std::task::{Context, Poll, Waker, ready};
+use std::time::Duration;
+
+use super::Store;
+use super::task::{Awaited, Task, block_on};
+use crate::polled::{Core, Cursor};
+use crate::write::Bells;
+use crate::{Error, Record, Result};
+
+/// The records of a [`Partition::read`](crate::Partition::read).
+///
+/// It ends at the partition's durable end, and goes on from there if it is asked again later.
+/// After [`Error::Damaged`] it goes on behind the damage; any other error is its last item.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+/// let jobs = store.partition("jobs")?;
+/// let mut tail = jobs.read(..).follow();
+/// let consumer = std::thread::spawn(move || tail.next()); // or `tail.next_async().await`
+/// jobs.writer().append(b"resize")?.wait()?;
+/// assert_eq!(&*consumer.join().unwrap().unwrap()?, b"resize");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[must_use = "nothing is read until it is iterated"]
+pub struct Records {
+    /// `None` after its last item.
+    pub(super) cursor: Option<Cursor>,
+    follows: bool,
+    task: Task,
+    /// Keeps the store open.
+    _store: Store,
+}
+
+impl Records {
+    pub(super) fn new(store: &Store, cursor: Cursor) -> Self {
+        Self {
+            cursor: Some(cursor),
+            follows: false,
+            task: Task::new(store.shared()),
+            _store: store.clone(),
+        }
+    }
+
+    /// Has it wait for more records at the partition's end. It then ends only with its range, at the
+    /// end of a read-only store, or with an error: the store is closed or has halted, say, or the
+    /// partition is deleted.
+    pub fn follow(self) -> Self {
+        Self { follows: true, ..self }
+    }
+
+    /// Has it see the partition as it will be once all that is admitted is durable: a Raft leader
+    /// sends its entries while it writes them. Such records may yet be lost in a crash. If they turn
+    /// out not to be stored, or are truncated, a reader that has passed them gets
+    /// [`Error::Truncated`].
+    pub fn in_flight(self) -> Self {
+        Self { cursor: self.cursor.map(Cursor::in_flight), ..self }
+    }
+
+    /// Like `next`, but pending after `patience`. It can be asked again.
+    pub fn next_timeout(&mut self, patience: Duration) -> Poll<Option<Result<Record>>> {
+        block_on(Some(patience), |waker| self.poll_with(waker))
+    }
+
+    /// Like `next`, for any executor. Dropping the future loses no record.
+    pub async fn next_async(&mut self) -> Option<Result<Record>> {
+        poll_fn(|context| self.poll_next(context)).await
+    }
+
+    /// Like `next`, but it never blocks. This is all that a `Stream` needs.
+    pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
+        self.poll_with(context.waker())
+    }
+
+    fn poll_with(&mut self, waker: &Waker) -> Poll<Option<Result<Record>>> {
+        let Self { cursor: slot, follows, task, .. } = self;
+        let Some(cursor) = slot else { return Poll::Ready(None) };
+        loop {
+            if let Some(record) = cursor.next_at_hand() {
+                return Poll::Ready(Some(record));
+            }
+            let refilled = task.poll(waker, |state| match state.core() {
+                Ok(core) => refill(core, cursor, *follows),
+                Err(closed) => Ok(Err(closed)),
+            });
+            match ready!(refilled) {
+                Ok(true) => {}
+                Ok(false) => return Poll::Ready(None),
+                Err(error) => {
+                    slot.take_if(|_| !matches!(error, Error::Damaged(_)));
+                    return Poll::Ready(Some(Err(error)));
+                }
+            }
+        }
+    }
+}
+
+/// Whether the cursor has more at hand now, or else what it must wait for.
+fn refill(core: &mut Core, cursor: &mut Cursor, follows: bool) -> Result<Result<bool>, Awaited> {
+    match core.refill(cursor) {
+        Poll::Pending => Err(Awaited::Bell(Bells::READ)),
+        Poll::Ready(Ok(false)) if follows && !cursor.is_done() => match core.check_writable() {
+            Err(Error::ReadOnly) => Ok(Ok(false)),
+            Err(halted @ Error::Halted(_)) => Ok(Err(halted)),
+            // A store that is closing has yet to acknowledge what is in flight.
+            _ => {
+                let watched = &mut core.partitions[cursor.partition.id].watched;
+                (watched.durable, watched.head) = (true, watched.head || cursor.in_flight);
+                Err(Awaited::Partition(cursor.partition.id))
+            }
+        },
+        Poll::Ready(refilled) => Ok(refilled),
+    }
+}
+
+impl Iterator for Records {
+    type Item = Result<Record>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Result<Record>> {
+        self.cursor.as_mut()?.next_at_hand().or_else(|| {
+            match block_on(None, |waker| self.poll_with(waker)) {
+                Poll::Ready(next) => next,
+                Poll::Pending => None,
+            }
+        })
+    }
+}
+
+impl fmt::Debug for Records {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let offset = self.cursor.as_ref().and_then(Cursor::offset);
+        formatter.debug_struct("Records").field("offset", &offset).finish_non_exhaustive()
+    }
+}
