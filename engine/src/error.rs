@@ -80,6 +80,12 @@ pub enum Error {
         /// The device's size.
         found: u64,
     },
+    /// A restore was writing over the device, and did not finish.
+    #[error("a restore onto it did not finish, so it holds no store; restore the backup again")]
+    UnfinishedRestore,
+    /// Something is wrong with a backup, or with the place for one.
+    #[error(transparent)]
+    Backup(#[from] crate::BackupError),
     /// The options, or the device, cannot make a working store.
     #[error("{0}")]
     Unsuitable(String),

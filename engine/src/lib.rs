@@ -27,6 +27,7 @@
 
 #![forbid(unsafe_code)]
 
+mod backup;
 mod batch;
 mod checkpoint;
 mod damage;
@@ -42,6 +43,7 @@ pub mod polled;
 mod read;
 mod reservation;
 mod retention;
+mod scrub;
 mod storage;
 mod store;
 #[cfg(test)]
@@ -50,6 +52,7 @@ mod write;
 
 pub use barelog_nvme::{BackendKind, IoError, IoMode, Locator, OpenError};
 
+pub use backup::{BackupError, BackupInfo, Progress, restore};
 pub use batch::Batch;
 pub use damage::{Damage, Part};
 pub use error::{Error, Resource, Result};
@@ -60,4 +63,5 @@ pub use options::Options;
 pub use read::Record;
 pub use reservation::Reservation;
 pub use retention::Retention;
+pub use scrub::Scrub;
 pub use store::{Install, Partition, Records, Store, Token, Writer};

@@ -5,6 +5,7 @@ use std::time::Duration;
 use barelog_nvme::{DeviceOptions, IoMode};
 use barelog_wal::{BodyWork, GroupLimits, Retained, WalExtent};
 
+use crate::scrub::Schedule;
 use crate::{Error, Result};
 
 const MIB: u64 = 1 << 20;
@@ -26,11 +27,14 @@ pub struct Options {
     pub(crate) wal_size: Option<u64>,
     pub(crate) overwrite: bool,
     pub(crate) deallocate: bool,
-    memory_budget: u64,
+    pub(crate) memory_budget: u64,
     pub(crate) retained_capacity: Retained,
     pub(crate) group: GroupLimits,
     pub(crate) body_threshold: Option<usize>,
     pub(crate) seed: Option<u64>,
+    pub(crate) scrub: Schedule,
+    /// The open is part of a restore.
+    pub(crate) restoring: bool,
 }
 
 impl Default for Options {
@@ -46,6 +50,8 @@ impl Default for Options {
             group: GroupLimits { wal_extent: WalExtent(8 * MIB), body_work: BodyWork(8 * MIB) },
             body_threshold: None,
             seed: None,
+            scrub: Schedule::default(),
+            restoring: false,
         }
     }
 }
@@ -97,7 +103,7 @@ impl Options {
         self
     }
 
-    /// Lets `create` destroy whatever the file or device holds.
+    /// Lets `create` and [`restore`](crate::restore) destroy whatever the file or device holds.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
         self

@@ -56,6 +56,12 @@ impl Usage {
     }
 }
 
+impl FromIterator<Extent> for Usage {
+    fn from_iter<I: IntoIterator<Item = Extent>>(extents: I) -> Self {
+        Self(extents.into_iter().map(range).collect())
+    }
+}
+
 /// The extents that a checkpoint is about to name for the first time.
 #[derive(Debug, Default)]
 pub struct Draft {

@@ -209,8 +209,7 @@ impl Publication {
         current.superblocks.adopt(published);
         let old = mem::replace(&mut current.chain, catalog.chain);
         if catalog.is_snapshot {
-            let copies = old.pages().iter().flat_map(|page| &page.copies);
-            retired.extend(copies.flat_map(|copy| copy.extents()));
+            retired.extend(old.extents());
             current.needs_snapshot = false;
         }
         edits.apply_to(&mut current.usage);

@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog_nvme::{Barrier, Command, IoError, Pool, Priority, Queue, Verdict};
-use barelog_segments::Proven;
+use barelog_segments::{Draft, Proven};
 
 use crate::error::system;
 use crate::format::superblock::{COPIES, Superblock};
@@ -17,6 +17,8 @@ pub(crate) struct Superblocks {
     first: usize,
     /// Whether the medium may hold nothing valid there.
     first_is_invalid: bool,
+    /// Checkpoints leave the copies alone, so the device goes on showing what it held before.
+    withheld: bool,
 }
 
 /// A superblock on its way to both copies.
@@ -33,7 +35,23 @@ pub(super) struct Published(Superblock);
 impl Superblocks {
     /// For a device with no valid copy.
     pub(crate) fn fresh(current: Superblock) -> Self {
-        Self { current, first: 0, first_is_invalid: true }
+        Self { current, first: 0, first_is_invalid: true, withheld: false }
+    }
+
+    /// For a store that no open is to find until it is [revealed](Self::reveal).
+    pub(crate) fn withheld(current: Superblock) -> Self {
+        Self { current, first: 0, first_is_invalid: false, withheld: true }
+    }
+
+    /// Writes the superblock that was withheld.
+    pub(crate) fn reveal(&mut self, queue: &mut Queue, pool: &mut Pool) -> Result<()> {
+        self.withheld = false;
+        self.publish_now(self.current.clone(), queue, pool)
+    }
+
+    /// Has a copy that was found damaged written first. No publication may be under way.
+    pub(crate) fn distrust(&mut self, copy: usize) {
+        (self.first, self.first_is_invalid) = (copy, true);
     }
 
     /// Takes the newest of the valid copies.
@@ -46,7 +64,8 @@ impl Superblocks {
         let maybe_only_cached =
             current.over_invalid && other.is_some_and(|older| older < current.sequence);
         let first = if maybe_only_cached { newest } else { 1 - newest };
-        Some(Self { current, first, first_is_invalid: maybe_only_cached || other.is_none() })
+        let first_is_invalid = maybe_only_cached || other.is_none();
+        Some(Self { current, first, first_is_invalid, withheld: false })
     }
 
     pub(crate) fn current(&self) -> &Superblock {
@@ -61,6 +80,9 @@ impl Superblocks {
         pool: &mut Pool,
     ) -> Result<Publishing> {
         next.sequence = self.current.sequence + 1;
+        if self.withheld {
+            return Ok(Publishing { superblock: next, writes: Vec::new(), barrier: None });
+        }
         let mut write = |copy: usize, over_invalid| {
             let mut block = pool.take_past_limit(next.block_size as usize).map_err(system)?;
             Superblock { over_invalid, ..next.clone() }.encode(COPIES[copy], &mut block);
@@ -74,15 +96,15 @@ impl Superblocks {
         (self.current, self.first_is_invalid) = (published.0, false);
     }
 
-    /// Publishes a superblock and waits for it, when a store is made or opened.
+    /// Publishes a superblock that names nothing new and waits for it, when a store is made or opened.
     pub(crate) fn publish_now(
         &mut self,
         next: Superblock,
-        proven: Proven,
         queue: &mut Queue,
         pool: &mut Pool,
     ) -> Result<()> {
-        let mut publishing = self.begin(next, proven, pool)?;
+        let nothing = Draft::default().prove([]).expect("an empty draft names nothing unproven");
+        let mut publishing = self.begin(next, nothing, pool)?;
         loop {
             if let Poll::Ready(published) = publishing.advance(queue).map_err(Error::Io)? {
                 self.adopt(published);

@@ -151,9 +151,14 @@ impl Chain {
         &self.pages
     }
 
-    /// The length of both copies of every page.
+    /// Where both copies of every page are.
+    pub(crate) fn extents(&self) -> impl Iterator<Item = Extent> {
+        self.pages.iter().flat_map(|page| &page.copies).flat_map(|copy| copy.extents()).copied()
+    }
+
+    /// Their length.
     pub(crate) fn bytes(&self) -> u64 {
-        self.pages.iter().flat_map(|page| &page.copies).map(|copy| copy.length() as u64).sum()
+        self.extents().map(|extent| extent.length).sum()
     }
 
     /// The blocks of both copies of every page, in bytes.

@@ -17,6 +17,9 @@ pub(crate) const WAL_START: Address = Address(2 * LARGEST_BLOCK as u64);
 /// The bytes of a copy that count. The rest of its block is zeros.
 pub(crate) const LENGTH: usize = SMALLEST_BLOCK as usize;
 
+/// What a restore puts in the place of both copies before it writes over what they name.
+pub(crate) const RESTORE_MARK: &[u8] = b"barelog: unfinished restore\n";
+
 const MAGIC: [u8; 8] = *b"barelog\0";
 const CHECKED_FROM: usize = 12;
 /// More than any device holds, or any ring passes in its life. Sums below it cannot overflow.
@@ -75,6 +78,8 @@ pub(crate) enum Found {
     Damaged {
         version: u32,
     },
+    /// The [`RESTORE_MARK`].
+    UnfinishedRestore,
     Foreign,
 }
 
@@ -116,6 +121,9 @@ impl Superblock {
         };
         let (version, features, salt) =
             (prefix.version.get(), prefix.features.get(), prefix.salt.get());
+        if block.starts_with(RESTORE_MARK) {
+            return Found::UnfinishedRestore;
+        }
         if prefix.magic != MAGIC {
             return Found::Foreign;
         }

@@ -3,7 +3,7 @@
 use barelog_nvme::{
     Address, Command, Extent, Extents, Geometry, NewFile, OpenError, Pool, Priority, Queue,
 };
-use barelog_segments::{Draft, PartitionId};
+use barelog_segments::PartitionId;
 use barelog_wal::{Mark, OpenId};
 
 use super::load::{Contents, survey};
@@ -11,7 +11,7 @@ use super::{Device, recover};
 use crate::checkpoint::Superblocks;
 use crate::error::system;
 use crate::format::superblock::{
-    LARGEST_BLOCK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
+    COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
 };
 use crate::polled::Core;
 use crate::{Error, Options, Result};
@@ -30,6 +30,7 @@ pub(crate) fn create(device: Device, options: &Options) -> Result<Core> {
         Contents::Blank => {}
         _ if options.overwrite => {}
         Contents::Store(_) => return Err(Error::AlreadyAStore),
+        Contents::UnfinishedRestore => return Err(Error::UnfinishedRestore),
         Contents::Other => return Err(Error::NotAStore),
     }
     format_and_open(queue, file, options)
@@ -41,8 +42,9 @@ pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Core> 
     }
     let path = device.path().map(Device::from);
     let (mut queue, file) = device.open_or_make(options)?;
-    if !matches!(survey(&mut queue)?, Contents::Blank) {
-        return recover::open(queue.into(), options);
+    match survey(&mut queue)? {
+        Contents::Blank => {}
+        contents => return recover::open_surveyed(queue, contents, options),
     }
     match (format_and_open(queue, file, options), path) {
         // Another process made the file first.
@@ -55,6 +57,28 @@ pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Core> 
 
 fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -> Result<Core> {
     let superblock = plan(queue.geometry(), options)?;
+    lay_out(&mut queue, &superblock, Copies::Wipe)?;
+    let mut pool = queue.pool(0);
+    Superblocks::fresh(superblock.clone()).publish_now(superblock, &mut queue, &mut pool)?;
+    drop(pool);
+    file.map(NewFile::link).transpose()?;
+    let mut core = recover::open(queue.into(), options)?;
+    core.storage.deallocate_all();
+    Ok(core)
+}
+
+/// What becomes of the superblock's places, until a new store's superblock is published.
+#[derive(Clone, Copy)]
+pub(crate) enum Copies {
+    Wipe,
+    /// They get the mark of an unfinished restore.
+    Mark,
+    /// They go on naming a closed store, which never reads its WAL.
+    Keep,
+}
+
+/// Makes room for a new store, and writes its WAL through.
+pub(crate) fn lay_out(queue: &mut Queue, superblock: &Superblock, copies: Copies) -> Result<()> {
     let mut pool = queue.pool(ZEROS as usize);
     if queue.geometry().growable {
         let barrier = queue.barrier(Priority::Normal);
@@ -68,23 +92,23 @@ fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -
         })?;
     }
     // An old store's superblocks go first, so that a crash cannot leave them over a wiped WAL.
-    // The WAL is written through because a durable write to an unwritten extent costs double.
-    for extent in [Extent::between(Address(0), WAL_START), superblock.ring().extent] {
-        write_zeros(&mut queue, &mut pool, extent)?;
+    match copies {
+        Copies::Wipe => fill(queue, &mut pool, Extent::between(Address(0), WAL_START), &[])?,
+        // One at a time, so that a torn write leaves either the old store or a mark.
+        Copies::Mark => COPIES.into_iter().try_for_each(|copy| {
+            fill(queue, &mut pool, Extent::new(copy, LARGEST_BLOCK.into()), RESTORE_MARK)
+        })?,
+        Copies::Keep => {}
     }
-    let nothing = Draft::default().prove([]).expect("an empty draft names nothing unproven");
-    Superblocks::fresh(superblock.clone())
-        .publish_now(superblock, nothing, &mut queue, &mut pool)?;
-    drop(pool);
-    file.map(NewFile::link).transpose()?;
-    let mut core = recover::open(queue.into(), options)?;
-    core.storage.deallocate_all();
-    Ok(core)
+    // A durable write to an unwritten extent costs double.
+    fill(queue, &mut pool, superblock.ring().extent, &[])
 }
 
-fn write_zeros(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<()> {
+/// Durably writes zeros, with `head` at the start of each MiB.
+fn fill(queue: &mut Queue, pool: &mut Pool, extent: Extent, head: &[u8]) -> Result<()> {
     let mut zeros = pool.take_past_limit(ZEROS as usize).map_err(system)?;
     zeros.fill(0);
+    zeros[..head.len()].copy_from_slice(head);
     let (zeros, barrier) = (zeros.freeze(), queue.barrier(Priority::Normal));
     for start in (extent.start.0..extent.end().0).step_by(ZEROS as usize) {
         let part = Extent::new(Address(start), ZEROS.min(extent.end().0 - start));
@@ -97,7 +121,7 @@ fn write_zeros(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<()>
 }
 
 /// The superblock of a new store on this device.
-fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock> {
+pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock> {
     let unsuitable = |text: String| Err(Error::Unsuitable(text));
     let block_size =
         geometry.write_unit.max(geometry.sector_size).max(SMALLEST_BLOCK).next_power_of_two();

@@ -20,12 +20,17 @@ enum Kind {
 }
 
 impl Device {
-    pub(super) fn open(self, options: &Options) -> Result<Queue> {
+    pub(crate) fn open(self, options: &Options) -> Result<Queue> {
         options.check()?;
         match self.0 {
             Kind::Named(locator) => Ok(barelog_nvme::open(&locator?, &options.device)?),
             Kind::Open(queue) => Ok(*queue),
         }
+    }
+
+    /// The path, if it names a plain file or nothing, so that a new file can take its place.
+    pub(crate) fn file(&self) -> Option<PathBuf> {
+        self.path().filter(|path| !path.exists() || path.is_file()).map(Into::into)
     }
 
     /// Opens the device, or makes a file for a path that names nothing.

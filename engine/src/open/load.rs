@@ -1,7 +1,7 @@
 //! Reads the current checkpoint: the superblock, then the catalog.
 
-use barelog_nvme::{Address, Command, Extent, Frozen, Pool, Queue};
-use barelog_segments::Blob;
+use barelog_nvme::{Address, Extent, Extents, Frozen, IoError, Pool, Queue};
+use barelog_segments::{Blob, Format};
 
 use crate::checkpoint::{Current, Superblocks};
 use crate::error::system;
@@ -10,27 +10,30 @@ use crate::format::superblock::{
     COPIES, FORMAT_VERSION, Found, LARGEST_BLOCK, LENGTH, Superblock, WAL_START,
 };
 use crate::partition::Partitions;
-use crate::storage::Storage;
+use crate::storage::{Storage, read_now};
 use crate::{Damage, Error, Part, Result};
 
 /// How much of each end of a device must be zeros for it to count as blank.
 const BLANK_ENDS: u64 = 1 << 20;
 
 /// What a device holds.
-pub(super) enum Contents {
+pub(crate) enum Contents {
     Blank,
     /// At least one copy begins like a superblock.
     Store([Found; 2]),
+    /// At least one copy is the mark of a restore, so the other may name what is gone.
+    UnfinishedRestore,
     Other,
 }
 
 fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
     let buffer = pool.take_past_limit(extent.length as usize).map_err(system)?;
-    let buffer = queue.run(Command::read(extent.start, buffer)).map_err(Error::Io)?;
-    Ok(buffer.expect("a read that succeeds returns its buffer").freeze())
+    read_now(queue, Extents::from_buf([extent]), buffer)
+        .map(|read| read.freeze())
+        .map_err(Error::Io)
 }
 
-pub(super) fn survey(queue: &mut Queue) -> Result<Contents> {
+pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
     let (geometry, mut pool) = (*queue.geometry(), queue.pool(BLANK_ENDS as usize));
     if geometry.sector_size > LARGEST_BLOCK {
         let size = geometry.sector_size;
@@ -55,6 +58,9 @@ pub(super) fn survey(queue: &mut Queue) -> Result<Contents> {
         }
         (Err(error), _) | (_, Err(error)) => return Err(error),
     };
+    if copies.contains(&Found::UnfinishedRestore) {
+        return Ok(Contents::UnfinishedRestore);
+    }
     if copies != [Found::Foreign, Found::Foreign] {
         return Ok(Contents::Store(copies));
     }
@@ -70,9 +76,14 @@ pub(super) fn survey(queue: &mut Queue) -> Result<Contents> {
     Ok(if geometry.trailing_data { Contents::Other } else { Contents::Blank })
 }
 
-/// Reads the superblock, and adds a bad copy to `damaged`.
-pub(super) fn superblocks(queue: &mut Queue, damaged: &mut Vec<Damage>) -> Result<Superblocks> {
-    let copies = match survey(queue)? {
+/// Chooses the superblock from what a survey found, and adds a bad copy to `damaged`.
+pub(super) fn superblocks(
+    contents: Contents,
+    queue: &Queue,
+    damaged: &mut Vec<Damage>,
+) -> Result<Superblocks> {
+    let copies = match contents {
+        Contents::UnfinishedRestore => return Err(Error::UnfinishedRestore),
         Contents::Blank => return Err(Error::Blank),
         Contents::Other => return Err(Error::NotAStore),
         Contents::Store(copies) => copies,
@@ -87,7 +98,7 @@ pub(super) fn superblocks(queue: &mut Queue, damaged: &mut Vec<Damage>) -> Resul
             Found::Damaged { version } if version > FORMAT_VERSION && !any_valid => {
                 return Err(Error::NewerFormat { version, features: 0 });
             }
-            Found::Damaged { .. } | Found::Foreign => {
+            Found::Damaged { .. } | Found::UnfinishedRestore | Found::Foreign => {
                 damaged.push(
                     Damage::new(Part::Superblock, Extent::new(address, LENGTH as u64))
                         .with_intact_copy(),
@@ -122,10 +133,22 @@ pub(super) fn read_both(
     part: Part,
     damaged: &mut Vec<Damage>,
 ) -> Result<Frozen> {
+    let copies = [storage.read(&blob.copies[0])?, storage.read(&blob.copies[1])?];
+    intact_copy(&storage.format, blob, copies, part, damaged)
+}
+
+/// The same, for copies that have been read.
+pub(crate) fn intact_copy(
+    format: &Format,
+    blob: &Blob,
+    copies: [Result<Frozen, IoError>; 2],
+    part: Part,
+    damaged: &mut Vec<Damage>,
+) -> Result<Frozen> {
     let (mut intact, mut bad, mut unreadable) = (None, None, None);
-    for copy in &blob.copies {
-        match storage.read(copy)? {
-            Ok(bytes) if blob.matches(&storage.format, &bytes) => intact = Some(bytes),
+    for (copy, read) in blob.copies.iter().zip(copies) {
+        match read {
+            Ok(bytes) if blob.matches(format, &bytes) => intact = Some(bytes),
             Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
             other => {
                 unreadable = unreadable.or(other.err());

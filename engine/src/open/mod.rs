@@ -6,7 +6,9 @@ mod load;
 mod recover;
 mod verify;
 
-pub(crate) use self::create::{create, open_or_create};
+pub(crate) use self::create::{Copies, create, lay_out, open_or_create, plan};
 pub use self::device::Device;
-pub(crate) use self::recover::open;
+pub(crate) use self::load::{Contents, intact_copy, survey};
+pub(crate) use self::recover::{open, open_from};
+pub(crate) use self::verify::{Finding, check_next};
 pub use self::verify::{Verification, verify};

@@ -3,20 +3,20 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Address, Command, Extent, Pool, Priority, Proof};
-use barelog_segments::{Batch, Body, Draft, Generation, PartitionId, Place, Span};
+use barelog_nvme::{Address, Extent, Pool, Priority, Proof, Queue};
+use barelog_segments::{Batch, Body, Generation, PartitionId, Place, Span};
 use barelog_wal::{Group, Mark, OpenId, ReplayError, replay};
 use rustc_hash::FxHashSet;
 
-use super::{Device, load};
-use crate::checkpoint::Checkpoints;
+use super::{Contents, Device, load};
+use crate::checkpoint::{Checkpoints, Superblocks};
 use crate::error::system;
 use crate::format::entry::{Change, Malformed, entries};
 use crate::format::superblock::Superblock;
 use crate::partition::{Held, Partitions};
 use crate::polled::Core;
 use crate::read::Reads;
-use crate::storage::Storage;
+use crate::storage::{Storage, read_now};
 use crate::write::Writes;
 use crate::{Damage, Error, Options, Part, Recovery, Result, TornTail};
 
@@ -32,9 +32,24 @@ struct Replayed {
 
 pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
     let mut queue = device.open(options)?;
-    let (mut random, shares, mut recovery) =
-        (options.random()?, options.shares(), Recovery::default());
-    let superblocks = load::superblocks(&mut queue, &mut recovery.damaged_copies)?;
+    let contents = load::survey(&mut queue)?;
+    open_surveyed(queue, contents, options)
+}
+
+pub(super) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Core> {
+    let mut recovery = Recovery::default();
+    let superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+    open_from(queue, superblocks, recovery, options)
+}
+
+/// Opens the store that this superblock describes, whatever the copies on the device say.
+pub(crate) fn open_from(
+    queue: Queue,
+    superblocks: Superblocks,
+    mut recovery: Recovery,
+    options: &Options,
+) -> Result<Core> {
+    let (mut random, shares) = (options.random()?, options.shares());
     let found = superblocks.current().clone();
     let mut storage = Storage::new(queue, &found, Generation(random.u32(..)), options);
     let (mut current, mut partitions) =
@@ -58,9 +73,7 @@ pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
             closed: false,
             ..found.clone()
         };
-        let nothing_new =
-            Draft::default().prove([]).expect("an empty draft names nothing unproven");
-        current.superblocks.publish_now(next, nothing_new, &mut storage.queue, &mut background)?;
+        current.superblocks.publish_now(next, &mut storage.queue, &mut background)?;
         proofs.extend(copy_bodies(
             &replayed.unconfirmed,
             &mut storage,
@@ -218,12 +231,8 @@ fn copy_bodies(
                 continue;
             }
             let buffer = pool.take_past_limit(old.place.length()).map_err(system)?;
-            let read = Command::read_extents(old.place.extents().into(), buffer);
-            let buffer = storage
-                .queue
-                .run(read)
-                .map_err(Error::Io)?
-                .expect("a read that succeeds returns its buffer");
+            let buffer = read_now(&mut storage.queue, old.place.extents().into(), buffer)
+                .map_err(Error::Io)?;
             let place = allocate(storage, buffer.len())?;
             let new = Span { place, generation: storage.generation.advance(), ..old.clone() };
             let write = Body::write_again(buffer, &storage.format, &old, &new);

@@ -1,6 +1,6 @@
 //! Checks every checksum of a store, and its account of used space.
 
-use std::task::Poll;
+use std::task::{Poll, ready};
 use std::time::Duration;
 
 use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
@@ -109,26 +109,43 @@ fn check_records(
 ) -> Result<()> {
     let mut cursor = Cursor::new(core.handle(id), ..);
     loop {
-        match core.read(&mut cursor) {
+        match check_next(core, &mut cursor)? {
             Poll::Pending => {
                 progress(found.bytes);
                 core.wait(Duration::MAX);
             }
-            Poll::Ready(None) => return Ok(()),
-            Poll::Ready(Some(Ok(record))) => {
+            Poll::Ready(Finding::End) => return Ok(()),
+            Poll::Ready(Finding::Intact { length }) => {
                 found.records += 1;
-                found.bytes += record.len() as u64;
+                found.bytes += length;
             }
-            Poll::Ready(Some(Err(Error::Damaged(damage)))) => found.damage.push(*damage),
-            Poll::Ready(Some(Err(Error::Unreadable { offsets, cause })))
-                if !cause.status.is_device_wide() =>
-            {
-                cursor.skip_to(offsets.end);
-                let (name, damage) =
-                    (&core.partitions[id].name, Damage::new(Part::Records, cause.extent));
-                found.damage.push(damage.of(name, &(Offset(offsets.start)..Offset(offsets.end))));
-            }
-            Poll::Ready(Some(Err(error))) => return Err(error),
+            Poll::Ready(Finding::Damage(damage)) => found.damage.push(damage),
         }
     }
+}
+
+/// What comes next in a partition that is being checked.
+pub(crate) enum Finding {
+    Intact {
+        length: u64,
+    },
+    /// The cursor is past it.
+    Damage(Damage),
+    End,
+}
+
+/// Checks a cursor's next record. Records that the device cannot read count as damage.
+pub(crate) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Finding>> {
+    Poll::Ready(Ok(match ready!(core.read(cursor)) {
+        None => Finding::End,
+        Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
+        Some(Err(Error::Damaged(damage))) => Finding::Damage(*damage),
+        Some(Err(Error::Unreadable { offsets, cause })) if !cause.status.is_device_wide() => {
+            cursor.skip_to(offsets.end);
+            let name = &core.partitions[cursor.partition.id].name;
+            let offsets = Offset(offsets.start)..Offset(offsets.end);
+            Finding::Damage(Damage::new(Part::Records, cause.extent).of(name, &offsets))
+        }
+        Some(Err(error)) => return Poll::Ready(Err(error)),
+    }))
 }

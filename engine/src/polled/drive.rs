@@ -23,7 +23,7 @@ impl Core {
         self.writes.rung = Bells::NONE;
         self.advance();
         let progressed = self.writes.rung != Bells::NONE;
-        let due = [self.time_until_due(), self.time_until_sweep()];
+        let due = [self.time_until_due(), self.time_until_upkeep()];
         let patience = due.into_iter().flatten().fold(patience, Duration::min);
         self.storage.queue.wait(if progressed { Duration::ZERO } else { patience });
         self.advance();
@@ -41,7 +41,8 @@ impl Core {
     }
 
     /// Whether polling has nothing to do until the next call, not even at a later time; but for
-    /// [retention](crate::Retention), which needs a poll about once a second.
+    /// [retention](crate::Retention), which needs a poll about once a second, and the start of a
+    /// [periodic scrub](crate::Options::scrub_interval).
     pub fn is_idle(&self) -> bool {
         let working = !self.writes.is_idle()
             || !self.checkpoints.is_idle()
@@ -54,20 +55,23 @@ impl Core {
 
     /// How soon polling has something to do that the device will not announce.
     pub(crate) fn time_until_due(&self) -> Option<Duration> {
+        let scrub = self.scrubs.step_due();
         if !self.writes_on() {
-            return None;
+            return scrub.map(|due| due.saturating_sub(self.storage.clock.elapsed()));
         }
         let at_once =
             (self.writes.can_start() || self.storage.is_about_to_grow()).then_some(Duration::ZERO);
         let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
         let sweep = self.is_tidying().then(|| self.sweep_due()).flatten();
-        let due = [at_once, seal, sweep, self.checkpoints.due(&self.writes, &self.partitions)];
+        let due =
+            [at_once, seal, sweep, scrub, self.checkpoints.due(&self.writes, &self.partitions)];
         due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
     }
 
-    /// How soon retention is to be applied.
-    pub(crate) fn time_until_sweep(&self) -> Option<Duration> {
-        let due = self.sweep_due().filter(|_| self.state == State::Open)?;
+    /// How soon retention is to be applied, or a periodic scrub is to begin.
+    pub(crate) fn time_until_upkeep(&self) -> Option<Duration> {
+        let sweep = self.sweep_due().filter(|_| self.state == State::Open);
+        let due = sweep.into_iter().chain(self.scrubs.due()).min()?;
         Some(due.saturating_sub(self.storage.clock.elapsed()))
     }
 
@@ -93,6 +97,7 @@ impl Core {
         }
         self.step(Self::advance_background);
         self.start();
+        self.advance_scrub();
     }
 
     /// Takes the completions in, and acknowledges what they prove.

@@ -31,11 +31,13 @@ use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
 pub use self::lifecycle::Install;
+pub use crate::backup::Snapshot;
 use crate::checkpoint::Checkpoints;
 use crate::partition::Partitions;
 pub use crate::read::Cursor;
 use crate::read::Reads;
 use crate::retention::Sweeps;
+use crate::scrub::Scrubs;
 use crate::storage::Storage;
 pub use crate::write::Token;
 use crate::write::Writes;
@@ -85,6 +87,7 @@ pub struct Core {
     pub(crate) reads: Reads,
     pub(crate) sweeps: Sweeps,
     pub(crate) open: OpenId,
+    pub(crate) scrubs: Scrubs,
     state: State,
     recovery: Recovery,
 }
@@ -124,6 +127,8 @@ impl Core {
             "the store is open"
         );
         Self {
+            sweeps: Sweeps::new(storage.options.restoring),
+            scrubs: Scrubs::new(&storage),
             storage,
             partitions,
             writes,
@@ -132,7 +137,6 @@ impl Core {
             open,
             state,
             recovery,
-            sweeps: Sweeps::default(),
         }
     }
 

@@ -147,6 +147,11 @@ impl Cursor {
         if self.in_flight { partition.head.first } else { partition.durable.first }
     }
 
+    /// A cursor over the rest of this one's offsets from `offset` on, whatever they hold now.
+    pub(crate) fn renewed(&self, offset: u64) -> Self {
+        Self::new(self.partition, offset.max(self.next.unwrap_or_default().0)..self.end.0)
+    }
+
     /// Moves on to `offset`, past records that cannot be read.
     pub(crate) fn skip_to(&mut self, offset: u64) {
         self.next = self.next.max(Some(Offset(offset)));

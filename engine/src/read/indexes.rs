@@ -103,10 +103,17 @@ impl Indexes {
             return Ok(Poll::Ready(Err(fault.unwrap_or(IndexFault::Damaged))));
         };
         *slot = Slot::Ready(Arc::clone(&list));
-        if fault.is_some() && self.half_lost.insert(key(segment)) {
+        if fault.is_some() {
+            self.note_lost_copy(partition, segment);
+        }
+        Ok(Poll::Ready(Ok(list)))
+    }
+
+    /// Has a checkpoint write an index again.
+    pub(crate) fn note_lost_copy(&mut self, partition: PartitionId, segment: &Segment) {
+        if self.half_lost.insert(key(segment)) {
             tracing::warn!(at = %key(segment).0, "one copy of an index is lost");
             self.to_repair.push(partition);
         }
-        Ok(Poll::Ready(Ok(list)))
     }
 }

@@ -35,6 +35,8 @@ struct Sweep {
 
 #[derive(Default)]
 pub(crate) struct Sweeps {
+    /// None runs during a restore.
+    suspended: bool,
     running: Option<Box<Sweep>>,
     urged: bool,
     /// When the last one ended, and how many checkpoints there had been.
@@ -46,6 +48,10 @@ pub(crate) struct Sweeps {
 }
 
 impl Sweeps {
+    pub(crate) fn new(suspended: bool) -> Self {
+        Self { suspended, ..Self::default() }
+    }
+
     /// Notes what an admitted submission asks of retention.
     pub(crate) fn guard(&mut self, steps: &[Step], token: &Token, partitions: &Partitions) {
         for step in steps {
@@ -79,7 +85,8 @@ impl Sweeps {
     /// Asks for a sweep on behalf of a submission that lacks space. Returns false if none is
     /// needed, because the last one saw all that there is.
     pub(crate) fn urge(&mut self, partitions: &Partitions, unproven: GroupSequence) -> bool {
-        let needed = !partitions.retained.is_empty() && self.covered != Some(unproven);
+        let needed =
+            !self.suspended && !partitions.retained.is_empty() && self.covered != Some(unproven);
         self.urged |= needed;
         needed
     }
@@ -98,7 +105,7 @@ impl Core {
                 (!sweep.waits_for_device || !self.storage.queue.is_busy()).then_some(Duration::ZERO)
             }
             _ if sweeps.urged => Some(Duration::ZERO),
-            _ if count == 0 => None,
+            _ if count == 0 || sweeps.suspended => None,
             (None, None) => Some(Duration::ZERO),
             (None, Some((ended, checkpoints))) if checkpoints < self.checkpoints.published => {
                 Some(ended + PERIOD_PER_PARTITION * count / 10)

@@ -72,13 +72,32 @@ impl Loads {
     }
 }
 
+/// Fills a buffer from whole sectors, and waits for it.
+pub(crate) fn read_now(
+    queue: &mut Queue,
+    blocks: Extents,
+    buffer: Buffer,
+) -> Result<Buffer, IoError> {
+    let buffer = queue.run(Command::read_extents(blocks, buffer))?;
+    Ok(buffer.expect("a read that succeeds returns its buffer"))
+}
+
 impl Storage {
     /// Starts to read a place.
     pub(crate) fn load(&mut self, place: &Place) -> Result<Arc<Load>> {
         let (blocks, skip) = place.blocks(self.format.block());
-        let length = self.format.padded(skip + place.length());
+        self.load_blocks(blocks, skip..skip + place.length())
+    }
+
+    /// Starts to read whole blocks, for the `wanted` part of them.
+    pub(crate) fn load_blocks(
+        &mut self,
+        blocks: Extents,
+        wanted: Range<usize>,
+    ) -> Result<Arc<Load>> {
+        let length = self.format.padded(wanted.end);
         let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        Ok(self.loads.start(&mut self.queue, blocks, buffer, skip..skip + place.length()))
+        Ok(self.loads.start(&mut self.queue, blocks, buffer, wanted))
     }
 
     /// Reads a place and waits for it, for an open or a verification.
@@ -86,9 +105,7 @@ impl Storage {
         let (blocks, skip) = place.blocks(self.format.block());
         let length = blocks.iter().map(|extent| extent.length as usize).sum();
         let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        Ok(self.queue.run(Command::read_extents(blocks, buffer)).map(|buffer| {
-            let buffer = buffer.expect("a read that succeeds returns its buffer");
-            buffer.freeze().slice(skip..skip + place.length())
-        }))
+        let read = read_now(&mut self.queue, blocks, buffer);
+        Ok(read.map(|buffer| buffer.freeze().slice(skip..skip + place.length())))
     }
 }

@@ -3,6 +3,7 @@
 mod deallocation;
 mod growth;
 mod loads;
+mod pins;
 mod tag;
 
 use std::collections::VecDeque;
@@ -14,7 +15,9 @@ use barelog_segments::{Format, Generation, Place, Space};
 
 use self::deallocation::Deallocation;
 use self::growth::Growth;
-pub(crate) use self::loads::{Load, Loads};
+pub(crate) use self::loads::{Load, Loads, read_now};
+pub(crate) use self::pins::Pin;
+use self::pins::Pins;
 pub(crate) use self::tag::Tag;
 use crate::format::superblock::Superblock;
 use crate::{Error, Options, Result};
@@ -26,6 +29,9 @@ pub(crate) struct Storage {
     pub(crate) format: Format,
     pub(crate) space: Space,
     pub(crate) loads: Loads,
+    pub(crate) pins: Pins,
+    /// What the store was opened with.
+    pub(crate) options: Options,
     /// For the next write of a body, a pack or a blob.
     pub(crate) generation: Generation,
     growth: Growth,
@@ -52,6 +58,8 @@ impl Storage {
             space: Space::new(superblock.area(), format.block()),
             loads: Loads::new(queue.pool(options.shares().background)),
             deallocation: Deallocation::new(deallocates, format.block()),
+            pins: Pins::default(),
+            options: options.clone(),
             generation,
             growth: Growth::new(queue.geometry(), superblock),
             retired: VecDeque::new(),
@@ -92,15 +100,16 @@ impl Storage {
         self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
     }
 
-    /// Releases extents as soon as no read can reach them.
+    /// Releases extents as soon as no read and no backup can reach them.
     pub(crate) fn retire(&mut self, extents: Vec<Extent>) {
-        self.retired.push_back((self.loads.next_id(), extents));
+        self.retired.push_back((self.loads.next_id(), self.pins.hold(extents)));
         self.release_retired();
     }
 
-    /// Whether space is on its way back by itself.
+    /// Whether space is on its way back by itself. What a running backup holds is not: that may
+    /// take hours, or be waiting for the very thread that asks.
     pub(crate) fn has_retired(&self) -> bool {
-        !self.retired.is_empty() || self.deallocation.is_in_flight()
+        !self.retired.is_empty() || self.deallocation.is_in_flight() || self.pins.any_lapsed()
     }
 
     /// Notes that all free space holds nothing, on a new store.
@@ -132,11 +141,11 @@ impl Storage {
         self.space.used() - self.growth.in_holes() - self.deallocation.bytes_in_flight()
     }
 
-    /// Those of them that are retired, and those that are set aside.
+    /// Those of them that are retired or pinned, and those that are set aside.
     pub(crate) fn withheld(&self) -> (u64, u64) {
         let retired = self.retired.iter().flat_map(|retired| &retired.1);
         let set_aside = self.set_aside.iter().map(|place| place.length() as u64);
-        (retired.map(|extent| extent.length).sum(), set_aside.sum())
+        (retired.map(|extent| extent.length).sum::<u64>() + self.pins.held(), set_aside.sum())
     }
 
     fn release_retired(&mut self) -> bool {
@@ -164,7 +173,8 @@ impl Storage {
 
     /// Moves growth and releases on. Returns whether the answer to a call for space has changed.
     pub(crate) fn advance(&mut self) -> Result<bool, IoError> {
-        let released = self.release_retired();
+        let unpinned = self.pins.take_lapsed().map(|held| self.retire(held)).is_some();
+        let released = self.release_retired() || unpinned;
         Ok(self.growth.advance(&mut self.queue, &mut self.space, &*self.clock)? || released)
     }
 }

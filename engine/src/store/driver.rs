@@ -46,7 +46,7 @@ fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
     let core = state.core().ok()?;
     let (idle, nap) =
         (core.is_idle() && !closing, core.time_until_due().map_or(NAP, |due| due.min(NAP)));
-    let sleep = if idle { core.time_until_sweep() } else { Some(nap) };
+    let sleep = if idle { core.time_until_upkeep() } else { Some(nap) };
     let queue = &mut core.storage.queue;
     if let Some(mut turn) = queue.needs_turn().then(|| queue.begin_turn()).flatten() {
         state.driver = Driver::InTurn;

@@ -1,12 +1,14 @@
 //! The thread-safe handle over a core.
 
 mod backpressure;
+mod backup;
 mod driver;
 mod install;
 #[cfg(test)]
 mod model;
 mod partition;
 mod records;
+mod scrub;
 mod shared;
 mod signal;
 #[cfg_attr(test, path = "model/sync.rs")]

@@ -2,7 +2,7 @@ use std::sync::mpsc;
 
 use barelog_nvme::sim::{Config, Disk, Fault};
 use barelog_nvme::{Address, Extent};
-use barelog_segments::{Draft, PartitionId};
+use barelog_segments::PartitionId;
 use barelog_wal::{GroupSequence, Mark, OpenId};
 use proptest::prelude::*;
 
@@ -91,8 +91,7 @@ fn publish(disk: &Disk, mut superblocks: Superblocks, nth: usize, mishap: Mishap
     });
     let mut queue = disk.open().unwrap();
     let (mut pool, next) = (queue.pool(0), superblocks.current().clone());
-    let proven = Draft::default().prove([]).unwrap();
-    let published = superblocks.publish_now(next, proven, &mut queue, &mut pool);
+    let published = superblocks.publish_now(next, &mut queue, &mut pool);
     if let (Ok(address), Mishap::Torn) = (victim.try_recv(), mishap) {
         disk.poke(address, &[0xff; LENGTH]);
     }

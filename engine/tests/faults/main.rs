@@ -1,5 +1,6 @@
 //! Faults that a store must survive, one story each, on a simulated disk.
 
+mod backups;
 mod barriers;
 mod batches;
 mod damage;
@@ -9,5 +10,7 @@ mod limits;
 mod machine;
 mod partitions;
 mod recovery;
+mod restores;
 mod rig;
+mod scrubs;
 mod torn;

@@ -1,6 +1,7 @@
 //! The thread-safe `Store` on real files.
 
 mod allocations;
+mod backups;
 mod basics;
 mod memory;
 mod space;

@@ -1,0 +1,168 @@
+//! Where a restore builds its store, and what an open finds there until that is complete.
+//!
+//! The new store's superblock is withheld while it is filled, and writing it is the one step from
+//! the old state to the new. A file is built aside, and renamed after that. On a device, an old
+//! store stays intact if the new one fits in its free space; otherwise it gives way to a mark.
+
+use barelog_nvme::{Action, NewFile, OpenError, Queue};
+use barelog_segments::Usage;
+
+use super::BackupInfo;
+use crate::checkpoint::Superblocks;
+use crate::format::superblock::Superblock;
+use crate::open::{Contents, Copies, lay_out, open, open_from, plan, survey};
+use crate::polled::Core;
+use crate::{Device, Error, Options, Recovery, Result};
+
+/// Puts the backup's contents into an empty store.
+type Fill<'a> = dyn FnMut(&mut Core) -> Result<()> + 'a;
+
+/// Has `fill` make the store that `target` then holds.
+pub(super) fn build(
+    target: Device,
+    options: &Options,
+    backup: &BackupInfo,
+    fill: &mut Fill,
+) -> Result<()> {
+    let Some(path) = target.file() else {
+        return build_in_place(target.open(options)?, options, backup, fill);
+    };
+    let mut locked = path.exists().then(|| target.open(options)).transpose()?;
+    locked.iter_mut().try_for_each(|old| examine(old, options).map(drop))?;
+    let (queue, file) = NewFile::beside(&path, &options.device)?;
+    let superblock = plan_for(backup, &queue, options)?;
+    make(queue, superblock, (Copies::Wipe, &Usage::default()), options, fill)?;
+    match locked {
+        Some(_locked) => Ok(file.replace()?),
+        None => Ok(file.link()?),
+    }
+}
+
+fn build_in_place(
+    mut queue: Queue,
+    options: &Options,
+    backup: &BackupInfo,
+    fill: &mut Fill,
+) -> Result<()> {
+    let contents = examine(&mut queue, options)?;
+    let superblock = plan_for(backup, &queue, options)?;
+    if matches!(contents, Contents::Store(_))
+        && let Some((old, used)) = close_old_store(&queue, options)?
+    {
+        // A device that grows may be larger already than a new store would begin.
+        let size = if queue.geometry().growable { old.size } else { 0 }.max(superblock.size);
+        let beside = Superblock { sequence: old.sequence, size, ..superblock.clone() };
+        let taken: u64 = used.extents().map(|extent| extent.length).sum();
+        if old.block_size == beside.block_size
+            && beside.max_size.is_none_or(|most| size <= most)
+            && used.beyond(&Usage::from_iter([beside.area()])).next().is_none()
+            && (queue.geometry().growable || taken + least_space(backup) <= beside.area().length)
+        {
+            match make(queue.add_queue()?, beside, (Copies::Keep, &used), options, fill) {
+                Err(error) if is_full(&error) => {}
+                outcome => return outcome,
+            }
+        }
+        tracing::warn!("the old store and the new do not fit side by side, so the old one goes");
+    }
+    make(queue, superblock, (Copies::Mark, &Usage::default()), options, fill)
+}
+
+/// What the target holds, if that may be destroyed.
+fn examine(queue: &mut Queue, options: &Options) -> Result<Contents> {
+    match survey(queue) {
+        // Writing a sector that cannot be read often mends it.
+        Err(error) if options.overwrite && is_beyond_use(&error) => Ok(Contents::Other),
+        Ok(Contents::Store(_)) if !options.overwrite => Err(Error::AlreadyAStore),
+        Ok(Contents::Other) if !options.overwrite => Err(Error::NotAStore),
+        found => found,
+    }
+}
+
+/// The new store's superblock. Its WAL is like the original's, unless that does not suit.
+fn plan_for(backup: &BackupInfo, queue: &Queue, options: &Options) -> Result<Superblock> {
+    let geometry = queue.geometry();
+    let most = options.max_size.or((!geometry.growable).then_some(geometry.size));
+    let suits =
+        |wal_size: &u64| most.is_none_or(|most| *wal_size <= most / 4) || most == backup.max_size;
+    let wal_size = options.wal_size.or(Some(backup.wal_size).filter(suits));
+    let superblock = plan(geometry, &Options { wal_size, ..options.clone() })?;
+    let least = superblock.area().start.0 + least_space(backup);
+    match most {
+        Some(most) if most < least => Err(Error::Unsuitable(format!(
+            "the backup needs a store of more than {least} bytes, and this one may have {most}; \
+             choose a larger size or device, or a smaller WAL"
+        ))),
+        _ => Ok(superblock),
+    }
+}
+
+/// Each record has at least a byte for its length.
+fn least_space(backup: &BackupInfo) -> u64 {
+    backup.bytes + backup.records
+}
+
+/// Recovers and closes the store on a device, so that it needs its WAL no more. Returns its
+/// superblock and all that it uses, or `None` if there is no store left to keep.
+fn close_old_store(queue: &Queue, options: &Options) -> Result<Option<(Superblock, Usage)>> {
+    let opened =
+        queue.add_queue().map_err(Error::from).and_then(|queue| open(queue.into(), options));
+    let closed = opened.and_then(|mut core| {
+        finish(&mut core)?;
+        let current = &core.checkpoints.current;
+        let used = current.usage.extents().chain(current.chain.extents()).collect();
+        Ok((current.superblocks.current().clone(), used))
+    });
+    match closed {
+        Err(error) if is_beyond_use(&error) => {
+            tracing::warn!(%error, "the old store cannot be kept until the new one is complete");
+            Ok(None)
+        }
+        closed => closed.map(Some),
+    }
+}
+
+fn is_beyond_use(error: &Error) -> bool {
+    match error {
+        Error::CheckpointFailed(cause) => is_beyond_use(cause),
+        // A drive with one queue pair.
+        Error::Open(why) => matches!(**why, OpenError::Unsupported { .. }),
+        Error::Io(cause) => cause.action == Action::Read && !cause.status.is_device_wide(),
+        Error::Damaged(_) | Error::NewerFormat { .. } | Error::CutShort { .. } | Error::Full => {
+            true
+        }
+        _ => false,
+    }
+}
+
+fn is_full(error: &Error) -> bool {
+    match error {
+        Error::CheckpointFailed(cause) => is_full(cause),
+        _ => matches!(error, Error::Full),
+    }
+}
+
+/// Makes and fills a store that leaves the bytes of `kept` alone, and only then publishes it.
+fn make(
+    mut queue: Queue,
+    superblock: Superblock,
+    (copies, kept): (Copies, &Usage),
+    options: &Options,
+    fill: &mut Fill,
+) -> Result<()> {
+    lay_out(&mut queue, &superblock, copies)?;
+    let superblocks = Superblocks::withheld(superblock);
+    let mut core = open_from(queue, superblocks, Recovery::default(), options)?;
+    // No catalog lists them, so the next open finds them free.
+    let claimed = kept.extents().all(|extent| core.storage.space.claim(extent));
+    assert!(claimed, "what is kept lies in the new store's area, which is empty");
+    fill(&mut core)?;
+    finish(&mut core)?;
+    let mut pool = core.storage.queue.pool(0);
+    core.checkpoints.current.superblocks.reveal(&mut core.storage.queue, &mut pool)
+}
+
+/// Makes the closing checkpoint, and keeps the core.
+fn finish(core: &mut Core) -> Result<()> {
+    core.begin_close()?.map_or(Ok(()), |token| core.wait_for(&token))
+}

@@ -1,0 +1,182 @@
+//! One point in a store's time, and the writing of it as a backup.
+
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use barelog_nvme::Queue;
+use barelog_segments::{PartitionId, Timestamp, encoded_length, put_record};
+
+use super::destination::Destination;
+use super::items::{self, Item, ItemWriter, RUN};
+use super::{BackupInfo, Progress};
+use crate::checkpoint::Superblocks;
+use crate::format::superblock::Superblock;
+use crate::open::open_from;
+use crate::polled::{Core, Cursor};
+use crate::storage::Pin;
+use crate::{Device, Error, Options, Record, Recovery, Result};
+
+/// The most that the buffers and caches for reading a snapshot take.
+const MEMORY_BUDGET: u64 = 64 << 20;
+
+/// A store as it was at one moment, from [`Core::snapshot`]. It can move to another thread.
+///
+/// Until it is dropped, the store reuses none of the space that it had in use then, and the
+/// device stays locked even if the store is closed.
+#[derive(Debug)]
+#[must_use = "it holds space until it is dropped"]
+pub struct Snapshot {
+    queue: Queue,
+    superblock: Superblock,
+    options: Options,
+    time: SystemTime,
+    /// It goes as soon as the catalog is read: the reserve has room for one more catalog only.
+    catalog: Pin,
+    records: Pin,
+}
+
+impl Core {
+    /// The store as of its last checkpoint, for a backup. To include all that was submitted so
+    /// far, wait for a [`checkpoint`](Self::checkpoint) first.
+    ///
+    /// A read-only or halted core makes no checkpoint, and its snapshot has all that it serves.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let (path, file) = (folder.path().join("log"), folder.path().join("log.backup"));
+    /// # let mut core = barelog::polled::Core::create(path, Default::default())?;
+    /// core.partition("orders")?;
+    /// let checkpoint = core.checkpoint()?;
+    /// core.wait_for(&checkpoint)?;
+    /// let snapshot = core.snapshot()?;
+    /// let backup = std::thread::spawn(move || snapshot.backup(file, |_| {}));
+    /// // The core goes on meanwhile.
+    /// assert_eq!(backup.join().unwrap()?.partitions, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        // A WAL that is being written cannot be replayed. One that nobody writes stays whole.
+        let replays = matches!(self.check_writable(), Err(Error::ReadOnly | Error::Halted(_)));
+        let (storage, current) = (&mut self.storage, &self.checkpoints.current);
+        let superblock = current.superblocks.current();
+        Ok(Snapshot {
+            queue: storage.queue.add_queue()?,
+            superblock: Superblock { closed: superblock.closed || !replays, ..superblock.clone() },
+            options: storage.options.clone(),
+            time: storage.clock.now(),
+            catalog: storage.pins.pin(current.chain.extents().collect()),
+            records: storage.pins.pin(current.usage.clone()),
+        })
+    }
+}
+
+impl Snapshot {
+    /// Writes it as a backup, on this thread, as [`Store::backup`](crate::Store::backup) does.
+    pub fn backup(
+        self,
+        target: impl Into<Device>,
+        mut progress: impl FnMut(Progress),
+    ) -> Result<BackupInfo> {
+        let Self { queue, superblock, mut options, time, catalog, records } = self;
+        let Superblock { store_id, wal_size, max_size, .. } = superblock;
+        options.memory_budget = options.memory_budget.min(MEMORY_BUDGET);
+        options.scrub = Default::default();
+        let mut destination = Destination::open(target.into(), options.clone().read_only(false))?;
+        let (superblocks, options) = (Superblocks::withheld(superblock), options.read_only(true));
+        let mut core = open_from(queue, superblocks, Recovery::default(), &options)?;
+        drop(catalog);
+
+        let mut items = ItemWriter::new(&mut destination.queue)?;
+        let time = Timestamp::from(time);
+        items.write(Item::Origin { store_id, wal_size, max_size, time }, &[])?;
+        let total = core.storage.used();
+        let mut copy = Copier { items, run: Run::default(), progress: &mut progress, total };
+        let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
+        let (partitions, mut count) = (ids.len() as u64, 0);
+        for id in ids {
+            copy.partition(&mut core, id)?;
+            let bounds = core.partitions[id].durable;
+            count += bounds.next - bounds.first;
+        }
+        drop((core, records));
+
+        // The count is the catalog's, so a record that was passed over fails the verification.
+        copy.items.write(Item::End { partitions, records: count }, &[])?;
+        let proof = copy.items.chunks.finish()?;
+        let info = items::read(&mut destination.queue, None, &mut progress)?;
+        destination.publish(proof)?;
+        tracing::info!(info.partitions, info.records, info.bytes, "a backup is published");
+        Ok(info)
+    }
+}
+
+/// Records of one time that have no item yet.
+#[derive(Default)]
+struct Run {
+    time: Timestamp,
+    count: u32,
+    records: Vec<u8>,
+}
+
+struct Copier<'a> {
+    items: ItemWriter<'a>,
+    run: Run,
+    progress: &'a mut dyn FnMut(Progress),
+    total: u64,
+}
+
+impl Copier<'_> {
+    fn partition(&mut self, core: &mut Core, id: PartitionId) -> Result<()> {
+        let (name, bounds) = (&core.partitions[id].name, core.partitions[id].durable);
+        self.write(Item::Partition { name, first_offset: bounds.first })?;
+        self.run.time = Timestamp::default();
+        let mut cursor = Cursor::new(core.handle(id), ..);
+        loop {
+            match core.read(&mut cursor) {
+                Poll::Pending => core.wait(Duration::MAX),
+                Poll::Ready(Some(record)) => self.add(&record?)?,
+                Poll::Ready(None) => break,
+            }
+        }
+        self.end_run()?;
+        if bounds.timestamp > self.run.time {
+            self.write(Item::Run { time: bounds.timestamp, count: 0, length: 0 })?;
+        }
+        let mut metadata = core.partitions[id].all_metadata();
+        metadata.try_for_each(|(key, value)| self.write(Item::Metadata { key, value }))
+    }
+
+    fn add(&mut self, record: &Record) -> Result<()> {
+        let (time, length) = (Timestamp::from(record.timestamp()), encoded_length(record.len()));
+        if time != self.run.time || self.run.records.len() + length > RUN {
+            self.end_run()?;
+        }
+        let run = &mut self.run;
+        let start = run.records.len();
+        run.records.resize(start + length, 0);
+        put_record(&mut run.records[start..], record);
+        (run.time, run.count) = (time, run.count + 1);
+        Ok(())
+    }
+
+    fn end_run(&mut self) -> Result<()> {
+        let Run { time, count, ref records } = self.run;
+        if count == 0 {
+            return Ok(());
+        }
+        self.write(Item::Run { time, count, length: records.len() as u32 })
+    }
+
+    /// Writes an item, and the records at hand.
+    fn write(&mut self, item: Item) -> Result<()> {
+        let before = self.items.chunks.written();
+        self.items.write(item, &self.run.records)?;
+        self.run.records.clear();
+        self.run.count = 0;
+        let done = self.items.chunks.written();
+        if done > before {
+            (self.progress)(Progress { verifying: false, done, total: self.total.max(done) });
+        }
+        Ok(())
+    }
+}

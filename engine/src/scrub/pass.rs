@@ -1,0 +1,261 @@
+//! One pass over a store, in short steps.
+//!
+//! It holds no space: each step looks its next place up in the store as that is now, and space is
+//! not reused under a read in flight.
+
+use std::mem;
+use std::sync::Arc;
+use std::task::{Poll, ready};
+
+use barelog_nvme::{Extent, Extents, Frozen, IoError};
+use barelog_segments::{Blob, Offset, PartitionId, Segment};
+
+use super::Scrub;
+use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
+use crate::open::{Finding, check_next, intact_copy};
+use crate::polled::{Core, Cursor, Token};
+use crate::read::Reads;
+use crate::storage::Load;
+use crate::{Damage, Error, Options, Part, Result};
+
+/// The cost, in bytes, after which a step lets others have the core.
+const STEP: u64 = 128 << 10;
+/// What a record costs beyond its payload.
+const RECORD_COST: u64 = 32;
+const MOST_LISTED: usize = 10_000;
+/// Its share for reads gives a read-ahead of one step.
+const MEMORY_BUDGET: u64 = 8 << 20;
+
+/// The reads of both copies of something.
+type Pair = [Arc<Load>; 2];
+
+enum Stage {
+    Start,
+    /// With the number of checkpoints so far.
+    Superblocks(Pair, u64),
+    /// The page at this place in the chain is next.
+    NextPage(usize),
+    Page(usize, Blob, Pair),
+    NextPartition,
+    /// The first segment that ends after this offset is next.
+    NextIndex(PartitionId, Offset),
+    Index(PartitionId, Segment, Pair),
+    Records(Box<Cursor>),
+    Checkpoint(Token),
+}
+
+pub(super) enum Step {
+    More,
+    Done,
+}
+
+pub(super) struct Pass {
+    pub(super) report: Scrub,
+    stage: Stage,
+    /// Those that are still to come.
+    partitions: Vec<PartitionId>,
+    /// Caches of its own, which begin empty, so it neither trusts nor evicts the readers'.
+    reads: Reads,
+    needs_repair: bool,
+    cost: u64,
+}
+
+impl Pass {
+    pub(super) fn new(core: &Core) -> Self {
+        let (partitions, records, bytes, damage, unlisted_damage) = Default::default();
+        let began = core.storage.clock.now();
+        let budget = MEMORY_BUDGET.min(core.storage.options.memory_budget / 4);
+        Self {
+            report: Scrub { began, partitions, records, bytes, damage, unlisted_damage },
+            stage: Stage::Start,
+            partitions: core.partitions.named().map(|(id, _)| id).collect(),
+            reads: Reads::new(
+                &core.storage.queue,
+                Options::default().memory_budget(budget).shares(),
+            ),
+            needs_repair: false,
+            cost: 0,
+        }
+    }
+
+    /// About how many bytes were checked since the last call.
+    pub(super) fn take_cost(&mut self) -> u64 {
+        mem::take(&mut self.cost)
+    }
+
+    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Step>> {
+        let block = core.storage.format.block();
+        self.stage = match &mut self.stage {
+            Stage::Start if !core.checkpoints.is_idle() => Stage::NextPage(0),
+            Stage::Start => {
+                let [first, second] = COPIES.map(|copy| {
+                    let blocks = Extents::from_buf([Extent::new(copy, block)]);
+                    core.storage.load_blocks(blocks, 0..LENGTH)
+                });
+                Stage::Superblocks([first?, second?], core.checkpoints.published)
+            }
+            &mut Stage::Superblocks(ref pair, published) => {
+                let copies = ready!(both(pair));
+                // A checkpoint may have torn what was read, and replaces both copies anyway.
+                if core.checkpoints.is_idle() && core.checkpoints.published == published {
+                    self.check_superblocks(core, copies)?;
+                }
+                Stage::NextPage(0)
+            }
+            &mut Stage::NextPage(index) => {
+                match core.checkpoints.current.chain.pages().get(index) {
+                    Some(page) => {
+                        let page = page.clone();
+                        let pair = self.load(core, &page)?;
+                        Stage::Page(index, page, pair)
+                    }
+                    None => Stage::NextPartition,
+                }
+            }
+            &mut Stage::Page(index, ref page, ref pair) => {
+                if let Some(damage) = check_blob(core, page, ready!(both(pair)), Part::Catalog)? {
+                    // The whole catalog is in memory, so even the loss of both copies is mended.
+                    (core.checkpoints.current.needs_snapshot, self.needs_repair) = (true, true);
+                    self.note(damage);
+                }
+                Stage::NextPage(index + 1)
+            }
+            Stage::NextPartition => match self.partitions.pop() {
+                Some(id) => {
+                    self.report.partitions += 1;
+                    Stage::NextIndex(id, Offset(0))
+                }
+                // The WAL is not read. A checkpoint writes what it holds from memory, and ends
+                // the need for it.
+                None if self.needs_repair || core.partitions.has_changes() => {
+                    match core.checkpoint() {
+                        Ok(token) => Stage::Checkpoint(token),
+                        Err(_) => return Poll::Ready(Ok(Step::Done)),
+                    }
+                }
+                None => return Poll::Ready(Ok(Step::Done)),
+            },
+            &mut Stage::NextIndex(id, after) => self.next_index(core, id, after)?,
+            &mut Stage::Index(id, ref segment, ref pair) => {
+                let damage = check_blob(core, &segment.spans, ready!(both(pair)), Part::Index)?;
+                let segment = segment.clone();
+                // The loss of both copies is reported with the records.
+                if let Some(damage) = damage.filter(|damage| damage.redundant)
+                    && let Some(partition) = core.partitions.get(id)
+                {
+                    self.note(damage.of(&partition.name, &segment.offsets));
+                    core.reads.indexes.note_lost_copy(id, &segment);
+                    self.needs_repair = true;
+                }
+                Stage::NextIndex(id, segment.offsets.end)
+            }
+            Stage::Records(_) => {
+                mem::swap(&mut core.reads, &mut self.reads);
+                let checked = self.check_records(core);
+                mem::swap(&mut core.reads, &mut self.reads);
+                return checked.map_ok(|()| Step::More);
+            }
+            Stage::Checkpoint(token) => {
+                let Some(outcome) = token.outcome() else { return Poll::Pending };
+                if let Err(error) = outcome {
+                    tracing::warn!(%error, "what the scrub found is not repaired yet");
+                }
+                return Poll::Ready(Ok(Step::Done));
+            }
+        };
+        Poll::Ready(Ok(Step::More))
+    }
+
+    fn load(&mut self, core: &mut Core, blob: &Blob) -> Result<Pair> {
+        self.cost += Blob::space_for(&core.storage.format, blob.copies[0].length());
+        Ok([core.storage.load(&blob.copies[0])?, core.storage.load(&blob.copies[1])?])
+    }
+
+    fn check_superblocks(&mut self, core: &mut Core, copies: Copies) -> Result<()> {
+        // After a crash one copy may be a step behind, until a writable open.
+        let (writes, superblocks) =
+            (core.check_writable().is_ok(), &mut core.checkpoints.current.superblocks);
+        let mut bad = Vec::new();
+        for (copy, read) in copies.into_iter().enumerate() {
+            match read.map(|block| Superblock::decode(COPIES[copy], &block)) {
+                Ok(Found::Valid(found))
+                    if !writes || found.sequence == superblocks.current().sequence => {}
+                Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
+                _ => bad.push(copy),
+            }
+        }
+        for &copy in &bad {
+            superblocks.distrust(copy);
+            self.needs_repair = true;
+            let damage = Damage::new(Part::Superblock, Extent::new(COPIES[copy], LENGTH as u64));
+            self.note(Damage { redundant: bad.len() < COPIES.len(), ..damage });
+        }
+        Ok(())
+    }
+
+    /// Starts on the partition's next index, or else on its records up to their present end.
+    fn next_index(&mut self, core: &mut Core, id: PartitionId, after: Offset) -> Result<Stage> {
+        let Some(partition) = core.partitions.get(id) else { return Ok(Stage::NextPartition) };
+        let segment = partition.stored.as_ref().and_then(|stored| stored.index.segment_of(after));
+        let Some(segment) = segment.cloned() else {
+            self.cost += core.storage.format.block();
+            let cursor = Cursor::new(core.handle(id), ..partition.durable.next.0);
+            return Ok(Stage::Records(Box::new(cursor)));
+        };
+        let pair = self.load(core, &segment.spans)?;
+        Ok(Stage::Index(id, segment, pair))
+    }
+
+    fn check_records(&mut self, core: &mut Core) -> Poll<Result<()>> {
+        while self.cost < STEP
+            && let Stage::Records(cursor) = &mut self.stage
+        {
+            match ready!(check_next(core, cursor)) {
+                Ok(Finding::Intact { length }) => {
+                    self.report.records += 1;
+                    self.report.bytes += length;
+                    self.cost += length + RECORD_COST;
+                }
+                Ok(Finding::Damage(damage)) => {
+                    self.cost += core.storage.format.block();
+                    self.note(damage);
+                }
+                Ok(Finding::End) | Err(Error::StaleHandle) => self.stage = Stage::NextPartition,
+                // It goes on from where it was, with what is there now.
+                Err(Error::Trimmed { first, .. }) => **cursor = cursor.renewed(first),
+                Err(Error::Truncated) => **cursor = cursor.renewed(0),
+                Err(error) => return Poll::Ready(Err(error)),
+            }
+        }
+        Poll::Ready(Ok(()))
+    }
+
+    fn note(&mut self, damage: Damage) {
+        match damage.redundant {
+            true => tracing::warn!(%damage, "the scrub found damage"),
+            false => tracing::error!(%damage, "the scrub found damage"),
+        }
+        match self.report.damage.len() < MOST_LISTED {
+            true => self.report.damage.push(damage),
+            false => self.report.unlisted_damage += 1,
+        }
+    }
+}
+
+type Copies = [Result<Frozen, IoError>; 2];
+
+fn both([first, second]: &Pair) -> Poll<Copies> {
+    Poll::Ready([ready!(first.poll()).clone(), ready!(second.poll()).clone()])
+}
+
+fn check_blob(core: &Core, blob: &Blob, copies: Copies, part: Part) -> Result<Option<Damage>> {
+    let mut damaged = Vec::new();
+    match intact_copy(&core.storage.format, blob, copies, part, &mut damaged) {
+        Ok(_) => Ok(damaged.pop()),
+        Err(Error::Damaged(damage)) => Ok(Some(*damage)),
+        Err(Error::Io(cause)) if !cause.status.is_device_wide() => {
+            Ok(Some(Damage::new(part, cause.extent)))
+        }
+        Err(error) => Err(error),
+    }
+}
