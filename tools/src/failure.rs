@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::{error, fmt};
 
-use barelog::Error;
+use barelog::{BackupError, Error};
 
 use crate::output;
 
@@ -53,7 +53,7 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
 fn is_damage(error: &Error) -> bool {
     match error {
         Error::CheckpointFailed(cause) => is_damage(cause),
-        _ => matches!(error, Error::Damaged(_)),
+        _ => matches!(error, Error::Damaged(_) | Error::Backup(BackupError::Damaged { .. })),
     }
 }
 
@@ -66,6 +66,9 @@ fn explain(error: &Error) -> String {
             .into(),
         Error::AlreadyAStore => "it already holds a barelog store, which is untouched; \
              to destroy that and start again, add --force"
+            .into(),
+        Error::UnfinishedRestore => "a restore onto it did not finish, so it holds no store; \
+             run `barelog restore` again, or start afresh with `barelog create --force`"
             .into(),
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
         Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),

@@ -27,13 +27,7 @@ pub(crate) struct Create {
 impl Create {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let Self { target, size, wal_size, force } = self;
-        let mut options = target.options().overwrite(force);
-        if let Some(size) = size {
-            options = options.max_size(size);
-        }
-        if let Some(size) = wal_size {
-            options = options.wal_size(size);
-        }
+        let options = target.options_for_new(size, wal_size).overwrite(force);
         let store = target.opened(Store::create(target.locator()?, options), Access::Writable)?;
         store.close().map_err(|error| target.blame(error))
     }

@@ -1,6 +1,8 @@
 //! `barelog info`
 
-use barelog::PartitionInfo;
+use std::collections::BTreeMap;
+
+use barelog::{PartitionInfo, Store};
 use indicatif::BinaryBytes;
 use serde::Serialize;
 
@@ -38,12 +40,30 @@ struct Row<'a> {
     name: &'a str,
     first_offset: u64,
     next_offset: u64,
+    positions: BTreeMap<String, u64>,
+    holds: BTreeMap<String, u64>,
+    retention: Retention,
 }
 
-impl<'a> From<&'a PartitionInfo> for Row<'a> {
-    fn from(partition: &'a PartitionInfo) -> Self {
-        let PartitionInfo { ref name, first_offset, next_offset, .. } = *partition;
-        Self { name, first_offset, next_offset }
+#[derive(Serialize)]
+struct Retention {
+    age_seconds: Option<f64>,
+    size: Option<u64>,
+}
+
+impl<'a> Row<'a> {
+    fn new(store: &Store, info: &'a PartitionInfo) -> barelog::Result<Self> {
+        let PartitionInfo { ref name, first_offset, next_offset, .. } = *info;
+        let partition = store.existing_partition(name)?;
+        let barelog::Retention { age, size, .. } = partition.retention()?;
+        Ok(Self {
+            name,
+            first_offset,
+            next_offset,
+            positions: partition.positions()?.into_iter().collect(),
+            holds: partition.holds()?.into_iter().collect(),
+            retention: Retention { age_seconds: age.map(|age| age.as_secs_f64()), size },
+        })
     }
 }
 
@@ -51,6 +71,9 @@ impl Info {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let store = self.target.open(Access::ReadOnly)?;
         let info = store.info().map_err(|error| self.target.blame(error))?;
+        let rows = info.partitions.iter().map(|partition| Row::new(&store, partition));
+        let partitions =
+            rows.collect::<Result<_, _>>().map_err(|error| self.target.blame(error))?;
         let report = Report {
             backend: info.backend.to_string(),
             format_version: info.format_version,
@@ -63,7 +86,7 @@ impl Info {
             used: info.used,
             free: info.free,
             notes: store.notes(),
-            partitions: info.partitions.iter().map(Row::from).collect(),
+            partitions,
         };
         let mut output = Output::new();
         if self.json { output.json(&report) } else { report.print(&mut output) }?;
@@ -94,7 +117,7 @@ impl Report<'_> {
             output
                 .line(format_args!("\n{:>14}{:>14}  partition", "first offset", "next offset"))?;
         }
-        self.partitions.iter().try_for_each(|Row { name, first_offset, next_offset }| {
+        self.partitions.iter().try_for_each(|Row { name, first_offset, next_offset, .. }| {
             output.line(format_args!("{first_offset:>14} {next_offset:>13}  {}", printable(name)))
         })
     }

@@ -1,6 +1,7 @@
 //! The subcommands, one to a file.
 
 mod append;
+mod backup;
 mod checkpoint;
 mod create;
 mod delete;
@@ -8,6 +9,7 @@ mod doctor;
 mod info;
 mod nvme;
 mod read;
+mod restore;
 mod trim;
 mod truncate;
 mod verify;
@@ -23,6 +25,8 @@ pub(crate) enum Command {
     Trim(trim::Trim),
     Truncate(truncate::Truncate),
     Delete(delete::Delete),
+    Backup(backup::Backup),
+    Restore(restore::Restore),
     Doctor(doctor::Doctor),
     Nvme(nvme::Nvme),
 }
@@ -39,6 +43,8 @@ impl Command {
             Self::Trim(command) => command.run(),
             Self::Truncate(command) => command.run(),
             Self::Delete(command) => command.run(),
+            Self::Backup(command) => command.run(),
+            Self::Restore(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),
         }

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::ops::Bound;
+use std::time::SystemTime;
 
 use barelog::Record;
 use base64::display::Base64Display;
@@ -26,6 +27,9 @@ pub(crate) struct Read {
     /// The first offset to print [default: the first that is kept]
     #[arg(long, value_name = "OFFSET")]
     from: Option<u64>,
+    /// Leave out older records: 2026-12-25T14:30:00Z, 2026-12-25 (in UTC), or 10m for ten minutes ago
+    #[arg(long, value_name = "TIME", value_parser = values::time)]
+    since: Option<SystemTime>,
     /// The most records to print
     #[arg(long, value_name = "N")]
     count: Option<u64>,
@@ -51,6 +55,8 @@ impl Read {
         let store = self.target.open(Access::ReadOnly)?;
         let partition = store.existing_partition(&self.partition).map_err(blame)?;
         let from = self.from.unwrap_or(partition.offsets().map_err(blame)?.start);
+        let recent = self.since.map(|time| partition.offset_at(time)).transpose().map_err(blame)?;
+        let from = from.max(recent.unwrap_or(0));
         let end = self.count.and_then(|count| from.checked_add(count));
         let offsets = (Bound::Included(from), end.map_or(Bound::Unbounded, Bound::Excluded));
 

@@ -57,7 +57,10 @@ fn two_engines_run_at_once_on_two_namespaces_and_the_kernel_reads_both_stores() 
                     .zip(&stores)
                     .for_each(|(seed, store)| drop(scope.spawn(move || append_all(store, seed))))
             });
+            stores[1].backup("/tmp/backup", |_| {}).unwrap();
+            stores[1].partition("log").unwrap().writer().truncate(0).unwrap().wait().unwrap();
             stores.into_iter().for_each(|store| store.close().unwrap());
+            barelog::restore("/tmp/backup", SECOND, options().overwrite(true), |_| {}).unwrap();
             assert_holds_all(FIRST, 1);
             assert_holds_all(SECOND, 2);
             shell("use-driver nvme; until [ -e /dev/nvme0n2 ]; do sleep 0.1; done", 0, &[]);

@@ -85,7 +85,11 @@ fn info_and_verify_describe_the_store() {
     let folder = Folder::with_numbers(10);
     let info = folder.run("--io sync info s --json").succeeds().json();
     assert_eq!((&info["backend"], &info["format_version"]), (&json!("sync"), &json!(1)));
-    assert_eq!(info["partitions"], json!([{"name": "p", "first_offset": 0, "next_offset": 10}]));
+    let expected = json!([{
+        "name": "p", "first_offset": 0, "next_offset": 10,
+        "positions": {}, "holds": {}, "retention": {"age_seconds": null, "size": null},
+    }]);
+    assert_eq!(info["partitions"], expected);
     let found = folder.run("verify s --json").succeeds().json();
     assert_eq!((&found["records"], &found["damage"]), (&json!(10), &json!([])));
     folder.run("verify s").prints("no damage; found intact: 10 records (10 B) in 1 partition\n");

@@ -1,6 +1,7 @@
 //! The command, and the engine on real processes, files and kernel devices.
 
 mod append;
+mod backups;
 mod bulk;
 mod commands;
 mod damage;

@@ -4,6 +4,7 @@
 //! hold at some moment, and that must open unaided with all that had been acknowledged by then.
 //! The seed fixes the workload and the dice, but the kernel's timing shapes the log.
 
+mod backups;
 mod journal;
 mod workload;
 
