@@ -260,7 +260,7 @@ impl Handle {
         state.wake_driver();
         drop(state);
         // A task that the driver wakes may hold the last handle.
-        if !sync::is_current(&driver) {
+        if driver.thread().id() != thread::current().id() {
             driver.join().map_err(|_| crate::Error::Abandoned)?;
         }
         token.outcome().unwrap_or(Ok(()))

@@ -2,13 +2,11 @@
 //! in their place.
 
 use std::num::NonZeroU32;
-use std::os::unix::thread::{JoinHandleExt, RawPthread};
 pub(super) use std::sync::atomic::{AtomicBool, AtomicU32};
 pub(super) use std::sync::{Mutex, MutexGuard};
 pub(super) use std::thread;
 use std::time::Duration;
 
-use nix::sys::pthread::pthread_self;
 use nix::sys::signal::SigSet;
 use rustix::thread::futex::{self, Flags, Timespec};
 use rustix::time::{ClockId, clock_gettime};
@@ -38,9 +36,4 @@ impl Futex {
 pub(super) fn block_signals() {
     // It fails only for a set that is not valid.
     let _ = SigSet::all().thread_block();
-}
-
-/// On the main thread of a C program, `thread::current` would allocate what is never freed.
-pub(super) fn is_current(thread: &thread::JoinHandle<()>) -> bool {
-    thread.as_pthread_t() == pthread_self() as RawPthread
 }

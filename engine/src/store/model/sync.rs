@@ -41,7 +41,3 @@ impl Futex {
 }
 
 pub(super) fn block_signals() {}
-
-pub(super) fn is_current(thread: &thread::JoinHandle<()>) -> bool {
-    thread.thread().id() == thread::current().id()
-}
