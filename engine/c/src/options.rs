@@ -1,0 +1,120 @@
+//! How to open a store, and what a partition retains.
+
+use std::time::Duration;
+
+use barelog::{IoMode, Options, Retention};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use crate::arguments::{check_flags, microseconds};
+use crate::status::{Failure, Result};
+
+/// In `barelog_options.flags`: write nothing, not even after a crash.
+pub const BARELOG_OPEN_READ_ONLY: u64 = 1;
+/// In `barelog_options.flags`: let barelog_store_create destroy what the device holds.
+pub const BARELOG_OPEN_OVERWRITE: u64 = 2;
+
+/// In `barelog_options.io`: io_uring, or a failure.
+pub const BARELOG_IO_URING: u64 = 1;
+/// In `barelog_options.io`: blocking system calls on a few threads.
+pub const BARELOG_IO_SYNC: u64 = 2;
+
+/// In `barelog_options.deallocate`: tell the device of freed space. A file gets holes.
+pub const BARELOG_DEALLOCATE_ALWAYS: u64 = 1;
+/// In `barelog_options.deallocate`: do not.
+pub const BARELOG_DEALLOCATE_NEVER: u64 = 2;
+
+/// How to open or make a store. Sizes are in bytes, and 0 means the default.
+#[repr(C)]
+#[derive(FromBytes, IntoBytes)]
+pub struct barelog_options {
+    pub size: u64,
+    /// Any of BARELOG_OPEN_*.
+    pub flags: u64,
+    /// One of BARELOG_IO_*, for a path. The default is io_uring where it is allowed.
+    pub io: u64,
+    /// How long the device may take over one transfer before the store halts: 30 s.
+    pub timeout_us: u64,
+    /// For a new store, the size that it never passes: none.
+    pub max_size: u64,
+    /// For a new store, the size of the WAL: 64 MiB, and at least 1 MiB.
+    pub wal_size: u64,
+    /// The memory for buffers and caches: 256 MiB, and at least 4 MiB. A batch must fit in half.
+    pub memory_budget: u64,
+    /// How much may await a checkpoint: 1 GiB.
+    pub retained_capacity: u64,
+    /// The most that one group writes to the WAL: 8 MiB, or a quarter of the WAL.
+    pub group_wal_extent: u64,
+    /// The most payload of bodies that one barrier waits for: 8 MiB.
+    pub group_body_work: u64,
+    /// From which size records are written once, and not through the WAL: 64 KiB as a rule.
+    pub body_threshold: u64,
+    /// One of BARELOG_DEALLOCATE_*. By default a drive is told, and a file is not.
+    pub deallocate: u64,
+}
+
+/// Applies a setting, unless it is left at its default.
+fn set<T>(so_far: T, value: u64, setter: impl FnOnce(T, u64) -> T) -> T {
+    if value == 0 { so_far } else { setter(so_far, value) }
+}
+
+impl barelog_options {
+    pub(crate) fn check(self) -> Result<Options> {
+        let unknown = |field, value| Failure::invalid(format!("`{field}` cannot be {value}"));
+        check_flags(self.flags, BARELOG_OPEN_READ_ONLY | BARELOG_OPEN_OVERWRITE)?;
+        let mut options = Options::default()
+            .read_only(self.flags & BARELOG_OPEN_READ_ONLY != 0)
+            .overwrite(self.flags & BARELOG_OPEN_OVERWRITE != 0);
+        options = match self.io {
+            0 => options,
+            BARELOG_IO_URING => options.io(IoMode::Uring),
+            BARELOG_IO_SYNC => options.io(IoMode::Sync),
+            other => return Err(unknown("io", other)),
+        };
+        options = match self.deallocate {
+            0 => options,
+            BARELOG_DEALLOCATE_ALWAYS => options.deallocate(true),
+            BARELOG_DEALLOCATE_NEVER => options.deallocate(false),
+            other => return Err(unknown("deallocate", other)),
+        };
+        options = set(options, self.timeout_us, |it, us| it.timeout(Duration::from_micros(us)));
+        options = set(options, self.max_size, Options::max_size);
+        options = set(options, self.wal_size, Options::wal_size);
+        options = set(options, self.memory_budget, Options::memory_budget);
+        options = set(options, self.retained_capacity, Options::retained_capacity);
+        options = set(options, self.group_wal_extent, Options::group_wal_extent);
+        options = set(options, self.group_body_work, Options::group_body_work);
+        Ok(set(options, self.body_threshold, |it, bytes| {
+            it.body_threshold(bytes.try_into().unwrap_or(usize::MAX))
+        }))
+    }
+}
+
+/// When a partition's oldest records go by themselves. 0 means no limit.
+#[repr(C)]
+#[derive(FromBytes, IntoBytes, Immutable)]
+pub struct barelog_retention {
+    pub size: u64,
+    /// Records that are older may go.
+    pub max_age_us: u64,
+    /// Records may go while the partition has more bytes.
+    pub max_bytes: u64,
+}
+
+impl From<barelog_retention> for Retention {
+    fn from(given: barelog_retention) -> Self {
+        let aged =
+            set(Self::default(), given.max_age_us, |it, us| it.age(Duration::from_micros(us)));
+        set(aged, given.max_bytes, Self::size)
+    }
+}
+
+impl From<Retention> for barelog_retention {
+    /// A limit of zero, which Rust can set, must not read as none.
+    fn from(retention: Retention) -> Self {
+        Self {
+            size: 0,
+            max_age_us: retention.age.map_or(0, |age| microseconds(age).max(1)),
+            max_bytes: retention.size.map_or(0, |bytes| bytes.max(1)),
+        }
+    }
+}

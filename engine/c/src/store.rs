@@ -1,0 +1,123 @@
+//! Opens and closes a store.
+
+use std::ffi::{OsStr, c_char, c_int};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+
+use barelog::{Error, Locator, Options, Store};
+
+use crate::arguments::{Out, require, string};
+use crate::boundary::{call, free, submit};
+use crate::options::barelog_options;
+use crate::status::barelog_status;
+use crate::token::barelog_token;
+use crate::versioned;
+
+/// An open store. It runs threads of its own, so a child of fork() must not use it.
+pub struct barelog_store(pub(crate) Store);
+
+/// # Safety
+///
+/// The header's contract.
+unsafe fn start(
+    device: *const c_char,
+    options: *const barelog_options,
+    new_store: Option<&mut MaybeUninit<*mut barelog_store>>,
+    open: fn(Locator, Options) -> barelog::Result<Store>,
+) -> barelog_status {
+    call(|| {
+        let new_store = Out::new(new_store, "new_store")?;
+        // SAFETY: the header's contract.
+        let device = OsStr::from_bytes(unsafe { string(device, "device") }?.to_bytes());
+        let options = if options.is_null() {
+            Options::default()
+        } else {
+            // SAFETY: the header's contract.
+            unsafe { versioned::read(options, "options") }?.check()?
+        };
+        let locator = Locator::parse(device).map_err(Error::from)?;
+        new_store.give(barelog_store(open(locator, options)?))
+    })
+}
+
+/// Opens a store, and recovers it if it was not closed. `device` is a path or
+/// "vfio://0000:01:00.0". `options` may be NULL.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_open(
+    device: *const c_char,
+    options: *const barelog_options,
+    new_store: Option<&mut MaybeUninit<*mut barelog_store>>,
+) -> barelog_status {
+    // SAFETY: the header's contract.
+    unsafe { start(device, options, new_store, Store::open) }
+}
+
+/// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_create(
+    device: *const c_char,
+    options: *const barelog_options,
+    new_store: Option<&mut MaybeUninit<*mut barelog_store>>,
+) -> barelog_status {
+    // SAFETY: the header's contract.
+    unsafe { start(device, options, new_store, Store::create) }
+}
+
+/// Opens a store, or makes one where barelog_store_create would.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_open_or_create(
+    device: *const c_char,
+    options: *const barelog_options,
+    new_store: Option<&mut MaybeUninit<*mut barelog_store>>,
+) -> barelog_status {
+    // SAFETY: the header's contract.
+    unsafe { start(device, options, new_store, Store::open_or_create) }
+}
+
+/// Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_checkpoint(
+    store: Option<&barelog_store>,
+    new_token: Option<&mut MaybeUninit<*mut barelog_token>>,
+) -> barelog_status {
+    call(|| {
+        let new_token = Out::new(new_token, "new_token")?;
+        require!(store);
+        new_token.give(store.0.checkpoint()?)
+    })
+}
+
+/// A non-blocking eventfd. It becomes readable when a token or a read that was BARELOG_PENDING, or
+/// a submission that was BARELOG_BUSY, is worth another try. Read its 8 bytes first, and then look.
+///
+/// It is the store's: do not close it, and do not use it after barelog_store_free.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_eventfd(
+    store: Option<&barelog_store>,
+    fd: Option<&mut MaybeUninit<c_int>>,
+) -> barelog_status {
+    call(|| {
+        require!(store, fd);
+        fd.write(store.0.eventfd()?.as_raw_fd());
+        Ok(())
+    })
+}
+
+/// Finishes what is in flight, makes a checkpoint, and releases the device. The store's handles
+/// give BARELOG_CLOSED from then on, and must still be freed. After a failure, what was
+/// acknowledged is safe all the same.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_close(store: Option<&barelog_store>) -> barelog_status {
+    submit(|| {
+        require!(store);
+        Ok(store.0.clone().close()?)
+    })
+}
+
+/// A store that was not closed is closed when this handle and its partitions, writers and readers
+/// are all freed.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_free(store: Option<Box<barelog_store>>) {
+    free(store);
+}

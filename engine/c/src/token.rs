@@ -1,0 +1,57 @@
+//! A submission's outcome.
+
+use std::mem::MaybeUninit;
+
+use barelog::Token;
+
+use crate::arguments::{barelog_range, patience, require};
+use crate::boundary::{call, free, guard};
+use crate::status::barelog_status::{self, BARELOG_OK, BARELOG_PENDING, BARELOG_UNKNOWN};
+
+/// Stands for one submission. A partition's tokens resolve in the order of their submission.
+pub struct barelog_token(Token);
+
+impl From<Token> for barelog_token {
+    fn from(token: Token) -> Self {
+        Self(token)
+    }
+}
+
+/// The offsets of its records, which are known at once. For a batch, those of its first change.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_token_offsets(
+    token: Option<&barelog_token>,
+    range: Option<&mut MaybeUninit<barelog_range>>,
+) -> barelog_status {
+    call(|| {
+        require!(token, range);
+        range.write(token.0.offsets().into());
+        Ok(())
+    })
+}
+
+/// The outcome: BARELOG_OK if the submission is durable, BARELOG_UNKNOWN, or why it is not stored.
+/// It never changes. Until there is one, this gives BARELOG_PENDING at the timeout; 0 polls.
+///
+/// With BARELOG_FOREVER this thread may make the write itself, which is the fastest way.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_token_wait(
+    token: Option<&barelog_token>,
+    timeout_us: u64,
+) -> barelog_status {
+    guard(BARELOG_UNKNOWN, || {
+        require!(token);
+        let outcome = match patience(timeout_us) {
+            None => Some(token.0.wait()),
+            Some(patience) if patience.is_zero() => token.0.outcome(),
+            Some(patience) => token.0.wait_timeout(patience),
+        };
+        Ok(outcome.transpose()?.map_or(BARELOG_PENDING, |()| BARELOG_OK))
+    })
+}
+
+/// Frees the handle. The submission goes on.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_token_free(token: Option<Box<barelog_token>>) {
+    free(token);
+}
