@@ -29,7 +29,7 @@
 // In `barelog_options.flags`: write nothing, not even after a crash.
 #define BARELOG_OPEN_READ_ONLY 1
 
-// In `barelog_options.flags`: let barelog_store_create destroy what the device holds.
+// In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 #define BARELOG_OPEN_OVERWRITE 2
 
 // In `barelog_options.io`: io_uring, or a failure.
@@ -90,7 +90,7 @@ enum barelog_status
   BARELOG_STALE_HANDLE = -10,
   // There is no such store, partition, key or position.
   BARELOG_NOT_FOUND = -11,
-  // There already is such a store or partition.
+  // There already is such a store or partition, or something else in the place for a backup.
   BARELOG_EXISTS = -12,
   // A pointer is NULL that must not be.
   BARELOG_NULL_POINTER = -13,
@@ -104,7 +104,7 @@ enum barelog_status
   BARELOG_HALTED = -17,
   // The store is open elsewhere.
   BARELOG_LOCKED = -18,
-  // The device holds something else, which is untouched.
+  // The device holds something other than a store, or a backup, and is untouched.
   BARELOG_NOT_A_STORE = -19,
   // The machine, the device or this release lacks something that is needed.
   BARELOG_UNSUPPORTED = -20,
@@ -172,6 +172,10 @@ typedef struct barelog_options {
   uint64_t body_threshold;
   // One of BARELOG_DEALLOCATE_*. By default a drive is told, and a file is not.
   uint64_t deallocate;
+  // How long after the open, and after each scrub, the store scrubs itself: never.
+  uint64_t scrub_interval_us;
+  // How many bytes a scrub reads in a second: 64 MiB, and at least 4 KiB.
+  uint64_t scrub_rate;
 } barelog_options;
 
 // The offsets from `first` up to `end`, which is not among them.
@@ -635,6 +639,11 @@ barelog_status barelog_store_partitions(const struct barelog_store *store,
 barelog_status barelog_store_notes(const struct barelog_store *store,
                                    struct barelog_entries **new_entries);
 
+// The damage that the last scrub found: a description as the name, and its place on the device as
+// the offset. Gives BARELOG_NOT_FOUND if no scrub has finished since the open.
+barelog_status barelog_store_damage(const struct barelog_store *store,
+                                    struct barelog_entries **new_entries);
+
 // Each key of the durable metadata, as a name, with its value.
 barelog_status barelog_partition_all_metadata(const struct barelog_partition *partition,
                                               struct barelog_entries **new_entries);
@@ -660,6 +669,19 @@ barelog_status barelog_store_recovery(const struct barelog_store *store,
 // Fills in the metrics. This does no I/O.
 barelog_status barelog_store_metrics(const struct barelog_store *store,
                                      struct barelog_metrics *metrics);
+
+// Writes and verifies a backup, on this thread, of all that was submitted before the call. The
+// store goes on meanwhile. `backup` is a new or empty file, an earlier backup, or a blank device.
+barelog_status barelog_store_backup(const struct barelog_store *store, const char *backup);
+
+// Verifies a backup, and makes a store of it where barelog_store_create would. Open it afterwards.
+barelog_status barelog_store_restore(const char *backup,
+                                     const char *device,
+                                     const struct barelog_options *options);
+
+// Reads and checks all that the store holds, and waits for that. Damage is no failure here:
+// barelog_store_damage lists it.
+barelog_status barelog_store_scrub(const struct barelog_store *store);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -2,13 +2,15 @@
 //!
 //! Each function checks all its arguments before it acts, so that a bad one changes nothing.
 
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 use std::{ptr, slice};
 
-use barelog::Error;
+use barelog::{Error, Locator};
+use std::os::unix::ffi::OsStrExt;
+
 use barelog::limits::{MAX_PAYLOAD, MAX_RECORDS};
 
 use crate::status::barelog_status::BARELOG_NULL_POINTER;
@@ -124,7 +126,7 @@ pub(crate) unsafe fn slices<'a>(
 /// # Safety
 ///
 /// `start` is null, or points to a C string that stays as it is for `'a`.
-pub(crate) unsafe fn string<'a>(start: *const c_char, argument: &str) -> Result<&'a CStr> {
+unsafe fn string<'a>(start: *const c_char, argument: &str) -> Result<&'a CStr> {
     // SAFETY: the caller vouches for it, as it is not null.
     if start.is_null() { Err(null(argument)) } else { Ok(unsafe { CStr::from_ptr(start) }) }
 }
@@ -137,6 +139,17 @@ pub(crate) unsafe fn utf8<'a>(name: *const c_char) -> Result<&'a str> {
     let name = unsafe { string(name, "name") }?;
     name.to_str()
         .map_err(|_| Failure::invalid(format!("a name must be UTF-8, and {name:?} is not")))
+}
+
+/// A path need not be UTF-8.
+///
+/// # Safety
+///
+/// As for [`string`].
+pub(crate) unsafe fn locator(text: *const c_char, argument: &str) -> Result<Locator> {
+    // SAFETY: the caller vouches for the same.
+    let text = unsafe { string(text, argument) }?;
+    Ok(Locator::parse(OsStr::from_bytes(text.to_bytes())).map_err(Error::from)?)
 }
 
 pub(crate) fn patience(timeout_us: u64) -> Option<Duration> {

@@ -33,3 +33,5 @@ mod reader;
 mod lists;
 
 mod reports;
+
+mod backup;

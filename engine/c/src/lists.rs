@@ -8,7 +8,8 @@ use crate::arguments::{Out, barelog_slice, null, require};
 use crate::boundary::{call, free};
 use crate::partition::barelog_partition;
 use crate::reader::barelog_record;
-use crate::status::{Result, barelog_status};
+use crate::status::barelog_status::{self, BARELOG_NOT_FOUND};
+use crate::status::{Failure, Result};
 use crate::store::barelog_store;
 
 /// Records, in order. They and their bytes last until barelog_records_free.
@@ -145,6 +146,20 @@ pub extern "C" fn barelog_store_notes(
             .chain(damage)
             .map(|note| row(note, 0))
             .collect())
+    })
+}
+
+/// The damage that the last scrub found: a description as the name, and its place on the device as
+/// the offset. Gives BARELOG_NOT_FOUND if no scrub has finished since the open.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_damage(
+    store: Option<&barelog_store>,
+    new_entries: Option<&mut MaybeUninit<*mut barelog_entries>>,
+) -> barelog_status {
+    list(store, "store", new_entries, |store| {
+        let none = || Failure(BARELOG_NOT_FOUND, "no scrub has finished since the open".into());
+        let scrub = store.0.last_scrub()?.ok_or_else(none)?;
+        Ok(scrub.damage.iter().map(|damage| row(damage.to_string(), damage.bytes.start)).collect())
     })
 }
 

@@ -7,10 +7,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arguments::{check_flags, microseconds};
 use crate::status::{Failure, Result};
+use crate::versioned;
 
 /// In `barelog_options.flags`: write nothing, not even after a crash.
 pub const BARELOG_OPEN_READ_ONLY: u64 = 1;
-/// In `barelog_options.flags`: let barelog_store_create destroy what the device holds.
+/// In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 pub const BARELOG_OPEN_OVERWRITE: u64 = 2;
 
 /// In `barelog_options.io`: io_uring, or a failure.
@@ -50,6 +51,23 @@ pub struct barelog_options {
     pub body_threshold: u64,
     /// One of BARELOG_DEALLOCATE_*. By default a drive is told, and a file is not.
     pub deallocate: u64,
+    /// How long after the open, and after each scrub, the store scrubs itself: never.
+    pub scrub_interval_us: u64,
+    /// How many bytes a scrub reads in a second: 64 MiB, and at least 4 KiB.
+    pub scrub_rate: u64,
+}
+
+/// Null means the defaults.
+///
+/// # Safety
+///
+/// As for [`versioned::read`].
+pub(crate) unsafe fn read(options: *const barelog_options) -> Result<Options> {
+    if options.is_null() {
+        return Ok(Options::default());
+    }
+    // SAFETY: the caller vouches for the same.
+    unsafe { versioned::read(options, "options") }?.check()
 }
 
 /// Applies a setting, unless it is left at its default.
@@ -77,6 +95,10 @@ impl barelog_options {
             other => return Err(unknown("deallocate", other)),
         };
         options = set(options, self.timeout_us, |it, us| it.timeout(Duration::from_micros(us)));
+        options = set(options, self.scrub_interval_us, |it, us| {
+            it.scrub_interval(Duration::from_micros(us))
+        });
+        options = set(options, self.scrub_rate, Options::scrub_rate);
         options = set(options, self.max_size, Options::max_size);
         options = set(options, self.wal_size, Options::wal_size);
         options = set(options, self.memory_budget, Options::memory_budget);

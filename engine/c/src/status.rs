@@ -1,6 +1,6 @@
 //! The codes that C sees, and which error gets which.
 
-use barelog::{Error, OpenError};
+use barelog::{BackupError, Error, OpenError};
 
 use self::barelog_status::*;
 
@@ -40,7 +40,7 @@ pub enum barelog_status {
     BARELOG_STALE_HANDLE = -10,
     /// There is no such store, partition, key or position.
     BARELOG_NOT_FOUND = -11,
-    /// There already is such a store or partition.
+    /// There already is such a store or partition, or something else in the place for a backup.
     BARELOG_EXISTS = -12,
     /// A pointer is NULL that must not be.
     BARELOG_NULL_POINTER = -13,
@@ -54,7 +54,7 @@ pub enum barelog_status {
     BARELOG_HALTED = -17,
     /// The store is open elsewhere.
     BARELOG_LOCKED = -18,
-    /// The device holds something else, which is untouched.
+    /// The device holds something other than a store, or a backup, and is untouched.
     BARELOG_NOT_A_STORE = -19,
     /// The machine, the device or this release lacks something that is needed.
     BARELOG_UNSUPPORTED = -20,
@@ -104,12 +104,19 @@ fn status_of(error: &Error) -> barelog_status {
         Error::ReadOnly => BARELOG_READ_ONLY,
         Error::Closed => BARELOG_CLOSED,
         Error::Halted(_) => BARELOG_HALTED,
-        Error::NotAStore => BARELOG_NOT_A_STORE,
+        Error::NotAStore | Error::UnfinishedRestore => BARELOG_NOT_A_STORE,
         Error::NewerFormat { .. } => BARELOG_UNSUPPORTED,
         Error::Damaged(_) | Error::CutShort { .. } => BARELOG_DAMAGED,
         Error::Io(_) | Error::Unreadable { .. } => BARELOG_IO,
         Error::System(_) => BARELOG_SYSTEM,
         Error::CheckpointFailed(cause) => status_of(cause),
+        Error::Backup(cause) => match cause {
+            BackupError::NotABackup => BARELOG_NOT_A_STORE,
+            BackupError::Occupied => BARELOG_EXISTS,
+            BackupError::NewerFormat { .. } => BARELOG_UNSUPPORTED,
+            BackupError::Io(_) => BARELOG_IO,
+            _ => BARELOG_DAMAGED,
+        },
         Error::Open(cause) => match **cause {
             OpenError::BadLocator { .. } => BARELOG_INVALID,
             OpenError::NotFound(_) => BARELOG_NOT_FOUND,

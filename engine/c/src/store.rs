@@ -1,18 +1,16 @@
 //! Opens and closes a store.
 
-use std::ffi::{OsStr, c_char, c_int};
+use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
-use std::os::unix::ffi::OsStrExt;
 
-use barelog::{Error, Locator, Options, Store};
+use barelog::{Locator, Options, Store};
 
-use crate::arguments::{Out, require, string};
+use crate::arguments::{Out, locator, require};
 use crate::boundary::{call, free, submit};
-use crate::options::barelog_options;
+use crate::options::{self, barelog_options};
 use crate::status::barelog_status;
 use crate::token::barelog_token;
-use crate::versioned;
 
 /// An open store. It runs threads of its own, so a child of fork() must not use it.
 pub struct barelog_store(pub(crate) Store);
@@ -29,15 +27,8 @@ unsafe fn start(
     call(|| {
         let new_store = Out::new(new_store, "new_store")?;
         // SAFETY: the header's contract.
-        let device = OsStr::from_bytes(unsafe { string(device, "device") }?.to_bytes());
-        let options = if options.is_null() {
-            Options::default()
-        } else {
-            // SAFETY: the header's contract.
-            unsafe { versioned::read(options, "options") }?.check()?
-        };
-        let locator = Locator::parse(device).map_err(Error::from)?;
-        new_store.give(barelog_store(open(locator, options)?))
+        let (device, options) = unsafe { (locator(device, "device")?, options::read(options)?) };
+        new_store.give(barelog_store(open(device, options)?))
     })
 }
 

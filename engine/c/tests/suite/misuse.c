@@ -24,6 +24,7 @@ static void null_pointers(struct rig rig) {
     barelog_record record[1];
     const barelog_slice *slices = ONE;
     const char *device = "never", *name = "never", *data = "x", *key = "k", *value = "v";
+    const char *backup = "never";
     char buffer[1];
     void *memory[1];
     uint64_t offset[1];

@@ -218,6 +218,46 @@ static void busy_store_refuses_at_the_timeout_and_takes_the_retry(void) {
     tear_down(rig);
 }
 
+// Flips a byte wherever the file has this text.
+static void spoil(const char *path, const char *text) {
+    static char bytes[4 << 20];
+    FILE *file = fopen(path, "r+");
+    size_t length = fread(bytes, 1, sizeof bytes, file);
+    for (size_t at = 0; at + strlen(text) <= length; at++) {
+        if (bytes[at] != text[0] || memcmp(bytes + at, text, strlen(text)) != 0) continue;
+        CHECK(fseek(file, (long)at, SEEK_SET) == 0 && fputc(~text[0], file) != EOF);
+    }
+    CHECK(fclose(file) == 0);
+}
+
+static void scrub_finds_damage_and_a_backup_brings_the_record_back(void) {
+    struct rig rig = set_up("spoiled");
+    barelog_entries *damage;
+    STORED(barelog_writer_append(rig.writer, "precious", 8, &last_token));
+    OK(barelog_store_backup(rig.store, "backup"));
+    FAILS(EXISTS, "untouched", barelog_store_backup(rig.store, "uses.c"));
+    FAILS(NOT_FOUND, "scrub", barelog_store_damage(rig.store, &damage));
+    spoil("spoiled", "precious");
+    OK(barelog_store_scrub(rig.store));
+    OK(barelog_store_damage(rig.store, &damage));
+    CHECK(damage->count == 1 && strstr(damage->items[0].name, "log") != NULL);
+    barelog_entries_free(damage);
+    tear_down(rig);
+
+    barelog_options options = small_options();
+    barelog_store *store;
+    barelog_partition *log;
+    FAILS(EXISTS, "untouched", barelog_store_restore("backup", "spoiled", &options));
+    options.flags = BARELOG_OPEN_OVERWRITE;
+    OK(barelog_store_restore("backup", "spoiled", &options));
+    options.flags = 0;
+    OK(barelog_store_open("spoiled", &options, &store));
+    OK(barelog_partition_open(store, "log", &log));
+    CHECK(holds(log, "0:precious "));
+    barelog_partition_free(log);
+    barelog_store_free(store);
+}
+
 static void structs_of_older_and_newer_releases_work(void) {
     struct {
         barelog_options known;
@@ -254,6 +294,7 @@ int main(void) {
     metadata_positions_holds_and_retention_are_kept_apart();
     install_is_unseen_until_its_commit();
     busy_store_refuses_at_the_timeout_and_takes_the_retry();
+    scrub_finds_damage_and_a_backup_brings_the_record_back();
     structs_of_older_and_newer_releases_work();
     return 0;
 }
