@@ -169,7 +169,9 @@ impl Budget {
         if need > Need::Nothing {
             let block = storage.format.block();
             let margin = if need == Need::Records { METADATA_BLOCKS * block } else { 0 };
-            let wanted = 2 * charge.bodies + charge.space + margin;
+            // A restore must fit where the original did, and is never recovered if it is cut.
+            let beyond = if storage.options.restoring { 0 } else { charge.bodies + margin };
+            let wanted = charge.bodies + charge.space + beyond;
             let mut spare = self.spare(storage) - wanted as i64;
             if spare < 0 {
                 let what = "the space that the batch needs until its checkpoint, in bytes,";

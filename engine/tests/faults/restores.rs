@@ -72,11 +72,11 @@ fn a_restore_with_no_room_for_both_stores_leaves_one_of_them_or_a_mark() {
 
 #[test]
 fn a_restore_that_runs_out_of_room_beside_the_old_store_starts_again_in_its_place() {
-    let mut source = Rig::new();
-    // The payload would fit, but a body needs its room twice until it is confirmed.
-    source.store("log", &records(0..1, MIB));
-    let (file, mut rig) = (back_up(&mut source), old_store(orderly(), 60));
-    assert!((MIB as u64 + 100_000..2 * MIB as u64).contains(&rig.info().free));
+    let (mut source, mut rig) = (Rig::new(), old_store(orderly(), 60));
+    rig.checkpoint().unwrap();
+    // The payload would fit, but not with the reserve that every store keeps.
+    source.store("log", &records(0..1, rig.info().free as usize - 20_000));
+    let file = back_up(&mut source);
     rig.close().unwrap();
     restore_onto(&mut rig, &file).unwrap();
     rig.open_intact();
@@ -195,4 +195,25 @@ fn a_restored_partition_dates_no_record_before_those_that_were_trimmed() {
     rig.open_intact();
     rig.store("log", &records(1..2, SMALL));
     assert_eq!(rig.scan("log").0[0].timestamp(), last);
+}
+
+#[test]
+fn the_backup_of_a_full_store_is_restored_onto_its_own_disk() {
+    let small = [(10, 7, 400), (100, 1, 1), (100, 3000, 3), (1000, 60, 2), (5000, 4, 3)];
+    for (length, batch, partitions) in small.into_iter().chain([(LARGE, 8, 3), (300_000, 1, 2)]) {
+        let mut config = orderly();
+        config.size = 4 << 20;
+        let mut rig = Rig::on(config);
+        let writers = Vec::from_iter((0..partitions).map(|name| rig.writer(&name.to_string())));
+        // Smaller and smaller batches take the last of the space.
+        for records in [batch, 1].map(|count| records(0..count, length)) {
+            let mut append = |writer| rig.insist(|core| core.append_many(writer, &records));
+            writers.iter().cycle().find(|writer| append(writer).is_err());
+        }
+        let (file, expected) = (back_up(&mut rig), dump(&mut rig));
+        rig.close().unwrap();
+        restore_onto(&mut rig, &file).unwrap();
+        rig.open_intact();
+        assert!(dump(&mut rig) == expected);
+    }
 }
