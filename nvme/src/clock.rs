@@ -12,16 +12,21 @@ pub trait Clock: Send + Sync {
     fn roughly_elapsed(&self) -> Duration {
         self.elapsed()
     }
-    /// The time of day, which may jump. Timestamps use this.
-    fn now(&self) -> SystemTime;
+    /// The time since 1970, which may jump. Timestamps use this.
+    fn since_epoch(&self) -> Duration;
+    /// The same, as a time of day.
+    fn now(&self) -> SystemTime {
+        SystemTime::UNIX_EPOCH + self.since_epoch()
+    }
 }
 
 /// The operating system's clocks.
 #[derive(Debug)]
 pub struct SystemClock(Duration);
 
+#[inline]
 fn read(clock: ClockId) -> Duration {
-    // Linux has had both monotonic clocks since 2.6, and reading them cannot fail otherwise.
+    // Linux has had these clocks since 2.6, and reading them cannot fail otherwise.
     clock.now().map_or(Duration::ZERO, Duration::from)
 }
 
@@ -40,7 +45,7 @@ impl Clock for SystemClock {
         read(ClockId::CLOCK_MONOTONIC_COARSE).saturating_sub(self.0)
     }
 
-    fn now(&self) -> SystemTime {
-        SystemTime::now()
+    fn since_epoch(&self) -> Duration {
+        read(ClockId::CLOCK_REALTIME)
     }
 }

@@ -28,5 +28,7 @@ pub use index::{Index, IndexEdit, Segment, Span, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::Pack;
 pub use place::Place;
-pub use records::{Batch, Records, encoded_length, put_parts, put_record};
+pub use records::{
+    Batch, Records, encoded_length, put_parts, put_record, put_varint, take_varint, varint_length,
+};
 pub use space::Space;

@@ -36,9 +36,15 @@ impl Sub for Offset {
 pub struct Timestamp(#[serde(with = "postcard::fixint::le")] pub u64);
 
 impl From<SystemTime> for Timestamp {
-    /// It is rounded down, and held within what a timestamp can be.
     fn from(time: SystemTime) -> Self {
-        let since = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default().into()
+    }
+}
+
+impl From<Duration> for Timestamp {
+    /// From the time since 1970. It is rounded down, and held within what a timestamp can be.
+    #[inline]
+    fn from(since: Duration) -> Self {
         let whole = since.as_secs().saturating_mul(1_000_000);
         Self(whole.saturating_add(u64::from(since.subsec_micros())))
     }

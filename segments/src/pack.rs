@@ -57,6 +57,7 @@ impl Pack {
     }
 
     /// Adds a batch, for [the most](Self::most_for) of which there is [room](Self::room).
+    #[inline]
     pub fn push(&mut self, partition: PartitionId, batch: Batch<&[u8]>) {
         let continues = self.spans.last().is_some_and(|span| {
             span.partition == partition

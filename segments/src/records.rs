@@ -7,12 +7,15 @@ use crate::{Offset, Timestamp};
 
 pub(crate) const LONGEST_VARINT: usize = 10;
 
-pub(crate) fn varint_length(number: u64) -> usize {
+/// The bytes that a varint takes.
+#[inline]
+pub fn varint_length(number: u64) -> usize {
     (number | 1).ilog2() as usize / 7 + 1
 }
 
 /// Writes a varint (LEB128) at the start of `target`, and returns its length.
-pub(crate) fn put_varint(target: &mut [u8], mut number: u64) -> usize {
+#[inline]
+pub fn put_varint(target: &mut [u8], mut number: u64) -> usize {
     let mut length = 0;
     while number >= 0x80 {
         target[length] = number as u8 | 0x80;
@@ -32,18 +35,28 @@ pub(crate) fn put_padded_varint(target: &mut [u8], mut number: u64) {
 }
 
 /// Reads the varint at `position`, and moves past it.
-pub(crate) fn take_varint(bytes: &[u8], position: &mut usize) -> Option<u64> {
-    let (number, rest) = postcard::take_from_bytes(bytes.get(*position..)?).ok()?;
-    *position = bytes.len() - rest.len();
-    Some(number)
+#[inline]
+pub fn take_varint(bytes: &[u8], position: &mut usize) -> Option<u64> {
+    let mut number = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let byte = *bytes.get(*position)?;
+        *position += 1;
+        number |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return (shift < 63 || byte <= 1).then_some(number);
+        }
+    }
+    None
 }
 
 /// The bytes that a record of this length takes.
+#[inline]
 pub fn encoded_length(record_length: usize) -> usize {
     varint_length(record_length as u64) + record_length
 }
 
 /// Writes a record at the start of `target`, and returns how many bytes it took.
+#[inline]
 pub fn put_record(target: &mut [u8], record: &[u8]) -> usize {
     let start = put_varint(target, record.len() as u64);
     target[start..start + record.len()].copy_from_slice(record);
@@ -72,6 +85,7 @@ impl<'a> Records<'a> {
     }
 
     /// The position after the next `count` records, if there are that many.
+    #[inline]
     pub fn end_of(mut self, count: u32) -> Option<usize> {
         (0..count).try_for_each(|_| self.next().map(drop))?;
         Some(self.position)
@@ -81,6 +95,7 @@ impl<'a> Records<'a> {
 impl Iterator for Records<'_> {
     type Item = Range<usize>;
 
+    #[inline]
     fn next(&mut self) -> Option<Range<usize>> {
         let mut start = self.position;
         let length = usize::try_from(take_varint(self.bytes, &mut start)?).ok()?;
@@ -118,6 +133,7 @@ impl<B> Batch<B> {
 
 impl Batch<&[u8]> {
     /// Cuts off the bytes after its last record.
+    #[inline]
     pub fn without_surplus(self) -> Self {
         let end = Records::at(self.records, 0).end_of(self.count);
         self.with(&self.records[..end.unwrap_or(self.records.len())])

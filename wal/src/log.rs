@@ -6,7 +6,7 @@ use std::io;
 use barelog_nvme::{Barrier, Buffer, Command, IoError, Pool, Priority, Proof, Queue};
 use zerocopy::IntoBytes;
 
-use crate::group::{Barriers, Forming, InFlight};
+use crate::group::{Forming, InFlight};
 use crate::header::{HEADER, Header};
 use crate::{Cost, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
 
@@ -90,11 +90,13 @@ impl Log {
     }
 
     /// Ring space that is written or promised, and not released.
+    #[inline]
     pub fn used(&self) -> WalExtent {
         WalExtent(self.written.position - self.released) + self.promised
     }
 
     /// Whether the ring has room for a submission, even as a group of its own.
+    #[inline]
     pub fn has_room(&self, entry_bytes: usize) -> bool {
         (self.used() + self.ring.extent_of(entry_bytes)).0 <= self.ring.extent.length
     }
@@ -110,11 +112,13 @@ impl Log {
     }
 
     /// The end of the unbroken run of proven groups.
+    #[inline]
     pub fn proven(&self) -> Mark {
         self.proven
     }
 
     /// The sequence after that of every group so far, forming ones included.
+    #[inline]
     pub fn end(&self) -> GroupSequence {
         GroupSequence(self.written.sequence.0 + self.forming.len() as u64)
     }
@@ -138,12 +142,35 @@ impl Log {
 
     /// Adds a submission to the last group, or to a new one, and returns the bytes that its
     /// entries must fill. Returns `None` if the pool has no memory now. The ring must have room.
+    #[inline]
     pub fn join(
         &mut self,
         pool: &mut Pool,
         cost: Cost,
         memory: Memory,
     ) -> io::Result<Option<&mut [u8]>> {
+        let ring = &self.ring;
+        let has_room = |group: &Forming| {
+            !group.closed
+                && ring.may_join(&self.limits, group.cost, cost)
+                && ring.extent_of(group.cost.entry_bytes + cost.entry_bytes).0 as usize
+                    <= group.buffer.len()
+        };
+        if !self.forming.back().is_some_and(has_room) && !self.make_room(pool, cost, memory)? {
+            return Ok(None);
+        }
+        Ok(self.forming.back_mut().map(|group| {
+            let before = group.cost.entry_bytes;
+            group.cost = group.cost + cost;
+            self.promised += WalExtent(
+                self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
+            );
+            &mut group.buffer[HEADER + before..HEADER + group.cost.entry_bytes]
+        }))
+    }
+
+    /// Gives the last group a larger buffer, or begins a new one. Returns false without memory.
+    fn make_room(&mut self, pool: &mut Pool, cost: Cost, memory: Memory) -> io::Result<bool> {
         let (ring, limits) = (self.ring, self.limits);
         // What fills the pool of an empty log is records that readers keep, and may keep for ever.
         let memory = if self.used().0 == 0 { Memory::Counted } else { memory };
@@ -151,39 +178,25 @@ impl Log {
             |group: &&mut Forming| !group.closed && ring.may_join(&limits, group.cost, cost);
         match self.forming.back_mut().filter(joins) {
             Some(group) => {
-                let before = ring.extent_of(group.cost.entry_bytes);
                 let after = ring.extent_of(group.cost.entry_bytes + cost.entry_bytes);
-                if after.0 as usize > group.buffer.len() {
-                    let ample = (group.buffer.len() * 2).min(limits.wal_extent.0 as usize);
-                    let Some(mut larger) = take(pool, after, ample, memory)? else {
-                        return Ok(None);
-                    };
-                    let filled = HEADER + group.cost.entry_bytes;
-                    larger[..filled].copy_from_slice(&group.buffer[..filled]);
-                    group.buffer = larger;
-                }
-                self.promised += WalExtent(after.0 - before.0);
-                group.cost = group.cost + cost;
+                let ample = (group.buffer.len() * 2).min(limits.wal_extent.0 as usize);
+                let Some(mut larger) = take(pool, after, ample, memory)? else { return Ok(false) };
+                let filled = HEADER + group.cost.entry_bytes;
+                larger[..filled].copy_from_slice(&group.buffer[..filled]);
+                group.buffer = larger;
             }
             None => {
                 let extent = ring.extent_of(cost.entry_bytes);
                 let ample = (self.last_extent * 2).min(LARGEST_FIRST_BUFFER);
                 let ample = if self.last_extent > ring.block_size as usize { ample } else { 0 };
-                let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(None) };
+                let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(false) };
                 self.close();
-                self.promised += extent;
-                self.forming.push_back(Forming {
-                    buffer,
-                    cost,
-                    closed: false,
-                    bodies: Barriers::new(),
-                });
+                self.promised += ring.extent_of(0);
+                let (cost, bodies) = Default::default();
+                self.forming.push_back(Forming { buffer, cost, closed: false, bodies });
             }
         }
-        Ok(self.forming.back_mut().map(|group| {
-            let end = HEADER + group.cost.entry_bytes;
-            &mut group.buffer[end - cost.entry_bytes..end]
-        }))
+        Ok(true)
     }
 
     /// Makes the last group's acknowledgement wait for a barrier of bodies, whose writes have

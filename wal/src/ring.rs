@@ -45,6 +45,7 @@ pub struct Ring {
 
 impl Ring {
     /// The ring space that a group with this many bytes of entries takes.
+    #[inline]
     pub fn extent_of(&self, entry_bytes: usize) -> WalExtent {
         let mask = u64::from(self.block_size) - 1;
         WalExtent(((HEADER + entry_bytes) as u64 + mask) & !mask)
@@ -59,6 +60,7 @@ impl Ring {
 
     /// Whether a submission may join a group that is not empty. Each limit stops only those that
     /// add to its own quantity.
+    #[inline]
     pub fn may_join(&self, limits: &GroupLimits, group: Cost, submission: Cost) -> bool {
         let sum = group + submission;
         self.extent_of(sum.entry_bytes) <= limits.wal_extent

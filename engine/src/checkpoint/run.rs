@@ -219,11 +219,7 @@ impl Publication {
                 partitions[id].stored.get_or_insert_default().apply(edit);
             }
         }
-        for id in changed {
-            if partitions[id].frozen.take().is_some_and(|frozen| frozen.1.deleted) {
-                partitions.remove(id);
-            }
-        }
+        partitions.thaw(changed);
         retired
     }
 }

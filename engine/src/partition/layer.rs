@@ -36,6 +36,14 @@ impl Layer {
         Self { from, batches: VecDeque::new(), bodies: Vec::new(), metadata: MetadataEdit::new() }
     }
 
+    #[inline]
+    pub(super) fn push(&mut self, batch: Batch<Held>, spare: &mut SpareLists) {
+        if self.batches.len() == self.batches.capacity() {
+            spare.enlarge(&mut self.batches);
+        }
+        self.batches.push_back(batch);
+    }
+
     pub(crate) fn push_body(&mut self, span: Span, count: u32) {
         let records = Held::Body(self.bodies.len() as u32);
         let Span { first_offset, timestamp, .. } = span;
@@ -66,6 +74,32 @@ impl Layer {
     }
 }
 
+/// The long lists of the last checkpoint's layers, emptied. Growing a busy partition's list anew
+/// each time would cost it as much as all else that an acknowledgement does.
+#[derive(Debug, Default)]
+pub(super) struct SpareLists(Vec<VecDeque<Batch<Held>>>);
+
+impl SpareLists {
+    const LONG: usize = 128;
+
+    pub(super) fn keep(&mut self, Layer { mut batches, .. }: Layer) {
+        // One that is mostly unused is not passed on for ever.
+        if batches.len() >= Self::LONG.max(batches.capacity() / 4) {
+            batches.clear();
+            self.0.push(batches);
+        }
+    }
+
+    #[cold]
+    fn enlarge(&mut self, full: &mut VecDeque<Batch<Held>>) {
+        let wanted = full.len() >= Self::LONG / 2;
+        if let Some(mut longer) = self.0.pop_if(|spare| wanted && spare.capacity() > full.len()) {
+            longer.append(full);
+            *full = longer;
+        }
+    }
+}
+
 /// The entries of the groups that no checkpoint has released: the WAL, as it is in memory.
 #[derive(Debug, Default)]
 pub(crate) struct Recent {
@@ -90,6 +124,7 @@ impl Recent {
     }
 
     /// The group that holds a small batch's records, and where in it they are.
+    #[inline]
     pub(crate) fn records(&self, held: Held) -> Option<(&Frozen, Range<usize>)> {
         let Held::Small { group, position, length } = held else { return None };
         let entries = &self.groups[group.wrapping_sub(self.first.0 as u32) as usize];

@@ -27,10 +27,15 @@ pub(crate) struct Order {
 }
 
 impl Order {
+    #[inline]
+    pub(crate) fn lane(&mut self) -> &Arc<Lane> {
+        self.lane.get_or_insert_default()
+    }
+
     /// The next place in the lane.
-    pub(crate) fn take_place(&mut self) -> (&Arc<Lane>, u64) {
+    pub(crate) fn take_place(&mut self) -> u64 {
         self.submitted += 1;
-        (self.lane.get_or_insert_default(), self.submitted)
+        self.submitted
     }
 
     /// Stops the writers. What they submit once resumed goes into a new lane.

@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::num::NonZeroU32;
-use std::ops::{Index, IndexMut, Range};
+use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
 use barelog_segments::{Batch, Offset, PartitionId, Timestamp};
 use barelog_wal::Group;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::layer::SpareLists;
 use super::{Held, Layer, Partition, Recent};
 use crate::format::catalog::Stored;
-use crate::format::entry::{Change, Entry, Malformed, entries};
+use crate::format::entry::{Append, Change, Entry, Malformed, take_other};
 use crate::format::key::{Kind, offset_value};
 
 #[derive(Debug)]
@@ -29,14 +30,26 @@ pub(crate) struct Partitions {
     pub(crate) left_staged: Vec<PartitionId>,
     /// Watched ones that have changed, until their readers are told.
     pub(crate) stirred: FxHashSet<PartitionId>,
+    spare_lists: SpareLists,
     pub(crate) next_id: PartitionId,
     pub(crate) recent: Recent,
 }
 
 impl Partitions {
     pub(crate) fn new(next_id: PartitionId) -> Self {
-        let (by_id, by_name, changed, retained, left_staged, stirred, recent) = Default::default();
-        Self { by_id, by_name, changed, retained, left_staged, stirred, next_id, recent }
+        let (by_id, by_name, changed, retained, left_staged, stirred, spare_lists, recent) =
+            Default::default();
+        Self {
+            by_id,
+            by_name,
+            changed,
+            retained,
+            left_staged,
+            stirred,
+            spare_lists,
+            next_id,
+            recent,
+        }
     }
 
     /// Adds a partition that a checkpoint lists, or a new one that holds its name.
@@ -98,6 +111,7 @@ impl Partitions {
         self.by_id.get(&id).map(|partition| &**partition)
     }
 
+    #[inline]
     pub(crate) fn get_mut(&mut self, id: PartitionId) -> Option<&mut Partition> {
         self.by_id.get_mut(&id).map(|partition| &mut **partition)
     }
@@ -127,6 +141,7 @@ impl Partitions {
         Self::touch_in(&mut self.by_id, &mut self.changed, id)
     }
 
+    #[inline]
     fn touch_in<'a>(
         by_id: &'a mut FxHashMap<PartitionId, Box<Partition>>,
         changed: &mut Vec<PartitionId>,
@@ -152,6 +167,20 @@ impl Partitions {
         changed
     }
 
+    /// Drops the frozen layers, which a checkpoint has stored, and the partitions that ended in them.
+    pub(crate) fn thaw(&mut self, ids: impl IntoIterator<Item = PartitionId>) {
+        self.spare_lists = SpareLists::default();
+        for id in ids {
+            let Some((layer, bounds)) = self[id].frozen.take().map(|frozen| *frozen) else {
+                continue;
+            };
+            self.spare_lists.keep(layer);
+            if bounds.deleted {
+                self.remove(id);
+            }
+        }
+    }
+
     /// After a replay, has admission go on from what is durable.
     pub(crate) fn catch_heads_up(&mut self) {
         for id in &self.changed {
@@ -162,19 +191,43 @@ impl Partitions {
     /// Makes a durable group visible. Acknowledging and replaying both come through here.
     pub(crate) fn apply(&mut self, group: &Group) -> Result<(), Malformed> {
         let number = self.recent.push(group.start.sequence, group.entries.clone());
-        entries(&group.entries).try_for_each(|found| {
-            let (entry, records) = found?;
-            self.apply_entry(entry, number, records)
-        })
+        let (bytes, mut position) = (&*group.entries, 0);
+        while position < bytes.len() {
+            position = match Append::take(bytes, position) {
+                Some((append, records)) => {
+                    self.apply_append(append, number, records.start as u32)?;
+                    records.end
+                }
+                None => {
+                    let (entry, end) = take_other(bytes, position)?;
+                    self.apply_other(entry)?;
+                    end
+                }
+            };
+        }
+        Ok(())
     }
 
-    fn apply_entry(
-        &mut self,
-        entry: Entry,
-        group: u32,
-        records: Range<usize>,
-    ) -> Result<(), Malformed> {
-        let require = |holds: bool| if holds { Ok(()) } else { Err(Malformed) };
+    #[inline]
+    fn apply_append(&mut self, append: Append, group: u32, position: u32) -> Result<(), Malformed> {
+        let Append { partition: id, first_offset, timestamp, count, length } = append;
+        let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
+        require(first_offset == partition.durable.next && count <= length)?;
+        partition.durable.append(count, timestamp);
+        if let (Some(length), Some(layer), 1..) =
+            (NonZeroU32::new(length), &mut partition.live, count)
+        {
+            let records = Held::Small { group, position, length };
+            layer.push(Batch { first_offset, timestamp, count, records }, &mut self.spare_lists);
+        }
+        if mem::take(&mut partition.watched.durable) {
+            self.stirred.insert(id);
+        }
+        require(partition.durable.next <= Offset::MAX)
+    }
+
+    #[inline(never)]
+    fn apply_other(&mut self, entry: Entry) -> Result<(), Malformed> {
         let id = entry.partition;
         match entry.change {
             Change::Create { name } if self.find(name) != Some(id) => {
@@ -194,14 +247,7 @@ impl Partitions {
             return Err(Malformed);
         };
         match entry.change {
-            Change::Append { first_offset, timestamp, count, length } => {
-                require(first_offset == durable.next && count <= length)?;
-                durable.append(count, timestamp);
-                if let Some(length) = NonZeroU32::new(length).filter(|_| count > 0) {
-                    let records = Held::Small { group, position: records.start as u32, length };
-                    layer.batches.push_back(Batch { first_offset, timestamp, count, records });
-                }
-            }
+            Change::Append { .. } => return Err(Malformed),
             Change::Body { span, count, .. } => {
                 require(span.first_offset == durable.next && count > 0)?;
                 durable.append(count, span.timestamp);
@@ -245,6 +291,10 @@ impl Partitions {
         }
         require(partition.durable.next <= Offset::MAX)
     }
+}
+
+fn require(holds: bool) -> Result<(), Malformed> {
+    if holds { Ok(()) } else { Err(Malformed) }
 }
 
 /// Moves the positions and holds that lie past a truncation to the new end. The offsets there will

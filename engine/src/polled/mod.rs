@@ -158,6 +158,7 @@ impl Core {
         Ok(Some(self.checkpoints.request(&self.writes, true)))
     }
 
+    #[inline]
     pub(crate) fn check_writable(&self) -> Result<()> {
         match self.state {
             State::Open => Ok(()),

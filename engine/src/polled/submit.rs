@@ -15,8 +15,19 @@ impl Core {
     }
 
     /// Appends a record.
+    #[inline]
     pub fn append(&mut self, writer: &Writer, record: &[u8]) -> Result<Token> {
-        self.admit([writer], |admission| admission.append(writer, record))
+        match self.append_at_once(writer, record) {
+            Some(token) => Ok(token),
+            None => self.append_many(writer, &[record]),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn append_at_once(&mut self, writer: &Writer, record: &[u8]) -> Option<Token> {
+        self.check_writers([writer]).ok()?;
+        let Self { writes, partitions, storage, .. } = self;
+        Admission { writes, partitions, storage }.append(writer, record)
     }
 
     /// Appends records that are stored together or not at all.
@@ -89,6 +100,7 @@ impl Core {
         self.admit([&step.writer], |admission| admission.body_buffer(step))
     }
 
+    #[inline]
     fn check_writers<'a>(&self, writers: impl IntoIterator<Item = &'a Writer>) -> Result<()> {
         self.check_writable()?;
         let ours = writers.into_iter().all(|writer| writer.partition.open == self.open.0);

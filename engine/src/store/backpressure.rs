@@ -1,5 +1,6 @@
 //! How a caller waits for admission.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::shared::{Driver, Locked, Shared};
@@ -45,7 +46,7 @@ impl Shared {
     /// Runs an admission, again and again while the store is busy and the caller has patience.
     #[inline]
     pub(super) fn admit<T>(
-        &self,
+        self: &Arc<Self>,
         backpressure: &mut Backpressure,
         mut admit: impl FnMut(&mut Core) -> Result<T>,
     ) -> Result<(T, Locked<'_>)> {

@@ -1,5 +1,6 @@
 //! The store's own thread. It does the background work, and whatever no caller waits for.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::shared::{Driver, Leader, Locked, Shared};
@@ -12,7 +13,7 @@ pub(super) const NAP: Duration = Duration::from_millis(1);
 /// Drops the core when the driver ends. That waits for what the device still has, resolves the
 /// last tokens and unlocks. If a bug or a task's waker panics, callers thus get errors and do not
 /// wait for ever.
-struct DropsCore<'a>(&'a Shared);
+struct DropsCore<'a>(&'a Arc<Shared>);
 
 impl Drop for DropsCore<'_> {
     fn drop(&mut self) {
@@ -24,7 +25,7 @@ impl Drop for DropsCore<'_> {
 }
 
 /// Runs until the store is closed.
-pub(super) fn drive(shared: &Shared) {
+pub(super) fn drive(shared: &Arc<Shared>) {
     super::sync::block_signals();
     let _dropper = DropsCore(shared);
     let mut state = shared.lock();
@@ -33,7 +34,7 @@ pub(super) fn drive(shared: &Shared) {
     }
 }
 
-fn step<'a>(shared: &'a Shared, mut state: Locked<'a>) -> Option<Locked<'a>> {
+fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>> {
     state.driver = Driver::Awake;
     state.core().ok()?.advance();
     if state.leader != Leader::InTurn

@@ -113,11 +113,9 @@ impl Store {
             let (made, token) = core.create_partition(name, first_offset)?;
             Ok((Partition::new(self, core, made)?, token))
         };
-        let ((partition, token), mut state) =
+        let ((partition, token), state) =
             self.shared().admit(&mut { Backpressure::WAIT }, create)?;
-        state.leave_to_caller();
-        drop(state);
-        Ok((partition, Token::new(token, self.shared())))
+        Ok((partition, state.issue(token, &mut 0)))
     }
 
     /// The partitions, in the order of their names.
@@ -144,14 +142,11 @@ impl Store {
     }
 
     fn submit_with(&self, batch: &mut Batch, mut backpressure: Backpressure) -> Result<Token> {
-        let shared = self.shared();
-        let token = batch.submit_with(|steps| {
-            let (token, mut state) =
-                shared.admit(&mut backpressure, |core| core.submit_steps(steps))?;
-            state.leave_to_caller();
-            Ok::<_, crate::Error>(token)
-        })?;
-        Ok(Token::new(token, shared))
+        batch.submit_with(|steps| {
+            let (token, state) =
+                self.shared().admit(&mut backpressure, |core| core.submit_steps(steps))?;
+            Ok(state.issue(token, &mut 0))
+        })
     }
 
     /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.

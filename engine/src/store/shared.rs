@@ -7,13 +7,14 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock, PoisonError};
 use std::task::Waker;
 
 use barelog_nvme::Wakeup;
 use slab::Slab;
 use smallvec::SmallVec;
 
+use super::Token;
 use super::signal::Signal;
 use super::sync::{AtomicBool, Mutex, MutexGuard};
 use super::task::Awaited;
@@ -72,7 +73,7 @@ pub(super) struct Shared {
 
 /// Holds the lock. When it is dropped, it wakes whoever has reason to run.
 pub(super) struct Locked<'a> {
-    shared: &'a Shared,
+    shared: &'a Arc<Shared>,
     guard: Option<MutexGuard<'a, State>>,
     wakes_driver: bool,
     ends_turn: bool,
@@ -98,7 +99,8 @@ impl Shared {
         Self { state: Mutex::new(state), callers, driver, wakeup, unattended, event }
     }
 
-    pub(super) fn lock(&self) -> Locked<'_> {
+    #[inline]
+    pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
         let guard = Some(self.state.lock().unwrap_or_else(PoisonError::into_inner));
         Locked {
             shared: self,
@@ -110,7 +112,8 @@ impl Shared {
     }
 
     /// Has the driver start a submission whose caller turns out not to wait for it.
-    pub(super) fn attend(&self) {
+    #[inline]
+    pub(super) fn attend(self: &Arc<Self>) {
         if self.unattended.load(Relaxed) {
             self.lock().delegate();
         }
@@ -141,13 +144,25 @@ impl Locked<'_> {
         }
     }
 
-    /// Leaves what was just admitted for its caller's wait to start. A host with an event loop will
-    /// not wait.
-    pub(super) fn leave_to_caller(&mut self) {
-        match self.shared.event.get() {
-            Some(_) => self.delegate(),
-            None => self.shared.unattended.store(true, Relaxed),
+    /// Sees that what was just admitted gets started, and unlocks. `last` is the number of the
+    /// caller's submission before it, in the same lane.
+    ///
+    /// A caller that waited for that one is likely to wait for this one, and then makes the write
+    /// itself. One that has several in flight is not, nor is a host with an event loop.
+    #[inline]
+    pub(super) fn issue(mut self, token: polled::Token, last: &mut u64) -> Token {
+        let shared = self.shared;
+        if self.driver == Driver::Asleep {
+            self.wake_driver();
         }
+        if token.lane.is_resolved(mem::replace(last, token.number)) && shared.event.get().is_none()
+        {
+            shared.unattended.store(true, Relaxed);
+        } else {
+            self.delegate();
+        }
+        drop(self);
+        Token::new(token, shared)
     }
 
     /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `bell`, if there is one.
@@ -171,7 +186,19 @@ impl DerefMut for Locked<'_> {
 }
 
 impl Drop for Locked<'_> {
+    #[inline]
     fn drop(&mut self) {
+        let quiet =
+            |core: &Core| core.writes.rung == Bells::NONE && core.partitions.stirred.is_empty();
+        let wakes = self.wakes_driver || self.ends_turn || self.successor != Bells::NONE;
+        if wakes || !self.core.as_deref().is_some_and(quiet) {
+            self.unlock_and_wake();
+        }
+    }
+}
+
+impl Locked<'_> {
+    fn unlock_and_wake(&mut self) {
         let Some(mut state) = self.guard.take() else { return };
         let rung = match &mut state.core {
             Some(core) => mem::replace(&mut core.writes.rung, Bells::NONE),

@@ -38,6 +38,7 @@ pub(super) struct Task {
 }
 
 impl Task {
+    #[inline]
     pub(super) fn new(shared: &Arc<Shared>) -> Self {
         Self { shared: Arc::clone(shared), slot: None }
     }

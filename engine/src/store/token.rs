@@ -22,21 +22,25 @@ pub struct Token {
 }
 
 impl Token {
+    #[inline]
     pub(super) fn new(token: polled::Token, shared: &Arc<Shared>) -> Self {
         Self { token, task: Task::new(shared) }
     }
 
     /// The offset of its first record. For other changes, the partition's next offset.
+    #[inline]
     pub fn offset(&self) -> u64 {
         self.token.offset()
     }
 
     /// The offsets of its records. For a [`Batch`](crate::Batch), those of its first change.
+    #[inline]
     pub fn offsets(&self) -> Range<u64> {
         self.token.offsets()
     }
 
     /// The outcome, if there is one yet. It never changes.
+    #[inline]
     pub fn outcome(&self) -> Option<Result<()>> {
         self.token.outcome().or_else(|| {
             self.task.shared.attend();
@@ -76,6 +80,7 @@ impl Future for Token {
 }
 
 impl Drop for Token {
+    #[inline]
     fn drop(&mut self) {
         if !self.token.lane.is_resolved(self.token.number) {
             self.task.shared.attend();

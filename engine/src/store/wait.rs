@@ -1,5 +1,6 @@
 //! How a caller waits for a token.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use std::time::{Duration, Instant};
@@ -13,7 +14,7 @@ use crate::{Result, polled};
 impl Shared {
     /// Waits for a token's outcome, and does the work itself where that saves a hand-off.
     pub(super) fn wait(
-        &self,
+        self: &Arc<Self>,
         token: &polled::Token,
         deadline: Option<Instant>,
     ) -> Option<Result<()>> {
@@ -43,7 +44,7 @@ impl Shared {
     /// A caller never submits to io_uring, which may cancel what an exited thread left there, and
     /// makes a blocking call only if it has no deadline.
     fn lead<'a>(
-        &'a self,
+        self: &'a Arc<Self>,
         mut state: Locked<'a>,
         token: &polled::Token,
         left: Option<Duration>,

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use barelog_segments::Offset;
 
+use super::shared::State;
 use super::{Backpressure, Install, Partition, Store, Token};
 use crate::polled::{self, Core};
 use crate::write::{Bells, Condition, Operation, Share, Step};
@@ -188,7 +189,14 @@ impl Writer {
         if record.len() >= self.store.0.body_threshold {
             return self.append_share(None, Share::of(&&[record][..]), backpressure);
         }
-        self.submit(backpressure, |core, writer| core.append(writer, record))
+        let mut state = self.store.shared().lock();
+        let State { core, line, .. } = &mut *state;
+        let core = core.as_deref_mut().filter(|_| line.is_empty());
+        if let Some(token) = core.and_then(|core| core.append_at_once(&self.writer, record)) {
+            return Ok(state.issue(token, &mut self.last));
+        }
+        drop(state);
+        self.append_share(None, Share::of(&&[record][..]), backpressure)
     }
 
     /// A body is copied and checksummed outside the lock.
@@ -235,25 +243,14 @@ impl Writer {
         self.submit(backpressure, |core, _| core.submit(&mut batch))
     }
 
-    #[inline]
     fn submit(
         &mut self,
         mut backpressure: Backpressure,
         mut admit: impl FnMut(&mut Core, &polled::Writer) -> Result<polled::Token>,
     ) -> Result<Token> {
-        let shared = self.store.shared();
-        let (token, mut state) =
-            shared.admit(&mut backpressure, |core| admit(core, &self.writer))?;
-        // A writer that waited for its last submission is likely to wait for this one, and then
-        // makes the write itself. One that has several in flight is not.
-        if token.lane.is_resolved(self.last) {
-            state.leave_to_caller();
-        } else {
-            state.delegate();
-        }
-        drop(state);
-        self.last = token.number;
-        Ok(Token::new(token, shared))
+        let (token, state) =
+            self.store.shared().admit(&mut backpressure, |core| admit(core, &self.writer))?;
+        Ok(state.issue(token, &mut self.last))
     }
 }
 

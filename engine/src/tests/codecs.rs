@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use super::{bytes_of, place, seeded};
 use crate::format::catalog::{Contents, Metadata, PartitionEdit, Record};
-use crate::format::entry::{Change, Entry, LONGEST_APPEND, Malformed, entries};
+use crate::format::entry::{Append, Change, Entry, LONGEST_APPEND, Malformed, entries};
 
 fn span(first_offset: u64) -> Span {
     let (timestamp, generation) = (Timestamp(2), Generation(3));
@@ -91,6 +91,21 @@ fn a_catalog_that_makes_no_sense_is_refused() {
 
 proptest! {
     #![proptest_config(seeded())]
+
+    #[test]
+    fn an_append_has_the_same_bytes_either_way(numbers: [u64; 5], shifts in [0..64_u32, 0..64, 0..64, 0..64, 0..64]) {
+        let [partition, offset, time, count, length] = std::array::from_fn(|n| numbers[n] >> shifts[n]);
+        let append = Append {
+            partition: PartitionId(partition),
+            first_offset: Offset(offset),
+            timestamp: Timestamp(time),
+            count: count as u32,
+            length: length as u32,
+        };
+        let mut bytes = vec![0; append.size()];
+        assert!(append.put(&mut bytes).is_empty());
+        assert_eq!(bytes, bytes_of(&Entry::from(append)));
+    }
 
     #[test]
     fn entries_round_trip_and_one_that_is_cut_short_is_malformed(

@@ -31,7 +31,7 @@ pub(super) struct Receipts {
 }
 
 impl Receipts {
-    #[inline]
+    #[inline(always)]
     pub(super) fn add(
         &mut self,
         order: &mut Order,

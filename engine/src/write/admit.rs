@@ -12,7 +12,7 @@ use super::budget::Need;
 use super::submission::Submission;
 use super::{Bells, Charge, Operation, Share, Step, Token, Writes};
 use crate::error::system;
-use crate::format::entry::{Change, Entry, LONGEST_APPEND};
+use crate::format::entry::{Append, LONGEST_APPEND};
 use crate::format::key::entry_size;
 use crate::limits::MAX_METADATA;
 use crate::partition::{Partition, Partitions};
@@ -42,6 +42,7 @@ pub(crate) struct Admission<'a> {
 }
 
 /// The writer's partition, if the writer may change it.
+#[inline]
 pub(super) fn partition_of<'a>(
     partitions: &'a mut Partitions,
     writer: &Writer,
@@ -55,21 +56,22 @@ pub(super) fn partition_of<'a>(
 }
 
 /// The time of day, for records.
+#[inline]
 pub(super) fn now(storage: &Storage) -> Timestamp {
-    storage.clock.now().into()
+    storage.clock.since_epoch().into()
 }
 
 impl Admission<'_> {
-    /// Admits one record. If it is small and nothing of its partition waits in a wave, it goes
-    /// straight into the forming group; [`submit`](Self::submit) would do the same, with a copy more.
-    pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Result<Token> {
+    /// Admits one record straight into the forming group, if it is small, nothing of its partition
+    /// waits in a wave, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
+    #[inline]
+    pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Option<Token> {
         let Writes { log, budget, pool, receipts, body_threshold, meters, .. } = &mut *self.writes;
-        let encoded = encoded_length(record.len());
-        let partition = partition_of(self.partitions, writer)?;
+        let (id, encoded) = (writer.partition.id, encoded_length(record.len()));
+        let partition = partition_of(self.partitions, writer).ok()?;
         let first_offset = partition.head.next;
         if encoded >= *body_threshold || partition.order.parked > 0 || first_offset == Offset::MAX {
-            return self
-                .submit(&mut [Step::new(*writer, Operation::Append(Share::of(&&[record][..])))]);
+            return None;
         }
 
         let mut charge = Charge::small(encoded);
@@ -77,33 +79,28 @@ impl Admission<'_> {
             let quiet = partition.order.is_quiet(log.proven().sequence);
             charge += Charge::first_append(partition, &self.storage.format, quiet);
         }
-        budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records)?;
+        budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records).ok()?;
 
         let timestamp = now(self.storage).max(partition.head.timestamp);
-        let change = Change::Append { first_offset, timestamp, count: 1, length: encoded as u32 };
-        let mut head = [0; LONGEST_APPEND];
-        let head = postcard::to_slice(&Entry { partition: writer.partition.id, change }, &mut head)
-            .expect("no append's entry is longer");
-        let cost = Cost { entry_bytes: head.len() + encoded, body_work: BodyWork(0) };
-        let target = log.join(pool, cost, Memory::WithinLimit).map_err(system)?;
-        let (target, records) =
-            target.ok_or(Error::Busy(Resource::Memory))?.split_at_mut(head.len());
-        target.copy_from_slice(head);
-        put_record(records, record);
+        let entry =
+            Append { partition: id, first_offset, timestamp, count: 1, length: encoded as u32 };
+        let cost = Cost { entry_bytes: entry.size() + encoded, body_work: BodyWork(0) };
+        // Counting a reference waits for all stores before it, so it comes before the copy.
+        let lane = Arc::clone(partition.order.lane());
+        put_record(entry.put(log.join(pool, cost, Memory::WithinLimit).ok()??), record);
 
         budget.admit(charge);
         partition.head.append(1, timestamp);
         meters.count_appended(1, record.len());
         partition.order.paid_in = budget.era;
-        let (lane, number) = partition.order.take_place();
-        let (lane, groups_end) = (Arc::clone(lane), log.end());
+        let (number, groups_end) = (partition.order.take_place(), log.end());
         let bell = Bells::of_group(GroupSequence(groups_end.0 - 1));
         let receipt = Receipt { groups_end, number, bell, charge };
         receipts.add(&mut partition.order, &lane, receipt, || self.storage.clock.elapsed());
         if partition.watched.head {
-            self.partitions.stir_head(writer.partition.id);
+            self.partitions.stir_head(id);
         }
-        Ok(Token { lane, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
+        Some(Token { lane, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
     }
 
     /// A buffer in which the caller writes a record of this length, where a body would have it.

@@ -157,6 +157,7 @@ impl Budget {
 
     /// Says whether a submission fits now. The first one always fits the limits on what is
     /// retained. [`Resource::Space`] may turn out to be a full store.
+    #[inline]
     pub(super) fn check(
         &self,
         storage: &mut Storage,

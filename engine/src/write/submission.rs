@@ -193,8 +193,7 @@ impl Submission {
         for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
             partitions.stir_head(touch.partition);
             let Partition { order, head_truncations, .. } = &mut partitions[touch.partition];
-            let (lane, number) = order.take_place();
-            touch.place = Some((Arc::clone(lane), number));
+            touch.place = Some((Arc::clone(order.lane()), order.take_place()));
             match &mut step.operation {
                 Operation::Truncate(_) if step.offsets.end < touch.before.next => {
                     head_truncations.note(step.offsets.end);

@@ -28,6 +28,7 @@ impl Lane {
         self.resolved.store(number, Ordering::Release);
     }
 
+    #[inline]
     pub(crate) fn is_resolved(&self, number: u64) -> bool {
         self.resolved.load(Ordering::Acquire) >= number
     }
@@ -50,7 +51,17 @@ impl Lane {
         self.end.get_or_init(|| Box::new(error.clone()));
     }
 
+    #[inline]
     fn outcome(&self, number: u64) -> Option<Result<()>> {
+        match self.is_resolved(number) {
+            true if self.refusals.get().is_none() => Some(Ok(())),
+            false if self.end.get().is_none() => None,
+            _ => self.outcome_after_failure(number),
+        }
+    }
+
+    #[cold]
+    fn outcome_after_failure(&self, number: u64) -> Option<Result<()>> {
         // The end is read first: whatever was resolved before it must not be taken for unknown.
         let end = self.end.get();
         let otherwise = if self.is_resolved(number) { Ok(()) } else { Err((**end?).clone()) };
@@ -117,16 +128,19 @@ impl Token {
     }
 
     /// The offset of its first record. For other changes, the partition's next offset.
+    #[inline]
     pub fn offset(&self) -> u64 {
         self.offsets.start
     }
 
     /// The offsets of its records. For a [`Batch`](crate::Batch), those of its first change.
+    #[inline]
     pub fn offsets(&self) -> Range<u64> {
         self.offsets.clone()
     }
 
     /// The outcome, once there is one. It never changes.
+    #[inline]
     pub fn outcome(&self) -> Option<Result<()>> {
         self.lane.outcome(self.number)
     }

@@ -21,7 +21,7 @@ mod medium;
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use self::connection::{Calls, Connection, RecycledMemory};
 use self::controller::Controller;
@@ -87,8 +87,8 @@ impl Clock for SimClock {
         Duration::from_nanos(self.0.load(Relaxed))
     }
 
-    fn now(&self) -> SystemTime {
-        SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000) + self.elapsed()
+    fn since_epoch(&self) -> Duration {
+        Duration::from_secs(1_000_000_000) + self.elapsed()
     }
 }
 
