@@ -675,6 +675,7 @@ barelog_status barelog_store_metrics(const struct barelog_store *store,
 barelog_status barelog_store_backup(const struct barelog_store *store, const char *backup);
 
 // Verifies a backup, and makes a store of it where barelog_store_create would. Open it afterwards.
+// After a failure, a device that it had begun to overwrite holds no store until it is restored.
 barelog_status barelog_store_restore(const char *backup,
                                      const char *device,
                                      const struct barelog_options *options);

@@ -24,6 +24,7 @@ pub unsafe extern "C" fn barelog_store_backup(
 }
 
 /// Verifies a backup, and makes a store of it where barelog_store_create would. Open it afterwards.
+/// After a failure, a device that it had begun to overwrite holds no store until it is restored.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn barelog_store_restore(
     backup: *const c_char,
