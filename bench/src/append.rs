@@ -1,13 +1,15 @@
 //! The append load, which is the same for every engine.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
 
 use crate::data::{Noise, Payloads};
 use crate::job::Job;
-use crate::measure::{self, Latencies, Measurement, Timer};
+use crate::measure::Worker;
+use crate::meter::{Direction, Meter, Next, sleep_until};
 
 /// One thread's way into a log.
 pub(crate) trait Appender: Send {
@@ -22,18 +24,24 @@ pub(crate) trait Appender: Send {
 
     /// Returns once the append is durable.
     fn wait(&mut self, token: &Self::Token) -> Result<()>;
+
+    /// Returns then or at the deadline. A log whose waiters make the writes cannot return early.
+    fn wait_until(&mut self, token: &Self::Token, _deadline: Instant) -> Result<()> {
+        self.wait(token)
+    }
 }
 
-/// Runs the job, with a thread for each appender.
-pub(crate) fn run(job: &Job, appenders: Vec<impl Appender>) -> Result<Measurement> {
-    let noise = Noise::new(job.append_bytes());
-    let worker = |appender| {
-        let payloads = noise.payloads();
-        move |timer: &Timer, latencies: &mut Latencies| {
-            keep_in_flight(job, appender, payloads, timer, latencies)
-        }
+/// One for each of the job's threads, with the appender that is made for its number.
+pub(crate) fn workers<'a, A: Appender + 'a>(
+    job: &'a Job,
+    appender: impl Fn(usize) -> A,
+) -> Vec<Worker<'a>> {
+    let noise = Arc::new(Noise::new(job.append_bytes()));
+    let worker = |thread| -> Worker {
+        let (appender, noise) = (appender(thread), Arc::clone(&noise));
+        Box::new(move |meter| keep_in_flight(job, appender, noise.payloads(), meter))
     };
-    measure::run(job.runtime, appenders.into_iter().map(worker).collect())
+    (0..job.numjobs).map(worker).collect()
 }
 
 /// A latency runs from before the submission, so it includes any wait for admission.
@@ -41,29 +49,33 @@ pub(crate) fn run(job: &Job, appenders: Vec<impl Appender>) -> Result<Measuremen
 /// In a deep pipeline the clock is read once for a *burst* of appends, before the first, and once
 /// for all that are then found durable, after the last. So a latency is never understated, and is
 /// overstated by two bursts' submissions at most, each a 32nd of the depth or less.
-fn keep_in_flight(
+pub(crate) fn keep_in_flight(
     job: &Job,
     mut appender: impl Appender,
     mut payloads: Payloads,
-    timer: &Timer,
-    latencies: &mut Latencies,
+    meter: &mut Meter,
 ) -> Result<()> {
     let burst = (job.iodepth / 32).min((64 << 10) / job.append_bytes()).max(1);
     let mut tokens = VecDeque::with_capacity(job.iodepth);
     // When each burst began, and how many of its appends are in flight.
     let mut bursts = VecDeque::with_capacity(job.iodepth);
     let mut now = Instant::now();
-    let mut submitting = true;
-    while submitting || !tokens.is_empty() {
-        if submitting {
-            let count = burst.min(job.iodepth - tokens.len());
-            for _ in 0..count {
-                tokens.push_back(appender.append(payloads.take())?);
+    loop {
+        let next = meter.next(now, burst.min(job.iodepth - tokens.len()));
+        match (&next, tokens.front()) {
+            (&Next::Go { count, due }, _) => {
+                for _ in 0..count {
+                    tokens.push_back(appender.append(payloads.take())?);
+                }
+                bursts.push_back((due.unwrap_or(now), count));
             }
-            bursts.push_back((now, count));
+            (&Next::NotBefore(due), Some(oldest)) => appender.wait_until(oldest, due)?,
+            (&Next::NotBefore(due), None) => sleep_until(due),
+            (Next::Stop, Some(_)) => {}
+            (Next::Stop, None) => return Ok(()),
         }
         let before = tokens.len();
-        if !submitting || before == job.iodepth {
+        if matches!(next, Next::Stop) || before == job.iodepth {
             appender.wait(&tokens[0])?;
             tokens.pop_front();
         }
@@ -77,11 +89,9 @@ fn keep_in_flight(
         while ended > 0 {
             let (began, left) = &mut bursts[0];
             let count = ended.min(*left);
-            latencies.record(now - *began, (count * job.batch) as u64);
+            meter.record(Direction::Write, *began, now, (count * job.batch) as u64);
             (ended, *left) = (ended - count, *left - count);
             bursts.pop_front_if(|(_, left)| *left == 0);
         }
-        submitting = timer.is_running(now);
     }
-    Ok(())
 }

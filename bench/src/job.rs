@@ -1,101 +1,197 @@
-//! What to run, under fio's names.
+//! What to run: a job's options, with their defaults settled and checked against each other.
 
 use std::time::Duration;
 
-use barelog::IoMode;
-use barelog::limits::{MAX_PARTITIONS, MAX_PAYLOAD, MAX_RECORDS};
-use clap::builder::{OsStringValueParser, PossibleValuesParser, RangedU64ValueParser};
-use clap::{ValueEnum, builder::TypedValueParser};
+use barelog::limits::MAX_PAYLOAD;
+use barelog::{IoMode, Locator};
 
 use crate::engines::Engine;
+use crate::options::{IoEngine, Options, spelling};
 use crate::target::Filename;
-use crate::units::{self, MIB};
+use crate::units::{Amount, MIB};
 
 /// A store of this size reaches half its retained capacity before it runs short of space, so its
 /// checkpoints come as they do in one without a cap.
 const DEFAULT_SIZE: u64 = 1024 * MIB;
 const SMALLEST_SIZE: u64 = 4 * MIB;
+/// So that no sum of sizes or offsets overflows.
+const LARGEST_SIZE: u64 = 1 << 50;
 /// An allowance for the framing of a record.
 const FRAMING: u64 = 16;
+/// For appends, which have no end of their own.
+const DEFAULT_RUNTIME: Duration = Duration::from_secs(10);
 
 /// The kind of I/O.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Pattern {
     /// Durable appends
     Append,
-    /// Sequential reads of blocks
+    /// Sequential reads of records or blocks
     Read,
-    /// Sequential writes of blocks
-    Write,
-    /// Reads of random blocks
+    /// Reads of random records or blocks
     Randread,
+    /// Sequential writes of blocks; on a log, appends
+    Write,
     /// Writes of random blocks
     Randwrite,
+    /// Sequential reads and writes of blocks
+    #[value(alias = "readwrite")]
+    Rw,
+    /// Reads and writes of random blocks
+    Randrw,
 }
 
 impl Pattern {
-    pub(crate) fn reads(self) -> bool {
+    pub(crate) fn only_reads(self) -> bool {
         matches!(self, Self::Read | Self::Randread)
     }
 
     pub(crate) fn is_random(self) -> bool {
-        matches!(self, Self::Randread | Self::Randwrite)
-    }
-
-    /// What fio files the figures under.
-    pub(crate) fn direction(self) -> &'static str {
-        if self.reads() { "read" } else { "write" }
+        matches!(self, Self::Randread | Self::Randwrite | Self::Randrw)
     }
 }
 
-/// One load on one target.
-#[derive(Clone, Debug, clap::Args)]
+/// One load on one target. The fields are explained at their [`Options`].
+#[derive(Clone, Debug)]
 pub(crate) struct Job {
-    /// What to measure
-    #[arg(long, value_enum, default_value_t = Engine::Barelog)]
+    pub(crate) name: String,
+    pub(crate) description: Option<String>,
+    /// Its place among the run's jobs.
+    pub(crate) number: usize,
+    /// The jobs of one stage run at the same time.
+    pub(crate) stage: usize,
+    pub(crate) group: usize,
+    pub(crate) group_reporting: bool,
     pub(crate) engine: Engine,
-    /// A file, a block device, vfio://0000:01:00.0, or null:// for a device that costs nothing
-    #[arg(long, value_name = "DEVICE", value_parser = OsStringValueParser::new().try_map(Filename::parse))]
     pub(crate) filename: Filename,
-    /// The kind of I/O
-    #[arg(long, value_enum)]
-    pub(crate) rw: Pattern,
-    /// The bytes in a record or a block
-    #[arg(long, value_name = "SIZE", default_value = "4k", value_parser = units::parse_size)]
-    pub(crate) bs: u64,
-    /// Threads, which are reported as one job
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(4096))]
-    pub(crate) numjobs: usize,
-    /// Appends or blocks that each thread keeps in flight
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(1 << 20))]
-    pub(crate) iodepth: usize,
-    /// Records in an append
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(MAX_RECORDS))]
-    pub(crate) batch: usize,
-    /// Partitions that the appends are dealt over; a plain file holds them all in one log
-    #[arg(long, value_name = "N", default_value_t = 1, value_parser = up_to(MAX_PARTITIONS - 1))]
-    pub(crate) partitions: usize,
-    /// How long to submit for
-    #[arg(long, value_name = "SECONDS", default_value = "10", value_parser = units::parse_time)]
-    pub(crate) runtime: Duration,
-    /// The working set: it is written through before the clock starts, and old records are
-    /// trimmed to stay within it [default: 1g, or what the load needs]
-    #[arg(long, value_parser = units::parse_size)]
-    size: Option<u64>,
-    /// barelog's back end for a path
-    #[arg(long, default_value = "auto", value_parser = io_mode())]
     pub(crate) io: IoMode,
-    /// Drive a polled core on the job's one thread, in place of a store and its thread
-    #[arg(long)]
     pub(crate) polled: bool,
-    /// Destroy whatever the target holds, not only an earlier run's data
-    #[arg(long)]
-    pub(crate) force: bool,
+    pub(crate) rw: Pattern,
+    pub(crate) read_percent: usize,
+    pub(crate) bs: u64,
+    pub(crate) numjobs: usize,
+    pub(crate) iodepth: usize,
+    pub(crate) batch: usize,
+    pub(crate) partitions: usize,
+    pub(crate) size: Option<Amount>,
+    pub(crate) offset: Amount,
+    pub(crate) offset_increment: Amount,
+    pub(crate) runtime: Option<Duration>,
+    /// `None` if only the runtime ends it.
+    pub(crate) passes: Option<u64>,
+    pub(crate) ramp_time: Duration,
+    pub(crate) rate_iops: Option<usize>,
+    pub(crate) sync: bool,
+    pub(crate) writes_per_flush: Option<usize>,
+    pub(crate) end_fsync: bool,
+    pub(crate) verify: bool,
+    pub(crate) reads_back: bool,
+    pub(crate) random_map: bool,
+    pub(crate) seed: u64,
 }
 
 impl Job {
-    /// Says what is wrong with the options, before the target is touched.
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn from_command_line(mut options: Options) -> Result<Self, String> {
+        let rw = options.rw.ok_or("give a job file, or --rw and --filename")?;
+        options.engine.get_or_insert(IoEngine::Own(Engine::Barelog));
+        options.name.get_or_insert_with(|| spelling(&rw));
+        options.time_based.get_or_insert(options.runtime.is_some_and(|time| !time.is_zero()));
+        options.group_reporting.get_or_insert(true);
+        Self::new(options)
+    }
+
+    /// Takes fio's defaults, and says what is wrong before the target is touched.
+    pub(crate) fn new(options: Options) -> Result<Self, String> {
+        let on = |flag: Option<bool>| flag == Some(true);
+        let name = options.name.unwrap_or_default();
+        let rw = options.rw.unwrap_or(Pattern::Read);
+        let fallback = if rw == Pattern::Append {
+            IoEngine::Own(Engine::Barelog)
+        } else {
+            IoEngine::Synchronous
+        };
+        let io_engine = options.engine.unwrap_or(fallback);
+        let engine = if let IoEngine::Own(engine) = io_engine { engine } else { Engine::Block };
+        let rw = if rw == Pattern::Write && engine != Engine::Block { Pattern::Append } else { rw };
+        let note = |text| crate::tell(format_args!("{name:?}: {text}"));
+
+        let mut iodepth = options.iodepth;
+        if io_engine == IoEngine::Synchronous && iodepth > 1 {
+            note("the ioengine is synchronous, so as in fio the iodepth is 1");
+            iodepth = 1;
+        }
+        let is_fios = matches!(io_engine, IoEngine::Synchronous | IoEngine::Queued);
+        match (engine, options.direct) {
+            (Engine::Barelog | Engine::Block, direct) if !direct.unwrap_or(!is_fios) => {
+                note("the block layer has no page cache, so this runs as with direct=1");
+            }
+            (Engine::Barelog | Engine::Block, _) | (_, None | Some(false)) => {}
+            _ => return Err("this --engine uses the page cache; leave --direct out".into()),
+        }
+        let filename = match (options.filename, options.directory) {
+            _ if io_engine == IoEngine::Null => Filename::Null,
+            (Some(Filename::Device(Locator::Path(path))), Some(folder)) => folder.join(path).into(),
+            (filename, _) => filename.ok_or("give the target with --filename")?,
+        };
+        let appends = rw == Pattern::Append;
+        let runtime = match options.runtime.filter(|time| !time.is_zero()) {
+            None if on(options.time_based) => return Err("--time_based needs a --runtime".into()),
+            None if appends && options.runtime.is_some() => {
+                return Err("appends need a --runtime above zero".into());
+            }
+            None if appends => Some(DEFAULT_RUNTIME),
+            runtime => runtime,
+        };
+        if appends && options.loops > 1 {
+            return Err("appends make no passes; give --runtime in place of --loops".into());
+        }
+        let job = Self {
+            name,
+            description: options.description,
+            number: 0,
+            stage: 0,
+            group: 0,
+            group_reporting: on(options.group_reporting),
+            engine,
+            filename,
+            io: options.io,
+            polled: on(options.polled),
+            rw,
+            read_percent: match rw {
+                Pattern::Read | Pattern::Randread => 100,
+                Pattern::Append | Pattern::Write | Pattern::Randwrite => 0,
+                Pattern::Rw | Pattern::Randrw => {
+                    options.rwmixwrite.map_or(options.rwmixread, |writes| 100 - writes)
+                }
+            },
+            bs: options.bs,
+            numjobs: options.numjobs,
+            iodepth,
+            batch: options.batch,
+            partitions: options.partitions,
+            size: options.size,
+            offset: options.offset,
+            offset_increment: options.offset_increment,
+            runtime,
+            passes: (!appends && !on(options.time_based)).then_some(options.loops as u64),
+            ramp_time: options.ramp_time,
+            rate_iops: Some(options.rate_iops).filter(|&rate| rate > 0),
+            sync: options.sync,
+            writes_per_flush: [options.fsync, options.fdatasync]
+                .into_iter()
+                .filter(|&n| n > 0)
+                .min(),
+            end_fsync: on(options.end_fsync),
+            verify: options.verify,
+            reads_back: options.verify && options.do_verify != Some(false),
+            random_map: !on(options.norandommap),
+            seed: if options.randrepeat == Some(false) { fastrand::u64(..) } else { 0 },
+        };
+        job.check()?;
+        Ok(job)
+    }
+
+    fn check(&self) -> Result<(), String> {
         if self.bs == 0 {
             return Err("--bs must be at least 1 byte".into());
         }
@@ -103,24 +199,33 @@ impl Job {
             let limit = MAX_PAYLOAD as u64 / MIB;
             return Err(format!("--bs times --batch is over the limit of {limit}m; lower one"));
         }
+        if [self.size(), self.offset.of(0), self.offset_increment.of(0)]
+            .iter()
+            .any(|&n| n > LARGEST_SIZE)
+        {
+            return Err("--size and --offset may be at most 1p".into());
+        }
         if self.rw == Pattern::Append && self.size() < self.least_size() {
             let least = self.least_size().div_ceil(MIB);
             return Err(format!("--size is too small for this load; give at least {least}m"));
         }
-        if self.polled && (self.numjobs > 1 || self.engine != Engine::Barelog) {
-            return Err("--polled needs --engine barelog and --numjobs 1".into());
+        if self.polled
+            && (self.numjobs > 1 || self.engine != Engine::Barelog || self.rw != Pattern::Append)
+        {
+            return Err("--polled needs --engine barelog, --rw append and --numjobs 1".into());
+        }
+        if self.verify && self.filename == Filename::Null {
+            return Err("the null device keeps nothing; leave --verify out".into());
         }
         self.engine.check(self)
     }
 
-    /// The bytes of the working set.
+    /// The bytes of the working set, unless they depend on the target's size.
     pub(crate) fn size(&self) -> u64 {
-        self.size.unwrap_or_else(|| DEFAULT_SIZE.max(self.least_size()))
-    }
-
-    /// Whether the user chose that size.
-    pub(crate) fn has_size(&self) -> bool {
-        self.size.is_some()
+        match self.size {
+            Some(Amount::Bytes(bytes)) => bytes,
+            _ => DEFAULT_SIZE.max(self.least_size()),
+        }
     }
 
     /// The payload of one append.
@@ -135,25 +240,13 @@ impl Job {
 
     /// Each thread may be one append ahead of its trim, and admission reserves an append twice.
     /// The WAL and the records that are kept take about half of a small store.
-    fn least_size(&self) -> u64 {
+    pub(crate) fn least_size(&self) -> u64 {
         let appends = self.numjobs as u64 + 2;
         SMALLEST_SIZE.max(3 * appends * self.batch as u64 * self.record_footprint())
     }
-}
 
-/// An option's value as the user spells it.
-pub(crate) fn spelling(value: &impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is hidden").get_name().into()
-}
-
-fn up_to(most: usize) -> RangedU64ValueParser<usize> {
-    (1..=most as u64).into()
-}
-
-fn io_mode() -> impl TypedValueParser<Value = IoMode> {
-    PossibleValuesParser::new(["auto", "uring", "sync"]).map(|name| match name.as_str() {
-        "uring" => IoMode::Uring,
-        "sync" => IoMode::Sync,
-        _ => IoMode::Auto,
-    })
+    /// The numbers of a thread's partitions. Threads share only if there are too few to go round.
+    pub(crate) fn partitions_of(&self, thread: usize) -> impl Iterator<Item = usize> {
+        (thread % self.partitions..self.partitions).step_by(self.numjobs)
+    }
 }

@@ -1,58 +1,101 @@
-//! `barelog-bench`: runs a fio-style job on an engine, and reports as fio does.
+//! `barelog-bench`: runs fio-style jobs on an engine, and reports as fio does.
 //!
-//! A run reads top to bottom: the [`job`] is checked, its [`target`] is claimed, one of the
-//! [`engines`] writes the working set through, the threads [`append`] while [`measure`] keeps the
-//! time, and the [`report`] is printed.
+//! A run reads top to bottom: the [`options`] of the command line or of a [`jobfile`] become each
+//! [`job`]; the [`run`] claims each [`target`], and has one of the [`engines`] write its working set
+//! through; the threads work while [`measure`] keeps the time; and the [`report`] is printed.
+//! [`compare`] starts many such runs.
 
 mod allocations;
 mod append;
+mod compare;
 mod data;
 mod engines;
+mod files;
+mod flamegraph;
 mod job;
+mod jobfile;
 mod measure;
+mod meter;
+mod options;
+mod order;
 mod report;
+mod run;
 mod target;
 mod units;
+mod usage;
 
 use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use crate::job::Job;
+use crate::options::Options;
 use crate::report::Format;
 
-/// Measures durable appends and block I/O, with fio's options and output.
+const WRONG_USAGE: u8 = 2;
+
+/// Measures durable appends, reads and block I/O, with fio's options and output.
 ///
 /// Sizes are read as fio reads them: 4k and 4kb are 4096 bytes, and 4kib is 4000.
 #[derive(Debug, Parser)]
-#[command(version)]
+#[command(version, args_conflicts_with_subcommands = true, arg_required_else_help = true)]
 struct Arguments {
-    #[command(flatten)]
-    job: Job,
+    #[command(subcommand)]
+    command: Option<Command>,
+    /// A fio job file, or - for standard input. Options given here replace those of all its jobs
+    jobfile: Option<PathBuf>,
     /// How to print the result
     #[arg(long, value_enum, default_value_t = Format::Normal)]
     output_format: Format,
+    /// Sample the process's stacks while the jobs run, and draw them
+    #[arg(long, value_name = "FILE.svg")]
+    flamegraph: Option<PathBuf>,
+    /// Destroy whatever a target holds, not only an earlier run's data
+    #[arg(long)]
+    force: bool,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Measures barelog beside its peers and fio, and writes a table and plots
+    Compare(compare::Settings),
+    /// One of the comparison's measurements that are not jobs
+    #[command(hide = true)]
+    Probe(compare::Probe),
 }
 
 fn main() -> ExitCode {
-    let arguments = Arguments::parse();
-    if let Err(problem) = arguments.job.check() {
-        Arguments::command().error(clap::error::ErrorKind::ValueValidation, problem).exit();
-    }
-    match run(&arguments) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            tell(format_args!("{error:#}"));
-            ExitCode::FAILURE
-        }
+    let matches = Arguments::command().get_matches();
+    let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let result = match &arguments.command {
+        Some(Command::Compare(settings)) => compare::run(settings),
+        Some(Command::Probe(probe)) => probe.run(),
+        None => match jobs(&arguments, &matches) {
+            Ok(jobs) => run::run(&jobs, arguments.force, arguments.flamegraph.as_deref())
+                .and_then(|stages| print(&arguments.output_format.render(&stages))),
+            Err(problem) => {
+                tell(problem);
+                return ExitCode::from(WRONG_USAGE);
+            }
+        },
+    };
+    result.inspect_err(|error| tell(format_args!("{error:#}"))).map_or(1, |()| 0).into()
+}
+
+fn jobs(arguments: &Arguments, matches: &ArgMatches) -> Result<Vec<Job>, String> {
+    match &arguments.jobfile {
+        Some(path) => jobfile::read(path, &Options::given(matches)),
+        None => Ok(vec![Job::from_command_line(arguments.options.clone())?]),
     }
 }
 
-fn run(Arguments { job, output_format }: &Arguments) -> Result<()> {
-    let outcome = engines::run(job).with_context(|| job.filename.to_string())?;
-    match io::stdout().write_all(output_format.render(job, &outcome).as_bytes()) {
+fn print(text: &str) -> Result<()> {
+    match io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot print the result"),
     }

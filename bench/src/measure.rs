@@ -1,115 +1,160 @@
-//! Starts a job's threads together, and counts time, CPU and latency.
+//! Starts a stage's threads together, and watches them until the last has ended.
 
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{panic, thread};
 
 use anyhow::{Context, Result};
-use hdrhistogram::Histogram;
-use nix::sys::resource::{UsageWho, getrusage};
-use nix::sys::time::{TimeVal, TimeValLike};
+use crossbeam::utils::CachePadded;
+use indicatif::ProgressBar;
+use nix::sys::prctl;
 
-/// The latency of every I/O that completed, in nanoseconds, and so their number.
-pub(crate) struct Latencies(pub(crate) Histogram<u64>);
+use crate::engines::DeviceWork;
+use crate::job::Job;
+use crate::meter::{Direction, Meter, Progress, Tally};
+use crate::units;
+use crate::usage::{Reading, Usage};
 
-impl Latencies {
-    fn new() -> Self {
-        const HOUR: u64 = 3_600_000_000_000;
-        Self(Histogram::new_with_max(HOUR, 3).expect("the bounds are valid"))
-    }
+const REFRESH: Duration = Duration::from_millis(500);
 
-    pub(crate) fn record(&mut self, latency: Duration, ios: u64) {
-        self.0.saturating_record_n(latency.as_nanos() as u64, ios);
-    }
-}
+/// All that one thread does.
+pub(crate) type Worker<'a> = Box<dyn FnOnce(&mut Meter) -> Result<()> + Send + 'a>;
 
-/// Tells the threads when to stop submitting.
-pub(crate) struct Timer {
-    start: Instant,
-    runtime: Duration,
-    failed: AtomicBool,
-}
-
-impl Timer {
-    pub(crate) fn is_running(&self, now: Instant) -> bool {
-        now - self.start < self.runtime && !self.failed.load(Relaxed)
-    }
-}
-
-/// What the whole process used, an engine's own threads included.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Cpu {
-    pub(crate) user: Duration,
-    pub(crate) system: Duration,
-    pub(crate) context_switches: u64,
-    pub(crate) allocations: u64,
-}
-
-impl Cpu {
-    fn now() -> Result<Self> {
-        let usage = getrusage(UsageWho::RUSAGE_SELF).context("cannot read the CPU time")?;
-        let duration = |time: TimeVal| Duration::from_micros(time.num_microseconds() as u64);
-        let switches = usage.voluntary_context_switches() + usage.involuntary_context_switches();
-        Ok(Self {
-            user: duration(usage.user_time()),
-            system: duration(usage.system_time()),
-            context_switches: switches as u64,
-            allocations: crate::allocations::count(),
-        })
-    }
-
-    fn since(self, earlier: Self) -> Self {
-        Self {
-            user: self.user.saturating_sub(earlier.user),
-            system: self.system.saturating_sub(earlier.system),
-            context_switches: self.context_switches - earlier.context_switches,
-            allocations: self.allocations - earlier.allocations,
-        }
-    }
-}
-
-/// All the threads of a run, as one.
-pub(crate) struct Measurement {
-    /// From the start until the last I/O in flight has completed.
-    pub(crate) elapsed: Duration,
-    pub(crate) cpu: Cpu,
-    pub(crate) latencies: Latencies,
+/// Jobs that ran at the same time.
+pub(crate) struct Stage<'a> {
+    /// Each thread's job, and its tally for each [`Direction`].
+    pub(crate) threads: Vec<(&'a Job, [Tally; 3])>,
+    /// From the end of the longest ramp.
+    pub(crate) usage: Usage,
+    /// From the start, and the bytes that the threads wrote since. What is in flight at the end of a
+    /// ramp would flatter a ratio of bytes.
+    pub(crate) whole: (Usage, u64),
 }
 
 /// Runs each worker on a thread of its own. If one fails, the others stop.
-pub(crate) fn run<W>(runtime: Duration, workers: Vec<W>) -> Result<Measurement>
-where
-    W: FnOnce(&Timer, &mut Latencies) -> Result<()> + Send,
-{
-    // It is set to `None` if the run cannot start.
-    let gate = &OnceLock::<Option<Timer>>::new();
+pub(crate) fn run<'a>(
+    jobs: Vec<(&'a Job, Vec<Worker>)>,
+    device: impl Fn() -> Option<DeviceWork>,
+) -> Result<Stage<'a>> {
+    let each = |(job, workers): &(&'a Job, Vec<Worker>)| vec![*job; workers.len()];
+    let progress: Vec<_> =
+        jobs.iter().flat_map(each).map(|job| (job, CachePadded::default())).collect();
+    let ramp = jobs.iter().map(|(job, _)| job.ramp_time).max().unwrap_or_default();
+    // The start, or `None` if the stage cannot start.
+    let gate = &OnceLock::<Option<Instant>>::new();
+    let failed = &AtomicBool::new(false);
+    // Nothing is sent: it disconnects when the last thread ends.
+    let (running, all_ended) = mpsc::channel();
     thread::scope(|scope| {
-        let spawn = |(number, worker): (usize, W)| {
-            let mut latencies = Latencies::new();
-            thread::Builder::new().name(format!("job-{number}")).spawn_scoped(scope, move || {
-                if let Some(timer) = gate.wait() {
-                    worker(timer, &mut latencies)
-                        .inspect_err(|_| timer.failed.store(true, Relaxed))?;
-                }
-                anyhow::Ok(latencies)
-            })
-        };
-        let threads: Result<Vec<_>, _> = workers.into_iter().enumerate().map(spawn).collect();
-        let ready = threads
+        let workers = jobs.into_iter().flat_map(|(_, workers)| workers.into_iter().enumerate());
+        let threads = workers.zip(&progress).map(|((thread, work), &(job, ref progress))| {
+            let (tallies, running) = (Direction::ALL.map(|_| Tally::new()), running.clone());
+            thread::Builder::new().name(format!("job-{}", job.number)).spawn_scoped(
+                scope,
+                move || {
+                    let _running = running;
+                    if job.rate_iops.is_some() {
+                        // By default a sleep may last 50 µs too long, which would count as latency.
+                        prctl::set_timerslack(1).context("cannot ask for punctual timers")?;
+                    }
+                    let start = gate.wait().context("the stage did not start")?;
+                    let mut meter = Meter::new((job, thread), start, tallies, progress, failed);
+                    work(&mut meter)
+                        .inspect_err(|_| failed.store(true, Relaxed))
+                        .with_context(|| job.filename.to_string())?;
+                    Ok((job, meter.tallies))
+                },
+            )
+        });
+        let ready = (threads.collect::<Result<Vec<_>, _>>())
             .context("cannot start the threads; lower --numjobs")
-            .and_then(|threads| Ok((threads, Cpu::now()?)));
+            .and_then(|threads| Ok((threads, Reading::now(device())?)));
+        drop(running);
         let start = Instant::now();
-        gate.get_or_init(|| ready.is_ok().then(|| Timer { start, runtime, failed: false.into() }));
-        let (threads, cpu_before) = ready?;
+        gate.get_or_init(|| ready.is_ok().then_some(start));
+        let (threads, first) = ready?;
+        let mut before = first;
 
+        let mut status = Status::new(&progress, start);
+        if !ramp.is_zero() && !status.show_until(&all_ended, Some(start + ramp)) {
+            before = Reading::now(device())?;
+        }
+        status.show_until(&all_ended, None);
+        let last = Reading::now(device())?;
+        let (_, written) = status.so_far(Direction::Write);
+        let (usage, whole) = (last.since(before), (last.since(first), written));
         let join = |thread: thread::ScopedJoinHandle<_>| {
             thread.join().unwrap_or_else(|payload| panic::resume_unwind(payload))
         };
-        let each: Vec<Latencies> = threads.into_iter().map(join).collect::<Result<_>>()?;
-        let (elapsed, cpu) = (start.elapsed(), Cpu::now()?.since(cpu_before));
-        let mut latencies = Latencies::new();
-        each.iter().for_each(|one| latencies.0 += &one.0);
-        Ok(Measurement { elapsed, cpu, latencies })
+        Ok(Stage { threads: threads.into_iter().map(join).collect::<Result<_>>()?, usage, whole })
     })
+}
+
+/// A line of live progress, if standard error is a terminal.
+struct Status<'a> {
+    line: ProgressBar,
+    threads: &'a [(&'a Job, CachePadded<Progress>)],
+    start: Instant,
+    /// When it was last drawn, and the I/Os and bytes read and written until then.
+    last: (Instant, [(u64, u64); 2]),
+}
+
+impl<'a> Status<'a> {
+    fn new(threads: &'a [(&'a Job, CachePadded<Progress>)], start: Instant) -> Self {
+        Self { line: ProgressBar::new_spinner(), threads, start, last: (start, [(0, 0); 2]) }
+    }
+
+    /// Returns whether the threads ended before the deadline.
+    fn show_until(&mut self, all_ended: &Receiver<()>, deadline: Option<Instant>) -> bool {
+        loop {
+            let left =
+                deadline.map_or(REFRESH, |time| time.saturating_duration_since(Instant::now()));
+            match all_ended.recv_timeout(left.min(REFRESH)) {
+                Err(RecvTimeoutError::Timeout) if left < REFRESH => return false,
+                Err(RecvTimeoutError::Timeout) if self.line.is_hidden() => {}
+                Err(RecvTimeoutError::Timeout) => self.draw(),
+                _ => return true,
+            }
+        }
+    }
+
+    /// The I/Os, and their bytes.
+    fn so_far(&self, direction: Direction) -> (u64, u64) {
+        self.threads.iter().fold((0, 0), |(ios, bytes), (job, progress)| {
+            let more = progress[direction as usize].load(Relaxed);
+            (ios + more, bytes + more * job.bs)
+        })
+    }
+
+    fn draw(&mut self) {
+        let now = Instant::now();
+        let so_far = [Direction::Read, Direction::Write].map(|direction| self.so_far(direction));
+        let (then, before) = std::mem::replace(&mut self.last, (now, so_far));
+        let rate = |later: u64, earlier: u64| (later - earlier) as f64 / (now - then).as_secs_f64();
+        let mut text = format!("Jobs: {} [{}s]", self.threads.len(), (now - self.start).as_secs());
+        for ((letter, later), earlier) in ['r', 'w'].into_iter().zip(so_far).zip(before) {
+            if later.0 > 0 {
+                let (iops, bandwidth) = (rate(later.0, earlier.0), rate(later.1, earlier.1));
+                text += &format!(
+                    "[{letter}={}/s, {} IOPS]",
+                    units::bytes(bandwidth),
+                    units::count(iops)
+                );
+            }
+        }
+        let ends = self.threads.iter().map(|(job, _)| job.runtime.map(|time| time + job.ramp_time));
+        if let Some(end) = ends.collect::<Option<Vec<_>>>().and_then(|ends| ends.into_iter().max())
+        {
+            text += &format!("[eta {}s]", end.saturating_sub(now - self.start).as_secs());
+        }
+        self.line.set_message(text);
+    }
+}
+
+impl Drop for Status<'_> {
+    fn drop(&mut self) {
+        self.line.finish_and_clear();
+    }
 }

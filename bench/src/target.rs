@@ -1,18 +1,22 @@
 //! Keeps a run from destroying anything but an earlier run's data.
 
-use std::fs::File;
-use std::path::Path;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 use barelog::{Error, Locator, OpenError, Options, Store};
-use barelog_nvme::{Address, Command, DeviceOptions, Queue};
+use barelog_nvme::{Address, Command, DeviceOptions, NewFile, Queue};
+use nix::unistd::{Whence, lseek};
 
+use crate::engines::Engine;
 use crate::job::Job;
 
-/// What an engine that writes no store puts at the start of its target.
+/// What an engine that writes no store puts at the start of its data.
 pub(crate) const MARK: &[u8] = b"barelog-bench scratch data; the next run overwrites it\n";
 /// How the name of every partition in a run's store begins.
 pub(crate) const PARTITION_PREFIX: &str = "barelog-bench-";
+/// A peer's files are in this folder of the target. No other folder is ever emptied.
+pub(crate) const PEER_FOLDER: &str = "barelog-bench-scratch";
 
 /// What a job runs on.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,6 +30,17 @@ impl Filename {
     pub(crate) fn parse(text: std::ffi::OsString) -> Result<Self, OpenError> {
         if text == "null://" { Ok(Self::Null) } else { Locator::parse(text).map(Self::Device) }
     }
+
+    /// Unless it belongs to the userspace driver.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        if let Self::Device(Locator::Path(path)) = self { Some(path) } else { None }
+    }
+}
+
+impl From<PathBuf> for Filename {
+    fn from(path: PathBuf) -> Self {
+        Self::Device(Locator::Path(path))
+    }
 }
 
 impl std::fmt::Display for Filename {
@@ -37,72 +52,133 @@ impl std::fmt::Display for Filename {
     }
 }
 
-/// Refuses a target that holds somebody's data, unless the job forces it, and one that is in use.
-/// Otherwise empties it, if it is a regular file, so that every run starts alike.
-pub(crate) fn claim(job: &Job) -> Result<()> {
-    if !job.force
-        && let Some(contents) = foreign_contents(job)?
-    {
-        bail!(
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Contents {
+    Nothing,
+    /// An earlier run's blocks, or its peer's folder.
+    Scratch,
+    /// An earlier run's store.
+    Store,
+    Foreign(&'static str),
+}
+
+/// Refuses a target that holds somebody's data, unless it is forced.
+pub(crate) fn check(job: &Job, force: bool) -> Result<()> {
+    if force {
+        return Ok(());
+    }
+    match contents(job)? {
+        Contents::Foreign(contents) => bail!(
             "it holds {contents}, not an earlier run's data, and is untouched; \
              name another target, or destroy it with --force"
-        );
+        ),
+        _ => Ok(()),
     }
-    if let Some(path) = path(job).filter(|path| path.is_file()) {
-        let _lock = open(job, false)?;
-        File::create(path).context("cannot empty it")?;
+}
+
+/// Empties a file or a peer's folder, so that every run starts alike. As in fio, a block job
+/// leaves the file's length and the bytes outside its working set as they are.
+pub(crate) fn clear(job: &Job) -> Result<()> {
+    let Some(path) = job.filename.path() else { return Ok(()) };
+    let scratch = path.join(PEER_FOLDER);
+    if scratch.is_dir() {
+        let _lock = lock_folder(&scratch)?;
+        fs::remove_dir_all(&scratch).context("cannot empty it")?;
+        if !job.engine.is_peer() {
+            fs::remove_dir(path).context("it is a folder; name a file")?;
+        }
+    } else if path.is_file() && (job.engine != Engine::Block || contents(job)? == Contents::Store) {
+        let _lock = open(&job.filename, 0, &device_options(job, false))?;
+        let emptied =
+            if job.engine.is_peer() { fs::remove_file(path) } else { File::create(path).map(drop) };
+        emptied.context("cannot empty it")?;
     }
     Ok(())
 }
 
-/// The target's path, unless it belongs to the userspace driver.
-pub(crate) fn path(job: &Job) -> Option<&Path> {
-    if let Filename::Device(Locator::Path(path)) = &job.filename { Some(path) } else { None }
+pub(crate) fn lock_folder(folder: &Path) -> Result<File> {
+    let folder = File::open(folder)?;
+    folder.try_lock().context("it is locked by another run; wait for that to end")?;
+    Ok(folder)
 }
 
-/// Opens the target on the block layer, which locks it.
-pub(crate) fn open(job: &Job, read_only: bool) -> Result<Queue, OpenError> {
-    let mut options = DeviceOptions::default();
-    (options.io, options.read_only) = (job.io, read_only);
-    open_with(job, &options)
-}
-
-pub(crate) fn open_with(job: &Job, options: &DeviceOptions) -> Result<Queue, OpenError> {
-    match &job.filename {
+/// Opens the target on the block layer, which locks it. Only the null device takes `null_size`.
+pub(crate) fn open(
+    filename: &Filename,
+    null_size: u64,
+    options: &DeviceOptions,
+) -> Result<Queue, OpenError> {
+    match filename {
         Filename::Device(locator) => barelog_nvme::open(locator, options),
-        Filename::Null => barelog_nvme::null::open(job.size(), options),
+        Filename::Null => barelog_nvme::null::open(null_size, options),
     }
 }
 
-fn foreign_contents(job: &Job) -> Result<Option<&'static str>> {
-    let mut queue = match open(job, true) {
-        Err(OpenError::NotFound(_)) => return Ok(None),
+/// The block layer makes a missing file, because it refuses a mistyped device's path.
+pub(crate) fn open_or_create(
+    filename: &Filename,
+    null_size: u64,
+    options: &DeviceOptions,
+) -> Result<(Queue, Option<NewFile>), OpenError> {
+    match (open(filename, null_size, options), filename.path()) {
+        (Err(OpenError::NotFound(_)), Some(path)) => {
+            barelog_nvme::create_file(path, options).map(|(queue, file)| (queue, Some(file)))
+        }
+        (opened, _) => Ok((opened?, None)),
+    }
+}
+
+fn device_options(job: &Job, read_only: bool) -> DeviceOptions {
+    let mut options = DeviceOptions::default();
+    (options.io, options.read_only) = (job.io, read_only);
+    options
+}
+
+fn contents(job: &Job) -> Result<Contents> {
+    if job.filename == Filename::Null {
+        return Ok(Contents::Nothing);
+    }
+    if let Some(folder) = job.filename.path().filter(|path| path.is_dir()) {
+        let is_ours = fs::read_dir(folder)?
+            .all(|entry| entry.is_ok_and(|one| one.file_name() == PEER_FOLDER));
+        return match (is_ours, job.engine.is_peer()) {
+            (true, _) => Ok(Contents::Scratch),
+            (false, true) => Ok(Contents::Foreign("other files")),
+            (false, false) => bail!("it is a folder; name a file"),
+        };
+    }
+    let mut queue = match open(&job.filename, 0, &device_options(job, true)) {
+        Err(OpenError::NotFound(_)) => return Ok(Contents::Nothing),
         opened => opened?,
     };
-    if is_marked(&mut queue)? {
-        return Ok(None);
+    if is_marked(&mut queue, job.filename.path())? {
+        return Ok(Contents::Scratch);
     }
     match Store::open(queue, Options::default().read_only(true)) {
         Ok(store) => {
             let partitions = store.info()?.partitions;
             let ours = partitions.iter().all(|found| found.name.starts_with(PARTITION_PREFIX));
-            Ok((partitions.is_empty() || !ours).then_some("a barelog store"))
+            let is_foreign = partitions.is_empty() || !ours;
+            Ok(if is_foreign { Contents::Foreign("a barelog store") } else { Contents::Store })
         }
-        Err(Error::Blank) => Ok(None),
-        Err(Error::NotAStore) => Ok(Some("something else")),
+        Err(Error::Blank) => Ok(Contents::Nothing),
+        Err(Error::NotAStore) => Ok(Contents::Foreign("something else")),
         Err(Error::Damaged(_) | Error::CutShort { .. } | Error::NewerFormat { .. }) => {
-            Ok(Some("a barelog store that cannot be read"))
+            Ok(Contents::Foreign("a barelog store that cannot be read"))
         }
         Err(error) => Err(error.into()),
     }
 }
 
-fn is_marked(queue: &mut Queue) -> Result<bool> {
+/// Whether the first data is ours. A block job with an offset leaves a hole before it.
+fn is_marked(queue: &mut Queue, path: Option<&Path>) -> Result<bool> {
+    let file = path.filter(|path| path.is_file()).map(File::open).transpose()?;
+    let start = file.and_then(|file| lseek(&file, 0, Whence::SeekData).ok()).unwrap_or(0) as u64;
     let sector = queue.geometry().sector_size as usize;
-    if queue.geometry().size < sector as u64 {
+    if queue.geometry().size < start + sector as u64 {
         return Ok(false);
     }
     let buffer = queue.pool(sector).take_past_limit(sector)?;
-    let first = queue.run(Command::read(Address(0), buffer))?;
+    let first = queue.run(Command::read(Address(start), buffer))?;
     Ok(first.is_some_and(|first| first.starts_with(MARK)))
 }

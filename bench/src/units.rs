@@ -4,6 +4,31 @@ use std::time::Duration;
 
 pub(crate) const MIB: u64 = 1 << 20;
 
+/// A size or an offset, which may be given as a share of the target.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Amount {
+    Bytes(u64),
+    Percent(u64),
+}
+
+impl Amount {
+    /// In bytes, for a target of this size.
+    pub(crate) fn of(self, whole: u64) -> u64 {
+        match self {
+            Self::Bytes(bytes) => bytes,
+            Self::Percent(percent) => whole * percent / 100,
+        }
+    }
+}
+
+pub(crate) fn parse_amount(text: &str) -> Result<Amount, String> {
+    let Some(number) = text.trim().strip_suffix('%') else {
+        return parse_size(text).map(Amount::Bytes);
+    };
+    let percent = number.trim().parse().ok().filter(|&percent| percent <= 100);
+    percent.map(Amount::Percent).ok_or_else(|| "expected a whole percentage, up to 100%".into())
+}
+
 /// With fio's default `kb_base`, `k` and `kb` are 1024 and `kib` is 1000.
 pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
     size(&text.trim().to_ascii_lowercase())
@@ -32,8 +57,8 @@ fn size(text: &str) -> Option<u64> {
 /// A bare number counts seconds.
 pub(crate) fn parse_time(text: &str) -> Result<Duration, String> {
     time(&text.trim().to_ascii_lowercase())
-        .filter(|time| !time.is_zero())
-        .ok_or_else(|| "expected a time above zero, such as 10, 500ms or 2m".into())
+        .filter(|time| time.as_secs() <= u32::MAX.into())
+        .ok_or_else(|| "expected a time, such as 10, 500ms or 2m".into())
 }
 
 fn time(text: &str) -> Option<Duration> {
@@ -51,7 +76,8 @@ fn time(text: &str) -> Option<Duration> {
 }
 
 fn split_unit(text: &str) -> (&str, &str) {
-    text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()))
+    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
+    (number.trim_end(), unit)
 }
 
 /// Such as `1.50MiB`.
@@ -103,7 +129,7 @@ mod tests {
         for (text, milliseconds) in [("3", 3000), ("0.5", 500), ("250ms", 250), ("2m", 120_000)] {
             assert_eq!(parse_time(text), Ok(Duration::from_millis(milliseconds)), "{text}");
         }
-        for text in ["", "0", "-1", "nan", "inf", "3 weeks"] {
+        for text in ["", "-1", "nan", "inf", "3 weeks"] {
             assert!(parse_time(text).is_err(), "{text}");
         }
     }

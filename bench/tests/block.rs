@@ -52,7 +52,7 @@ fn a_job_that_makes_no_sense_or_would_destroy_data_is_refused() {
     for (options, status, cause) in [
         ("--engine block --rw read", 1, "--force"),
         ("--engine block --rw append", 2, "--rw append"),
-        ("--rw randread", 2, "--engine block"),
+        ("--rw randwrite", 2, "--engine block"),
         ("--engine block --rw read --bs 100", 2, "multiple of 512"),
         ("--engine block --rw write --batch 2", 2, "--batch"),
     ] {

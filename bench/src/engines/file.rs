@@ -11,12 +11,13 @@ use std::path::Path;
 use std::sync::{Condvar, Mutex, MutexGuard};
 
 use anyhow::{Context, Result, bail};
-use barelog::IoMode;
+use barelog_nvme::Queue;
 
-use super::Outcome;
+use super::{Session, largest_size};
 use crate::append::{self, Appender};
 use crate::data::Noise;
 use crate::job::Job;
+use crate::measure::Worker;
 use crate::target::{self, MARK};
 
 /// The log begins after the mark's block.
@@ -25,32 +26,13 @@ const LOG_START: u64 = 4096;
 const FILL_BYTES: usize = 4096;
 
 pub(super) fn check(job: &Job) -> Result<(), String> {
-    if target::path(job).is_none_or(|path| path.exists() && !path.is_file()) {
+    if job.filename.path().is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir()) {
         return Err("--engine file needs a regular file as its --filename".into());
-    }
-    if job.io != IoMode::Auto {
-        return Err("--engine file has no back end to choose; leave --io out".into());
     }
     if job.append_bytes() as u64 * (job.numjobs * job.iodepth) as u64 > job.size() - LOG_START {
         return Err("the appends in flight exceed --size; raise it, or lower --iodepth".into());
     }
     Ok(())
-}
-
-pub(super) fn append(job: &Job) -> Result<Outcome> {
-    let path = target::path(job).expect("the job was checked");
-    // The block layer makes the file, because it refuses a mistyped device's path.
-    let _lock = if path.exists() {
-        target::open(job, false)?
-    } else {
-        let (queue, file) = barelog_nvme::create_file(path, &Default::default())?;
-        file.link()?;
-        queue
-    };
-    let file = write_through(path, job.size()).context("cannot write the working set")?;
-    let state = State { position: LOG_START, ..State::default() };
-    let log = Log { file, size: job.size(), state: Mutex::new(state), synced: Condvar::new() };
-    Ok(Outcome { measurement: append::run(job, vec![&log; job.numjobs])?, device: None })
 }
 
 fn write_through(path: &Path, size: u64) -> io::Result<File> {
@@ -67,7 +49,8 @@ fn write_through(path: &Path, size: u64) -> io::Result<File> {
     Ok(file)
 }
 
-struct Log {
+pub(super) struct Log {
+    _lock: Mutex<Queue>,
     file: File,
     size: u64,
     state: Mutex<State>,
@@ -87,7 +70,23 @@ struct State {
     failure: Option<io::Error>,
 }
 
+impl Session for Log {
+    fn workers<'a>(&'a self, job: &'a Job) -> Result<Vec<Worker<'a>>> {
+        Ok(append::workers(job, |_| self))
+    }
+}
+
 impl Log {
+    pub(super) fn open(jobs: &[&Job]) -> Result<Self> {
+        let (filename, size) = (&jobs[0].filename, largest_size(jobs));
+        let (lock, new) = target::open_or_create(filename, size, &Default::default())?;
+        new.map(|file| file.link()).transpose()?;
+        let path = filename.path().expect("the job was checked");
+        let file = write_through(path, size).context("cannot write the working set")?;
+        let state = Mutex::new(State { position: LOG_START, ..State::default() });
+        Ok(Self { _lock: lock.into(), file, size, state, synced: Condvar::new() })
+    }
+
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("no thread panics under the lock")
     }

@@ -1,41 +1,71 @@
 //! The `barelog` engine with `--polled`: one thread is both the load and the engine.
 
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use barelog::Error;
 use barelog::polled::{Core, Token, Writer};
+use barelog::{BackendKind, Error};
 
-use super::store::{self, Retention};
-use super::{DeviceWork, Outcome};
+use super::store::{Layout, Retention};
+use super::{DeviceWork, Session};
 use crate::append::{self, Appender};
+use crate::data::Noise;
 use crate::job::Job;
-use crate::target::{Filename, PARTITION_PREFIX};
+use crate::measure::Worker;
+use crate::target::Filename;
 
 /// An event loop polls between its other work, so that the device does not idle while a deep
 /// pipeline fills.
 const BYTES_BETWEEN_POLLS: usize = 256 << 10;
 
-pub(super) fn append(job: &Job) -> Result<Outcome> {
-    let mut core = if job.filename == Filename::Null {
-        Core::create(store::device(job)?, store::options(job))?
-    } else {
-        store::create(job)?.close()?;
-        Core::open(store::device(job)?, store::options(job))?
-    };
-    let writer = |number| {
-        let name = format!("{PARTITION_PREFIX}{number}");
-        admit(&mut core, |core| core.partition(&name).and_then(|made| core.writer(made)))
-    };
-    let writers = (0..job.partitions).map(writer).collect::<Result<_>>()?;
-    let (info, before) = (core.info(), core.metrics());
-    let retention = Retention::new(job, job.size() - info.wal_size);
-    let record_bytes = job.bs as usize;
-    let dealer = Dealer { core: &mut core, writers, next: 0, record_bytes, unpolled: 0, retention };
-    let measurement = append::run(job, vec![dealer])?;
-    let device = DeviceWork::between(info.backend, &before, &core.metrics());
-    core.close()?;
-    Ok(Outcome { measurement, device: Some(device) })
+pub(super) struct Polled {
+    /// The job's thread holds it while it runs.
+    core: Mutex<Core>,
+    backend: BackendKind,
+    writers: Vec<Writer>,
+    retention: Retention,
+}
+
+impl Polled {
+    pub(super) fn open(job: &Job) -> Result<Self> {
+        let jobs = [job];
+        let layout = Layout::new(&jobs);
+        let mut core = if job.filename == Filename::Null {
+            Core::create(layout.device()?, layout.options())?
+        } else {
+            layout.create()?.close()?;
+            Core::open(layout.device()?, layout.options())?
+        };
+        let writer = |name: String| {
+            admit(&mut core, |core| core.partition(&name).and_then(|made| core.writer(made)))
+        };
+        let writers = layout.names(job).map(writer).collect::<Result<_>>()?;
+        let info = core.info();
+        let retention = Retention::new(job, layout.area(info.wal_size));
+        Ok(Self { core: core.into(), backend: info.backend, writers, retention })
+    }
+}
+
+impl Session for Polled {
+    fn workers<'a>(&'a self, job: &'a Job) -> Result<Vec<Worker<'a>>> {
+        let (noise, record_bytes) = (Noise::new(job.append_bytes()), job.bs as usize);
+        Ok(vec![Box::new(move |meter| {
+            let core = &mut *self.core.lock().expect("no other thread has panicked with it");
+            let (writers, retention) = (&self.writers[..], self.retention);
+            let dealer = Dealer { core, writers, next: 0, record_bytes, unpolled: 0, retention };
+            append::keep_in_flight(job, dealer, noise.payloads(), meter)
+        })])
+    }
+
+    /// At the end of a ramp the core is out of reach, so a job with one has no counts.
+    fn device(&self) -> Option<DeviceWork> {
+        Some(DeviceWork::new(self.backend, &self.core.try_lock().ok()?.metrics()))
+    }
+
+    fn close(self: Box<Self>) -> Result<()> {
+        Ok(self.core.into_inner().expect("a panic has ended the run").close()?)
+    }
 }
 
 #[inline]
@@ -59,7 +89,7 @@ fn admit<T>(core: &mut Core, submit: impl Fn(&mut Core) -> barelog::Result<T>) -
 /// Deals the appends over the partitions.
 struct Dealer<'a> {
     core: &'a mut Core,
-    writers: Vec<Writer>,
+    writers: &'a [Writer],
     next: usize,
     record_bytes: usize,
     unpolled: usize,
@@ -98,5 +128,14 @@ impl Appender for Dealer<'_> {
     fn wait(&mut self, token: &Token) -> Result<()> {
         self.unpolled = 0;
         Ok(self.core.wait_for(token)?)
+    }
+
+    fn wait_until(&mut self, token: &Token, deadline: Instant) -> Result<()> {
+        self.unpolled = 0;
+        self.core.poll();
+        if token.outcome().is_none() {
+            self.core.wait(deadline.saturating_duration_since(Instant::now()));
+        }
+        Ok(())
     }
 }
