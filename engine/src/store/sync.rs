@@ -7,7 +7,7 @@ pub(super) use std::sync::{Mutex, MutexGuard};
 pub(super) use std::thread;
 use std::time::Duration;
 
-use nix::sys::signal::SigSet;
+use nix::sys::signal::{SigSet, Signal};
 use rustix::thread::futex::{self, Flags, Timespec};
 use rustix::time::{ClockId, clock_gettime};
 
@@ -32,8 +32,11 @@ impl Futex {
     }
 }
 
-/// Leaves the host's signals to the host's threads.
+/// Leaves the host's signals to the host's threads, except a profiler's, which is for the thread
+/// that used the CPU.
 pub(super) fn block_signals() {
+    let mut signals = SigSet::all();
+    signals.remove(Signal::SIGPROF);
     // It fails only for a set that is not valid.
-    let _ = SigSet::all().thread_block();
+    let _ = signals.thread_block();
 }
