@@ -70,7 +70,8 @@ impl Core {
     ///
     /// If this call fails the install can be committed again, or discarded.
     pub fn commit_install(&mut self, install: &Install, writer: &Writer) -> Result<Token> {
-        if writer.partition != install.new {
+        // The old contents may be an earlier install's, which was refused and never got the name.
+        if writer.partition != install.new || self.resolve(install.old)?.head.staged {
             return Err(Error::StaleHandle);
         }
         let delete = Step::new(self.writer(install.old)?, Operation::Delete);

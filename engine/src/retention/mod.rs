@@ -29,8 +29,9 @@ pub(crate) use self::sweep::Sweeps;
 pub struct Retention {
     /// Records whose timestamps are older than this go.
     pub age: Option<Duration>,
-    /// The newest records that take this many bytes, framing included, stay, and the older ones
-    /// go. It is rounded up to a batch, or to about 32 KiB of small ones.
+    /// The newest records that take this many bytes, framing and padding included, stay, and the older ones
+    /// go. It is rounded up to a batch, or to about 32 KiB of small ones. One that a truncation
+    /// has cut may count as if it were whole.
     pub size: Option<u64>,
 }
 

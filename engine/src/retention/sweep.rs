@@ -26,9 +26,11 @@ const PARTITIONS_PER_STEP: usize = 64;
 struct Sweep {
     /// The partitions before this one are done.
     next: PartitionId,
-    /// Looks for the first record of that one that is young enough.
-    cursor: Option<Cursor>,
+    /// Looks for the first record of that one that is no older than this time.
+    search: Option<(Timestamp, Cursor)>,
     waits_for_device: bool,
+    /// A submission is waiting to hear of its end.
+    urged: bool,
     /// The first group that was unproven when it began, unless it has left something undone.
     covers: Option<GroupSequence>,
 }
@@ -105,7 +107,8 @@ impl Core {
                 (!sweep.waits_for_device || !self.storage.queue.is_busy()).then_some(Duration::ZERO)
             }
             _ if sweeps.urged => Some(Duration::ZERO),
-            _ if count == 0 || sweeps.suspended => None,
+            // The end of a sweep also drops the guards that are spent.
+            _ if sweeps.suspended || (count == 0 && sweeps.guards.is_empty()) => None,
             (None, None) => Some(Duration::ZERO),
             (None, Some((ended, checkpoints))) if checkpoints < self.checkpoints.published => {
                 Some(ended + PERIOD_PER_PARTITION * count / 10)
@@ -119,13 +122,12 @@ impl Core {
         let mut sweep = match self.sweeps.running.take() {
             Some(sweep) => sweep,
             None if self.sweep_due().is_some_and(|due| due <= self.storage.clock.elapsed()) => {
-                self.sweeps.urged = false;
-                let covers = Some(self.writes.log.proven().sequence);
                 Box::new(Sweep {
                     next: PartitionId(0),
-                    cursor: None,
+                    search: None,
                     waits_for_device: false,
-                    covers,
+                    urged: std::mem::take(&mut self.sweeps.urged),
+                    covers: Some(self.writes.log.proven().sequence),
                 })
             }
             None => return,
@@ -134,8 +136,8 @@ impl Core {
             let Some((&id, _)) = self.partitions.retained.range(sweep.next..).next() else {
                 return self.end_sweep(&sweep);
             };
-            sweep.cursor.take_if(|cursor| cursor.partition.id != id);
-            let visited = self.visit(id, &mut sweep.cursor);
+            sweep.search.take_if(|(_, cursor)| cursor.partition.id != id);
+            let visited = self.visit(id, &mut sweep.search);
             sweep.waits_for_device = visited.is_pending();
             match visited {
                 Poll::Pending => break,
@@ -155,10 +157,16 @@ impl Core {
         sweeps.guards.retain(|_, guards| guards.iter().any(|(token, _)| token.outcome().is_none()));
         sweeps.last = Some((self.storage.clock.elapsed(), self.checkpoints.published));
         sweeps.covered = sweep.covers;
-        self.writes.rung |= Bells::ROOM;
+        if sweep.urged {
+            self.writes.rung |= Bells::ROOM;
+        }
     }
 
-    fn visit(&mut self, id: PartitionId, cursor: &mut Option<Cursor>) -> Poll<Result<()>> {
+    fn visit(
+        &mut self,
+        id: PartitionId,
+        search: &mut Option<(Timestamp, Cursor)>,
+    ) -> Poll<Result<()>> {
         let partition = &self.partitions[id];
         let holds = partition.marks(Kind::Hold).map(|(_, offset)| offset);
         let floor = holds.chain(self.sweeps.floor(id)).fold(partition.durable.next, Offset::min);
@@ -176,7 +184,7 @@ impl Core {
         if let Some(cutoff) =
             retention.age.and_then(|age| self.storage.clock.now().checked_sub(age))
         {
-            before = before.max(ready!(self.first_since(id, cutoff.into(), cursor))?);
+            before = before.max(ready!(self.first_since(id, cutoff.into(), search))?);
         }
         let before = before.min(floor);
         if before > first {
@@ -192,7 +200,7 @@ impl Core {
         &mut self,
         id: PartitionId,
         cutoff: Timestamp,
-        cursor: &mut Option<Cursor>,
+        search: &mut Option<(Timestamp, Cursor)>,
     ) -> Poll<Result<Offset>> {
         let durable = self.partitions[id].durable;
         if durable.timestamp < cutoff {
@@ -202,7 +210,10 @@ impl Core {
             return Poll::Ready(Ok(durable.first));
         }
         let handle = self.handle(id);
-        let cursor = cursor.get_or_insert_with(|| Cursor::since(handle, cutoff.into()));
+        // While it waited for the device, the policy may have come to keep more.
+        search.take_if(|(sought, _)| *sought > cutoff);
+        let (_, cursor) =
+            search.get_or_insert_with(|| (cutoff, Cursor::since(handle, cutoff.into())));
         Poll::Ready(Ok(match ready!(self.read(cursor)) {
             Some(Ok(record)) => {
                 if record.offset() == durable.first.0 {

@@ -137,6 +137,7 @@ impl Writes {
             for (_, batch) in appended(&submission.entries, 0).filter(|(of, _)| *of == id) {
                 settled = settled.min(batch.first_offset);
                 cut(&mut found, batch.first_offset);
+                found.pop_front_if(|first| first.end() <= offset);
                 let follows = found.back().is_none_or(|last| last.end() == batch.first_offset);
                 let records = match &batch.records {
                     Position::Small(range) => {
