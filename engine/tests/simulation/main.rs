@@ -5,10 +5,14 @@
 
 #![allow(unreachable_pub, reason = "a test binary exports nothing")]
 
+mod backups;
+mod changes;
+mod contents;
 mod faults;
 mod model;
 mod observe;
 mod profile;
+mod readers;
 mod tally;
 mod workload;
 mod world;
@@ -36,7 +40,8 @@ fn run(test: &str, seed: u64, profile: Profile, tally: &mut Tally) -> u64 {
     })
 }
 
-/// Runs swarms from `first_seed` on until there were this many crashes.
+/// Runs swarms from `first_seed` on until there were this many crashes. If a rare event is still
+/// missing then, it gets twice as many more.
 fn swarms(first_seed: u64, crashes: u64) {
     let mut tally = Tally::default();
     if let Some(seed) = number_from("BARELOG_SEED") {
@@ -44,7 +49,7 @@ fn swarms(first_seed: u64, crashes: u64) {
         return println!("{tally}");
     }
     let mut seed = first_seed;
-    while tally.crashes() < crashes {
+    while tally.crashes() < crashes * if tally.never_reached().is_empty() { 1 } else { 3 } {
         run("random_swarms", seed, Profile::swarm(seed), &mut tally);
         seed += 1;
     }

@@ -1,107 +1,17 @@
-//! What a store should hold, in the plainest terms.
+//! What a store is known to hold, and what may yet turn out to be stored.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
-use std::ops::Range;
+use std::collections::BTreeSet;
 
 use barelog::Error;
 use barelog::polled::Token;
+
+use crate::contents::{Change, Partition, Time};
 
 /// Partitions are numbered, and their names come from that.
 pub type Name = u8;
 
 pub fn text_of(name: Name) -> String {
     format!("partition {name}")
-}
-
-/// Stands for the bytes of a record, which follow from it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Payload {
-    pub id: u64,
-    pub length: usize,
-}
-
-impl Payload {
-    /// Every eighth payload is zeros.
-    fn words(self) -> impl Iterator<Item = [u8; 8]> {
-        let factor =
-            if self.id.is_multiple_of(8) { 0 } else { self.id.wrapping_mul(0x9e37_79b9_7f4a_7c15) };
-        (1..).map(move |index: u64| index.wrapping_mul(factor).to_be_bytes())
-    }
-
-    pub fn bytes(self) -> Vec<u8> {
-        let mut bytes =
-            self.words().take(self.length.div_ceil(8)).collect::<Vec<_>>().into_flattened();
-        bytes.truncate(self.length);
-        bytes
-    }
-
-    pub fn matches(self, bytes: &[u8]) -> bool {
-        let ((whole, rest), mut words) = (bytes.as_chunks::<8>(), self.words());
-        bytes.len() == self.length
-            && whole.iter().zip(&mut words).all(|(found, expected)| *found == expected)
-            && words.next().is_some_and(|last| last.starts_with(rest))
-    }
-}
-
-#[derive(Clone, Debug)]
-pub enum Change {
-    Create,
-    /// With the offset that the store gave the first, where the caller learns that.
-    Append(Vec<Payload>, Option<u64>),
-    Trim(u64),
-    Truncate(u64),
-    Delete,
-    SetMetadata(Vec<u8>, Option<Vec<u8>>),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Partition {
-    pub first: u64,
-    pub records: VecDeque<Payload>,
-    pub metadata: BTreeMap<Vec<u8>, Vec<u8>>,
-}
-
-impl Partition {
-    pub fn offsets(&self) -> Range<u64> {
-        self.first..self.first + self.records.len() as u64
-    }
-
-    pub fn get(&self, offset: u64) -> Option<Payload> {
-        self.records.get(offset.checked_sub(self.first)? as usize).copied()
-    }
-}
-
-impl Change {
-    pub fn apply(&self, slot: &mut Option<Partition>) {
-        if let Self::Create = self {
-            return assert!(slot.replace(Partition::default()).is_none(), "created twice");
-        }
-        let partition =
-            slot.as_mut().expect("a change was stored in a partition that is not there");
-        let Range { start: first, end: next } = partition.offsets();
-        match self {
-            Self::Append(payloads, given) => {
-                assert_eq!(
-                    given.unwrap_or(next),
-                    next,
-                    "a stored record is not at the offset that it was given"
-                );
-                partition.records.extend(payloads);
-            }
-            &Self::Trim(before) => {
-                partition.records.drain(..(before.clamp(first, next) - first) as usize);
-                partition.first = first.max(before);
-            }
-            &Self::Truncate(from) => {
-                partition.records.truncate(from.saturating_sub(first) as usize)
-            }
-            Self::SetMetadata(key, Some(value)) => {
-                drop(partition.metadata.insert(key.clone(), value.clone()))
-            }
-            Self::SetMetadata(key, None) => drop(partition.metadata.remove(key)),
-            Self::Delete | Self::Create => *slot = None,
-        }
-    }
 }
 
 /// A submission whose fate is not known yet.
@@ -113,6 +23,10 @@ pub struct Submission {
 }
 
 impl Submission {
+    pub fn is_install(&self) -> bool {
+        matches!(self.changes.last(), Some((_, Change::Install(_))))
+    }
+
     pub fn names(&self) -> BTreeSet<Name> {
         self.changes.iter().map(|(name, _)| *name).collect()
     }
@@ -124,17 +38,32 @@ pub struct Model {
     pub stored: Vec<Option<Partition>>,
     /// In the order of submission.
     pub undecided: Vec<Submission>,
+    /// The time of day when it was last brought up to date.
+    pub now: Time,
 }
 
 impl Model {
     pub fn new(partitions: u8) -> Self {
-        Self { stored: vec![None; partitions.into()], undecided: Vec::new() }
+        Self { stored: vec![None; partitions.into()], undecided: Vec::new(), now: 0 }
     }
 
     pub fn apply(&mut self, submission: &Submission) {
         for (name, change) in &submission.changes {
-            change.apply(&mut self.stored[usize::from(*name)]);
+            change.apply(&mut self.stored[usize::from(*name)], self.now);
         }
+    }
+
+    /// The changes of one partition that are undecided, in order.
+    pub fn pending(&self, name: Name) -> impl Iterator<Item = &Change> {
+        let changes = self.undecided.iter().flat_map(|submission| &submission.changes);
+        changes.filter(move |(other, _)| *other == name).map(|(_, change)| change)
+    }
+
+    /// A partition as it will be if all that is undecided is stored.
+    pub fn head(&self, name: Name) -> Option<Partition> {
+        let mut head = self.stored[usize::from(name)].clone();
+        self.pending(name).for_each(|change| change.apply(&mut head, self.now));
+        head
     }
 
     /// Applies what is now known to be stored, forgets what is not stored, and checks the order
@@ -178,7 +107,7 @@ impl Model {
             {
                 let slot = &mut self.stored[usize::from(*name)];
                 before_change(*name, change, slot.as_ref());
-                change.apply(slot);
+                change.apply(slot, self.now);
             }
             stored += 1;
         }
@@ -197,7 +126,7 @@ impl Model {
                 self.undecided.iter().filter(|submission| submission.names().contains(&name))
             {
                 let own = submission.changes.iter().filter(|(other, _)| *other == name);
-                own.for_each(|(_, change)| change.apply(&mut state));
+                own.for_each(|(_, change)| change.apply(&mut state, self.now));
                 by_prefix.push(shows(name, state.as_ref()));
             }
             fits.push(by_prefix);

@@ -1,20 +1,20 @@
 //! Reads a whole store, to compare it with the model.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog::polled::{Core, Cursor};
+use barelog::polled::{self, Core, Cursor};
 use barelog::{Error, Record, Result};
 
-use crate::model::{Name, Partition, text_of};
+use crate::contents::{Entries, Partition, Time};
+use crate::model::{Name, text_of};
 
 pub struct Observed {
     offsets: Range<u64>,
     /// `None` for a record that was reported as damaged.
     records: Vec<Option<Record>>,
-    metadata: BTreeMap<Vec<u8>, Vec<u8>>,
+    entries: Entries,
 }
 
 /// The next record, waiting for the device if need be.
@@ -26,6 +26,24 @@ pub fn next_record(core: &mut Core, cursor: &mut Cursor) -> Option<Result<Record
         }
     }
     panic!("a read never ends");
+}
+
+/// The first offset that a partition keeps once all that is admitted is durable.
+pub fn first_in_flight(core: &mut Core, partition: polled::Partition) -> u64 {
+    match core.read(&mut Cursor::new(partition, 0..1).in_flight()) {
+        Poll::Ready(Some(Err(Error::Trimmed { first, .. }))) => first,
+        _ => 0,
+    }
+}
+
+pub fn entries(core: &Core, partition: polled::Partition) -> Result<Entries> {
+    let owned = |(key, value): (&[u8], &[u8])| (key.to_vec(), value.to_vec());
+    Ok(Entries {
+        metadata: core.all_metadata(partition)?.map(owned).collect(),
+        positions: core.positions(partition)?.into_iter().collect(),
+        holds: core.holds(partition)?.into_iter().collect(),
+        retention: core.retention(partition)?,
+    })
 }
 
 impl Observed {
@@ -46,33 +64,42 @@ impl Observed {
                     assert_eq!((named, lost.start), (text_of(name), expected));
                     records.extend(lost.map(|_| None));
                 }
+                // Retention is at work meanwhile.
+                Err(Error::Trimmed { first, .. }) if first > offsets.start => {
+                    return Self::read(core, name);
+                }
                 Err(error) => return Err(error),
             }
         }
         assert_eq!(records.len() as u64, offsets.end - offsets.start, "a read ends early");
-        let metadata = core
-            .all_metadata(partition)?
-            .map(|(key, value)| (key.to_vec(), value.to_vec()))
-            .collect();
-        Ok(Some(Self { offsets, records, metadata }))
+        Ok(Some(Self { offsets, records, entries: entries(core, partition)? }))
     }
 
     pub fn has_damage(&self) -> bool {
         self.records.iter().any(Option::is_none)
     }
 
-    pub fn is(&self, expected: &Partition) -> bool {
-        let mut pairs = self.records.iter().zip(&expected.records);
-        self.offsets == expected.offsets()
-            && self.metadata == expected.metadata
-            && pairs.all(|(record, payload)| {
-                record.as_ref().is_none_or(|record| payload.matches(record))
-            })
+    /// Whether a partition is as expected, less what retention may have dropped by now.
+    pub fn shows(observed: Option<&Self>, expected: Option<&Partition>, now: Time) -> bool {
+        match (observed, expected) {
+            (Some(observed), Some(expected)) => observed.is(expected, now),
+            _ => observed.is_none() && expected.is_none(),
+        }
+    }
+
+    fn is(&self, expected: &Partition, now: Time) -> bool {
+        let Range { start: first, end: next } = self.offsets;
+        let mut pairs = self.records.iter().rev().zip(expected.records.iter().rev());
+        next == expected.offsets().end
+            && first >= expected.first
+            && self.entries == expected.entries
+            && expected.may_expire(first, now)
+            && pairs.all(|(found, record)| found.as_ref().is_none_or(|found| record.is(found)))
     }
 }
 
 impl std::fmt::Debug for Observed {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(formatter, "offsets {:?}, {} keys", self.offsets, self.metadata.len())
+        write!(formatter, "offsets {:?}, {:?}", self.offsets, self.entries)
     }
 }

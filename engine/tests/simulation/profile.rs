@@ -28,6 +28,8 @@ pub struct Profile {
     /// The longest small record, and the longest large one.
     pub small: usize,
     pub large: usize,
+    /// The length from which records are a body.
+    pub threshold: usize,
 }
 
 fn pick<T: Copy>(random: &mut Rng, choices: &[T]) -> T {
@@ -65,7 +67,7 @@ impl Profile {
             .group_body_work(pick(random, &[1, 32 * KIB, 8 * MIB]));
 
         let mut acts = Vec::new();
-        for (act, weight) in ACTS {
+        for &(act, weight) in ACTS {
             let factor = if matches!(act, Act::Poll | Act::Append) {
                 random.usize(1..=3)
             } else {
@@ -93,6 +95,14 @@ impl Profile {
                 Plan::Random { kinds, one_in, superblocks_one_in: pick(random, &[8, one_in]) }
             }
         };
+        if let Plan::Only { action, .. } = plan {
+            // These are the acts that such errors matter most to.
+            let stressed = match action {
+                Action::Read => [Act::OpenCursor, Act::Read, Act::Checkpoint],
+                _ => [Act::Install, Act::OpenInFlight, Act::Read],
+            };
+            acts.extend(stressed.repeat(12));
+        }
         let size = pick(random, &[1664 * KIB, 2 * MIB, 3 * MIB]);
         Self {
             disk: disk(random, size),
@@ -106,6 +116,7 @@ impl Profile {
             acts,
             small: pick(random, &[20, 300, threshold]).min(threshold),
             large: threshold * pick(random, &[2, 2, 6]).min(200_000 / threshold),
+            threshold,
         }
     }
 
@@ -118,6 +129,7 @@ impl Profile {
             (Act::Append, 12),
             (Act::AppendLarge, large),
             (Act::Trim, 2),
+            (Act::Reserve, large.min(1)),
             (Act::Checkpoint, 1),
         ];
         Self {
@@ -134,6 +146,7 @@ impl Profile {
                 .collect(),
             small: 60_000,
             large: 200_000,
+            threshold: 65_536,
         }
     }
 
@@ -152,12 +165,15 @@ impl Profile {
             lives: 3,
             steps: 40,
             partitions: 3,
+            // The stories put each fault at each step of a backup.
             acts: ACTS
                 .iter()
+                .filter(|(act, _)| *act != Act::Backup)
                 .flat_map(|&(act, weight)| std::iter::repeat_n(act, weight.max(3)))
                 .collect(),
             small: 300,
             large: 9000,
+            threshold: 3000,
         }
     }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use crate::contents::{Change, Partition};
 use crate::faults::{EVERY_FAULT, Kind};
 
 macro_rules! events {
@@ -33,7 +34,37 @@ events! {
     BusyForRetainedCapacity,
     Checkpoint,
     CheckpointFailed,
+    CreatedAtOffset,
+    ConditionMet,
+    WrongOffset,
+    DatedAppend,
+    DateRaised,
+    ReservationCommitted,
+    ReservationRefused,
+    Purged,
+    PositionSet,
+    PositionOutOfRange,
+    HoldSet,
+    HoldRefused,
+    MarkMovedBack,
+    ExpiredByAge,
+    ExpiredBySize,
+    ExpiredUpToHold,
+    RetentionCaughtUp,
+    Installed,
+    InstallDiscarded,
+    InstallNotStored,
+    InstallLeftStaged,
+    InstallFoundStored,
+    InstallFoundMissing,
+    BackupRestored,
     RecordRead,
+    ReadInFlight,
+    ReadInFlightTruncated,
+    ReadOnFromEnd,
+    ReadAcrossCheckpoint,
+    FoundByTime,
+    NothingSince,
     ReadTrimmed,
     ReadTruncated,
     ReadFailed,
@@ -61,6 +92,39 @@ impl Tally {
 
     pub fn count(&mut self, event: Event) {
         self.add(event, 1);
+    }
+
+    pub fn count_those(&mut self, events: impl IntoIterator<Item = (Event, bool)>) {
+        events.into_iter().filter(|(_, reached)| *reached).for_each(|(event, _)| self.count(event));
+    }
+
+    /// Counts what a stored change does to a partition.
+    pub fn count_change(&mut self, change: &Change, old: Option<&Partition>) {
+        let Some(old) = old else {
+            return self.add(Event::CreatedAtOffset, matches!(change, Change::Create(1..)).into());
+        };
+        let (entries, end) = (&old.entries, old.offsets().end);
+        match *change {
+            Change::Append(ref append) if append.dated => self.count_those([
+                (Event::DatedAppend, true),
+                (Event::DateRaised, append.time < old.time.earliest),
+            ]),
+            Change::Expect(_) => self.count(Event::ConditionMet),
+            Change::Purge => self.count(Event::Purged),
+            Change::Expire(before) if before > old.first => self.count_those([
+                (Event::ExpiredByAge, entries.retention.size.is_none()),
+                (Event::ExpiredBySize, entries.retention.age.is_none()),
+                (Event::ExpiredUpToHold, before < end && before == old.floor()),
+            ]),
+            Change::Truncate(from) if (old.first..end).contains(&from) => {
+                let marks = entries.positions.values().chain(entries.holds.values());
+                self.add(Event::MarkMovedBack, marks.filter(|&&mark| mark > from).count() as u64);
+            }
+            Change::SetPosition(_, Some(_)) => self.count(Event::PositionSet),
+            Change::SetHold(_, Some(_)) => self.count(Event::HoldSet),
+            Change::Install(_) => self.count(Event::Installed),
+            _ => {}
+        }
     }
 
     fn get(&self, event: Event) -> u64 {

@@ -1,72 +1,98 @@
 //! One life of a store: random calls, each checked against the model as its outcome arrives.
 
-use std::task::Poll;
 use std::time::Duration;
 
-use barelog::polled::{Core, Cursor, Partition, Token, Writer};
-use barelog::{Batch, Error, Resource, Result};
+use barelog::polled::{Core, Install, Partition, Token, Writer};
+use barelog::{Batch, Error, Reservation, Resource, Result};
 
-use crate::model::{Change, Name, Payload, Submission, text_of};
+use crate::backups::Held;
+use crate::changes;
+use crate::contents::{self, BODY_FRAMING, Change, Payload};
+use crate::model::{Name, Submission, text_of};
+use crate::observe::first_in_flight;
+use crate::readers::Reader;
 use crate::tally::Event;
 use crate::world::World;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Act {
-    Poll,
-    Drain,
-    Sleep,
-    Append,
-    AppendMany,
-    AppendLarge,
-    Trim,
-    Truncate,
-    Delete,
-    SetMetadata,
-    Batch,
-    Checkpoint,
-    OpenCursor,
-    Read,
+macro_rules! acts {
+    ($($name:ident: $weight:literal,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Act { $($name,)* }
+
+        /// Each act, with its usual weight.
+        pub const ACTS: &[(Act, usize)] = &[$((Act::$name, $weight),)*];
+    };
 }
 
-pub const ACTS: [(Act, usize); 14] = {
+acts! {
+    Poll: 36,
+    Drain: 5,
+    Sleep: 1,
+    AwaitRetention: 1,
+    Create: 1,
+    Append: 20,
+    AppendMany: 6,
+    AppendLarge: 14,
+    AppendAt: 3,
+    AppendDated: 3,
+    Reserve: 4,
+    Trim: 3,
+    Purge: 1,
+    Truncate: 3,
+    Delete: 1,
+    SetMetadata: 3,
+    SetPosition: 2,
+    SetHold: 2,
+    SetRetention: 2,
+    Batch: 5,
+    Install: 6,
+    Checkpoint: 4,
+    Backup: 1,
+    OpenCursor: 3,
+    OpenInFlight: 3,
+    OpenSince: 2,
+    Read: 12,
+}
+
+/// What a batch or an install is made of.
+const CHANGES: [Act; 15] = {
     use Act::*;
     [
-        (Poll, 30),
-        (Drain, 4),
-        (Sleep, 1),
-        (Append, 20),
-        (AppendMany, 6),
-        (AppendLarge, 14),
-        (Trim, 3),
-        (Truncate, 3),
-        (Delete, 1),
-        (SetMetadata, 3),
-        (Batch, 5),
-        (Checkpoint, 3),
-        (OpenCursor, 3),
-        (Read, 8),
+        Delete,
+        Append,
+        Append,
+        AppendMany,
+        AppendLarge,
+        AppendLarge,
+        AppendAt,
+        AppendDated,
+        Trim,
+        Purge,
+        Truncate,
+        SetMetadata,
+        SetPosition,
+        SetHold,
+        SetRetention,
     ]
 };
-const CHANGES: [Act; 9] = {
-    use Act::*;
-    [Append, Append, AppendMany, AppendLarge, AppendLarge, Trim, Truncate, SetMetadata, Delete]
-};
 
-struct Reader {
+/// An install that is being filled. If its commit is stored, so is all that it was given.
+struct Staging {
     name: Name,
-    cursor: Cursor,
-    next: u64,
-    /// Records that were dropped while it was open. It may have had them at hand.
-    dropped: Vec<(u64, Payload)>,
-    truncated: bool,
-    deleted: bool,
+    old: Partition,
+    install: Install,
+    writer: Writer,
+    contents: Option<contents::Partition>,
 }
 
 pub struct Life<'a, 'w> {
     pub world: &'a mut World<'w>,
     pub core: Core,
+    pub readers: Vec<Reader>,
+    pub snapshot: Option<Held>,
     writers: Vec<Option<(Partition, Writer)>>,
-    readers: Vec<Reader>,
+    reserved: Vec<(Reservation, Payload)>,
+    staging: Option<Staging>,
     checkpoints: Vec<Token>,
     pub halted: bool,
 }
@@ -74,7 +100,26 @@ pub struct Life<'a, 'w> {
 impl<'a, 'w> Life<'a, 'w> {
     pub fn new(world: &'a mut World<'w>, core: Core) -> Self {
         let writers = vec![None; world.model.stored.len()];
-        Self { world, core, writers, readers: Vec::new(), checkpoints: Vec::new(), halted: false }
+        let (readers, snapshot, reserved, staging, checkpoints, halted) = Default::default();
+        let mut life = Self {
+            world,
+            core,
+            readers,
+            snapshot,
+            writers,
+            reserved,
+            staging,
+            checkpoints,
+            halted,
+        };
+        life.settle();
+        life
+    }
+
+    /// Gives up the core, and leaves an install that is under way for the next open to discard.
+    pub fn end(self) -> Core {
+        self.world.tally.add(Event::InstallLeftStaged, self.staging.is_some().into());
+        self.core
     }
 
     pub fn act(&mut self, act: Act) {
@@ -84,17 +129,22 @@ impl<'a, 'w> Life<'a, 'w> {
             Act::Poll => (0..self.world.random.u8(1..5)).for_each(|_| self.core.poll()),
             Act::Drain => self.drain(),
             Act::Sleep => self.core.wait(Duration::from_millis(self.world.random.u64(..200))),
+            Act::AwaitRetention => self.await_retention(),
+            Act::Create => self.create(name),
+            Act::Reserve => self.reserve_or_commit(name),
             Act::Batch => self.submit_batch(),
+            Act::Install => self.go_on_with_install(name),
             Act::Checkpoint => match self.core.checkpoint() {
                 Ok(token) => self.checkpoints.push(token),
                 Err(error) => self.refused(&error, &[]),
             },
-            Act::OpenCursor => self.open_cursor(name),
+            Act::OpenCursor | Act::OpenInFlight | Act::OpenSince => self.open_cursor(act, name),
             Act::Read => self.read(),
+            Act::Backup => self.go_on_with_backup(),
             _ => {
                 if let Some((partition, writer)) = self.writer(name) {
-                    let change = self.change(act, partition);
-                    self.submit(name, writer, change);
+                    let changes = self.changes(act, partition);
+                    self.submit(name, writer, changes);
                 }
             }
         }
@@ -130,6 +180,32 @@ impl<'a, 'w> Life<'a, 'w> {
         panic!("the core never comes to rest");
     }
 
+    /// Leaves the store alone for two sweeps, since the trims of one may find it busy. Then what
+    /// the policies let go must be gone.
+    fn await_retention(&mut self) {
+        if self.world.retained.is_empty() || self.world.has_faulted() || self.world.profile.lies() {
+            return;
+        }
+        self.rest();
+        let then = self.world.now();
+        for _ in 0..2 {
+            let until = self.world.now() + 1_100_000;
+            while self.world.now() < until {
+                self.core.wait(Duration::from_millis(100));
+            }
+            self.rest();
+        }
+        if !self.world.has_faulted() {
+            // A batch joins at most five appends.
+            let longest = 5 * (2 * self.world.profile.large).max(4 * self.world.profile.small);
+            for stored in self.world.model.stored.iter().flatten() {
+                let overdue = stored.is_overdue(then, longest as u64);
+                assert!(!overdue, "{:?} outlive {:?}", stored.offsets(), stored.entries);
+            }
+            self.world.tally.count(Event::RetentionCaughtUp);
+        }
+    }
+
     pub fn writer(&mut self, name: Name) -> Option<(Partition, Writer)> {
         if self.writers[usize::from(name)].is_none() {
             let existed = self.core.existing_partition(&text_of(name)).is_ok();
@@ -142,7 +218,7 @@ impl<'a, 'w> Life<'a, 'w> {
                 self.world
                     .model
                     .undecided
-                    .push(Submission { token: None, changes: vec![(name, Change::Create)] });
+                    .push(Submission { token: None, changes: vec![(name, Change::Create(0))] });
             }
             self.writers[usize::from(name)] =
                 Some((partition, self.core.writer(partition).unwrap()));
@@ -150,91 +226,173 @@ impl<'a, 'w> Life<'a, 'w> {
         self.writers[usize::from(name)]
     }
 
-    fn change(&mut self, act: Act, partition: Partition) -> Change {
-        let World { random, profile, payloads, .. } = &mut *self.world;
-        let first = self.core.offsets(partition).map_or(0, |offsets| offsets.start);
-        let next = self.core.next_offset(partition).unwrap_or(0).max(first);
-        let mut append = |count: usize, longest: usize, random: &mut fastrand::Rng| {
-            let ids = *payloads..*payloads + count as u64;
-            *payloads = ids.end;
-            Change::Append(
-                ids.map(|id| Payload { id, length: random.usize(..=longest) }).collect(),
-                None,
-            )
-        };
-        match act {
-            Act::Append => append(1, profile.small, random),
-            Act::AppendMany => append(random.usize(..12), profile.small / 3, random),
-            Act::AppendLarge => {
-                let count = random.usize(1..4);
-                append(count, 2 * profile.large / count, random)
-            }
-            Act::Trim if random.bool() => Change::Trim(first + random.u64(..4)),
-            Act::Trim => Change::Trim(random.u64(first.saturating_sub(1)..next + 3)),
-            Act::Truncate if random.u8(..4) > 0 => {
-                Change::Truncate(next.saturating_sub(random.u64(..5)))
-            }
-            Act::Truncate => Change::Truncate(random.u64(first.saturating_sub(1)..next + 2)),
-            Act::Delete => Change::Delete,
-            _ => {
-                let value = Payload { id: random.u64(..), length: random.usize(..200) }.bytes();
-                Change::SetMetadata(vec![random.u8(..4)], (random.u8(..4) > 0).then_some(value))
-            }
+    fn create(&mut self, name: Name) {
+        let first = self.world.random.u64(..1 << 62) >> self.world.random.u32(..63);
+        let existed = self.core.existing_partition(&text_of(name)).is_ok();
+        match self.core.create_partition(&text_of(name), first) {
+            Err(Error::PartitionExists(_)) if existed => {}
+            made => drop(
+                self.admitted(made.map(|(_, token)| token), vec![(name, Change::Create(first))]),
+            ),
         }
     }
 
-    pub fn submit(&mut self, name: Name, writer: Writer, mut change: Change) -> bool {
-        let core = &mut self.core;
-        let admitted = match &change {
-            Change::Append(payloads, _) if payloads.len() == 1 => {
-                core.append(&writer, &payloads[0].bytes())
-            }
-            Change::Append(payloads, _) => core.append_many(
-                &writer,
-                &payloads.iter().map(|payload| payload.bytes()).collect::<Vec<_>>(),
-            ),
-            &Change::Trim(before) => core.trim(&writer, before),
-            &Change::Truncate(from) => core.truncate(&writer, from),
-            Change::SetMetadata(key, Some(value)) => core.set_metadata(&writer, key, value),
-            Change::SetMetadata(key, None) => core.remove_metadata(&writer, key),
-            Change::Delete | Change::Create => core.delete(&writer),
-        };
-        if let (Ok(token), Change::Append(_, given)) = (&admitted, &mut change) {
-            *given = Some(token.offset());
-        }
-        self.admitted(admitted, vec![(name, change)])
+    /// Retention's trims have no tokens. This finds those that are ahead of the next submission.
+    fn expiry(&mut self, name: Name) -> Option<(Name, Change)> {
+        let partition = self.core.existing_partition(&text_of(name)).ok();
+        let partition = partition.filter(|_| self.world.retained.contains(&name))?;
+        Some((name, Change::Expire(first_in_flight(&mut self.core, partition))))
+    }
+
+    pub fn submit(&mut self, name: Name, writer: Writer, mut changes: Vec<Change>) -> bool {
+        let expiry = self.expiry(name);
+        let admitted = changes::submit(&mut self.core, writer, &mut changes);
+        let changes = changes.into_iter().map(|change| (name, change));
+        self.admitted(admitted, expiry.into_iter().chain(changes).collect())
+    }
+
+    /// One of `acts` that this run has, or else an append.
+    fn pick(&mut self, acts: &[Act]) -> Act {
+        let act = acts[self.world.random.usize(..acts.len())];
+        if self.world.profile.acts.contains(&act) { act } else { Act::Append }
     }
 
     fn submit_batch(&mut self) {
-        let (mut batch, mut changes) = (Batch::new(), Vec::new());
+        let (mut batch, mut changes, mut date) = (Batch::new(), Vec::new(), None);
         for _ in 0..self.world.random.usize(1..6) {
             let name = self.world.random.u8(..self.world.profile.partitions);
-            let deleted = changes
-                .iter()
-                .any(|(other, change)| *other == name && matches!(change, Change::Delete));
+            let earlier = changes.iter().rfind(|(other, _)| *other == name);
+            let (is_new, deleted) =
+                (earlier.is_none(), matches!(earlier, Some((_, Change::Delete))));
             let Some((partition, writer)) = self.writer(name).filter(|_| !deleted) else {
                 continue;
             };
-            let act = CHANGES[self.world.random.usize(..CHANGES.len())];
-            let change = self.change(
-                if self.world.profile.acts.contains(&act) { act } else { Act::Append },
-                partition,
-            );
-            match &change {
-                Change::Append(payloads, _) if payloads.is_empty() => continue,
-                Change::Append(payloads, _) => payloads
-                    .iter()
-                    .fold(&mut batch, |batch, payload| batch.append(writer, &payload.bytes())),
-                &Change::Trim(before) => batch.trim(writer, before),
-                &Change::Truncate(from) => batch.truncate(writer, from),
-                Change::SetMetadata(key, Some(value)) => batch.set_metadata(writer, key, value),
-                Change::SetMetadata(key, None) => batch.remove_metadata(writer, key),
-                Change::Delete | Change::Create => batch.delete(writer),
-            };
-            changes.push((name, change));
+            let act = self.pick(&CHANGES);
+            let more = self.changes(act, partition);
+            if matches!(&more[..], [Change::Append(append)] if append.payloads.is_empty()) {
+                continue;
+            }
+            changes.extend(is_new.then(|| self.expiry(name)).flatten());
+            for mut change in more {
+                if let Change::Append(append) = &mut change {
+                    date = if append.dated { Some(append.time) } else { date };
+                    // Appends in a row become one share, which may be a body.
+                    (append.time, append.framing) = (date.unwrap_or(append.time), BODY_FRAMING);
+                }
+                changes::add(&mut batch, writer, &change);
+                changes.push((name, change));
+            }
         }
         let admitted = self.core.submit(&mut batch);
         self.admitted(admitted, changes);
+    }
+
+    /// A reservation stays open across other acts, and after a refusal.
+    fn reserve_or_commit(&mut self, name: Name) {
+        let Some((_, writer)) = self.writer(name) else { return };
+        if self.reserved.len() <= self.world.random.usize(..2) {
+            let longest = [self.world.profile.small, 2 * self.world.profile.large];
+            let longest = longest[self.world.random.usize(..2)];
+            let payload = self.world.new_payloads(1, longest)[0];
+            match self.core.reserve(&writer, self.world.random.usize(payload.length..=longest)) {
+                Ok(mut reservation) => {
+                    reservation.truncate(payload.length);
+                    reservation.copy_from_slice(&payload.bytes());
+                    self.reserved.push((reservation, payload));
+                }
+                Err(error) => {
+                    self.writers[usize::from(name)] = None;
+                    self.refused(&error, &[]);
+                }
+            }
+            return;
+        }
+        let ((mut reservation, payload), expiry) = (self.reserved.remove(0), self.expiry(name));
+        let admitted = self.core.commit(&writer, &mut reservation);
+        let mut append = self.world.append(vec![payload]);
+        append.given = admitted.as_ref().ok().map(Token::offset);
+        if self.admitted(
+            admitted,
+            expiry.into_iter().chain([(name, Change::Append(append))]).collect(),
+        ) {
+            self.world.tally.count(Event::ReservationCommitted);
+        } else {
+            assert!(payload.matches(&reservation), "a refusal has changed a reservation");
+            self.reserved.push((reservation, payload));
+            self.world.tally.count(Event::ReservationRefused);
+        }
+    }
+
+    /// Begins an install, adds to it, commits it or discards it.
+    fn go_on_with_install(&mut self, name: Name) {
+        let Some(mut staging) = self.staging.take() else { return self.begin_install(name) };
+        match self.world.random.u8(..8) {
+            0 => self.discard(staging),
+            1..=3 => self.commit_install(staging),
+            _ => {
+                self.fill(&mut staging);
+                self.staging = Some(staging);
+            }
+        }
+    }
+
+    fn begin_install(&mut self, name: Name) {
+        let Some((old, _)) = self.writer(name) else { return };
+        let first = self.world.random.u64(..1000) >> self.world.random.u32(..12);
+        match self.core.begin_install(old, first) {
+            Ok(install) => {
+                let (writer, mut contents) = (self.core.writer(install.partition()).unwrap(), None);
+                Change::Create(first).apply(&mut contents, self.world.now());
+                let mut staging = Staging { name, old, install, writer, contents };
+                (0..self.world.random.u8(..6)).for_each(|_| self.fill(&mut staging));
+                if self.world.random.bool() {
+                    self.commit_install(staging)
+                } else {
+                    self.staging = Some(staging)
+                }
+            }
+            Err(error) => self.refused(&error, &[]),
+        }
+    }
+
+    fn fill(&mut self, staging: &mut Staging) {
+        let act = self.pick(&CHANGES[1..]);
+        let mut changes = self.changes(act, staging.install.partition());
+        let admitted = changes::submit(&mut self.core, staging.writer, &mut changes);
+        self.world.trace(format_args!("staged {changes:?}: {:?}", admitted.as_ref().err()));
+        if let Err(error) = admitted {
+            let changes: Vec<_> =
+                changes.into_iter().map(|change| (staging.name, change)).collect();
+            return self.refused(&error, &changes);
+        }
+        changes.iter().for_each(|change| change.apply(&mut staging.contents, self.world.now()));
+    }
+
+    fn commit_install(&mut self, staging: Staging) {
+        let name = staging.name;
+        let deleting = self.world.model.pending(name).any(Change::ends_partition);
+        let replaced = self.core.offsets(staging.old).is_err();
+        let expiry = self.expiry(name);
+        let admitted = self.core.commit_install(&staging.install, &staging.writer);
+        let stopped = matches!(admitted, Err(Error::WriterStopped));
+        if matches!(admitted, Err(Error::StaleHandle)) && (deleting || replaced) {
+            return self.discard(staging);
+        }
+        let install = Change::Install(Box::new(staging.contents.clone().unwrap()));
+        match self.admitted(admitted, expiry.into_iter().chain([(name, install)]).collect()) {
+            true => {}
+            false if stopped => self.discard(staging),
+            false => self.staging = Some(staging),
+        }
+    }
+
+    fn discard(&mut self, staging: Staging) {
+        self.core.discard_install(staging.install);
+        self.world.tally.count(Event::InstallDiscarded);
+    }
+
+    pub fn discard_install(&mut self) {
+        self.staging.take().into_iter().for_each(|staging| self.discard(staging));
     }
 
     fn admitted(&mut self, admitted: Result<Token>, changes: Vec<(Name, Change)>) -> bool {
@@ -242,8 +400,16 @@ impl<'a, 'w> Life<'a, 'w> {
         let Ok(token) = admitted.map_err(|error| self.refused(&error, &changes)) else {
             return false;
         };
-        for (name, _) in changes.iter().filter(|(_, change)| matches!(change, Change::Delete)) {
-            self.writers[usize::from(*name)] = None;
+        for (name, change) in &changes {
+            self.writers[usize::from(*name)].take_if(|_| change.ends_partition());
+            let retention = match change {
+                Change::SetRetention(retention) => *retention,
+                Change::Install(contents) => contents.entries.retention,
+                _ => Default::default(),
+            };
+            self.world.retained.extend((retention != Default::default()).then_some(*name));
+            let readers = self.readers.iter_mut().filter(|reader| reader.name == *name);
+            readers.for_each(|reader| reader.after_admitted(change));
         }
         self.world.model.undecided.push(Submission { token: Some(token), changes });
         true
@@ -251,16 +417,37 @@ impl<'a, 'w> Life<'a, 'w> {
 
     /// Checks that a call had a reason to fail.
     fn refused(&mut self, error: &Error, changes: &[(Name, Change)]) {
-        let takes_space = |(_, change): &(Name, Change)| {
-            matches!(change, Change::Append(..) | Change::SetMetadata(_, Some(_)))
-        };
-        let event = match error {
+        let any =
+            |wanted: &dyn Fn(&Change) -> bool| changes.iter().any(|(_, change)| wanted(change));
+        let event = match *error {
             Error::Full | Error::TooLarge { .. } => {
                 assert!(
-                    changes.is_empty() || changes.iter().any(takes_space),
+                    changes.is_empty() || any(&Change::takes_space),
                     "a full store refuses {changes:?}"
                 );
                 Event::Full
+            }
+            Error::WrongOffset { expected, next }
+                if expected != next
+                    && any(&|change| matches!(*change, Change::Expect(at) if at == expected)) =>
+            {
+                Event::WrongOffset
+            }
+            Error::OutOfRange { offset, end }
+                if offset > end
+                    && any(
+                        &|change| matches!(*change, Change::SetPosition(_, at) if at == Some(offset)),
+                    ) =>
+            {
+                Event::PositionOutOfRange
+            }
+            Error::Trimmed { offset, first }
+                if offset < first
+                    && any(
+                        &|change| matches!(*change, Change::SetHold(_, at) if at == Some(offset)),
+                    ) =>
+            {
+                Event::HoldRefused
             }
             Error::Busy(Resource::Wal) => Event::BusyForWal,
             Error::Busy(Resource::Memory) => Event::BusyForMemory,
@@ -281,93 +468,28 @@ impl<'a, 'w> Life<'a, 'w> {
         self.world.tally.count(event);
     }
 
-    /// Takes the outcomes that have arrived into the model.
+    /// Takes the outcomes that have arrived into the model, and then what retention has dropped.
     pub fn settle(&mut self) {
-        self.halted |= self.world.settle(|name, change, old| {
-            let drops = matches!(change, Change::Trim(_) | Change::Truncate(_) | Change::Delete);
-            for reader in self.readers.iter_mut().filter(|reader| drops && reader.name == name) {
-                reader.dropped.extend(
-                    old.iter().flat_map(|old| old.offsets().zip(old.records.iter().copied())),
-                );
-                reader.truncated |= matches!(change, Change::Truncate(_));
-                reader.deleted |= matches!(change, Change::Delete);
+        let tell = |readers: &mut [Reader], name, change: &Change, old: &contents::Partition| {
+            let readers = readers.iter_mut().filter(|reader| reader.name == name);
+            readers.for_each(|reader| reader.before_stored(change, old));
+        };
+        self.halted |=
+            self.world.settle(|name, change, old| tell(&mut self.readers, name, change, old));
+        for name in self.world.retained.clone() {
+            // While its deletion is in flight, only its readers still have its handle.
+            let reader = self.readers.iter().find(|reader| reader.name == name && !reader.stale);
+            let found = self.core.existing_partition(&text_of(name)).ok();
+            if let Some(partition) = found.or(reader.map(|reader| reader.partition)) {
+                let first = self.core.offsets(partition).unwrap().start;
+                self.world
+                    .expire(name, first, |change, old| tell(&mut self.readers, name, change, old));
             }
-        });
+        }
         let outcomes = self.checkpoints.extract_if(.., |token| token.outcome().is_some());
         for error in outcomes.filter_map(|token| token.outcome()?.err()) {
             self.world.expect_fault(&error);
             self.world.tally.count(Event::CheckpointFailed);
-        }
-    }
-
-    fn open_cursor(&mut self, name: Name) {
-        let Ok(partition) = self.core.existing_partition(&text_of(name)) else { return };
-        let offsets = self.world.model.stored[usize::from(name)]
-            .as_ref()
-            .map_or(0..0, |stored| stored.offsets());
-        assert_eq!(
-            self.core.offsets(partition).unwrap(),
-            offsets,
-            "readers and tokens disagree on what is durable"
-        );
-        let next = self.world.random.u64(offsets.start..=offsets.end);
-        let cursor = Cursor::new(partition, next..);
-        self.readers.truncate(3);
-        self.readers.insert(
-            0,
-            Reader { name, cursor, next, dropped: Vec::new(), truncated: false, deleted: false },
-        );
-    }
-
-    fn read(&mut self) {
-        let Some(index) =
-            (!self.readers.is_empty()).then(|| self.world.random.usize(..self.readers.len()))
-        else {
-            return;
-        };
-        let reader = &mut self.readers[index];
-        let stored =
-            self.world.model.stored[usize::from(reader.name)].as_ref().filter(|_| !reader.deleted);
-        let offsets = stored.map_or(0..0, |stored| stored.offsets());
-        for _ in 0..self.world.random.usize(1..30) {
-            let event = match self.core.read(&mut reader.cursor) {
-                Poll::Pending => return,
-                Poll::Ready(None) => {
-                    return assert!(reader.next >= offsets.end, "a read ends early");
-                }
-                Poll::Ready(Some(Ok(record))) => {
-                    let dropped = reader
-                        .dropped
-                        .iter()
-                        .filter(|(offset, _)| *offset == reader.next)
-                        .map(|(_, payload)| *payload);
-                    let mut candidates = stored
-                        .and_then(|stored| stored.get(reader.next))
-                        .into_iter()
-                        .chain(dropped);
-                    assert_eq!(record.offset(), reader.next);
-                    assert!(
-                        candidates.any(|payload| payload.matches(&record)),
-                        "wrong bytes: {record:?}"
-                    );
-                    reader.next += 1;
-                    self.world.tally.count(Event::RecordRead);
-                    continue;
-                }
-                Poll::Ready(Some(Err(error))) => match error {
-                    Error::Trimmed { .. } if reader.next < offsets.start => Event::ReadTrimmed,
-                    Error::StaleHandle if reader.deleted => Event::ReadTrimmed,
-                    Error::Truncated if reader.truncated => Event::ReadTruncated,
-                    Error::Damaged(_) if self.world.profile.lies() => Event::ReadFoundDamage,
-                    Error::Unreadable { .. } => {
-                        self.world.expect_fault(&error);
-                        Event::ReadFailed
-                    }
-                    _ => panic!("a read failed: {error}"),
-                },
-            };
-            self.readers.remove(index);
-            return self.world.tally.count(event);
         }
     }
 }

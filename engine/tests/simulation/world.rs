@@ -1,16 +1,18 @@
 //! One run: a disk and its model, through opens, lives and crashes.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::{Arc, Mutex};
 
 use barelog::polled::Core;
 use barelog::{Error, Options, Part, Recovery, Result, verify};
 use barelog_nvme::sim::Disk;
-use barelog_nvme::{Address, DeviceOptions, Extent, Queue};
+use barelog_nvme::{Address, Clock, DeviceOptions, Extent, Queue};
 use fastrand::Rng;
 
+use crate::contents::{Between, Change, Partition, Payload, Time, time_of};
 use crate::faults::{Injector, Kind, TIMEOUT, WAL_START};
-use crate::model::{Change, Model, Name, Partition, Payload, text_of};
+use crate::model::{Model, Name, text_of};
 use crate::observe::Observed;
 use crate::profile::Profile;
 use crate::tally::{Event, Tally};
@@ -27,6 +29,12 @@ pub struct World<'w> {
     pub tally: &'w mut Tally,
     /// The id of the next payload.
     pub payloads: u64,
+    /// The names that were ever given a retention policy.
+    pub retained: BTreeSet<Name>,
+    /// No append was dated later.
+    pub latest_date: Time,
+    pub backups: u32,
+    clock: Arc<dyn Clock>,
     disk: Disk,
     injector: Arc<Mutex<Injector>>,
     /// Whether a transfer has gone wrong since the last open began.
@@ -47,6 +55,10 @@ impl<'w> World<'w> {
             model,
             tally,
             payloads: 1,
+            retained: BTreeSet::new(),
+            latest_date: 0,
+            backups: 0,
+            clock: disk.open().unwrap().clock(),
             disk,
             injector,
             faulted: false,
@@ -76,6 +88,15 @@ impl<'w> World<'w> {
         if self.traces {
             println!("{line}");
         }
+    }
+
+    pub fn now(&self) -> Time {
+        time_of(self.clock.now())
+    }
+
+    pub fn has_faulted(&mut self) -> bool {
+        self.note_faults();
+        self.faulted
     }
 
     fn arm(&self, armed: bool) -> bool {
@@ -183,17 +204,18 @@ impl<'w> World<'w> {
         assert!(!damaged || self.profile.lies(), "records are damaged, and the device never lied");
         self.tally.add(Event::ReadFoundDamage, u64::from(damaged));
 
-        let chosen =
-            self.model.explain(|name, expected| match (&observed[usize::from(name)], expected) {
-                (Some(observed), Some(expected)) => observed.is(expected),
-                (observed, expected) => observed.is_none() && expected.is_none(),
-            });
+        self.model.now = self.now();
+        let chosen = self.model.explain(|name, expected| {
+            Observed::shows(observed[usize::from(name)].as_ref(), expected, self.model.now)
+        });
         let chosen = chosen.unwrap_or_else(|| {
             let stored: Vec<_> = self.model.stored.iter().map(|stored| stored.as_ref().map(|stored| stored.offsets())).collect();
             let undecided: Vec<_> = self.model.undecided.iter().map(|submission| &submission.changes).collect();
             panic!("the store holds {observed:?}\nbut acknowledged were {stored:?}\nand undecided {undecided:?}")
         });
         if !read_only {
+            let touched: Vec<_> =
+                self.model.undecided.iter().flat_map(|submission| submission.names()).collect();
             for (submission, stored) in mem::take(&mut self.model.undecided).into_iter().zip(chosen)
             {
                 let reported = submission.token.as_ref().and_then(|token| token.outcome());
@@ -206,8 +228,23 @@ impl<'w> World<'w> {
                 } else {
                     Event::UnknownFoundMissing
                 });
+                if submission.is_install() {
+                    self.tally.count(if stored {
+                        Event::InstallFoundStored
+                    } else {
+                        Event::InstallFoundMissing
+                    });
+                }
                 if stored {
                     self.model.apply(&submission);
+                }
+            }
+            // A record that was stored and then truncated looks like one that was never stored.
+            let latest = self.latest_date.max(self.model.now);
+            for name in touched {
+                if let Some(stored) = &mut self.model.stored[usize::from(name)] {
+                    let earliest = stored.records.back().map_or(0, |last| last.time.earliest);
+                    stored.time = Between { earliest, latest };
                 }
             }
         }
@@ -226,7 +263,7 @@ impl<'w> World<'w> {
             (Event::OpenRepairedSuperblock, repaired(Part::Superblock)),
             (Event::OpenRepairedCatalog, repaired(Part::Catalog)),
         ];
-        branches.into_iter().for_each(|(event, reached)| self.tally.add(event, u64::from(reached)));
+        self.tally.count_those(branches);
     }
 
     fn live(&mut self, core: Core) {
@@ -250,13 +287,13 @@ impl<'w> World<'w> {
             life.rest();
             let _ = (0..life.world.profile.partitions).any(|name| {
                 life.writer(name)
-                    .is_some_and(|(_, writer)| life.submit(name, writer, Change::Trim(0)))
+                    .is_some_and(|(_, writer)| life.submit(name, writer, vec![Change::Trim(0)]))
             });
             life.rest();
             life.world.arm(armed);
         }
 
-        let Life { core, .. } = life;
+        let core = life.end();
         match self.random.u8(..12) {
             0 => self.close(core),
             1 => drop(core),
@@ -288,8 +325,16 @@ impl<'w> World<'w> {
     }
 
     /// Takes the outcomes that have arrived into the model, and returns whether one is unknown.
-    pub fn settle(&mut self, before_change: impl FnMut(Name, &Change, Option<&Partition>)) -> bool {
-        let (stored, failures) = self.model.settle(before_change);
+    pub fn settle(&mut self, mut before_change: impl FnMut(Name, &Change, &Partition)) -> bool {
+        self.model.now = self.now();
+        let installs = self.model.undecided.iter().filter(|submission| submission.is_install());
+        let outcomes = installs.filter_map(|install| install.token.as_ref()?.outcome());
+        let refused = outcomes.filter(|outcome| matches!(outcome, Err(Error::NotStored(_))));
+        self.tally.add(Event::InstallNotStored, refused.count() as u64);
+        let (stored, failures) = self.model.settle(|name, change, old| {
+            self.tally.count_change(change, old);
+            old.inspect(|old| before_change(name, change, old));
+        });
         self.tally.add(Event::Stored, stored);
         for error in failures.iter().filter(|error| !matches!(error, Error::Abandoned)) {
             self.trace(format_args!("outcome: {error}"));
@@ -297,6 +342,21 @@ impl<'w> World<'w> {
             self.tally.add(Event::NotStored, u64::from(!error.is_unknown()));
         }
         failures.iter().any(Error::is_unknown)
+    }
+
+    /// Takes into the model that a partition durably begins at `first`.
+    pub fn expire(
+        &mut self,
+        name: Name,
+        first: u64,
+        before_change: impl FnOnce(&Change, &Partition),
+    ) {
+        let (slot, change) = (&mut self.model.stored[usize::from(name)], Change::Expire(first));
+        if let Some(old) = slot.as_ref().filter(|old| old.first < first) {
+            self.tally.count_change(&change, Some(old));
+            before_change(&change, old);
+            change.apply(slot, self.model.now);
+        }
     }
 
     fn crash(&mut self) {
@@ -345,13 +405,15 @@ impl<'w> World<'w> {
 
         let Some(core) = self.reopen() else { return };
         let mut life = Life::new(self, core);
-        (0..20).for_each(|step| {
-            life.act([Act::AppendLarge, Act::Append, Act::Poll, Act::Truncate][step % 4])
-        });
+        let acts = [Act::AppendLarge, Act::Append, Act::Poll, Act::Truncate, Act::Install];
+        acts.repeat(5).into_iter().for_each(|act| life.act(act));
+        life.discard_install();
+        life.rest();
         for name in 0..life.world.profile.partitions {
             while life.core.existing_partition(&text_of(name)).is_ok() {
                 life.rest();
-                life.writer(name).map(|(_, writer)| life.submit(name, writer, Change::Delete));
+                life.writer(name)
+                    .map(|(_, writer)| life.submit(name, writer, vec![Change::Delete]));
             }
         }
         life.act(Act::Checkpoint);
@@ -359,15 +421,19 @@ impl<'w> World<'w> {
         // A few more changes bring a new snapshot, and the end of the old catalog.
         let (_, writer) = life.writer(0).unwrap();
         let least_used = (0..5).map(|_| {
-            life.submit(0, writer, Change::Trim(0));
+            life.submit(0, writer, vec![Change::Trim(0)]);
             life.act(Act::Checkpoint);
             life.rest();
             life.core.info().used
         });
         assert!(least_used.min() <= Some(EMPTY_CATALOG), "space is leaked");
-        let record = Change::Append(vec![Payload { id: 1, length: 100_000 }], None);
+        let record = vec![Payload { id: 1, length: 100_000 }];
         assert!(
-            (0..3).any(|_| life.submit(0, writer, record.clone()) || {
+            (0..3).any(|_| life.submit(
+                0,
+                writer,
+                vec![Change::Append(life.world.append(record.clone()))]
+            ) || {
                 life.rest();
                 false
             }),
