@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog::polled::{Core, Cursor, Token, Writer};
-use barelog::{Damage, Error, Options, Record, Result, Verification, verify};
+use barelog::{Batch, Damage, Error, Options, Record, Result, Verification, verify};
 use barelog_nvme::sim::{Config, Disk, Fault, Request};
 use barelog_nvme::{Action, Address, Extent};
 
@@ -211,6 +211,10 @@ impl Rig {
         self.wait_for(&token)
     }
 
+    pub(crate) fn commit_batch(&mut self, batch: &mut Batch) -> Result<()> {
+        self.run(|core| core.submit(batch))
+    }
+
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
         self.run(Core::checkpoint)
     }
@@ -235,6 +239,15 @@ impl Rig {
     pub(crate) fn settle(&mut self) {
         while !self.is_idle() {
             self.wait(SECOND);
+        }
+    }
+
+    /// Lets this many seconds go by, and does what falls due in each.
+    pub(crate) fn pass(&mut self, seconds: u32) {
+        for _ in 0..seconds {
+            self.disk.advance(SECOND);
+            self.poll();
+            self.settle();
         }
     }
 

@@ -1,10 +1,16 @@
 //! The thread-safe `Store` on real files.
 
 mod allocations;
+mod backpressure;
 mod backups;
 mod basics;
+mod calls;
+mod event_loops;
+mod followers;
 mod memory;
+mod retention;
 mod space;
+mod waiting;
 
 use std::path::PathBuf;
 

@@ -6,7 +6,7 @@ use barelog_nvme::sim::{Config, Disk, Fault};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Runner, future, thread};
 
-use crate::{Error, Options, Partition, Store};
+use crate::{Error, Options, Partition, Records, Store};
 
 const SCHEDULES: usize = 150;
 const LARGE: usize = 5000;
@@ -114,6 +114,54 @@ fn a_halt_reaches_every_waiter() {
                 .find_map(|_| writer.append(&[number]).and_then(|token| token.wait()).err())
                 .unwrap();
             assert!(matches!(error, Error::Unknown(_) | Error::Halted(_)), "{error}");
+        })();
+    });
+}
+
+/// Follows the six records of partition 0, which two of the three threads append.
+fn follow(records: Records, awaits: bool) -> thread::JoinHandle<()> {
+    let mut tail = records.follow();
+    thread::spawn(move || {
+        for offset in 0..6 {
+            let next = if awaits { future::block_on(tail.next_async()) } else { tail.next() };
+            assert_eq!(next.unwrap().unwrap().offset(), offset);
+        }
+    })
+}
+
+#[test]
+fn followers_wake_for_every_record() {
+    check(Options::default(), |_, store| {
+        let log = store.partition("0").unwrap();
+        let followers = [follow(log.read(..), false), follow(log.read(..).in_flight(), true)];
+        on_threads(store, append_and_read)();
+        followers.into_iter().for_each(|follower| follower.join().unwrap());
+    });
+}
+
+#[test]
+fn a_close_reaches_a_follower() {
+    check(Options::default(), |_, store| {
+        let log = store.partition("0").unwrap();
+        let mut tail = log.read(..).follow();
+        let follower = thread::spawn(move || tail.find_map(Result::err));
+        drop(log.writer().append(&[0; LARGE]).unwrap());
+        store.clone().close().unwrap();
+        assert!(matches!(follower.join().unwrap(), Some(Error::Closed)));
+    });
+}
+
+#[test]
+fn tasks_that_await_room_all_get_their_turn() {
+    check(Options::default().retained_capacity(8192), |_, store| {
+        on_threads(store, |number, partition| {
+            let mut writer = partition.writer();
+            for length in [LARGE, 10] {
+                while let Err(error) = writer.try_append(&vec![number; length]) {
+                    assert!(matches!(error, Error::Busy(_)), "{error}");
+                    future::block_on(partition.store.room());
+                }
+            }
         })();
     });
 }
