@@ -157,7 +157,8 @@ impl Core {
         sweeps.guards.retain(|_, guards| guards.iter().any(|(token, _)| token.outcome().is_none()));
         sweeps.last = Some((self.storage.clock.elapsed(), self.checkpoints.published));
         sweeps.covered = sweep.covers;
-        if sweep.urged {
+        // If it found the store busy, so would the next: the bell rings when that is over.
+        if sweep.urged && sweep.covers.is_some() {
             self.writes.rung |= Bells::ROOM;
         }
     }

@@ -2,10 +2,11 @@ use std::pin::Pin;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use barelog::{Batch, Error};
+use barelog::{Batch, Error, Retention, Store};
+use barelog_nvme::sim::{Config, Disk};
 
 use crate::waiting::{FOR_EVER, Watch, cramped, crowd, gated};
-use crate::{contents, record};
+use crate::{contents, record, small};
 
 const A_MOMENT: Duration = Duration::from_millis(30);
 
@@ -88,4 +89,27 @@ fn room_is_pending_only_while_a_refusal_stands() {
     drop(closed);
     watch.await_wake();
     assert!(Pin::new(&mut room).poll(&mut watch.context()).is_ready());
+}
+
+#[test]
+fn a_task_that_awaits_room_in_a_file_that_cannot_grow_hears_that_it_is_full() {
+    for (length, retains) in [(3000, false), (100_000, false), (100_000, true)] {
+        let mut file = Config::default();
+        (file.size, file.grows_to) = (0, Some(7 << 20));
+        let store = Store::create(Disk::new(file).open().unwrap(), small()).unwrap();
+        let (mut writer, watch) = (store.partition("log").unwrap().writer(), Watch::new());
+        if retains {
+            drop(writer.set_hold("archiver", 0).unwrap());
+            drop(writer.set_retention(Retention::default().size(0)).unwrap());
+        }
+        let bytes = record(0, length);
+        while let answer @ (Ok(()) | Err(Error::Busy(_))) = writer.try_append(&bytes).map(drop) {
+            let mut room = store.room();
+            if answer.is_err() && Pin::new(&mut room).poll(&mut watch.context()).is_pending() {
+                watch.await_wake();
+            }
+        }
+        assert!(store.info().unwrap().used > 4 << 20);
+        assert!(matches!(writer.append(&[0; 200_000]), Err(Error::Full)));
+    }
 }
