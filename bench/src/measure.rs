@@ -64,7 +64,7 @@ pub(crate) fn run<'a>(
                     work(&mut meter)
                         .inspect_err(|_| failed.store(true, Relaxed))
                         .with_context(|| job.filename.to_string())?;
-                    Ok((job, meter.tallies))
+                    Ok((job, meter.finish()))
                 },
             )
         });

@@ -78,7 +78,7 @@ pub(crate) struct Meter<'a> {
     left: u64,
     failed: &'a AtomicBool,
     progress: &'a Progress,
-    pub(crate) tallies: [Tally; 3],
+    tallies: [Tally; 3],
 }
 
 impl<'a> Meter<'a> {
@@ -108,19 +108,28 @@ impl<'a> Meter<'a> {
         self.left = self.job.passes.map_or(u64::MAX, |passes| passes.saturating_mul(operations));
     }
 
-    /// However short the runtime is, the first operation starts.
+    #[inline]
+    fn due(&self) -> Option<Instant> {
+        let (first, interval) = self.pace?;
+        Some(first + Duration::from_secs_f64(interval * self.started as f64))
+    }
+
+    /// Whether no more operations start. However late a thread gets to run, its first one does.
+    #[inline]
+    pub(crate) fn is_over(&self, now: Instant) -> bool {
+        let is_late =
+            |end| (self.started > 0 && now >= end) || self.due().is_some_and(|due| due >= end);
+        self.end.is_some_and(is_late) || self.left == 0 || self.failed.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn next(&mut self, now: Instant, most: usize) -> Next {
-        let due = self.pace.map(|(first, interval)| {
-            first + Duration::from_secs_f64(interval * self.started as f64)
-        });
-        let start = due.map_or(now, |due| due.max(now));
-        let is_over = self.started > 0 && self.end.is_some_and(|end| start >= end);
-        if is_over || self.left == 0 || self.failed.load(Relaxed) {
+        if self.is_over(now) {
             return Next::Stop;
         }
-        if start > now {
-            return Next::NotBefore(start);
+        let due = self.due();
+        if let Some(due) = due.filter(|&due| due > now) {
+            return Next::NotBefore(due);
         }
         let count = if due.is_some() { 1 } else { self.left.min(most as u64) };
         self.started += count;
@@ -139,6 +148,16 @@ impl<'a> Meter<'a> {
             tally.bytes += if direction == Direction::Sync { 0 } else { ios * self.job.bs };
             tally.elapsed = elapsed;
         }
+    }
+
+    /// A thread at a fixed rate stops early if nothing more is due, but has had the whole runtime.
+    pub(crate) fn finish(mut self) -> [Tally; 3] {
+        if let Some(runtime) = self.job.runtime.filter(|_| self.pace.is_some() && self.left > 0) {
+            for tally in self.tallies.iter_mut().filter(|tally| tally.ios() > 0) {
+                tally.elapsed = tally.elapsed.max(runtime);
+            }
+        }
+        self.tallies
     }
 }
 

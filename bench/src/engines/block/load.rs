@@ -89,7 +89,9 @@ impl<'a> Load<'a> {
         loop {
             let mut next_due = None;
             while let Some(&slot) = idle.last() {
-                if self.job.writes_per_flush.is_some_and(|most| self.unflushed >= most) {
+                let needs_flush =
+                    self.job.writes_per_flush.is_some_and(|most| self.unflushed >= most);
+                if needs_flush && !meter.is_over(now) {
                     self.flush(slot);
                     started.push((slot, None));
                 } else {

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use barelog_nvme::{Address, Buffer, Command, DeviceOptions, Extent, Priority, Queue};
+use barelog_nvme::{Address, Buffer, Command, DeviceOptions, Extent, Geometry, Priority, Queue};
 use crossbeam::queue::SegQueue;
 
 use self::load::Load;
@@ -62,7 +62,13 @@ impl Blocks {
         if most < depth {
             crate::tell(format_args!("the device takes {most} at a time; the rest wait"));
         }
-        let regions = jobs.iter().map(|job| Ok((job.number, regions(job, &first)?)));
+        // As in fio, a percentage is of the file as the jobs that have a size in bytes leave it.
+        let geometry = *first.geometry();
+        let growing = jobs
+            .iter()
+            .filter(|job| geometry.growable && matches!(job.size, Some(Amount::Bytes(_))));
+        let whole = growing.map(reach).fold(geometry.size, u64::max);
+        let regions = jobs.iter().map(|job| Ok((job.number, regions(job, &geometry, whole)?)));
         let regions: HashMap<_, _> = regions.collect::<Result<_>>()?;
         let stages = jobs.chunk_by(|one, next| one.stage == next.stage);
         let threads =
@@ -99,9 +105,8 @@ impl Session for Blocks {
 }
 
 /// Each thread's working set, in whole blocks.
-fn regions(job: &Job, queue: &Queue) -> Result<Vec<Extent>> {
-    let geometry = queue.geometry();
-    let (whole, sector) = (geometry.size, u64::from(geometry.sector_size));
+fn regions(job: &Job, geometry: &Geometry, whole: u64) -> Result<Vec<Extent>> {
+    let sector = u64::from(geometry.sector_size);
     ensure!(
         job.bs.is_multiple_of(sector),
         "--bs must be a multiple of its sectors of {sector} bytes"
