@@ -1,13 +1,13 @@
-//! The engine's own cost on its hot paths, on a simulated disk: `cargo bench -p barelog-bench`.
+//! The engine's own cost on its hot paths, with no real device: `cargo bench -p barelog-bench`.
 //!
-//! The figures include the simulator's copy of each byte that it stores or returns.
+//! Those on a simulated disk include its copy of each byte that it stores or returns.
 
 use std::hint::black_box;
 use std::task::Poll;
 
 use barelog::polled::{Core, Cursor, Partition, Token, Writer};
-use barelog::{Error, Options};
-use barelog_nvme::{Queue, sim};
+use barelog::{Batch, Error, Options, Store};
+use barelog_nvme::{DeviceOptions, Queue, null, sim};
 use criterion::{BenchmarkId, Criterion, Throughput, criterion_group, criterion_main};
 
 const MIB: usize = 1 << 20;
@@ -88,6 +88,45 @@ fn append(criterion: &mut Criterion) {
     }
 }
 
+/// The thread-safe API on the null device: what its lock, its thread and its waits add.
+fn store(criterion: &mut Criterion) {
+    const RECORDS: u64 = 1024;
+    let device = null::open(1 << 30, &DeviceOptions::default()).unwrap();
+    let store = Store::create(device, Options::default()).unwrap();
+    let writer = |number| store.partition(&format!("bench-{number}")).unwrap().writer();
+    let mut writers: Vec<_> = (0..16).map(writer).collect();
+    let record = [7; 256];
+
+    let mut group = criterion.benchmark_group("store");
+    group.throughput(Throughput::Elements(RECORDS));
+    let mut measure = |name: &str, load: &mut dyn FnMut(&mut [barelog::Writer])| {
+        group.bench_function(name, |bencher| {
+            bencher.iter(|| {
+                load(&mut writers);
+                let purges = writers.iter_mut().map(|writer| writer.purge().unwrap());
+                purges.reduce(|_, later| later).unwrap().wait().unwrap();
+            });
+        });
+    };
+    measure("each_awaited", &mut |writers| {
+        (0..RECORDS).for_each(|_| writers[0].append(&record).unwrap().wait().unwrap());
+    });
+    measure("pipelined", &mut |writers| {
+        (0..RECORDS).for_each(|_| drop(writers[0].append(&record).unwrap()));
+    });
+    measure("append_many", &mut |writers| {
+        drop(writers[0].append_many(&[&record; RECORDS as usize]).unwrap());
+    });
+    let mut batch = Batch::new();
+    measure("batch_across_partitions", &mut |writers| {
+        batch.clear();
+        for writer in writers.iter().cycle().take(RECORDS as usize) {
+            batch.append(writer, &record);
+        }
+        drop(store.submit(&mut batch).unwrap());
+    });
+}
+
 fn take_buffer(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("take_buffer");
     let mut pool = disk().pool(64 * MIB);
@@ -128,5 +167,5 @@ fn read(criterion: &mut Criterion) {
     }
 }
 
-criterion_group!(benches, append, take_buffer, read);
+criterion_group!(benches, append, store, take_buffer, read);
 criterion_main!(benches);
