@@ -10,6 +10,7 @@ mod records;
 mod run;
 mod segments;
 mod superblocks;
+mod tails;
 
 use std::mem;
 use std::time::Duration;

@@ -4,23 +4,18 @@
 //! records, the tail is read back and written again with them, so that a quiet partition does not
 //! gather a span, and the padding after it, for every checkpoint.
 
-use std::collections::VecDeque;
-use std::sync::Arc;
-
 use barelog_nvme::Frozen;
-use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Span, Step};
+use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Step};
 
 use super::Cut;
 use super::change::{Change, Dropped, frozen};
-use super::output::{Sink, Stop, ready};
-use crate::partition::{Held, Layer, Partitions};
-use crate::storage::Load;
+use super::output::{Sink, Stop};
+use super::tails::Tails;
+use crate::partition::{Held, Partitions};
 
 const PACK_BLOCKS: usize = 64;
 /// A span of this many blocks loses at most a ninth to padding, even in a pack of its own.
 const LONGEST_TAIL_BLOCKS: usize = 8;
-/// How many tails are read at once.
-const TAILS_AHEAD: usize = 32;
 
 /// Tails are soon written again. They have packs of their own, so that what they leave behind is
 /// whole blocks and not holes between records that stay.
@@ -32,15 +27,11 @@ enum Stream {
 
 #[derive(Default)]
 pub(super) struct Packing {
-    /// A span that is shorter than this is a tail.
-    tail_limit: u64,
+    tails: Tails,
     packs: [Option<Pack>; 2],
     /// The change at hand, and once its tail is dealt with, its stream and its next batch.
     change: usize,
     progress: Option<(Stream, usize)>,
-    /// The tails that are being read, by change, and the first change not yet looked at for that.
-    tails: VecDeque<(usize, Arc<Load>)>,
-    tails_end: usize,
 }
 
 impl Packing {
@@ -52,7 +43,7 @@ impl Packing {
         // What a recovery has replayed holds no reservation, so it may need all that looks spare.
         let reserved =
             cut.charge.space > 0 && sink.reserve((blocks - 1) * block * partitions as u64);
-        Self { tail_limit: if reserved { blocks * block } else { block }, ..Self::default() }
+        Self { tails: Tails::new(if reserved { blocks * block } else { block }), ..Self::default() }
     }
 
     /// Packs until a pack is full, and writes that.
@@ -64,11 +55,10 @@ impl Packing {
         sink: &mut Sink,
     ) -> Result<(), Stop> {
         while let Some(id) = changes.get(self.change).map(|change| change.id) {
-            self.load_tails(changes, partitions, sink)?;
             let (layer, _) = frozen(&partitions[id]);
             let (stream, first) = match self.progress {
                 Some(progress) => progress,
-                None => (self.carry_tail(changes, dropped, layer, sink)?, 0),
+                None => (self.carry_tail(changes, dropped, partitions, sink)?, 0),
             };
             for (index, batch) in (first..).zip(layer.batches.range(first..)) {
                 let Some((entries, range)) = partitions.recent.records(batch.records) else {
@@ -86,45 +76,21 @@ impl Packing {
             .try_for_each(|stream| self.write(stream, changes, sink))
     }
 
-    fn load_tails(
-        &mut self,
-        changes: &[Change],
-        partitions: &Partitions,
-        sink: &mut Sink,
-    ) -> Result<(), Stop> {
-        while self.tails.len() < TAILS_AHEAD
-            && let Some(change) = changes.get(self.tails_end)
-        {
-            let (layer, _) = frozen(&partitions[change.id]);
-            let continued = layer
-                .batches
-                .front()
-                .is_some_and(|batch| matches!(batch.records, Held::Small { .. }));
-            let short = |span: &&Span| continued && (span.place.length() as u64) < self.tail_limit;
-            if let Some(tail) = change.spans[..change.old_spans].last().filter(short) {
-                self.tails.push_back((self.tails_end, sink.storage.load(&tail.place)?));
-            }
-            self.tails_end += 1;
-        }
-        Ok(())
-    }
-
     /// Packs the tail of the change at hand, if it has one, and chooses its stream.
     fn carry_tail(
         &mut self,
         changes: &mut [Change],
         dropped: &mut Dropped,
-        layer: &Layer,
+        partitions: &Partitions,
         sink: &mut Sink,
     ) -> Result<Stream, Stop> {
         let id = changes[self.change].id;
-        let mut carried = Vec::new();
-        if let Some((_, load)) = self.tails.front().filter(|(change, _)| *change == self.change)
-            && let Ok(bytes) = ready(load.poll())?
-        {
-            // A tail that is damaged or cannot be read stays where it is.
-            carried = batches_of(&changes[self.change], bytes, sink).unwrap_or_default();
-        }
+        let (layer, _) = frozen(&partitions[id]);
+        let tail = self.tails.bytes_of(self.change, changes, partitions, sink.storage)?;
+        // A tail that is damaged or cannot be read stays where it is.
+        let carried = tail
+            .and_then(|bytes| batches_of(&changes[self.change], &bytes, sink))
+            .unwrap_or_default();
 
         let old = carried.iter().map(|batch| Some(batch.records.len()));
         let new = layer.batches.iter().map(|batch| match batch.records {
@@ -132,7 +98,7 @@ impl Packing {
             Held::Body(_) => None,
         });
         let add = |sum: usize, length: Option<usize>| {
-            Some(sum + length? + 4).filter(|&sum| (sum as u64) < self.tail_limit)
+            Some(sum + length? + 4).filter(|&sum| (sum as u64) < self.tails.limit)
         };
         let stream = if old.chain(new).try_fold(FRAME_HEADER, add).is_some() {
             Stream::Tails
@@ -148,7 +114,6 @@ impl Packing {
             change.old_spans -= 1;
             dropped.published.add_place(&change.spans.remove(change.old_spans).place);
         }
-        self.tails.pop_front_if(|(change, _)| *change == self.change);
         self.progress = Some((stream, 0));
         Ok(stream)
     }

@@ -39,6 +39,11 @@ impl Loads {
         Self { pool, in_flight: BTreeMap::new(), next_id: 0 }
     }
 
+    /// The bytes that loads of indexes and tails should stay within.
+    pub(crate) fn memory(&self) -> usize {
+        self.pool.largest()
+    }
+
     pub(super) fn next_id(&self) -> u64 {
         self.next_id
     }

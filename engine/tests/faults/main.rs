@@ -12,6 +12,7 @@ mod machine;
 mod marks;
 mod misuse;
 mod partitions;
+mod quiet_partitions;
 mod reading;
 mod recovery;
 mod reports;
