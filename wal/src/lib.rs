@@ -4,12 +4,14 @@
 //!
 //! Entries are opaque bytes here. They [join](Log::join) a group, the group is
 //! [written](Log::write) to the ring and [proven](Log::prove), and its space is
-//! [released](Log::release) after a checkpoint. After a crash, [`replay`] finds the groups again.
+//! [released](Log::release) after a checkpoint. After a crash, [`replay`] finds the groups again,
+//! and a [`Handover`] keeps them for the next open.
 
 #![forbid(unsafe_code)]
 
 mod budget;
 mod group;
+mod handover;
 mod header;
 mod log;
 mod replay;
@@ -17,6 +19,7 @@ mod ring;
 
 pub use budget::{BodyWork, Cost, GroupLimits, Retained, WalExtent};
 pub use group::Group;
+pub use handover::Handover;
 pub use log::{Log, Memory, Pipeline};
 pub use replay::{Replay, ReplayError, replay};
 pub use ring::{GroupSequence, Mark, OpenId, Ring};

@@ -16,7 +16,7 @@ use std::time::Duration;
 use barelog_nvme::{Address, Buffer, Command, Completion, Frozen, IoError, Pool, Queue, Ticket};
 
 use crate::header::{Found, HEADER, Header};
-use crate::{Group, GroupSequence, Mark, OpenId, Ring};
+use crate::{Group, GroupSequence, Handover, Mark, OpenId, Ring};
 
 const CHUNK: u64 = 1 << 20;
 const CHUNKS_AHEAD: usize = 4;
@@ -42,24 +42,34 @@ pub enum ReplayError {
         /// Which it is.
         sequence: GroupSequence,
     },
-    /// A read failed, so what the ring holds there is not known.
+    /// A read failed, so what the ring holds there is not known; or a handover's write did.
     Io(IoError),
     /// There is no memory for the groups.
     Memory(io::Error),
 }
 
-/// Reads the groups that `open` wrote from `start` on. Nothing else may use `queue` meanwhile.
+/// Reads the groups from `start` on that `open` wrote, or took over in a handover. Nothing else may
+/// use `queue` meanwhile.
 pub fn replay(
     queue: &mut Queue,
     pool: &mut Pool,
     ring: &Ring,
     open: OpenId,
     start: Mark,
+    mut handover: Option<&Handover>,
 ) -> Result<Replay, ReplayError> {
     let mut lap = Lap::new(queue, pool, ring, start.position);
-    let mut found = Replay { groups: Vec::new(), watermark: start.sequence, torn_groups: 0 };
+    let watermark = handover.map_or(start.sequence, |handover| handover.watermark);
+    let mut found = Replay { groups: Vec::new(), watermark, torn_groups: 0 };
     let (mut next, mut position) = (start, start.position);
     while position < lap.end {
+        if let Some(Handover { skipped, .. }) =
+            handover.take_if(|it| it.skipped.start == next.position)
+        {
+            (next.position, position) = (skipped.end, skipped.end);
+            continue;
+        }
+        let open = handover.map_or(open, |handover| handover.earlier);
         let block = lap.bytes(position, HEADER)?;
         let mut after = position + u64::from(ring.block_size);
         match Header::find(ring, open, position, &block) {

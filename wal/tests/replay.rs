@@ -59,7 +59,7 @@ enum Verdict {
 fn verdict(disk: &Disk, ring: &Ring, open: OpenId, start: Mark) -> Verdict {
     let mut queue = disk.open().unwrap();
     let mut pool = queue.pool(1 << 20);
-    match replay(&mut queue, &mut pool, ring, open, start) {
+    match replay(&mut queue, &mut pool, ring, open, start, None) {
         Ok(found) => {
             let bytes = found.groups.iter().map(|group| group.entries[4999]).collect();
             Verdict::Chain(bytes, found.watermark.0, found.torn_groups)

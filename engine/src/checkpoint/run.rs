@@ -170,6 +170,7 @@ impl Run {
                     size: sink.storage.space.area().end().0,
                     open,
                     wal: cut.mark,
+                    handover: None,
                     closed: cut.closes,
                     next_partition: partitions.next_id,
                     catalog: catalog.chain.pages().last().cloned(),

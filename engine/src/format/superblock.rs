@@ -1,8 +1,10 @@
 //! The superblock: what a store is, and which checkpoint is current.
 
+use std::ops::Range;
+
 use barelog_nvme::{Address, Extent, Salt};
 use barelog_segments::{Blob, Format, PartitionId};
-use barelog_wal::{Mark, OpenId, Ring};
+use barelog_wal::{Handover, Mark, OpenId, Ring};
 use serde::{Deserialize, Serialize};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
@@ -63,6 +65,8 @@ pub(crate) struct Superblock {
     /// This copy was written over one that could not be trusted. If the write failed and only a
     /// cache has it, the medium still has nothing here, so the next write must go here first.
     pub(crate) over_invalid: bool,
+    /// The first groups after `wal` are a crashed open's, and no checkpoint has covered them yet.
+    pub(crate) handover: Option<Handover>,
 }
 
 /// What lies in the place of a copy.
@@ -148,5 +152,13 @@ impl Superblock {
             && numbers.iter().chain(&counters).all(|&number| number < HUGE)
             && self.wal_size >= SMALLEST_WAL
             && self.size > WAL_START.0 + self.wal_size
+            && self.handover.as_ref().is_none_or(|handover| self.lies_in_lap(&handover.skipped))
+    }
+
+    fn lies_in_lap(&self, positions: &Range<u64>) -> bool {
+        let edges =
+            [self.wal.position, positions.start, positions.end, self.wal.position + self.wal_size];
+        edges.is_sorted()
+            && edges.iter().all(|edge| edge.is_multiple_of(u64::from(self.block_size)))
     }
 }

@@ -167,5 +167,6 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
         next_partition: PartitionId(0),
         catalog: None,
         over_invalid: false,
+        handover: None,
     })
 }

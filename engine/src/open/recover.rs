@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use barelog_nvme::{Address, Extent, Pool, Priority, Proof, Queue};
 use barelog_segments::{Batch, Body, Generation, PartitionId, Place, Span};
-use barelog_wal::{Group, Mark, OpenId, ReplayError, replay};
+use barelog_wal::{Group, Handover, Mark, OpenId, ReplayError, Ring, replay};
 use rustc_hash::FxHashSet;
 
 use super::{Contents, Device, load};
@@ -20,6 +20,9 @@ use crate::storage::{Storage, read_now};
 use crate::write::Writes;
 use crate::{Damage, Error, Options, Part, Recovery, Result, TornTail};
 
+/// With less than this part of the WAL confirmed, a checkpoint is about as quick as a handover.
+const LEAST_SHARE_TO_KEEP: u64 = 16;
+
 /// What the WAL adds to the checkpoint.
 #[derive(Default)]
 struct Replayed {
@@ -28,6 +31,23 @@ struct Replayed {
     attested: Vec<Place>,
     /// Bodies above it, which read back but may be in a cache only.
     unconfirmed: FxHashSet<Generation>,
+    /// The groups above it.
+    unconfirmed_groups: Vec<Group>,
+}
+
+impl Replayed {
+    /// Whether the groups can stay in the WAL, and that saves time. A superblock has room for one
+    /// handover, and the copy of a group cannot refer to the copy of a body.
+    fn suits_handover(&self, superblock: &Superblock) -> bool {
+        let Superblock { wal: start, wal_size, .. } = *superblock;
+        let confirmed_end = self.unconfirmed_groups.first().map_or(self.end, |group| group.start);
+        let (kept, copied) =
+            (confirmed_end.position - start.position, self.end.position - confirmed_end.position);
+        superblock.handover.is_none()
+            && self.unconfirmed.is_empty()
+            && kept >= wal_size / LEAST_SHARE_TO_KEEP
+            && kept + 2 * copied <= wal_size
+    }
 }
 
 pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
@@ -57,7 +77,7 @@ pub(crate) fn open_from(
 
     recovery.clean = found.closed;
     let mut pool = storage.queue.pool(shares.writes);
-    let replayed = match found.closed {
+    let mut replayed = match found.closed {
         true => Replayed { end: found.wal, ..Replayed::default() },
         false => replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?,
     };
@@ -65,6 +85,7 @@ pub(crate) fn open_from(
     let (open, writable) = (OpenId(random.u64(..)), !options.device.read_only);
     let mut background = storage.queue.pool(shares.background);
     let mut proofs = Vec::new();
+    let hands_over = writable && !current.needs_snapshot && replayed.suits_handover(&found);
     if writable {
         // What was read may be in a cache only, with an older superblock on the medium that
         // reaches space which now looks free. So nothing else is written before both copies are.
@@ -82,6 +103,23 @@ pub(crate) fn open_from(
         )?);
     }
 
+    if hands_over {
+        let (ring, groups) = (found.ring(), &replayed.unconfirmed_groups);
+        let (handover, end) = Handover::make(
+            &mut storage.queue,
+            &mut pool,
+            &ring,
+            (found.open, open),
+            groups,
+            replayed.end,
+        )
+        .map_err(|error| replay_error(&ring, error))?;
+        // From here on only this open's groups follow the confirmed ones, so what was cut stays cut.
+        let next = Superblock { open, handover: Some(handover), ..found.clone() };
+        current.superblocks.publish_now(next, &mut storage.queue, &mut background)?;
+        replayed.end = end;
+    }
+
     let mut writes = Writes::new(&storage, &found, (open, replayed.end), pool, options);
     writes.budget.catalog_space = current.chain.space();
     writes.proofs = proofs;
@@ -91,7 +129,11 @@ pub(crate) fn open_from(
     let reads = Reads::new(&storage.queue, shares);
     let mut core =
         Core::assemble(storage, partitions, writes, checkpoints, reads, recovery, (open, writable));
-    if needs_checkpoint {
+    if hands_over {
+        core.writes.budget.inherit(&core.partitions, &core.storage.format);
+        // Nobody waits for this checkpoint. It lets the next crash have a handover too.
+        core.checkpoints.urge()?;
+    } else if needs_checkpoint {
         // It moves the replayed records to fresh space, and makes the groups of this open the
         // only ones that count, so what was cut stays cut.
         let token = core.checkpoint()?;
@@ -120,6 +162,18 @@ fn bodies(
     })
 }
 
+fn damage_at(ring: &Ring, address: Address) -> Error {
+    Damage::new(Part::Wal, Extent::new(address, u64::from(ring.block_size))).into()
+}
+
+fn replay_error(ring: &Ring, error: ReplayError) -> Error {
+    match error {
+        ReplayError::Corrupt { address, .. } => damage_at(ring, address),
+        ReplayError::Io(error) => Error::Io(error),
+        ReplayError::Memory(error) => system(error),
+    }
+}
+
 fn replay_wal(
     superblock: &Superblock,
     storage: &mut Storage,
@@ -128,22 +182,16 @@ fn replay_wal(
     recovery: &mut Recovery,
 ) -> Result<Replayed> {
     let ring = superblock.ring();
-    let damage_at = |address| {
-        Error::from(Damage::new(Part::Wal, Extent::new(address, u64::from(ring.block_size))))
-    };
-    let found = replay(&mut storage.queue, pool, &ring, superblock.open, superblock.wal).map_err(
-        |error| match error {
-            ReplayError::Corrupt { address, .. } => damage_at(address),
-            ReplayError::Io(error) => Error::Io(error),
-            ReplayError::Memory(error) => system(error),
-        },
-    )?;
+    let Superblock { open, wal: start, ref handover, .. } = *superblock;
+    let found = replay(&mut storage.queue, pool, &ring, open, start, handover.as_ref())
+        .map_err(|error| replay_error(&ring, error))?;
 
     let mut replayed = Replayed { end: superblock.wal, ..Replayed::default() };
-    for group in &found.groups {
-        let damage = || damage_at(ring.address(group.start.position));
+    let intact = found.groups.len() as u64;
+    for group in found.groups {
+        let damage = || damage_at(&ring, ring.address(group.start.position));
         let confirmed = group.start.sequence < found.watermark;
-        let bodies: Vec<_> = bodies(group).collect::<Result<_, _>>().map_err(|_| damage())?;
+        let bodies: Vec<_> = bodies(&group).collect::<Result<_, _>>().map_err(|_| damage())?;
         if !confirmed && !all_intact(&bodies, storage)? {
             break;
         }
@@ -155,15 +203,15 @@ fn replay_wal(
                 replayed.unconfirmed.insert(span.generation);
             }
         }
-        partitions.apply(group).map_err(|_| damage())?;
+        partitions.apply(&group).map_err(|_| damage())?;
         replayed.end = group.end;
         recovery.groups += 1;
         recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());
+        replayed.unconfirmed_groups.extend((!confirmed).then_some(group));
     }
     partitions.catch_heads_up();
     recovery.unconfirmed_bodies = replayed.unconfirmed.len() as u64;
-    let (address, unused) =
-        (ring.address(replayed.end.position).0, found.groups.len() as u64 - recovery.groups);
+    let (address, unused) = (ring.address(replayed.end.position).0, intact - recovery.groups);
     let groups = found.torn_groups + unused;
     recovery.torn_tail =
         (groups > 0).then_some(TornTail { address, groups, lacks_body: unused > 0 });

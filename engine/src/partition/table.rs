@@ -132,6 +132,11 @@ impl Partitions {
         ids
     }
 
+    /// Those that have a live layer.
+    pub(crate) fn changed(&self) -> impl Iterator<Item = &Partition> {
+        self.changed.iter().map(|&id| &self[id])
+    }
+
     pub(crate) fn has_changes(&self) -> bool {
         !self.changed.is_empty()
     }

@@ -3,7 +3,7 @@ use std::sync::mpsc;
 use barelog_nvme::sim::{Config, Disk, Fault};
 use barelog_nvme::{Address, Extent};
 use barelog_segments::PartitionId;
-use barelog_wal::{GroupSequence, Mark, OpenId};
+use barelog_wal::{GroupSequence, Handover, Mark, OpenId};
 use proptest::prelude::*;
 
 use super::{blob, place, seeded};
@@ -28,6 +28,11 @@ fn superblock(number: u64, page_blocks: u64) -> Superblock {
         next_partition: PartitionId(small),
         catalog: (page_blocks > 0).then(|| blob(place(2 * blocks, page_blocks))),
         over_invalid: number % 3 == 1,
+        handover: (number % 5 < 2).then_some(Handover {
+            earlier: OpenId(number),
+            skipped: blocks..blocks + 4096,
+            watermark: GroupSequence(number),
+        }),
     }
 }
 
@@ -46,7 +51,11 @@ fn the_longest_page_in_single_blocks_at_the_last_addresses_fits_a_superblock() {
 
 #[test]
 fn a_superblock_that_makes_no_sense_is_damaged() {
-    let changes: [fn(&mut Superblock); 7] = [
+    let changes: [fn(&mut Superblock); 8] = [
+        |it| {
+            let skipped = it.wal.position..it.wal.position + it.wal_size + 4096;
+            it.handover = Some(Handover { earlier: it.open, skipped, watermark: it.wal.sequence });
+        },
         |it| it.block_size = 0,
         |it| it.block_size = 512,
         |it| it.block_size = 128 << 10,

@@ -7,7 +7,8 @@ use std::ops::{AddAssign, SubAssign};
 use barelog_segments::{Batch, Format, Pack};
 use barelog_wal::{GroupSequence, Log, Retained};
 
-use crate::partition::{Held, Layer, Partition};
+use crate::format::key::entry_size;
+use crate::partition::{Held, Layer, Partition, Partitions};
 use crate::storage::Storage;
 use crate::{Error, Resource, Result};
 
@@ -85,6 +86,27 @@ impl Charge {
         let tail = if settled { known.min(format.block()) } else { format.block() };
         let space = tail + tail / 16 + CATALOG_FACTOR * 2 * SPAN_RECORD;
         Self { bodies: 0, space, memory: 4 * size_of::<Layer>() as u64 }
+    }
+
+    /// At least what admission charged for the changes that a replay has left in a partition.
+    fn replayed(partition: &Partition, format: &Format) -> Self {
+        let mut charge = Self::default();
+        let Some(layer) = &partition.live else { return charge };
+        if partition.stored.is_none() {
+            charge += Self::catalog(partition.name.len());
+        }
+        if !layer.batches.is_empty() {
+            charge += Self::first_append(partition, format, false);
+        }
+        for batch in &layer.batches {
+            let bytes = layer.bytes_of(batch) as usize;
+            let is_body = matches!(batch.records, Held::Body(_));
+            charge += if is_body { Self::body(bytes) } else { Self::small(bytes) };
+        }
+        for (key, value) in &layer.metadata {
+            charge += Self::catalog(entry_size(key, value.as_deref().unwrap_or_default()));
+        }
+        charge
     }
 }
 
@@ -204,6 +226,16 @@ impl Budget {
     pub(super) fn admit(&mut self, charge: Charge) {
         self.admitted += charge;
         self.copies += charge.bodies;
+    }
+
+    /// Reserves what the checkpoint of replayed groups needs, before anything new is admitted.
+    /// A watermark covers their bodies.
+    pub(crate) fn inherit(&mut self, partitions: &Partitions, format: &Format) {
+        for partition in partitions.changed() {
+            let charge = Charge::replayed(partition, format);
+            self.admitted += charge;
+            self.acknowledged += charge;
+        }
     }
 
     /// Undoes [`admit`](Self::admit), for a submission that is not stored.

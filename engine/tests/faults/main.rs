@@ -6,6 +6,7 @@ mod batches;
 mod damage;
 mod deallocation;
 mod groups;
+mod handovers;
 mod installs;
 mod limits;
 mod machine;

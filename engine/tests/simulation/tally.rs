@@ -77,6 +77,7 @@ events! {
     OpenCutMissingBody,
     OpenKeptUnconfirmedGroup,
     OpenCopiedBody,
+    OpenHandedOver,
     OpenRepairedSuperblock,
     OpenRepairedCatalog,
     OpenRefusedCorruptWal,

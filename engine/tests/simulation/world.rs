@@ -198,6 +198,8 @@ impl<'w> World<'w> {
     /// Compares a store that was just opened with the model. A writable open decides what was unknown.
     fn check(&mut self, mut core: Core, read_only: bool) -> Result<Core> {
         self.count_branches(core.recovery());
+        let handed_over = !read_only && !core.recovery().clean && core.metrics().checkpoints == 0;
+        self.tally.add(Event::OpenHandedOver, u64::from(handed_over));
         let observed = (0..self.profile.partitions).map(|name| Observed::read(&mut core, name));
         let observed = observed.collect::<Result<Vec<_>>>()?;
         let damaged = observed.iter().flatten().any(Observed::has_damage);
