@@ -153,8 +153,9 @@ impl Index {
                 Err(index) => segments.insert(index, segment),
             }
         }
-        *self =
-            Self { offsets: edit.offsets, segments: segments.into(), newest: edit.newest.into() };
+        // Shrinking the edit's list in place would leave a small hole in the heap for each partition.
+        let newest = edit.newest.as_slice().into();
+        *self = Self { offsets: edit.offsets, segments: segments.into(), newest };
     }
 
     /// Whether the segments and spans hold every record once, with no gap.

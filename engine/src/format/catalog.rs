@@ -14,7 +14,8 @@ use super::entry::Malformed;
 /// The most bytes of records in a page. Even in single blocks its places fit in a superblock.
 pub(crate) const PAGE: usize = 252 << 10;
 
-pub(crate) type Metadata = BTreeMap<Box<[u8]>, Box<[u8]>>;
+/// Keys in order, with their values. A map of a few would take many times their size.
+pub(crate) type Metadata = Box<[(Box<[u8]>, Box<[u8]>)]>;
 /// New values, and `None` for the keys that are removed.
 pub(crate) type MetadataEdit = BTreeMap<Box<[u8]>, Option<Box<[u8]>>>;
 
@@ -69,12 +70,18 @@ impl Stored {
     pub(crate) fn apply(&mut self, edit: PartitionEdit) {
         (self.staged, self.timestamp) = (edit.staged, edit.timestamp);
         self.index.apply(edit.index);
-        for (key, value) in edit.metadata {
-            match value {
-                Some(value) => self.metadata.insert(key, value),
-                None => self.metadata.remove(&key),
-            };
+        if !edit.metadata.is_empty() {
+            let old = std::mem::take(&mut self.metadata).into_iter();
+            let mut all: MetadataEdit = old.map(|(key, value)| (key, Some(value))).collect();
+            all.extend(edit.metadata);
+            self.metadata =
+                all.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
         }
+    }
+
+    pub(crate) fn value_of(&self, key: &[u8]) -> Option<&[u8]> {
+        let index = self.metadata.binary_search_by_key(&key, |(key, _)| key).ok()?;
+        Some(&self.metadata[index].1)
     }
 
     /// The edit that makes this from nothing.

@@ -63,14 +63,37 @@ impl Bounds {
 
 /// How often offsets were given out again, and from where the last time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Truncations {
+pub(crate) struct Rewinds {
     pub(crate) count: u64,
     pub(crate) last_from: Offset,
 }
 
-impl Truncations {
-    pub(crate) fn note(&mut self, from: Offset) {
+/// Those of the durable end, and those of the head, which a submission that is not stored moves
+/// back too. Most partitions have none, and then this takes no allocation.
+#[derive(Debug, Default)]
+pub(crate) struct Truncations(Option<Box<(Rewinds, Rewinds)>>);
+
+impl Rewinds {
+    fn note(&mut self, from: Offset) {
         *self = Self { count: self.count + 1, last_from: from };
+    }
+}
+
+impl Truncations {
+    pub(crate) fn durable(&self) -> Rewinds {
+        self.0.as_ref().map(|both| both.0).unwrap_or_default()
+    }
+
+    pub(crate) fn head(&self) -> Rewinds {
+        self.0.as_ref().map(|both| both.1).unwrap_or_default()
+    }
+
+    pub(crate) fn note_durable(&mut self, from: Offset) {
+        self.0.get_or_insert_default().0.note(from);
+    }
+
+    pub(crate) fn note_head(&mut self, from: Offset) {
+        self.0.get_or_insert_default().1.note(from);
     }
 }
 
@@ -88,8 +111,6 @@ pub(crate) struct Partition {
     pub(crate) durable: Bounds,
     pub(crate) order: Order,
     pub(crate) truncations: Truncations,
-    /// The same for the head, which a submission that is not stored moves back too.
-    pub(crate) head_truncations: Truncations,
     pub(crate) watched: Watched,
     pub(crate) live: Option<Box<Layer>>,
     /// With the bounds at the checkpoint's cut.
@@ -105,14 +126,13 @@ impl Partition {
             Range { start: bounds.first, end: bounds.next } = stored.index.offsets();
             bounds.timestamp = stored.timestamp;
         }
-        let (order, truncations, head_truncations, watched, live, frozen) = Default::default();
+        let (order, truncations, watched, live, frozen) = Default::default();
         Self {
             name: name.into(),
             head: bounds,
             durable: bounds,
             order,
             truncations,
-            head_truncations,
             watched,
             live,
             frozen,
@@ -134,13 +154,14 @@ impl Partition {
     pub(crate) fn metadata(&self, key: &[u8]) -> Option<&[u8]> {
         match self.layers().find_map(|layer| layer.metadata.get(key)) {
             Some(change) => change.as_deref(),
-            None => self.stored.as_ref()?.metadata.get(key).map(|value| &**value),
+            None => self.stored.as_ref()?.value_of(key),
         }
     }
 
     /// The durable keys and values, in order.
     pub(crate) fn all_metadata(&self) -> impl Iterator<Item = (&[u8], &[u8])> {
-        let stored = self.stored.iter().flat_map(|stored| stored.metadata.keys());
+        let stored =
+            self.stored.iter().flat_map(|stored| stored.metadata.iter().map(|(key, _)| key));
         let mut keys: Vec<_> =
             stored.chain(self.layers().flat_map(|layer| layer.metadata.keys())).collect();
         keys.sort_unstable();

@@ -38,6 +38,13 @@ impl Order {
         self.submitted
     }
 
+    /// Lets the lane go if no token or submission has it, so that a partition at rest has none.
+    pub(crate) fn rest(&mut self) {
+        if self.lane.take_if(|lane| Arc::strong_count(lane) == 1).is_some() {
+            self.submitted = 0;
+        }
+    }
+
     /// Stops the writers. What they submit once resumed goes into a new lane.
     pub(crate) fn end_lane(&mut self) {
         self.lane = None;

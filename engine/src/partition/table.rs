@@ -180,6 +180,7 @@ impl Partitions {
                 continue;
             };
             self.spare_lists.keep(layer);
+            self[id].order.rest();
             if bounds.deleted {
                 self.remove(id);
             }
@@ -273,7 +274,7 @@ impl Partitions {
                 durable.truncate(from);
                 layer.keep(durable.offsets());
                 if durable.next < before {
-                    partition.truncations.note(durable.next);
+                    partition.truncations.note_durable(durable.next);
                     pull_marks_back(partition);
                 }
             }

@@ -63,14 +63,14 @@ impl Seen {
     fn of(partition: &Partition) -> Self {
         Self {
             name: Arc::clone(&partition.name),
-            truncations: partition.truncations.count,
-            head_truncations: partition.head_truncations.count,
+            truncations: partition.truncations.durable().count,
+            head_truncations: partition.truncations.head().count,
         }
     }
 
     fn is_current(&self, partition: &Partition) -> bool {
         (self.truncations, self.head_truncations)
-            == (partition.truncations.count, partition.head_truncations.count)
+            == (partition.truncations.durable().count, partition.truncations.head().count)
     }
 }
 
@@ -164,8 +164,8 @@ impl Cursor {
         let seen = self.seen.get_or_insert_with(|| Seen::of(partition));
         if !seen.is_current(partition) {
             let (count, now) = match self.in_flight {
-                true => (seen.head_truncations, partition.head_truncations),
-                false => (seen.truncations, partition.truncations),
+                true => (seen.head_truncations, partition.truncations.head()),
+                false => (seen.truncations, partition.truncations.durable()),
             };
             if count != now.count && (count + 1 != now.count || now.last_from < next) {
                 return Err(Error::Truncated);

@@ -82,7 +82,7 @@ impl Windows {
         urgency: Urgency,
         storage: &mut Storage,
     ) -> Poll<Result<Arc<Window>>> {
-        let key = |offset| (locator.id, locator.partition.truncations.count, offset);
+        let key = |offset| (locator.id, locator.partition.truncations.durable().count, offset);
         let (from, to) = (key(Offset(0)), key(offsets.start));
         if let Some((_, window)) = self
             .by_key

@@ -155,8 +155,10 @@ impl Locked<'_> {
         if self.driver == Driver::Asleep {
             self.wake_driver();
         }
-        if token.lane.is_resolved(mem::replace(last, token.number)) && shared.event.get().is_none()
-        {
+        let last = mem::replace(last, token.number);
+        // Numbers begin again in a partition that has been at rest.
+        let waited = token.lane.is_resolved(last) || token.number <= last;
+        if waited && shared.event.get().is_none() {
             shared.unattended.store(true, Relaxed);
         } else {
             self.delegate();

@@ -7,7 +7,7 @@ use proptest::option;
 use proptest::prelude::*;
 
 use super::{bytes_of, place, seeded};
-use crate::format::catalog::{Contents, Metadata, PartitionEdit, Record};
+use crate::format::catalog::{Contents, PartitionEdit, Record};
 use crate::format::entry::{Append, Change, Entry, LONGEST_APPEND, Malformed, entries};
 
 fn span(first_offset: u64) -> Span {
@@ -148,7 +148,7 @@ proptest! {
             }
             let name = (!model.contains_key(&id)).then(|| id.0.to_string());
             let mut edit = edit(name.as_deref(), start..start + length - 1);
-            let (offsets, values): &mut (_, Metadata) = model.entry(id).or_default();
+            let (offsets, values): &mut (_, BTreeMap<Box<[u8]>, Box<[u8]>>) = model.entry(id).or_default();
             *offsets = edit.index.offsets.clone();
             for (key, value) in metadata {
                 values.remove(&key[..]);
@@ -161,7 +161,7 @@ proptest! {
         let found = decode(&records).unwrap();
         assert_eq!(found.usage, usage);
         let partitions = found.partitions.iter();
-        let summary = partitions.map(|(&id, (_, it))| (id, (it.index.offsets(), it.metadata.clone())));
+        let summary = partitions.map(|(&id, (_, it))| (id, (it.index.offsets(), it.metadata.iter().cloned().collect())));
         assert!(summary.eq(model));
 
         let partitions = found.partitions.clone().into_iter();

@@ -192,11 +192,11 @@ impl Submission {
         let mut outgoing = self.bodies.iter_mut();
         for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
             partitions.stir_head(touch.partition);
-            let Partition { order, head_truncations, .. } = &mut partitions[touch.partition];
+            let Partition { order, truncations, .. } = &mut partitions[touch.partition];
             touch.place = Some((Arc::clone(order.lane()), order.take_place()));
             match &mut step.operation {
                 Operation::Truncate(_) if step.offsets.end < touch.before.next => {
-                    head_truncations.note(step.offsets.end);
+                    truncations.note_head(step.offsets.end);
                 }
                 Operation::SetMetadata(key, Some(value)) => {
                     order.metadata_growth =

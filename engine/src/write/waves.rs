@@ -181,7 +181,7 @@ impl Waves {
             *from = touch.before.next.min(*from);
         }
         for (id, from) in void_from {
-            partitions[id].head_truncations.note(from);
+            partitions[id].truncations.note_head(from);
             partitions.stir_head(id);
         }
         refused.iter().rev().for_each(|submission| submission.rewind(partitions));
