@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use barelog_nvme::{Address, Extent, Extents};
 
-use crate::Place;
+use crate::{Place, Usage};
 
 /// The unused bytes of the area beyond the WAL.
 ///
@@ -89,6 +89,30 @@ impl Space {
         self.insert(start, from);
         self.insert(to, end);
         true
+    }
+
+    /// Claims all of `usage` in one pass, since an open has a run to claim for each pack that is
+    /// stored. If a run is not all unused, returns that one and changes nothing.
+    pub fn claim_all(&mut self, usage: &Usage) -> Result<(), Extent> {
+        let (mut runs, mut left) = (usage.extents().peekable(), Vec::new());
+        for (&start, &end) in &self.unused {
+            let mut from = start;
+            while let Some(run) = runs.next_if(|run| from <= run.start.0 && run.end().0 <= end) {
+                left.push((from, run.start.0));
+                from = run.end().0;
+            }
+            left.push((from, end));
+        }
+        if let Some(taken) = runs.next() {
+            return Err(taken);
+        }
+        left.retain(|(start, end)| start < end);
+        self.by_length =
+            left.iter().filter_map(|&(start, end)| self.whole_blocks(start, end)).collect();
+        self.free = self.by_length.iter().map(|hole| hole.0).sum();
+        self.unused_bytes = left.iter().map(|(start, end)| end - start).sum();
+        self.unused = left.into_iter().collect();
+        Ok(())
     }
 
     /// Marks bytes as unused. Returns false, and changes nothing, unless all of them were used.

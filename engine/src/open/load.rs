@@ -201,7 +201,7 @@ pub(super) fn checkpoint(
     }
 
     let contents = catalog::Contents::decode(&stream).map_err(|_| malformed())?;
-    contents.usage.extents().try_for_each(|extent| claim(storage, extent))?;
+    storage.space.claim_all(&contents.usage).map_err(|taken| Damage::new(Part::Space, taken))?;
     let mut partitions = Partitions::new(superblock.next_partition);
     for (id, (name, stored)) in contents.partitions {
         partitions.insert(id, &name, Some(stored)).map_err(|_| malformed())?;

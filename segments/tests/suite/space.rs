@@ -1,7 +1,7 @@
 use std::ops::Range;
 
 use barelog_nvme::{Address, Extent};
-use barelog_segments::Space;
+use barelog_segments::{Space, Usage};
 use proptest::prelude::*;
 
 use crate::{BLOCK, place, seeded};
@@ -14,6 +14,7 @@ const START: usize = 2 * TINY;
 enum Call {
     Allocate(usize),
     Claim(Range<usize>),
+    ClaimAll(Vec<Range<usize>>),
     Release(Range<usize>),
     Extend(usize),
 }
@@ -23,6 +24,7 @@ fn call() -> impl Strategy<Value = Call> {
     prop_oneof![
         3 => (1..6_usize).prop_map(Call::Allocate),
         2 => range().prop_map(Call::Claim),
+        4 => prop::collection::vec(range(), 0..3).prop_map(Call::ClaimAll),
         10 => range().prop_map(Call::Release),
         1 => (0..25_usize).prop_map(Call::Extend),
     ]
@@ -53,6 +55,16 @@ proptest! {
         let mut space = Space::new(extent(&(START..used.len())), TINY as u64);
         for call in calls {
             match call {
+                Call::ClaimAll(ranges) => {
+                    let (mut usage, mut after) = (Usage::default(), used.clone());
+                    ranges.iter().for_each(|range| usage.add(extent(range)));
+                    let bytes = |run: Extent| run.start.0 as usize..run.end().0 as usize;
+                    let taken = usage.extents().find(|&run| !turn(&mut after, bytes(run), false));
+                    assert_eq!(space.claim_all(&usage).err(), taken);
+                    if taken.is_none() {
+                        used = after;
+                    }
+                }
                 Call::Allocate(blocks) => {
                     let (holes, place) = (holes(&used), space.allocate(blocks * TINY));
                     assert_eq!(place.is_some(), holes.iter().sum::<usize>() >= blocks);
