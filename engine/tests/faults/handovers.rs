@@ -65,6 +65,20 @@ fn a_group_that_only_the_cache_had_survives_a_power_cut_after_the_handover() {
 }
 
 #[test]
+fn a_body_that_only_the_cache_had_is_recovered_by_a_checkpoint() {
+    let (mut rig, sent) = (Rig::new(), [history(), records(30..31, LARGE)].concat());
+    rig.store("log", &sent[..30]);
+    rig.fail_nth(Io::Flush, 0, Fault::ForgetCache);
+    let token = rig.send("log", &sent[30..]).remove(0);
+    assert!(rig.wait_for(&token).unwrap_err().is_unknown());
+    rig.kill();
+    rig.open_intact();
+    assert_eq!((rig.recovery().unconfirmed_bodies, rig.metrics().checkpoints), (1, 1));
+    rig.crash();
+    rig.assert_holds("log", &sent);
+}
+
+#[test]
 fn what_a_handover_cut_stays_cut() {
     let (mut rig, sent) = (Rig::new(), history());
     rig.store("log", &sent);
