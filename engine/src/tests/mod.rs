@@ -1,6 +1,7 @@
 //! Properties of the engine's private structures on the device.
 
 mod codecs;
+mod retention;
 mod superblocks;
 
 use barelog_segments::{Blob, Generation, Place};

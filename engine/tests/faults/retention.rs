@@ -1,6 +1,6 @@
 //! The store trims by itself, and never what a hold or the policy keeps.
 
-use barelog::{Batch, Options, Retention};
+use barelog::{Batch, Error, Options, Retention};
 use barelog_nvme::sim::Fault;
 
 use crate::rig::*;
@@ -106,20 +106,17 @@ fn retention_does_not_pass_a_truncation_in_flight() {
 }
 
 #[test]
-fn a_policy_that_changes_during_a_slow_search_is_the_one_that_counts() {
-    let mut rig = Rig::new();
-    rig.store("log", &records(0..3, SMALL));
-    rig.pass(100);
-    rig.store("log", &records(3..6, SMALL));
-    rig.checkpoint().unwrap();
-    rig.fail_nth(Io::Read, 0, Fault::Stall(5 * SECOND));
-    keep(&mut rig, Retention::default().age(50 * SECOND));
-    rig.disk.advance(SECOND);
-    rig.linger();
-    assert_eq!(rig.seen(Io::Read).len(), 1, "the search is under way");
-    keep(&mut rig, Retention::default().age(1000 * SECOND));
-    rig.pass(10);
-    assert_eq!(rig.bounds("log"), 0..6);
+fn a_store_is_not_full_while_retention_has_something_to_drop() {
+    let mut rig = Rig::with(orderly(), Options::default().max_size(3 * MIB as u64));
+    let (log, bytes) = (rig.writer("log"), record(0, LARGE));
+    hold(&mut rig, "archive", 0);
+    keep(&mut rig, Retention::default().size(0));
+    let refusal = (0..100).find_map(|_| rig.run(|core| core.append(&log, &bytes)).err());
+    assert!(matches!(refusal, Some(Error::Full)), "{refusal:?}");
+
+    rig.commit_batch(Batch::new().remove_hold(log, "archive")).unwrap();
+    rig.run(|core| core.append(&log, &bytes)).unwrap();
+    assert!(rig.bounds("log").start > 0);
 }
 
 #[test]

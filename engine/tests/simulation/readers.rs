@@ -164,6 +164,13 @@ impl Life<'_, '_> {
         }
     }
 
+    /// Has the readers in flight keep up, as a leader's do that sends its log to others.
+    pub fn follow(&mut self) {
+        let mut readers = std::mem::take(&mut self.readers);
+        readers.retain_mut(|reader| !reader.in_flight || self.read_on(reader));
+        self.readers = readers;
+    }
+
     /// Reads a few records, and returns false after an error.
     fn read_on(&mut self, reader: &mut Reader) -> bool {
         let (faulted, world) = (self.world.has_faulted(), &mut *self.world);

@@ -149,6 +149,9 @@ impl<'a, 'w> Life<'a, 'w> {
             }
         }
         self.settle();
+        if matches!(act, Act::AppendLarge | Act::Drain) {
+            self.follow();
+        }
     }
 
     /// Polls until every token is resolved.
