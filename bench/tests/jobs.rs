@@ -192,8 +192,10 @@ fn readers_of_a_store_make_one_pass_from_the_device_also_beside_a_writer() {
     let jobs = Folder::new().jobs(text, "");
     let reads: Vec<_> = jobs.iter().map(|job| number(job, "/read/total_ios")).collect();
     assert_eq!(reads, [2048.0, 2048.0, 256.0, 0.0]);
-    assert!(number(&jobs[0], "/device/bytes_read_per_record") >= 1024.0);
     assert!(number(&jobs[3], "/write/total_ios") >= 7.0);
+
+    let alone = Folder::new().jobs(text.split_once("[lookups]").unwrap().0, "");
+    assert!(number(&alone[0], "/device/bytes_read_per_record") >= 1024.0);
 }
 
 #[test]
