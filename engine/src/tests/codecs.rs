@@ -148,11 +148,11 @@ proptest! {
             }
             let name = (!model.contains_key(&id)).then(|| id.0.to_string());
             let mut edit = edit(name.as_deref(), start..start + length - 1);
-            let (offsets, values): &mut (_, BTreeMap<Box<[u8]>, Box<[u8]>>) = model.entry(id).or_default();
+            let (offsets, values): &mut (_, BTreeMap<Box<[u8]>, _>) = model.entry(id).or_default();
             *offsets = edit.index.offsets.clone();
             for (key, value) in metadata {
                 values.remove(&key[..]);
-                values.extend(value.clone().map(|value| (key.clone().into(), value.into())));
+                values.extend(value.clone().map(|value| (key.clone().into(), value.into_boxed_slice())));
                 edit.metadata.insert(key.into(), value.map(Into::into));
             }
             usage.add(extent);
