@@ -23,7 +23,7 @@ pub fn system_time(time: Time) -> SystemTime {
     SystemTime::UNIX_EPOCH + Duration::from_micros(time)
 }
 
-/// A timestamp. It is exact, unless a crash has left open whether a later one was truncated.
+/// A timestamp. It is exact, unless a crash has left open whether a later one was stored.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Between {
     pub earliest: Time,

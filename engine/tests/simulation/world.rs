@@ -241,12 +241,11 @@ impl<'w> World<'w> {
                     self.model.apply(&submission);
                 }
             }
-            // A record that was stored and then truncated looks like one that was never stored.
+            // A record that was stored and then dropped looks like one that was never stored.
             let latest = self.latest_date.max(self.model.now);
             for name in touched {
                 if let Some(stored) = &mut self.model.stored[usize::from(name)] {
-                    let earliest = stored.records.back().map_or(0, |last| last.time.earliest);
-                    stored.time = Between { earliest, latest };
+                    stored.time = Between { earliest: 0, latest };
                 }
             }
         }
