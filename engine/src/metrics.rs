@@ -121,13 +121,14 @@ impl Meters {
 pub(crate) struct Times {
     microseconds: Histogram<u64>,
     total: Duration,
+    least: Option<Duration>,
 }
 
 impl Default for Times {
     fn default() -> Self {
         const HOUR: u64 = 3_600_000_000;
         let microseconds = Histogram::new_with_max(HOUR, 2).expect("these bounds are valid");
-        Self { microseconds, total: Duration::ZERO }
+        Self { microseconds, total: Duration::ZERO, least: None }
     }
 }
 
@@ -135,6 +136,11 @@ impl Times {
     pub(crate) fn record(&mut self, time: Duration) {
         self.microseconds.saturating_record(time.as_micros() as u64);
         self.total = self.total.saturating_add(time);
+        self.least = Some(self.least.map_or(time, |least| least.min(time)));
+    }
+
+    pub(crate) fn least(&self) -> Duration {
+        self.least.unwrap_or_default()
     }
 
     pub(crate) fn summary(&self) -> Latency {

@@ -37,7 +37,7 @@ pub use checksum::Salt;
 pub use clock::{Clock, SystemClock};
 pub use device::{DeviceOptions, IoMode, Locator, create_file, open};
 pub use error::{Action, IoError, OpenError, Status};
-pub use memory::{Buffer, Frozen, Pool};
+pub use memory::{Buffer, Frozen, Pool, Supply, prefetch};
 pub use queue::{
     Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
     Verdict,

@@ -55,18 +55,32 @@ pub fn encoded_length(record_length: usize) -> usize {
     varint_length(record_length as u64) + record_length
 }
 
+/// Copies a payload. glibc moves a run that is as long as the L2 cache with a loop that first reads
+/// all that it is to overwrite, which for a buffer that a device has just read takes twice as long.
+#[inline]
+pub fn copy(target: &mut [u8], source: &[u8]) {
+    const PIECE: usize = 128 << 10;
+    if source.len() <= PIECE {
+        return target.copy_from_slice(source);
+    }
+    target
+        .chunks_mut(PIECE)
+        .zip(source.chunks(PIECE))
+        .for_each(|(to, from)| to.copy_from_slice(from));
+}
+
 /// Writes a record at the start of `target`, and returns how many bytes it took.
 #[inline]
 pub fn put_record(target: &mut [u8], record: &[u8]) -> usize {
     let start = put_varint(target, record.len() as u64);
-    target[start..start + record.len()].copy_from_slice(record);
+    copy(&mut target[start..start + record.len()], record);
     start + record.len()
 }
 
 /// Writes one record, of `length` bytes in these parts, at the start of `target`.
 pub fn put_parts<'a>(target: &mut [u8], length: usize, parts: impl Iterator<Item = &'a [u8]>) {
     parts.fold(put_varint(target, length as u64), |start, part| {
-        target[start..start + part.len()].copy_from_slice(part);
+        copy(&mut target[start..start + part.len()], part);
         start + part.len()
     });
 }

@@ -3,15 +3,18 @@
 use std::collections::VecDeque;
 use std::io;
 
-use barelog_nvme::{Barrier, Buffer, Command, IoError, Pool, Priority, Proof, Queue};
+use barelog_nvme::{Barrier, Buffer, Command, IoError, Pool, Priority, Proof, Queue, prefetch};
 use zerocopy::IntoBytes;
 
 use crate::group::{Forming, InFlight};
 use crate::header::{HEADER, Header};
-use crate::{Cost, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
+use crate::{BodyWork, Cost, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
 
 /// The most that a new group's buffer begins with. It doubles as the group grows.
 const LARGEST_FIRST_BUFFER: usize = 1 << 20;
+
+/// A group's buffer was last used half a ring ago, so it is fetched this far ahead of its entries.
+const LOOK_AHEAD: usize = 1024;
 
 /// When the next group is written.
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +53,7 @@ pub struct Log {
     /// Whether the last group has entries, which no watermark covers yet.
     needs_seal: bool,
     last_extent: usize,
+    last_body_work: BodyWork,
 }
 
 impl Log {
@@ -76,6 +80,7 @@ impl Log {
             promised: WalExtent(0),
             needs_seal: false,
             last_extent: 0,
+            last_body_work: BodyWork(0),
         }
     }
 
@@ -135,6 +140,16 @@ impl Log {
         }
     }
 
+    /// The bytes that the last group wrote, its bodies included.
+    pub fn last_size(&self) -> u64 {
+        self.last_extent as u64 + self.last_body_work.0
+    }
+
+    /// The group that is next to be written, if none is in flight.
+    pub fn lone_group(&self) -> Option<GroupSequence> {
+        (self.in_flight.is_empty() && self.forming.len() == 1).then_some(self.written.sequence)
+    }
+
     /// Whether every group is proven.
     pub fn is_idle(&self) -> bool {
         self.in_flight.is_empty() && self.forming.is_empty()
@@ -142,7 +157,7 @@ impl Log {
 
     /// Adds a submission to the last group, or to a new one, and returns the bytes that its
     /// entries must fill. Returns `None` if the pool has no memory now. The ring must have room.
-    #[inline]
+    #[inline(always)]
     pub fn join(
         &mut self,
         pool: &mut Pool,
@@ -165,7 +180,12 @@ impl Log {
             self.promised += WalExtent(
                 self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
             );
-            &mut group.buffer[HEADER + before..HEADER + group.cost.entry_bytes]
+            let (target, rest) = group.buffer[HEADER + before..].split_at_mut(cost.entry_bytes);
+            prefetch(
+                rest.get(LOOK_AHEAD..LOOK_AHEAD + cost.entry_bytes.min(LOOK_AHEAD))
+                    .unwrap_or_default(),
+            );
+            target
         }))
     }
 
@@ -257,7 +277,7 @@ impl Log {
             buffer[..HEADER].copy_from_slice(header.as_bytes());
             self.written = header.end(&self.ring);
             self.promised -= extent;
-            self.last_extent = buffer.len();
+            (self.last_extent, self.last_body_work) = (buffer.len(), cost.body_work);
             self.needs_seal = cost.entry_bytes > 0 || watermark < start.sequence;
 
             let bytes = buffer.freeze();

@@ -1,5 +1,6 @@
 //! The `barelog` engine with `--polled`: one thread is both the load and the engine.
 
+use std::ops::Range;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -68,7 +69,7 @@ impl Session for Polled {
     }
 }
 
-#[inline]
+#[inline(never)]
 fn admit<T>(core: &mut Core, submit: impl Fn(&mut Core) -> barelog::Result<T>) -> Result<T> {
     loop {
         match submit(core) {
@@ -96,27 +97,40 @@ struct Dealer<'a> {
     retention: Retention,
 }
 
+impl Dealer<'_> {
+    #[inline]
+    fn trim_after(&mut self, writer: &Writer, offsets: Range<u64>) -> Result<()> {
+        let trim = |offset| admit(self.core, |core| core.trim(writer, offset)).map(drop);
+        self.retention.trim_after(offsets).map_or(Ok(()), trim)
+    }
+}
+
 impl Appender for Dealer<'_> {
     type Token = Token;
 
-    #[inline]
+    #[inline(always)]
     fn append(&mut self, payload: &[u8]) -> Result<Token> {
-        let writer = &self.writers[self.next];
-        self.next = if self.next + 1 == self.writers.len() { 0 } else { self.next + 1 };
-        let token = if payload.len() == self.record_bytes {
-            admit(self.core, |core| core.append(writer, payload))?
-        } else {
-            let records: Vec<_> = payload.chunks_exact(self.record_bytes).collect();
-            admit(self.core, |core| core.append_many(writer, &records))?
-        };
-        if let Some(offset) = self.retention.trim_after(token.offsets()) {
-            let _token = admit(self.core, |core| core.trim(writer, offset))?;
-        }
         self.unpolled += payload.len();
         if self.unpolled >= BYTES_BETWEEN_POLLS {
             self.unpolled = 0;
             self.core.poll();
         }
+        let writer = &self.writers[self.next];
+        self.next = if self.next + 1 == self.writers.len() { 0 } else { self.next + 1 };
+        // The usual case stands apart, so that its token stays in registers.
+        if payload.len() == self.record_bytes {
+            match self.core.append(writer, payload) {
+                Ok(token) => {
+                    self.trim_after(writer, token.offsets())?;
+                    return Ok(token);
+                }
+                Err(Error::Busy(_)) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        let records: Vec<_> = payload.chunks_exact(self.record_bytes).collect();
+        let token = admit(self.core, |core| core.append_many(writer, &records))?;
+        self.trim_after(writer, token.offsets())?;
         Ok(token)
     }
 

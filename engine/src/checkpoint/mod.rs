@@ -6,6 +6,7 @@
 mod catalog;
 mod change;
 mod output;
+mod pace;
 mod records;
 mod run;
 mod segments;
@@ -56,6 +57,8 @@ pub(crate) struct Engine<'a> {
 struct Cut {
     mark: Mark,
     made_at: Duration,
+    /// After each write, unless somebody waits for it.
+    rest: Duration,
     /// The partitions that have a frozen layer, in order.
     partitions: Vec<PartitionId>,
     charge: Charge,
@@ -92,8 +95,10 @@ pub(crate) struct Checkpoints {
     requests: Vec<Request>,
     /// A submission is waiting for what a checkpoint releases.
     urged: bool,
-    /// The run stopped only to let others have the core.
+    /// The run stopped only to let others have the core, or the device.
     paused: bool,
+    rests_until: Duration,
+    last_cut_at: Duration,
     /// For the first cut, from recovery.
     pub(crate) attested: Vec<Place>,
     pub(crate) published: u64,
@@ -111,6 +116,8 @@ impl Checkpoints {
             requests,
             urged: false,
             paused: false,
+            rests_until: Duration::ZERO,
+            last_cut_at: Duration::ZERO,
             attested,
             published: 0,
             times: Times::default(),
@@ -147,16 +154,23 @@ impl Checkpoints {
         match self.state {
             State::Idle => self.should_begin(writes, partitions).then_some(Duration::ZERO),
             State::Cutting(..) => None,
-            State::Running(..) => self.paused.then_some(Duration::ZERO),
+            State::Running(ref cut, _) if self.is_hurried(cut, writes) => {
+                self.paused.then_some(Duration::ZERO)
+            }
+            State::Running(..) => self.paused.then_some(self.rests_until),
             State::Failed(_, _, retry_at) => Some(retry_at),
         }
+    }
+
+    fn is_hurried(&self, cut: &Cut, writes: &Writes) -> bool {
+        self.urged || !cut.tokens.is_empty() || !self.requests.is_empty() || writes.is_full_to(3)
     }
 
     fn should_begin(&self, writes: &Writes, partitions: &Partitions) -> bool {
         let has_work = writes.log.end() > self.current.superblocks.current().wal.sequence
             || partitions.has_changes();
         self.requests.iter().any(|request| writes.waves.have_passed(request.after))
-            || (has_work && (self.urged || writes.is_half_full()))
+            || (has_work && (self.urged || writes.is_full_to(2)))
     }
 
     /// Freezes the changes, if the log has come to the cut. Call it after each group.
@@ -169,11 +183,14 @@ impl Checkpoints {
         let mark = writes.log.proven();
         let State::Cutting(at, requests) = &mut self.state else { return };
         if *at == mark.sequence {
+            let (made_at, charge) = (storage.clock.elapsed(), writes.budget.cut());
+            let gathered = made_at.saturating_sub(mem::replace(&mut self.last_cut_at, made_at));
             let cut = Cut {
                 mark,
-                made_at: storage.clock.elapsed(),
+                made_at,
+                rest: pace::rest(gathered, charge.space),
                 partitions: partitions.freeze(),
-                charge: writes.budget.cut(),
+                charge,
                 proofs: mem::take(&mut writes.proofs),
                 attested: mem::take(&mut self.attested),
                 closes: requests.iter().any(|request| request.closes),
@@ -206,10 +223,21 @@ impl Checkpoints {
                 self.paused = true;
                 State::Running(cut, Box::new(Run::new()))
             }
+            State::Running(cut, run)
+                if engine.storage.clock.elapsed() < self.rests_until
+                    && !self.is_hurried(&cut, engine.writes) =>
+            {
+                self.paused = true;
+                State::Running(cut, run)
+            }
             State::Running(cut, mut run) => {
+                let before = run.writes_in_flight();
                 let outcome =
                     run.advance(&cut, &mut self.current, self.open, &mut self.pool, &mut engine);
                 self.paused = matches!(outcome, Err(Stop::Pause));
+                if self.paused && run.writes_in_flight() > before {
+                    self.rests_until = engine.storage.clock.elapsed() + cut.rest;
+                }
                 match outcome {
                     Ok(publication) => self.release(cut, publication, engine),
                     Err(Stop::Pause | Stop::Wait) => State::Running(cut, run),

@@ -5,6 +5,7 @@
 //! gather a span, and the padding after it, for every checkpoint.
 
 use barelog_nvme::Frozen;
+use barelog_nvme::prefetch;
 use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Step};
 
 use super::Cut;
@@ -14,6 +15,9 @@ use super::tails::Tails;
 use crate::partition::{Held, Partitions};
 
 const PACK_BLOCKS: usize = 64;
+/// A partition's batches lie far apart in memory, so the start of each is fetched some way ahead.
+const BATCHES_AHEAD: usize = 6;
+const PREFETCHED: usize = 512;
 /// A span of this many blocks loses at most a ninth to padding, even in a pack of its own.
 const LONGEST_TAIL_BLOCKS: usize = 8;
 
@@ -64,6 +68,12 @@ impl Packing {
                 let Some((entries, range)) = partitions.recent.records(batch.records) else {
                     continue;
                 };
+                let coming = layer.batches.get(index + BATCHES_AHEAD);
+                if let Some((entries, range)) =
+                    coming.and_then(|batch| partitions.recent.records(batch.records))
+                {
+                    prefetch(&entries[range.start..range.end.min(range.start + PREFETCHED)]);
+                }
                 let batch = batch.with(&entries[range]).without_surplus();
                 self.progress = Some((stream, index));
                 self.pack_with_room(stream, Pack::most_for(batch.records.len()), changes, sink)?

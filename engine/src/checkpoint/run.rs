@@ -63,6 +63,10 @@ impl Run {
         Self { stage: Stage::Sort, output, changes, dropped, edits }
     }
 
+    pub(super) fn writes_in_flight(&self) -> usize {
+        self.output.in_flight
+    }
+
     pub(super) fn finish_write(&mut self, result: Result<(), IoError>) {
         self.output.finish_write(result);
     }

@@ -79,7 +79,7 @@ impl Append {
     }
 
     /// Writes it at the start of `target`, and returns the rest.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put<'a>(&self, target: &'a mut [u8]) -> &'a mut [u8] {
         let mut end = put_varint(target, self.partition.0);
         target[end] = Self::KIND;

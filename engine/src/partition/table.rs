@@ -6,6 +6,7 @@ use std::num::NonZeroU32;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
+use barelog_nvme::prefetch;
 use barelog_segments::{Batch, Offset, PartitionId, Timestamp};
 use barelog_wal::Group;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -146,7 +147,7 @@ impl Partitions {
         Self::touch_in(&mut self.by_id, &mut self.changed, id)
     }
 
-    #[inline]
+    #[inline(always)]
     fn touch_in<'a>(
         by_id: &'a mut FxHashMap<PartitionId, Box<Partition>>,
         changed: &mut Vec<PartitionId>,
@@ -201,6 +202,9 @@ impl Partitions {
         while position < bytes.len() {
             position = match Append::take(bytes, position) {
                 Some((append, records)) => {
+                    // Each entry says where the next begins. Those to come are likely to be as long.
+                    let ahead = records.end + 8 * (records.end - position);
+                    prefetch(bytes.get(ahead..ahead + 1).unwrap_or_default());
                     self.apply_append(append, number, records.start as u32)?;
                     records.end
                 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use barelog_nvme::IoError;
+use barelog_nvme::{IoError, Pool};
 
 use super::{Core, State, Token};
 use crate::checkpoint::Engine;
@@ -55,12 +55,17 @@ impl Core {
 
     /// How soon polling has something to do that the device will not announce.
     pub(crate) fn time_until_due(&self) -> Option<Duration> {
+        let starts = self.writes_on() && self.writes.can_start();
+        starts.then_some(Duration::ZERO).or_else(|| self.time_until_background())
+    }
+
+    /// The same, but for starting what was submitted.
+    pub(crate) fn time_until_background(&self) -> Option<Duration> {
         let scrub = self.scrubs.step_due();
         if !self.writes_on() {
             return scrub.map(|due| due.saturating_sub(self.storage.clock.elapsed()));
         }
-        let at_once =
-            (self.writes.can_start() || self.storage.is_about_to_grow()).then_some(Duration::ZERO);
+        let at_once = self.storage.is_about_to_grow().then_some(Duration::ZERO);
         let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
         let sweep = self.is_tidying().then(|| self.sweep_due()).flatten();
         let due =
@@ -79,6 +84,11 @@ impl Core {
         self.state == State::Open && self.sweeps.is_active()
     }
 
+    /// The pools that grow with use.
+    pub(crate) fn pools(&mut self) -> [&mut Pool; 2] {
+        [&mut self.writes.pool, &mut self.reads.windows.pool]
+    }
+
     /// Whether a submission or a read is waiting for somebody to start it.
     pub(crate) fn has_unstarted(&self) -> bool {
         self.storage.queue.has_staged() || (self.writes_on() && self.writes.can_start())
@@ -90,13 +100,18 @@ impl Core {
 
     /// All of a poll but the exchange with the device.
     pub(crate) fn advance(&mut self) {
+        self.catch_up();
+        self.start();
+    }
+
+    /// All of that but starting what was submitted.
+    pub(crate) fn catch_up(&mut self) {
         self.collect();
         if self.state == State::Open {
             self.discard_left_staged();
             self.sweep();
         }
         self.step(Self::advance_background);
-        self.start();
         self.advance_scrub();
     }
 
@@ -139,6 +154,7 @@ impl Core {
                 core.acknowledge()?;
             }
             core.writes.write_groups(&mut core.storage);
+            core.writes.limit_reads(&mut core.storage.queue);
             Ok(())
         });
     }
@@ -189,6 +205,7 @@ impl Core {
         if self.writes_on() {
             tracing::error!(%cause, "the store halts; reopen it");
             self.state = State::Halted(cause);
+            self.storage.queue.limit_reads(None);
             self.writes.abandon(&Error::Unknown(cause));
             self.checkpoints.abandon(&Error::Halted(cause));
         }

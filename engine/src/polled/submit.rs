@@ -15,7 +15,7 @@ impl Core {
     }
 
     /// Appends a record.
-    #[inline]
+    #[inline(always)]
     pub fn append(&mut self, writer: &Writer, record: &[u8]) -> Result<Token> {
         match self.append_at_once(writer, record) {
             Some(token) => Ok(token),
@@ -23,7 +23,7 @@ impl Core {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append_at_once(&mut self, writer: &Writer, record: &[u8]) -> Option<Token> {
         self.check_writers([writer]).ok()?;
         let Self { writes, partitions, storage, .. } = self;

@@ -11,6 +11,7 @@ use barelog_segments::{Batch, Frames, Offset, Records, Span, Step, Timestamp};
 use super::Record;
 use super::windows::Window;
 use crate::partition::Partition;
+use crate::storage::Load;
 use crate::{Damage, Error, Part, Result, polled};
 
 #[derive(Debug, Default)]
@@ -119,6 +120,14 @@ impl Cursor {
     /// The offset that it is at, once it has been read from.
     pub(crate) fn offset(&self) -> Option<u64> {
         self.next.map(|next| next.0)
+    }
+
+    /// The read that it is waiting for, if that is one of records.
+    pub(crate) fn awaited_load(&self) -> Option<Arc<Load>> {
+        self.awaited
+            .as_ref()
+            .map(|window| Arc::clone(&window.load))
+            .filter(|load| load.poll().is_pending())
     }
 
     /// Whether it has come to the end of its range.

@@ -31,7 +31,7 @@ const BATCHES_AT_ONCE: usize = 256;
 const FIRST_READ_AHEAD: usize = 128 << 10;
 
 pub(crate) struct Reads {
-    windows: Windows,
+    pub(crate) windows: Windows,
     pub(crate) indexes: Indexes,
     most_read_ahead: usize,
 }

@@ -25,7 +25,7 @@ pub(super) struct Window {
     key: Key,
     /// Each with the offset at which its records end, and its bytes in the load.
     spans: Vec<(Span, Offset, Range<usize>)>,
-    load: Arc<Load>,
+    pub(super) load: Arc<Load>,
 }
 
 impl Window {
@@ -61,8 +61,10 @@ pub(super) enum Urgency {
     Ahead,
 }
 
-pub(super) struct Windows {
-    pool: Pool,
+pub(crate) struct Windows {
+    pub(crate) pool: Pool,
+    /// A reader was told to wait, because the pool was short.
+    pub(crate) awaits_supply: bool,
     by_key: BTreeMap<Key, Arc<Window>>,
     /// Oldest first. A cursor keeps the window that it waits for, so eviction cannot starve it.
     order: VecDeque<Key>,
@@ -70,7 +72,7 @@ pub(super) struct Windows {
 
 impl Windows {
     pub(super) fn new(pool: Pool) -> Self {
-        Self { pool, by_key: BTreeMap::new(), order: VecDeque::new() }
+        Self { pool, awaits_supply: false, by_key: BTreeMap::new(), order: VecDeque::new() }
     }
 
     /// The window that holds the first of `offsets`. A new one takes in the spans that follow on
@@ -140,6 +142,11 @@ impl Windows {
     fn buffer(&mut self, length: usize, urgency: Urgency) -> Poll<Result<Buffer>> {
         if urgency == Urgency::Ahead && length > self.pool.largest() / 4 {
             return Poll::Pending;
+        }
+        if self.pool.is_short() {
+            let buffer = self.pool.reuse(length);
+            self.awaits_supply |= buffer.is_none();
+            return buffer.map_or(Poll::Pending, |buffer| Poll::Ready(Ok(buffer)));
         }
         loop {
             if let Some(buffer) = self.pool.take(length).map_err(system)? {

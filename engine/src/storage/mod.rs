@@ -75,6 +75,7 @@ impl Storage {
 
     /// Has the file grow if `spare` bytes are too few to last until it could. Returns false if it
     /// cannot grow now.
+    #[inline]
     pub(crate) fn grow_ahead(&mut self, spare: i64) -> bool {
         self.growth.keep_ahead(&self.space, spare, &*self.clock)
     }

@@ -83,9 +83,16 @@ impl Records {
             if let Some(record) = cursor.next_at_hand() {
                 return Poll::Ready(Some(record));
             }
-            let refilled = task.poll(waker, |state| match state.core() {
-                Ok(core) => refill(core, cursor, *follows),
-                Err(closed) => Ok(Err(closed)),
+            let refilled = task.poll(waker, |state| {
+                let core = match state.core() {
+                    Ok(core) => core,
+                    Err(closed) => return Ok(Err(closed)),
+                };
+                let refilled = refill(core, cursor, *follows);
+                if core.reads.windows.awaits_supply || core.reads.windows.pool.is_short() {
+                    state.wake_driver();
+                }
+                refilled
             });
             match ready!(refilled) {
                 Ok(true) => {}
@@ -102,7 +109,9 @@ impl Records {
 /// Whether the cursor has more at hand now, or else what it must wait for.
 fn refill(core: &mut Core, cursor: &mut Cursor, follows: bool) -> Result<Result<bool>, Awaited> {
     match core.refill(cursor) {
-        Poll::Pending => Err(Awaited::Bell(Bells::READ)),
+        Poll::Pending => {
+            Err(cursor.awaited_load().map_or(Awaited::Bell(Bells::READ), Awaited::Load))
+        }
         Poll::Ready(Ok(false)) if follows && !cursor.is_done() => match core.check_writable() {
             Err(Error::ReadOnly) => Ok(Ok(false)),
             Err(halted @ Error::Halted(_)) => Ok(Err(halted)),

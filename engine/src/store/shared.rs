@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock, PoisonError};
 use std::task::Waker;
 
-use barelog_nvme::Wakeup;
+use barelog_nvme::{Pool, Wakeup};
 use slab::Slab;
 use smallvec::SmallVec;
 
@@ -48,6 +48,8 @@ pub(super) struct State {
     pub(super) core: Option<Box<Core>>,
     pub(super) driver: Driver,
     pub(super) leader: Leader,
+    /// The bells on which a caller sleeps who would make a write itself.
+    pub(super) willing: Bells,
     pub(super) tasks: Slab<Option<(Awaited, Waker)>>,
     /// What the last submission that got `Busy` lacked.
     pub(super) lacking: Resource,
@@ -67,6 +69,7 @@ pub(super) struct Shared {
     wakeup: Wakeup,
     /// A submission was left for its caller's wait to start.
     pub(super) unattended: AtomicBool,
+
     /// The host's eventfd, once it has asked for one.
     pub(super) event: OnceLock<OwnedFd>,
 }
@@ -82,12 +85,14 @@ pub(super) struct Locked<'a> {
 }
 
 impl Shared {
-    pub(super) fn new(core: Core) -> Self {
+    pub(super) fn new(mut core: Core) -> Self {
+        core.pools().into_iter().for_each(Pool::supply_ahead);
         let wakeup = core.storage.queue.wakeup().clone();
         let state = State {
             core: Some(Box::new(core)),
             driver: Driver::Awake,
             leader: Leader::None,
+            willing: Bells::NONE,
             tasks: Slab::new(),
             lacking: Resource::Memory,
             crowded: false,
@@ -101,7 +106,7 @@ impl Shared {
 
     #[inline]
     pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
-        let guard = Some(self.state.lock().unwrap_or_else(PoisonError::into_inner));
+        let guard = Some(self.state.lock().unwrap_or_else(abandon));
         Locked {
             shared: self,
             guard,
@@ -118,6 +123,15 @@ impl Shared {
             self.lock().delegate();
         }
     }
+}
+
+/// A thread has panicked under the lock, perhaps with a change half made. So the store ends as in a
+/// crash, and no checkpoint publishes that state.
+#[cold]
+fn abandon(poisoned: PoisonError<MutexGuard<'_, State>>) -> MutexGuard<'_, State> {
+    let mut state = poisoned.into_inner();
+    state.core = None;
+    state
 }
 
 impl Locked<'_> {
@@ -206,7 +220,7 @@ impl Locked<'_> {
             Some(core) => mem::replace(&mut core.writes.rung, Bells::NONE),
             None => Bells::ALL,
         };
-        let State { core, tasks: waiting, crowded, .. } = &mut *state;
+        let State { core, tasks: waiting, crowded, willing, .. } = &mut *state;
         let news = rung != Bells::NONE
             || core.as_ref().is_some_and(|core| !core.partitions.stirred.is_empty());
         let mut tasks = SmallVec::<[Waker; 8]>::new();
@@ -215,6 +229,7 @@ impl Locked<'_> {
             tasks.extend(waiting.iter_mut().filter_map(|(_, task)| Some(task.take_if(due)?.1)));
             core.iter_mut().for_each(|core| core.partitions.stirred.clear());
             *crowded &= !rung.has(Bells::ROOM);
+            willing.0 &= !rung.0;
         }
         drop(state);
 
@@ -225,10 +240,14 @@ impl Locked<'_> {
         if self.wakes_driver {
             shared.driver.ring(Bells::ALL, 1);
         }
+        // These go first: by the time that the successor runs, some have joined its group.
         shared.callers.ring(rung, u32::MAX);
         if self.successor != Bells::NONE && !shared.callers.ring(self.successor, 1) {
-            shared.lock().delegate();
+            let mut state = shared.lock();
+            state.willing = Bells::NONE;
+            state.delegate();
         }
+
         if let Some(event) = shared.event.get().filter(|_| news) {
             // The only failure is a full counter, which is readable already.
             let _ = rustix::io::write(event, &1_u64.to_ne_bytes());

@@ -9,12 +9,14 @@ use barelog_segments::PartitionId;
 use super::shared::{Locked, Shared};
 use super::sync::thread::{self, Thread};
 use crate::polled::{self, Core};
+use crate::storage::Load;
 use crate::write::Bells;
 
 /// What a task is waiting for.
 pub(super) enum Awaited {
     Token(polled::Token),
     Bell(Bells),
+    Load(Arc<Load>),
     /// A change of a partition that is watched.
     Partition(PartitionId),
 }
@@ -24,6 +26,7 @@ impl Awaited {
         match self {
             Self::Token(token) => token.outcome().is_some(),
             Self::Bell(bell) => rung.has(*bell),
+            Self::Load(load) => rung == Bells::ALL || load.poll().is_ready(),
             Self::Partition(id) => {
                 rung == Bells::ALL || core.is_some_and(|core| core.partitions.stirred.contains(id))
             }

@@ -34,6 +34,9 @@ impl Shared {
             }
             let Some(mut state) = self.lead(state, token, left) else { continue };
             state.delegate();
+            if left.is_none() {
+                state.willing |= token.bell;
+            }
             drop(state);
             self.callers.sleep(seen, token.bell, left);
         }
@@ -93,8 +96,9 @@ impl Shared {
         let Ok(core) = state.core() else { return };
         core.collect();
         // A checkpoint that was asked for becomes due when the waves before it have joined the log.
-        let due = core.checkpoints.due(&core.writes, &core.partitions).is_some();
-        let background = due || !core.checkpoints.is_idle() || core.storage.wants_to_grow();
+        let due = core.checkpoints.due(&core.writes, &core.partitions);
+        let background = due.map_or(!core.checkpoints.is_idle(), |due| due.is_zero())
+            || core.storage.wants_to_grow();
         let (unstarted, needs_turn) = (core.has_unstarted(), core.storage.queue.needs_turn());
         let next = Bells::of_group(core.writes.log.proven().sequence);
         let leaves = token.outcome().is_some();

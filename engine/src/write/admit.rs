@@ -64,7 +64,7 @@ pub(super) fn now(storage: &Storage) -> Timestamp {
 impl Admission<'_> {
     /// Admits one record straight into the forming group, if it is small, nothing of its partition
     /// waits in a wave, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Option<Token> {
         let Writes { log, budget, pool, receipts, body_threshold, meters, .. } = &mut *self.writes;
         let (id, encoded) = (writer.partition.id, encoded_length(record.len()));

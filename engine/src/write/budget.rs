@@ -158,9 +158,9 @@ impl Budget {
         Retained(log.used().0 + self.admitted.bodies)
     }
 
-    pub(super) fn is_half_used(&self, log: &Log) -> bool {
-        self.retained(log).0 >= self.retained_limit.0 / 2
-            || self.admitted.memory >= self.memory_limit / 2
+    pub(super) fn is_used_to(&self, quarters: u64, log: &Log) -> bool {
+        self.retained(log).0 >= self.retained_limit.0 / 4 * quarters
+            || self.admitted.memory >= self.memory_limit / 4 * quarters
     }
 
     /// Whether a checkpoint would release any reservation.
@@ -179,7 +179,7 @@ impl Budget {
 
     /// Says whether a submission fits now. The first one always fits the limits on what is
     /// retained. [`Resource::Space`] may turn out to be a full store.
-    #[inline]
+    #[inline(always)]
     pub(super) fn check(
         &self,
         storage: &mut Storage,

@@ -5,6 +5,7 @@ mod acknowledge;
 mod admit;
 mod budget;
 mod operation;
+mod read_limit;
 mod submission;
 mod token;
 mod unproven;
@@ -12,13 +13,14 @@ mod waves;
 
 use std::time::Duration;
 
-use barelog_nvme::{Pool, Proof};
-use barelog_wal::{Log, Mark, OpenId, Pipeline};
+use barelog_nvme::{Pool, Proof, Queue};
+use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
 use self::acknowledge::Receipts;
 pub(crate) use self::admit::{Admission, Loan};
 pub(crate) use self::budget::{Budget, Charge, Era};
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
+use self::read_limit::ReadLimit;
 pub use self::token::Token;
 pub(crate) use self::token::{Bells, Lane};
 pub(crate) use self::unproven::Pending;
@@ -45,10 +47,11 @@ pub(crate) struct Writes {
     pub(crate) budget: Budget,
     pub(crate) waves: Waves,
     /// Groups until their checkpoint, and bodies until they are acknowledged.
-    pool: Pool,
+    pub(crate) pool: Pool,
     loans: Loan,
     receipts: Receipts,
     unproven: Unproven,
+    read_limit: ReadLimit,
     pub(crate) meters: Meters,
     /// The proofs of the bodies that were acknowledged since the last cut.
     pub(crate) proofs: Vec<Proof>,
@@ -82,6 +85,7 @@ impl Writes {
             loans: Loan::default(),
             receipts: Receipts::default(),
             unproven: Unproven::default(),
+            read_limit: ReadLimit::default(),
             meters: Meters::default(),
             proofs: Vec::new(),
             last_proven_at: Duration::ZERO,
@@ -111,9 +115,26 @@ impl Writes {
         any
     }
 
+    /// The group that is next to be written, if nothing else is under way.
+    pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
+        self.log.lone_group().filter(|_| self.waves.is_empty())
+    }
+
     /// Submits the groups for which there is room.
     pub(crate) fn write_groups(&mut self, storage: &mut Storage) {
         self.log.write(&mut storage.queue, Tag::Proven.into());
+    }
+
+    /// Keeps reads from burying the writes, until the log is sealed. Beside large groups they may
+    /// take as much of the device as those do.
+    pub(crate) fn limit_reads(&mut self, queue: &mut Queue) {
+        let active = !self.is_idle() || self.log.needs_seal();
+        self.read_limit.adjust(
+            self.last_proven_at,
+            queue.counters().bytes_read,
+            self.meters.commits.least(),
+        );
+        queue.limit_reads(active.then(|| self.read_limit.bytes().max(self.log.last_size())));
     }
 
     /// When the log is due for a seal.
@@ -125,9 +146,9 @@ impl Writes {
         self.log.seal(&mut self.pool);
     }
 
-    /// Whether half of anything that only a checkpoint releases is used.
-    pub(crate) fn is_half_full(&self) -> bool {
+    /// Whether this many quarters of anything that only a checkpoint releases are used.
+    pub(crate) fn is_full_to(&self, quarters: u64) -> bool {
         let room = self.log.ring().extent.length.min(self.pool.largest() as u64 / 2);
-        self.log.used().0 >= room / 2 || self.budget.is_half_used(&self.log)
+        self.log.used().0 >= room / 4 * quarters || self.budget.is_used_to(quarters, &self.log)
     }
 }

@@ -4,7 +4,7 @@ use std::io::IoSlice;
 use std::ops::Range;
 
 use barelog_nvme::Buffer;
-use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_parts, put_record};
+use barelog_segments::{Body, Offset, Timestamp, copy, encoded_length, put_parts, put_record};
 
 use crate::format::key::Kind;
 use crate::limits::{MAX_METADATA_VALUE, MAX_NAME, MAX_PAYLOAD, MAX_RECORDS};
@@ -73,7 +73,7 @@ impl<'a> Share<'a> {
     pub(crate) fn put(&self, target: &mut [u8]) {
         match self.source {
             Source::Records(records) => records.encode(target),
-            Source::Encoded(bytes) => target.copy_from_slice(bytes),
+            Source::Encoded(bytes) => copy(target, bytes),
             Source::Parts(parts) => {
                 put_parts(target, self.payload, parts.iter().map(|part| &**part))
             }

@@ -12,6 +12,7 @@ mod limits;
 mod machine;
 mod marks;
 mod misuse;
+mod pacing;
 mod partitions;
 mod quiet_partitions;
 mod reading;

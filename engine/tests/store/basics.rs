@@ -146,3 +146,26 @@ fn a_panic_on_the_stores_thread_fails_its_callers() {
     assert!(matches!(store.partition("other"), Err(Error::Closed)));
     assert!(store.close().is_err());
 }
+
+#[test]
+fn a_panic_in_the_middle_of_an_append_ends_the_store_as_a_crash_would() {
+    /// It is measured first, and copied under the store's lock.
+    struct Fickle(std::cell::Cell<bool>);
+    impl AsRef<[u8]> for Fickle {
+        fn as_ref(&self) -> &[u8] {
+            assert!(!self.0.replace(true), "a panic on purpose");
+            b"half made"
+        }
+    }
+
+    let (_folder, path) = scratch();
+    let store = Store::create(&path, small()).unwrap();
+    let mut writer = store.partition("log").unwrap().writer();
+    writer.append(b"kept").unwrap().wait().unwrap();
+    let append = || writer.append_many(&[Fickle(false.into())]);
+    assert!(std::panic::catch_unwind(std::panic::AssertUnwindSafe(append)).is_err());
+    assert!(matches!(writer.append(b"would leave a hole"), Err(Error::Closed)));
+    assert!(store.close().is_err());
+    let store = Store::open(&path, small()).unwrap();
+    assert_eq!(contents(&store.partition("log").unwrap()), [b"kept"]);
+}

@@ -52,6 +52,11 @@ impl Mapping {
         Ok(Self { registration: None, bytes: Arc::new(bytes), skip, length })
     }
 
+    /// Takes the page faults now. Before Linux 5.14 they are left to the first use.
+    pub(crate) fn populate(&self) {
+        let _ = self.bytes.advise_range(Advice::PopulateWrite, self.skip, self.length);
+    }
+
     pub(crate) fn start(&self) -> *mut u8 {
         self.bytes.as_mut_ptr().wrapping_add(self.skip)
     }

@@ -3,11 +3,13 @@
 mod buffer;
 mod mapping;
 mod pool;
+mod prefetch;
 mod region;
 
 pub use buffer::{Buffer, Frozen};
 pub(crate) use mapping::{Mapping, Memory, PlainMemory, Registration};
-pub use pool::Pool;
+pub use pool::{Pool, Supply};
+pub use prefetch::prefetch;
 
 /// The unit and alignment of buffers. It is not the CPU's page size, only a divisor of it.
 pub(crate) const PAGE: usize = 4096;

@@ -5,7 +5,7 @@ use std::{fmt, io};
 
 use super::buffer::pages_for;
 use super::region::Region;
-use super::{Buffer, Memory, PAGE, REGION};
+use super::{Buffer, Mapping, Memory, PAGE, REGION};
 
 /// The smallest region, and a multiple of every CPU page size that Linux has.
 const SMALLEST_REGION: usize = 256 << 10;
@@ -21,12 +21,37 @@ pub struct Pool {
     step: usize,
     mapped: usize,
     limit: usize,
+    /// Whether its owner maps ahead of need.
+    supplied: bool,
+}
+
+/// The mapping of a pool's next region, which can take milliseconds, as a value that needs no
+/// access to the pool. See [`Pool::supply_ahead`].
+#[must_use = "the pool has the memory once it receives it"]
+pub struct Supply {
+    memory: Arc<dyn Memory>,
+    size: usize,
+    region: Option<Region>,
+}
+
+impl Supply {
+    /// Maps the memory, and has the kernel back all of it now.
+    pub fn run(&mut self) {
+        self.region = self.memory.map(self.size).ok().inspect(Mapping::populate).map(Region::new);
+    }
 }
 
 impl Pool {
     pub(crate) fn new(memory: Arc<dyn Memory>, limit: usize) -> Self {
         let step = (limit / 8).clamp(SMALLEST_REGION, REGION).next_power_of_two();
-        Self { memory, regions: Vec::new(), step, mapped: 0, limit: limit.max(step) }
+        Self {
+            memory,
+            regions: Vec::new(),
+            step,
+            mapped: 0,
+            limit: limit.max(step),
+            supplied: false,
+        }
     }
 
     /// A buffer of `length` bytes, or `None` if other buffers must come back first.
@@ -58,6 +83,40 @@ impl Pool {
         self.extend(size, length)
     }
 
+    /// Says that from now on the owner [orders](Self::order_ahead) a region whenever the pool is
+    /// short, and maps it where that holds nobody up.
+    pub fn supply_ahead(&mut self) {
+        self.supplied = true;
+    }
+
+    /// Whether it is in use, is running out of mapped memory, and is going to be supplied.
+    pub fn is_short(&self) -> bool {
+        let free = || self.regions.iter().map(|region| region.free_bytes()).sum::<usize>();
+        self.supplied
+            && self.mapped > 0
+            && self.mapped + self.step <= self.limit
+            && free() < self.step / 2
+    }
+
+    /// The next region, if the pool [is short](Self::is_short).
+    pub fn order_ahead(&self) -> Option<Supply> {
+        self.is_short().then(|| Supply {
+            memory: Arc::clone(&self.memory),
+            size: self.step,
+            region: None,
+        })
+    }
+
+    /// Adds what it has ordered, unless it has grown to its limit meanwhile. If the kernel refused,
+    /// the pool maps as it is asked again, and so reports the error.
+    pub fn receive(&mut self, supply: Supply) {
+        match supply.region.filter(|_| Arc::ptr_eq(&supply.memory, &self.memory)) {
+            Some(region) if self.mapped + supply.size <= self.limit => self.add(Arc::new(region)),
+            Some(_) => {}
+            None => self.supplied = false,
+        }
+    }
+
     /// The longest buffer that fits within the limit.
     pub fn largest(&self) -> usize {
         self.limit / self.step * self.step
@@ -72,7 +131,8 @@ impl Pool {
         (pages_for(length) * PAGE).next_multiple_of(self.step)
     }
 
-    fn reuse(&mut self, length: usize) -> Option<Buffer> {
+    /// A buffer from the memory that is mapped already.
+    pub fn reuse(&mut self, length: usize) -> Option<Buffer> {
         let buffer = self.regions.iter().find_map(|region| Buffer::lend(region, length))?;
         self.make_room(0);
         Some(buffer)
@@ -91,12 +151,16 @@ impl Pool {
     fn extend(&mut self, size: usize, length: usize) -> io::Result<Buffer> {
         let region = Arc::new(Region::new(self.memory.map(size)?));
         let buffer = Buffer::lend(&region, length).ok_or(io::ErrorKind::OutOfMemory)?;
+        self.add(region);
+        Ok(buffer)
+    }
+
+    fn add(&mut self, region: Arc<Region>) {
         self.mapped += region.mapping.length;
         // Small regions come first, so that small buffers do not pin the large ones.
         let size = region.mapping.length;
         let index = self.regions.partition_point(|other| other.mapping.length <= size);
         self.regions.insert(index, region);
-        Ok(buffer)
     }
 }
 
@@ -138,6 +202,23 @@ mod tests {
             }
             assert!(pool.mapped() <= 2 * MIB);
         }
+    }
+
+    #[test]
+    fn a_supplied_pool_orders_before_it_runs_out_and_never_past_its_limit() {
+        let (mut pool, mut held, mut orders) = (pool(8 * MIB), Vec::new(), 0);
+        pool.supply_ahead();
+        assert!(pool.order_ahead().is_none(), "one that is not used takes nothing");
+        held.extend(pool.take(PAGE).unwrap());
+        while let Some(buffer) = pool.reuse(PAGE) {
+            held.push(buffer);
+            for mut supply in [pool.order_ahead(), pool.order_ahead()].into_iter().flatten() {
+                supply.run();
+                pool.receive(supply);
+                orders += 1;
+            }
+        }
+        assert_eq!((held.len() * PAGE, pool.mapped(), orders), (8 * MIB, 8 * MIB, 8));
     }
 
     #[test]

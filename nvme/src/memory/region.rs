@@ -43,6 +43,10 @@ impl Region {
         }
     }
 
+    pub(super) fn free_bytes(&self) -> usize {
+        self.free_pages.load(Ordering::Relaxed) * PAGE
+    }
+
     /// Lends the first free run of `count` pages. Two calls must not run at once.
     pub(super) fn lend(&self, count: usize) -> Option<Range<usize>> {
         if self.free_pages.load(Ordering::Relaxed) < count {

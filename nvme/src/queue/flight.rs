@@ -16,7 +16,16 @@ const WINDOW: u64 = 4 << 20;
 /// A transfer that is found late gets this much longer, in case it was the process that stood
 /// still and not the device.
 const GRACE: Duration = Duration::from_millis(50);
-const PRIORITIES: [Priority; 3] = [Priority::Urgent, Priority::Foreground, Priority::Normal];
+/// Commands wait in a line for each priority, and the reads of normal priority in one more.
+const LINES: usize = 4;
+const READS: usize = LINES - 1;
+
+pub(super) fn line_of(command: &Command) -> usize {
+    match (command.priority, command.action) {
+        (Priority::Normal, Action::Read) => READS,
+        (priority, _) => priority as usize,
+    }
+}
 
 struct Pending {
     command: Command,
@@ -67,8 +76,11 @@ pub(super) struct Flight {
     pub(super) stopped: bool,
     owner: u64,
     commands: Slab<Pending>,
-    /// By priority, the commands that could start a transfer.
-    staged: [VecDeque<usize>; PRIORITIES.len()],
+    /// By line, the commands that could start a transfer.
+    staged: [VecDeque<usize>; LINES],
+    /// The bytes that the line of reads has in the device, and the most that it may.
+    reading: u64,
+    pub(super) read_limit: u64,
     staged_flushes: usize,
     /// By transfer id.
     slots: Slab<Slot>,
@@ -89,7 +101,9 @@ impl Flight {
             stopped: false,
             owner,
             commands: Slab::with_capacity(geometry.depth),
-            staged: PRIORITIES.map(|_| VecDeque::with_capacity(geometry.depth)),
+            staged: std::array::from_fn(|_| VecDeque::with_capacity(geometry.depth)),
+            reading: 0,
+            read_limit: u64::MAX,
             staged_flushes: 0,
             slots: Slab::with_capacity(geometry.depth),
             awaited: 0,
@@ -113,20 +127,33 @@ impl Flight {
     }
 
     pub(super) fn has_staged(&self) -> bool {
-        self.staged.iter().any(|commands| !commands.is_empty())
+        (0..LINES).any(|line| self.may_start(line))
+    }
+
+    /// Whether a line has a command that the limit on reads does not hold back. Behind a transfer
+    /// that is overdue, it would hold them for ever.
+    #[inline]
+    fn may_start(&self, line: usize) -> bool {
+        !self.staged[line].is_empty()
+            && (line != READS || self.reading < self.read_limit || self.overdue > 0)
+    }
+
+    fn longest(&self, command: &Command) -> u64 {
+        let longest = self.geometry.longest(command.action);
+        if line_of(command) == READS { longest.min(self.read_limit) } else { longest }
     }
 
     pub(super) fn has_staged_flush(&self) -> bool {
         self.staged_flushes > 0
     }
 
-    /// The priority of the one command that somebody waits for, if there is no other such.
-    pub(super) fn lone_awaited(&self) -> Option<Priority> {
-        let [urgent, foreground, _] = &self.staged;
-        let priority = if urgent.is_empty() { Priority::Foreground } else { Priority::Urgent };
+    /// The line of the one command that somebody waits for, if there is no other such.
+    pub(super) fn lone_awaited(&self) -> Option<usize> {
+        let [urgent, foreground, ..] = &self.staged;
         let pending = &self.commands[*urgent.front().or(foreground.front())?];
         let short = pending.command.extents[0].length <= u64::from(self.geometry.max_transfer);
-        (self.awaited == 0 && urgent.len() + foreground.len() == 1 && short).then_some(priority)
+        (self.awaited == 0 && urgent.len() + foreground.len() == 1 && short)
+            .then(|| line_of(&pending.command))
     }
 
     /// If nothing else is staged or in the device and `command` is one transfer: the transfer that
@@ -135,7 +162,7 @@ impl Flight {
     #[inline]
     pub(super) fn lone_transfer(&self, command: &Command) -> Option<Transfer> {
         let (&[extent], action) = (&command.extents[..], command.action) else { return None };
-        let lone = self.commands.is_empty() && extent.length <= self.geometry.longest(action);
+        let lone = self.commands.is_empty() && extent.length <= self.longest(command);
         (lone && !action.syncs())
             .then(|| command.transfer(self.slots.vacant_key(), extent, 0, self.owner))
     }
@@ -148,7 +175,7 @@ impl Flight {
         ticket: Option<Ticket>,
         failure: Option<IoError>,
     ) {
-        let (flush, priority) = (command.action == Action::Flush, command.priority);
+        let (flush, line) = (command.action == Action::Flush, line_of(&command));
         let needless = flush && !self.geometry.volatile_cache;
         let staged = failure.is_none() && !needless && !command.extents.is_empty();
         let key = self.commands.insert(Pending {
@@ -164,7 +191,7 @@ impl Flight {
         });
         if staged {
             self.staged_flushes += usize::from(flush);
-            self.staged[priority as usize].push_back(key);
+            self.staged[line].push_back(key);
         } else {
             self.complete(key);
         }
@@ -181,7 +208,11 @@ impl Flight {
             if pending.bytes_in_flight < WINDOW {
                 pending.staged = true;
                 self.staged_flushes += usize::from(pending.command.action == Action::Flush);
-                self.staged[pending.command.priority as usize].push_back(key);
+                match line_of(&pending.command) {
+                    // Reads that took turns would all end at once, and wake their readers in a herd.
+                    READS if self.read_limit < u64::MAX => self.staged[READS].push_front(key),
+                    line => self.staged[line].push_back(key),
+                }
             }
         } else if pending.transfers == 0 {
             self.complete(key);
@@ -209,26 +240,26 @@ impl Flight {
 
     /// Starts as many transfers as there is room for.
     pub(super) fn start_all(&mut self, now: Duration, transfers: &mut Vec<Transfer>) {
-        for priority in PRIORITIES {
-            while !self.staged[priority as usize].is_empty()
-                && let Some(transfer) = self.start(priority, now)
+        for line in 0..LINES {
+            while self.may_start(line)
+                && let Some(transfer) = self.start(line, now)
             {
                 transfers.push(transfer);
             }
         }
     }
 
-    /// Starts the next transfer of this priority.
+    /// Starts the next transfer of this line.
     #[inline(always)]
-    pub(super) fn start(&mut self, priority: Priority, now: Duration) -> Option<Transfer> {
+    pub(super) fn start(&mut self, line: usize, now: Duration) -> Option<Transfer> {
         let depth = self.geometry.depth;
-        let room = if priority == Priority::Urgent { depth } else { depth - depth / 16 };
+        let room = if line == Priority::Urgent as usize { depth } else { depth - depth / 16 };
         loop {
             let stuck = self.overdue >= room;
             if self.slots.len() >= room && !stuck {
                 return None;
             }
-            let key = self.staged[priority as usize].pop_front()?;
+            let key = self.staged[line].pop_front()?;
             let pending = &mut self.commands[key];
             pending.staged = false;
             let action = pending.command.action;
@@ -250,10 +281,11 @@ impl Flight {
 
     #[inline(always)]
     fn cut_transfer(&mut self, key: usize, now: Duration) -> Transfer {
+        let longest = self.longest(&self.commands[key].command);
         let pending = &mut self.commands[key];
         let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
         let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
-        extent.length = extent.length.min(self.geometry.longest(action));
+        extent.length = extent.length.min(longest);
         let transfer =
             pending.command.transfer(self.slots.vacant_key(), extent, pending.position, self.owner);
         pending.position += extent.length as usize;
@@ -263,6 +295,7 @@ impl Flight {
         }
         pending.transfers += 1;
         pending.bytes_in_flight += extent.length;
+        self.reading += if line_of(&pending.command) == READS { extent.length } else { 0 };
         self.awaited += usize::from(pending.command.priority != Priority::Normal);
         self.counters.count(action, extent.length);
 
@@ -284,6 +317,7 @@ impl Flight {
         let action = pending.command.action;
         pending.transfers -= 1;
         pending.bytes_in_flight -= slot.extent.length;
+        self.reading -= if line_of(&pending.command) == READS { slot.extent.length } else { 0 };
         self.awaited -= usize::from(pending.command.priority != Priority::Normal);
         match result {
             Ok(()) if action == Action::Grow => {

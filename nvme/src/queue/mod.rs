@@ -14,7 +14,7 @@ use std::time::Duration;
 pub use barrier::{Barrier, Proof, Verdict};
 pub(crate) use cache::Cache;
 pub use command::{Command, Completion, Counters, Priority, Ticket};
-use flight::Flight;
+use flight::{Flight, line_of};
 use ledger::{Ledger, Standing};
 use turn::Port;
 pub use turn::{BlockingCall, Turn};
@@ -150,11 +150,11 @@ impl Queue {
         }
         let extent = command.extents.first().copied().unwrap_or_default();
         let failure = refusal.map(|status| IoError { action: command.action, extent, status });
-        let (early, priority) = (failure.is_none() && self.start_early(&command), command.priority);
+        let (early, line) = (failure.is_none() && self.start_early(&command), line_of(&command));
         self.flight.stage(command, Some(ticket), failure);
         if early {
             self.started_early = true;
-            self.flight.start(priority, self.clock.roughly_elapsed());
+            self.flight.start(line, self.clock.roughly_elapsed());
         }
         ticket
     }
@@ -203,6 +203,13 @@ impl Queue {
         let owner = mapping.registration.as_ref().map(|known| known.owner);
         let reachable = self.required_owner.is_none() || self.required_owner == owner;
         require(reachable, "its buffer is from another device's pool")
+    }
+
+    /// Has reads of normal priority start only while the device has fewer than about this many bytes
+    /// of them, so that what is waited for does not queue behind them there. `None` is no limit.
+    pub fn limit_reads(&mut self, bytes: Option<u64>) {
+        let unit = u64::from(self.geometry().sector_size).max(PAGE as u64);
+        self.flight.read_limit = bytes.map_or(u64::MAX, |bytes| (bytes / unit).max(1) * unit);
     }
 
     /// Starts what was submitted and collects what has ended, without waiting.
@@ -358,8 +365,8 @@ impl Queue {
     /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
     /// that waits for it needs no other. It may run beside a turn.
     pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
-        let (device, priority) = (self.blocking.as_ref()?, self.flight.lone_awaited()?);
-        let transfer = self.flight.start(priority, self.clock.elapsed())?;
+        let (device, line) = (self.blocking.as_ref()?, self.flight.lone_awaited()?);
+        let transfer = self.flight.start(line, self.clock.elapsed())?;
         self.calls_out += 1;
         Some(BlockingCall { device: Arc::clone(device), transfer, queue: self.id, finished: None })
     }
