@@ -13,7 +13,8 @@ use crate::write::{Condition, Operation, Share, Source, Step};
 
 /// Changes to any partitions of one store. They take effect in order, all or none.
 ///
-/// Nothing happens until it is submitted, and then it can be cleared and used again.
+/// Nothing happens until it is submitted, and then it can be cleared and used again. It holds
+/// its writers as they were, so after one is [resumed](crate::Writer::resume), fill it anew.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;

@@ -111,7 +111,9 @@ pub enum Error {
     #[error("not stored: {0}; resume the writer and append again")]
     NotStored(IoError),
     /// An earlier submission to the partition was not stored, so this one would leave a hole.
-    #[error("not stored: an earlier write to this partition failed; resume the writer first")]
+    #[error(
+        "not stored: an earlier write to this partition failed; resume the writer first, and fill a batch anew"
+    )]
     WriterStopped,
     /// The submission was in flight when the store halted. The next open decides.
     #[error("the outcome is unknown: {0}; reopen the store and see where the partition ends")]

@@ -50,7 +50,9 @@ mod store;
 mod tests;
 mod write;
 
-pub use barelog_nvme::{BackendKind, IoError, IoMode, Locator, OpenError};
+pub use barelog_nvme::{
+    Action, Address, BackendKind, Extent, IoError, IoMode, Locator, OpenError, Status,
+};
 
 pub use backup::{BackupError, BackupInfo, Progress, restore};
 pub use batch::Batch;

@@ -475,7 +475,7 @@ barelog_status barelog_writer_reserve(struct barelog_writer *writer,
                                       struct barelog_reservation **new_reservation);
 
 // Appends the first `length` bytes of a reservation as a record, which uses it up. After a failure
-// those bytes are still yours, and can be committed again.
+// those bytes, and no more, are still yours, and can be committed again.
 barelog_status barelog_writer_commit(struct barelog_writer *writer,
                                      struct barelog_reservation *reservation,
                                      size_t length,

@@ -14,7 +14,7 @@ use crate::specimen::options;
 pub(crate) fn exercise(disk: &Disk) -> bool {
     let queue = || disk.open().expect("the last open has ended");
     let is_sound = || {
-        let found = verify(queue(), options(1), |_, _| {});
+        let found = verify(queue(), options(1), |_| {});
         found.map(|found| (found.damage.iter().all(|damage| damage.redundant), found.records))
     };
     let Ok((sound, records)) = is_sound() else { return false };

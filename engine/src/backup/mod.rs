@@ -35,14 +35,14 @@ pub struct BackupInfo {
     pub bytes: u64,
 }
 
-/// How far a backup or a restore has come. Each goes over the data twice: a backup copies and
-/// then verifies, and a restore verifies and then copies.
+/// How far a backup, a restore or a verification has come. A backup copies and then verifies, and a
+/// restore verifies and then copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
     /// Whether this is the pass that verifies.
     pub verifying: bool,
-    /// The bytes of the backup that this pass has behind it.
+    /// The bytes that this pass has behind it.
     pub done: u64,
     /// About how many there are.
     pub total: u64,

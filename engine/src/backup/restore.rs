@@ -22,8 +22,8 @@ const SUBMISSION: usize = 256;
 /// size unless the options give one; a [cap](Options::max_size) comes from the options only.
 ///
 /// If the restore fails or is cut at any step, the target has its old contents or the new, never
-/// a mix. One exception: on a device that has no room for both stores, or no store that opens,
-/// an open gives [`Error::UnfinishedRestore`] until a restore has succeeded.
+/// a mix. One exception: on a device that has no room for both stores, no store that opens or no
+/// second queue, an open gives [`Error::UnfinishedRestore`] until a restore has succeeded.
 ///
 /// ```
 /// use barelog::{Options, Store};

@@ -4,6 +4,8 @@
 //! the old state to the new. A file is built aside, and renamed after that. On a device, an old
 //! store stays intact if the new one fits in its free space; otherwise it gives way to a mark.
 
+use std::os::unix::fs::MetadataExt;
+
 use barelog_nvme::{Action, NewFile, OpenError, Queue};
 use barelog_segments::Usage;
 
@@ -27,15 +29,15 @@ pub(super) fn build(
     let Some(path) = target.file() else {
         return build_in_place(target.open(options)?, options, backup, fill);
     };
-    let mut locked = path.exists().then(|| target.open(options)).transpose()?;
+    let identity = || path.metadata().ok().map(|found| (found.dev(), found.ino()));
+    let examined = identity();
+    let mut locked = examined.map(|_| target.open(options)).transpose()?;
     locked.iter_mut().try_for_each(|old| examine(old, options).map(drop))?;
     let (queue, file) = NewFile::beside(&path, &options.device)?;
     let superblock = plan_for(backup, &queue, options)?;
     make(queue, superblock, (Copies::Wipe, &Usage::default()), options, fill)?;
-    match locked {
-        Some(_locked) => Ok(file.replace()?),
-        None => Ok(file.link()?),
-    }
+    // The name may be another file's by now, which is not ours to destroy.
+    Ok(if locked.is_some() && identity() == examined { file.replace() } else { file.link() }?)
 }
 
 fn build_in_place(

@@ -3,8 +3,9 @@
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
-use barelog_nvme::Queue;
+use barelog_nvme::{Extent, Queue};
 use barelog_segments::{PartitionId, Timestamp, encoded_length, put_record};
+use barelog_wal::Mark;
 
 use super::destination::Destination;
 use super::items::{self, Item, ItemWriter, RUN};
@@ -14,7 +15,7 @@ use crate::format::superblock::Superblock;
 use crate::open::open_from;
 use crate::polled::{Core, Cursor};
 use crate::storage::Pin;
-use crate::{Device, Error, Options, Record, Recovery, Result};
+use crate::{Damage, Device, Error, Options, Part, Record, Recovery, Result};
 
 /// The most that the buffers and caches for reading a snapshot take.
 const MEMORY_BUDGET: u64 = 64 << 20;
@@ -28,6 +29,8 @@ const MEMORY_BUDGET: u64 = 64 << 20;
 pub struct Snapshot {
     queue: Queue,
     superblock: Superblock,
+    /// Where the replay of its WAL must get to.
+    end: Mark,
     options: Options,
     time: SystemTime,
     /// It goes as soon as the catalog is read: the reserve has room for one more catalog only.
@@ -62,6 +65,7 @@ impl Core {
         Ok(Snapshot {
             queue: storage.queue.add_queue()?,
             superblock: Superblock { closed: superblock.closed || !replays, ..superblock.clone() },
+            end: if replays { self.writes.log.proven() } else { superblock.wal },
             options: storage.options.clone(),
             time: storage.clock.now(),
             catalog: storage.pins.pin(current.chain.extents().collect()),
@@ -77,7 +81,7 @@ impl Snapshot {
         target: impl Into<Device>,
         mut progress: impl FnMut(Progress),
     ) -> Result<BackupInfo> {
-        let Self { queue, superblock, mut options, time, catalog, records } = self;
+        let Self { queue, superblock, end, mut options, time, catalog, records } = self;
         let Superblock { store_id, wal_size, max_size, .. } = superblock;
         options.memory_budget = options.memory_budget.min(MEMORY_BUDGET);
         options.scrub = Default::default();
@@ -85,6 +89,12 @@ impl Snapshot {
         let (superblocks, options) = (Superblocks::withheld(superblock), options.read_only(true));
         let mut core = open_from(queue, superblocks, Recovery::default(), &options)?;
         drop(catalog);
+        // A halted store has no seal, so a replay would take the loss of its last groups for a torn tail.
+        let (ring, reached) = (core.writes.log.ring(), core.writes.log.proven());
+        if reached.sequence < end.sequence {
+            let lost = Extent::new(ring.address(reached.position), ring.block_size.into());
+            return Err(Damage::new(Part::Wal, lost).into());
+        }
 
         let mut items = ItemWriter::new(&mut destination.queue)?;
         let time = Timestamp::from(time);

@@ -8,7 +8,7 @@ use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
 use super::load::read_both;
 use super::{Device, recover};
 use crate::polled::{Core, Cursor};
-use crate::{Damage, Error, Options, Part, Recovery, Result};
+use crate::{Damage, Error, Options, Part, Progress, Recovery, Result};
 
 /// What [`verify`] found.
 #[derive(Clone, Debug, Default)]
@@ -32,13 +32,22 @@ pub struct Verification {
 ///
 /// `progress` hears how many payload bytes are checked, and about how many there are.
 ///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("log");
+/// # barelog::Store::create(&path, Default::default())?.close()?;
+/// let found = barelog::verify(&path, Default::default(), |_progress| {})?;
+/// assert_eq!(found.damage, []);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
 /// # Errors
 /// If the store cannot be opened, which includes damage to its WAL or to both copies of its
 /// superblock or catalog. Other damage is in the result.
 pub fn verify(
     device: impl Into<Device>,
     options: Options,
-    mut progress: impl FnMut(u64, u64),
+    mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
     let mut core = recover::open(device.into(), &options.read_only(true))?;
     let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
@@ -52,7 +61,9 @@ pub fn verify(
     let total = core.storage.space.used();
     let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
     for id in ids {
-        check_records(&mut core, id, &mut found, &mut |bytes| progress(bytes, total))?;
+        check_records(&mut core, id, &mut found, &mut |done| {
+            progress(Progress { verifying: true, done, total })
+        })?;
         found.partitions += 1;
     }
     Ok(found)

@@ -1,11 +1,10 @@
 //! The calls that change a store. None waits: each returns a token, or [`Error::Busy`].
 
-use barelog_nvme::Buffer;
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
 use crate::format::key::Kind;
-use crate::write::{Admission, Loan, Operation, Share, Step};
+use crate::write::{Admission, Loan, Operation, Share, Step, Unfilled};
 use crate::{Batch, Error, Reservation, Resource, Result};
 
 impl Core {
@@ -95,9 +94,9 @@ impl Core {
         Ok(token)
     }
 
-    /// A buffer for the step's body, if it is a large append.
-    pub(crate) fn body_buffer(&mut self, step: &Step) -> Result<Option<(Buffer, Loan)>> {
-        self.admit([&step.writer], |admission| admission.body_buffer(step))
+    /// The buffers for the steps' bodies.
+    pub(crate) fn lend(&mut self, steps: &[Step]) -> Result<(Unfilled, Loan)> {
+        self.admit(steps.iter().map(|step| &step.writer), |admission| admission.lend(steps))
     }
 
     #[inline]

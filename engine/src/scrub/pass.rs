@@ -109,7 +109,12 @@ impl Pass {
                         let pair = self.load(core, &page)?;
                         Stage::Page(index, page, pair)
                     }
-                    None => Stage::NextPartition,
+                    None => {
+                        // The next open needs these, so their repair does not wait for the records.
+                        // If it fails, the one at the end says so.
+                        let _ = self.needs_repair.then(|| core.checkpoint());
+                        Stage::NextPartition
+                    }
                 }
             }
             &mut Stage::Page(index, ref page, ref pair) => {
@@ -181,7 +186,9 @@ impl Pass {
                 Ok(Found::Valid(found))
                     if !writes || found.sequence == superblocks.current().sequence => {}
                 Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
-                _ => bad.push(copy),
+                // The last is written first, and one that could not be read may yet be good.
+                Err(_) => bad.insert(0, copy),
+                Ok(_) => bad.push(copy),
             }
         }
         for &copy in &bad {

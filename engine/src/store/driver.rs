@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use barelog_nvme::Supply;
+
 use super::shared::{Driver, Leader, Locked, Shared};
+use crate::polled::Core;
 use crate::write::Bells;
 
 /// While the store is active the driver looks at it this often. So a caller who is about to wait
@@ -17,10 +20,12 @@ struct DropsCore<'a>(&'a Arc<Shared>);
 
 impl Drop for DropsCore<'_> {
     fn drop(&mut self) {
-        let core = self.0.lock().core.take();
+        let mut state = self.0.lock();
+        let core = state.core.take().or(state.doomed.take());
+        drop(state);
         drop(core);
         // Those who woke to find no core, and no outcome yet, must look again.
-        drop(self.0.lock());
+        self.0.lock().ended = true;
     }
 }
 
@@ -49,27 +54,24 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     let due = if handed_over { core.time_until_background() } else { core.time_until_due() };
     let (idle, nap) = (core.is_idle() && !closing, due.map_or(NAP, |due| due.min(NAP)));
     let sleep = if idle { core.time_until_upkeep() } else { Some(nap) };
-    let mut supply = core
-        .pools()
-        .into_iter()
-        .enumerate()
-        .find_map(|(index, pool)| Some((index, pool.order_ahead()?)));
-    if supply.is_none() && std::mem::take(&mut core.reads.windows.awaits_supply) {
-        core.writes.rung |= Bells::READ;
-    }
+    let supply = order_memory(core);
     let queue = &mut core.storage.queue;
-    let mut turn = queue.needs_turn().then(|| queue.begin_turn()).flatten();
+    let turn = queue.needs_turn().then(|| queue.begin_turn()).flatten();
     if turn.is_some() || supply.is_some() {
-        state.driver = if turn.is_some() { Driver::InTurn } else { Driver::Awake };
-        drop(state);
-        turn.iter_mut()
-            .for_each(|turn| turn.run(if supply.is_some() { Duration::ZERO } else { nap }));
-        supply.iter_mut().for_each(|(_, supply)| supply.run());
-        state = shared.lock();
-        let core = state.core().ok()?;
-        turn.into_iter().for_each(|turn| core.storage.queue.end_turn(turn));
-        if let Some((index, supply)) = supply {
-            core.pools()[index].receive(supply);
+        if let Some(mut turn) = turn {
+            state.driver = Driver::InTurn;
+            drop(state);
+            turn.run(if supply.is_some() { Duration::ZERO } else { nap });
+            state = shared.lock();
+            state.core().ok()?.storage.queue.end_turn(turn);
+        }
+        if let Some((pool, mut supply)) = supply {
+            state.driver = Driver::Awake;
+            state.core().ok()?.collect();
+            drop(state);
+            supply.run();
+            state = shared.lock();
+            state.core().ok()?.pools()[pool].receive(supply);
         }
         return Some(state);
     }
@@ -101,4 +103,18 @@ fn start_or_hand_over(state: &mut Locked) -> Option<bool> {
         None => core.start(),
     }
     Some(bell.is_some())
+}
+
+/// The next region of a pool that is short, with that pool's index. If none is, the readers that
+/// waited for one go on.
+fn order_memory(core: &mut Core) -> Option<(usize, Supply)> {
+    let order = core
+        .pools()
+        .iter()
+        .enumerate()
+        .find_map(|(index, pool)| Some((index, pool.order_ahead()?)));
+    if order.is_none() && std::mem::take(&mut core.reads.windows.awaits_supply) {
+        core.writes.rung |= Bells::READ;
+    }
+    order
 }

@@ -38,13 +38,28 @@ pub use self::token::Token;
 pub use self::writer::Writer;
 use crate::error::system;
 use crate::polled::{self, Core};
-use crate::write::Bells;
+use crate::write::{Bells, Step};
 use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
 
 /// An open store. Clones are cheap, and all of them can be used from any thread.
 ///
 /// It is closed by [`close`](Self::close), or when the last clone, [`Partition`], [`Writer`] and
 /// [`Records`] is dropped. A child of `fork` must not use its parent's store.
+///
+/// ```
+/// use barelog::{Options, Store};
+///
+/// # let folder = tempfile::tempdir()?;
+/// # let path = folder.path().join("log");
+/// let store = Store::open_or_create(&path, Options::default())?;
+/// store.create_partition("replica", 100)?.1.wait()?;
+/// store.close()?;
+///
+/// let store = Store::open(&path, Options::default().read_only(true))?;
+/// assert!(store.recovery().clean);
+/// assert_eq!(store.partitions()?[0].offsets()?, 100..100);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone)]
 pub struct Store(Arc<Handle>);
 
@@ -141,12 +156,33 @@ impl Store {
         self.submit_with(batch, Backpressure::within(Some(patience)))
     }
 
-    fn submit_with(&self, batch: &mut Batch, mut backpressure: Backpressure) -> Result<Token> {
-        batch.submit_with(|steps| {
-            let (token, state) =
-                self.shared().admit(&mut backpressure, |core| core.submit_steps(steps))?;
-            Ok(state.issue(token, &mut 0))
-        })
+    fn submit_with(&self, batch: &mut Batch, backpressure: Backpressure) -> Result<Token> {
+        batch.submit_with(|steps| self.submit_steps(steps, backpressure, &mut 0))
+    }
+
+    /// Bodies are copied and checksummed outside the lock.
+    fn submit_steps(
+        &self,
+        steps: &mut [Step],
+        mut backpressure: Backpressure,
+        last: &mut u64,
+    ) -> Result<Token> {
+        let (shared, mut loan) = (self.shared(), None);
+        if steps.iter().filter_map(Step::share).any(|share| share.encoded >= self.0.body_threshold)
+        {
+            let (unfilled, lent) = shared.admit(&mut backpressure, |core| core.lend(steps))?.0;
+            unfilled.fill(steps);
+            (loan, backpressure) = (Some(lent), backpressure.out_of_line());
+        }
+        let admitted = shared.admit(&mut backpressure, |core| core.submit_steps(steps));
+        let submitted = admitted.map(|(token, state)| state.issue(token, last));
+        if submitted.is_err() && loan.is_some() {
+            // Others may be waiting for this memory.
+            steps.iter_mut().for_each(Step::drop_body);
+            drop(loan);
+            shared.lock().core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
+        }
+        submitted
     }
 
     /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.

@@ -9,6 +9,17 @@ use crate::polled::{self, Core, Cursor};
 use crate::{Record, Result, Retention};
 
 /// A named, ordered run of records in a [`Store`]. Only its reads do I/O.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+/// let log = store.partition("log")?;
+/// log.writer().append_many(&["a", "b", "c"])?.wait()?;
+/// assert_eq!(log.offsets()?, 0..3);
+/// let last_two = log.read(1..).collect::<Result<Vec<_>, _>>()?;
+/// assert_eq!((last_two[0].offset(), &*last_two[1]), (1, &b"c"[..]));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Partition {
     pub(super) store: Store,

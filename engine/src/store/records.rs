@@ -57,6 +57,17 @@ impl Records {
     /// sends its entries while it writes them. Such records may yet be lost in a crash. If they turn
     /// out not to be stored, or are truncated, a reader that has passed them gets
     /// [`Error::Truncated`].
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+    /// let log = store.partition("log")?;
+    /// let token = log.writer().append(b"entry")?;
+    /// let to_send = log.read(token.offsets()).in_flight().next().unwrap()?;
+    /// assert_eq!(&*to_send, b"entry");
+    /// token.wait()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn in_flight(self) -> Self {
         Self { cursor: self.cursor.map(Cursor::in_flight), ..self }
     }

@@ -7,7 +7,7 @@ use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use barelog_nvme::{Pool, Wakeup};
@@ -46,6 +46,11 @@ pub(super) enum Leader {
 pub(super) struct State {
     /// `None` once the store is closed.
     pub(super) core: Option<Box<Core>>,
+    /// The core, after a thread has panicked under the lock, perhaps with a change half made. The
+    /// driver drops it, so the store ends as in a crash and no checkpoint publishes that state.
+    pub(super) doomed: Option<Box<Core>>,
+    /// The core is dropped, so a token that has no outcome would never get one.
+    pub(super) ended: bool,
     pub(super) driver: Driver,
     pub(super) leader: Leader,
     /// The bells on which a caller sleeps who would make a write itself.
@@ -90,6 +95,8 @@ impl Shared {
         let wakeup = core.storage.queue.wakeup().clone();
         let state = State {
             core: Some(Box::new(core)),
+            doomed: None,
+            ended: false,
             driver: Driver::Awake,
             leader: Leader::None,
             willing: Bells::NONE,
@@ -106,12 +113,18 @@ impl Shared {
 
     #[inline]
     pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
-        let guard = Some(self.state.lock().unwrap_or_else(abandon));
+        let mut doomed = false;
+        let guard = Some(self.state.lock().unwrap_or_else(|poisoned| {
+            let mut state = poisoned.into_inner();
+            doomed = state.core.is_some();
+            state.doomed = state.core.take().or(state.doomed.take());
+            state
+        }));
         Locked {
             shared: self,
             guard,
-            wakes_driver: false,
-            ends_turn: false,
+            wakes_driver: doomed,
+            ends_turn: doomed,
             successor: Bells::NONE,
         }
     }
@@ -125,18 +138,17 @@ impl Shared {
     }
 }
 
-/// A thread has panicked under the lock, perhaps with a change half made. So the store ends as in a
-/// crash, and no checkpoint publishes that state.
-#[cold]
-fn abandon(poisoned: PoisonError<MutexGuard<'_, State>>) -> MutexGuard<'_, State> {
-    let mut state = poisoned.into_inner();
-    state.core = None;
-    state
-}
-
 impl Locked<'_> {
     pub(super) fn core(&mut self) -> Result<&mut Core> {
         self.core.as_deref_mut().ok_or(Error::Closed)
+    }
+
+    /// A token's outcome. One that a panic has left behind gets it here.
+    pub(super) fn outcome_of(&self, token: &polled::Token) -> Option<Result<()>> {
+        if self.ended {
+            token.lane.end(&Error::Abandoned);
+        }
+        token.outcome()
     }
 
     pub(super) fn wake_driver(&mut self) {

@@ -24,7 +24,7 @@ pub(super) enum Awaited {
 impl Awaited {
     pub(super) fn has_come(&self, rung: Bells, core: Option<&Core>) -> bool {
         match self {
-            Self::Token(token) => token.outcome().is_some(),
+            Self::Token(token) => core.is_none() || token.outcome().is_some(),
             Self::Bell(bell) => rung.has(*bell),
             Self::Load(load) => rung == Bells::ALL || load.poll().is_ready(),
             Self::Partition(id) => {

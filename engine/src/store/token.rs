@@ -15,6 +15,21 @@ use crate::{Result, polled};
 ///
 /// The tokens of a partition resolve in the order of their submission. Dropping one does not
 /// cancel its submission.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+/// let mut writer = store.partition("log")?.writer();
+/// let (first, second) = (writer.append(b"one")?, writer.append(b"two")?);
+/// while second.wait_timeout(std::time::Duration::from_millis(100)).transpose()?.is_none() {
+///     println!("offset {} is still in flight", second.offset());
+/// }
+/// assert!(matches!(first.outcome(), Some(Ok(()))));
+///
+/// let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+/// runtime.block_on(async { writer.append(b"three")?.await })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[must_use = "only a token's outcome says that its submission is durable"]
 pub struct Token {
     token: polled::Token,
@@ -72,8 +87,8 @@ impl Future for Token {
         let Self { token, task } = self.get_mut();
         match token.outcome() {
             Some(outcome) => Poll::Ready(outcome),
-            None => task.poll(context.waker(), |_| {
-                token.outcome().ok_or_else(|| Awaited::Token(token.clone()))
+            None => task.poll(context.waker(), |state| {
+                state.outcome_of(token).ok_or_else(|| Awaited::Token(token.clone()))
             }),
         }
     }

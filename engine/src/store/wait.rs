@@ -24,7 +24,7 @@ impl Shared {
             }
             let mut state = self.lock();
             let seen = self.callers.look();
-            if token.outcome().is_some() {
+            if state.outcome_of(token).is_some() {
                 continue;
             }
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));

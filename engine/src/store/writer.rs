@@ -8,7 +8,7 @@ use barelog_segments::Offset;
 use super::shared::State;
 use super::{Backpressure, Install, Partition, Store, Token};
 use crate::polled::{self, Core};
-use crate::write::{Bells, Condition, Operation, Share, Step};
+use crate::write::{Condition, Operation, Share, Step};
 use crate::{Batch, Reservation, Result, Retention};
 
 /// Changes one partition. Each call returns a [`Token`] as soon as the change is admitted.
@@ -18,6 +18,18 @@ use crate::{Batch, Reservation, Result, Retention};
 ///
 /// After a write to the partition has failed, its writers refuse everything until they are
 /// [resumed](Self::resume), so that a caller with appends in flight cannot leave a hole unawares.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let store = barelog::Store::create(&folder.path().join("log"), Default::default())?;
+/// let mut writer = store.partition("log")?.writer();
+/// match writer.append(b"entry").and_then(|token| token.wait()) {
+///     Ok(()) => println!("stored"),
+///     Err(error) if error.is_unknown() => println!("reopen the store, and see where the log ends"),
+///     Err(error) => println!("not stored ({error}); go on from offset {}", writer.resume()?),
+/// }
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
 #[derive(Debug)]
 pub struct Writer {
     store: Store,
@@ -199,38 +211,20 @@ impl Writer {
         self.append_share(None, Share::of(&&[record][..]), backpressure)
     }
 
-    /// A body is copied and checksummed outside the lock.
     fn append_share(
         &mut self,
         expected: Option<Offset>,
         share: Share,
-        mut backpressure: Backpressure,
+        backpressure: Backpressure,
     ) -> Result<Token> {
-        let large = share.encoded >= self.store.0.body_threshold;
         let condition = Operation::Require(Condition::EndsAt(expected.unwrap_or_default()));
         let mut steps = [condition, Operation::Append(share)]
             .map(|operation| Step::new(self.writer, operation));
-        let take = |core: &mut Core| core.body_buffer(&steps[1]);
-        let taken =
-            if large { self.store.shared().admit(&mut backpressure, take)?.0 } else { None };
-        let (buffer, loan) = taken.unzip();
-        if let (Some(buffer), Operation::Append(share)) = (buffer, &mut steps[1].operation) {
-            share.fill_body(buffer);
-            backpressure = backpressure.out_of_line();
-        }
-        let first = usize::from(expected.is_none());
-        let submitted = self.submit(backpressure, |core, _| core.submit_steps(&mut steps[first..]));
-        if submitted.is_err() && loan.is_some() {
-            // Others may be waiting for the body's memory.
-            drop((steps, loan));
-            self.store
-                .shared()
-                .lock()
-                .core
-                .iter_mut()
-                .for_each(|core| core.writes.rung |= Bells::ROOM);
-        }
-        submitted
+        self.store.submit_steps(
+            &mut steps[usize::from(expected.is_none())..],
+            backpressure,
+            &mut self.last,
+        )
     }
 
     fn change(

@@ -6,6 +6,7 @@ use barelog_nvme::Buffer;
 use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
 use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
 
 use super::acknowledge::Receipt;
 use super::budget::Need;
@@ -31,6 +32,21 @@ pub(crate) struct Loan(Arc<()>);
 impl Loan {
     fn is_shared(&self) -> bool {
         Arc::strong_count(&self.0) > 1
+    }
+}
+
+/// The buffers for a submission's bodies, each with the index of its step.
+#[derive(Default)]
+pub(crate) struct Unfilled(SmallVec<[(usize, Buffer); 1]>);
+
+impl Unfilled {
+    /// Copies and checksums the records.
+    pub(crate) fn fill(self, steps: &mut [Step]) {
+        for (index, buffer) in self.0 {
+            if let Operation::Append(share) = &mut steps[index].operation {
+                share.fill_body(buffer);
+            }
+        }
     }
 }
 
@@ -121,20 +137,16 @@ impl Admission<'_> {
         }
         let threshold = self.threshold_for(steps)?;
         let charge = self.price(steps, threshold)?;
-        self.fill_bodies(steps, threshold)?;
+        self.take_buffers(steps, threshold)?.fill(steps);
         let submission = Submission::draw_up(steps, charge, self.partitions, self.storage)?;
         self.writes.enter(submission, steps, self.partitions, self.storage)
     }
 
-    /// A buffer for a large share's body, so that the caller can fill it before it submits.
-    pub(crate) fn body_buffer(mut self, step: &Step) -> Result<Option<(Buffer, Loan)>> {
-        let steps = std::slice::from_ref(step);
+    /// The buffers for the large shares' bodies, so that the caller can fill them before it submits.
+    pub(crate) fn lend(mut self, steps: &[Step]) -> Result<(Unfilled, Loan)> {
         let threshold = self.threshold_for(steps)?;
-        let Some(share) = step.share().filter(|share| is_large(share, threshold)) else {
-            return Ok(None);
-        };
         self.price(steps, threshold)?;
-        Ok(Some((self.take_buffer(self.body_length(share))?, self.writes.loans.clone())))
+        Ok((self.take_buffers(steps, threshold)?, self.writes.loans.clone()))
     }
 
     /// Checks the limits, and returns the length from which these shares become bodies. It is
@@ -227,10 +239,6 @@ impl Admission<'_> {
         Ok(charge)
     }
 
-    fn body_length(&self, share: &Share) -> usize {
-        Body::length(&self.storage.format, share.count as u32, share.encoded)
-    }
-
     fn take_buffer(&mut self, length: usize) -> Result<Buffer> {
         let Writes { pool, log, loans, .. } = &mut *self.writes;
         pool.take(length).map_err(system)?.ok_or(Error::Busy(Resource::Memory)).or_else(|busy| {
@@ -243,19 +251,18 @@ impl Admission<'_> {
         })
     }
 
-    /// Takes every buffer before it fills any, so that a refusal wastes no copy.
-    fn fill_bodies(&mut self, steps: &mut [Step], threshold: usize) -> Result<()> {
-        let mut unfilled = smallvec::SmallVec::<[_; 1]>::new();
-        for step in steps {
-            if let Operation::Append(share) = &mut step.operation
-                && is_large(share, threshold)
-                && share.body.is_none()
+    /// Every buffer is taken before any is filled, so that a refusal wastes no copy.
+    fn take_buffers(&mut self, steps: &[Step], threshold: usize) -> Result<Unfilled> {
+        let mut unfilled = Unfilled::default();
+        for (index, step) in steps.iter().enumerate() {
+            if let Some(share) =
+                step.share().filter(|share| is_large(share, threshold) && share.body.is_none())
             {
-                unfilled.push((self.take_buffer(self.body_length(share))?, share));
+                let length = Body::length(&self.storage.format, share.count as u32, share.encoded);
+                unfilled.0.push((index, self.take_buffer(length)?));
             }
         }
-        unfilled.into_iter().for_each(|(buffer, share)| share.fill_body(buffer));
-        Ok(())
+        Ok(unfilled)
     }
 }
 

@@ -17,7 +17,7 @@ use barelog_nvme::{Pool, Proof, Queue};
 use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
 use self::acknowledge::Receipts;
-pub(crate) use self::admit::{Admission, Loan};
+pub(crate) use self::admit::{Admission, Loan, Unfilled};
 pub(crate) use self::budget::{Budget, Charge, Era};
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
 use self::read_limit::ReadLimit;

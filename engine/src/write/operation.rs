@@ -175,6 +175,12 @@ impl<'a> Step<'a> {
         Self { writer, operation, offsets: Range::default() }
     }
 
+    pub(crate) fn drop_body(&mut self) {
+        if let Operation::Append(share) = &mut self.operation {
+            share.body = None;
+        }
+    }
+
     pub(crate) fn share(&self) -> Option<&Share<'a>> {
         match &self.operation {
             Operation::Append(share) => Some(share),

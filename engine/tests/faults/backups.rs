@@ -134,6 +134,19 @@ fn a_crashed_store_and_a_halted_one_are_backed_up_with_what_only_their_wal_has()
 }
 
 #[test]
+fn a_halted_store_whose_last_group_has_rotted_is_not_backed_up_short() {
+    let (mut rig, file) = (Rig::new(), empty_file(0));
+    rig.store("log", &records(0..3, SMALL));
+    let last = rig.seen(Io::Wal).pop().unwrap().start.0;
+    rig.fail_nth(Io::Wal, 0, Fault::FailBefore);
+    let writer = rig.writer("log");
+    assert!(rig.run(|core| core.append(&writer, b"lost")).unwrap_err().is_unknown());
+    rig.flip(last + 100);
+    let damage = damage_of(rig.snapshot().unwrap().backup(file.open().unwrap(), |_| {}));
+    assert_eq!(damage.bytes.start, last);
+}
+
+#[test]
 fn a_backup_that_fails_at_any_step_says_so_and_one_that_succeeds_survives_a_power_cut() {
     let mut rig = Rig::new();
     populate(&mut rig, 60);

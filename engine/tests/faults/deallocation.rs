@@ -42,7 +42,7 @@ fn new_and_freed_space_is_deallocated_and_a_failure_to_do_so_costs_nothing() {
         let _ = core.checkpoint().unwrap();
         assert_eq!(settle(&mut core) / MIB as u64, 2);
         core.close().unwrap();
-        let found = barelog::verify(disk.open().unwrap(), Options::default(), |_, _| {}).unwrap();
+        let found = barelog::verify(disk.open().unwrap(), Options::default(), |_| {}).unwrap();
         assert_eq!((found.records, found.damage), (1, vec![]));
     }
 }

@@ -149,7 +149,7 @@ impl Rig {
     }
 
     pub(crate) fn verify(&mut self) -> Result<Verification> {
-        verify(self.disk.open()?, self.options(), |_, _| {})
+        verify(self.disk.open()?, self.options(), |_| {})
     }
 
     pub(crate) fn cut_power(&mut self) {

@@ -67,6 +67,19 @@ fn a_scrub_has_each_lost_copy_of_metadata_written_again() {
 }
 
 #[test]
+fn a_scrub_mends_the_superblocks_before_it_reads_the_records() {
+    let (mut rig, _) = one_segment(Options::default().scrub_rate(100_000));
+    SUPERBLOCKS.into_iter().for_each(|copy| rig.zero(copy));
+    let token = rig.scrub();
+    while rig.metrics().checkpoints < 2 {
+        rig.wait(SECOND);
+    }
+    let read: u64 = rig.seen(Io::Read).iter().map(|extent| extent.length).sum();
+    assert!(token.outcome().is_none() && read < 20 * LARGE as u64, "{read} bytes were read first");
+    rig.crash();
+}
+
+#[test]
 fn a_scrub_of_a_read_only_store_reports_and_writes_nothing() {
     let (mut rig, places) = one_segment(Options::default());
     rig.store("log", &mixed(0..3));

@@ -398,7 +398,7 @@ impl<'w> World<'w> {
     fn wind_up(&mut self, core: Core) {
         core.close().unwrap();
         let (queue, options) = self.device(true);
-        let found = verify(queue, options, |_, _| {}).unwrap();
+        let found = verify(queue, options, |_| {}).unwrap();
         if self.profile.lies() && !found.damage.is_empty() {
             return;
         }

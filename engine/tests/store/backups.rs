@@ -116,6 +116,27 @@ fn a_restore_replaces_a_file_only_when_told_to_and_only_at_its_end() {
 }
 
 #[test]
+fn a_restore_spares_a_store_that_has_taken_its_targets_name_meanwhile() {
+    let (folder, path) = scratch();
+    let [file, moved] = ["backup", "moved"].map(|name| folder.path().join(name));
+    let old = Store::create(&path, small()).unwrap();
+    old.partition("log").unwrap().writer().append(b"old").unwrap().wait().unwrap();
+    old.backup(&file, |_| {}).unwrap();
+    old.close().unwrap();
+
+    let mut live = None;
+    let restored = restore(&file, &path, small().overwrite(true), |progress| {
+        if !progress.verifying && live.is_none() {
+            fs::rename(&path, &moved).unwrap();
+            live = Some(Store::create(&path, small()).unwrap());
+        }
+    });
+    assert!(matches!(restored, Err(Error::Open(why)) if matches!(*why, OpenError::Exists(_))));
+    live.take().unwrap().partition("log").unwrap().writer().append(b"new").unwrap().wait().unwrap();
+    assert_eq!(contents(&Store::open(&path, small()).unwrap().partition("log").unwrap()), [b"new"]);
+}
+
+#[test]
 fn a_store_that_nobody_calls_wakes_for_its_scrub() {
     let (_folder, path) = scratch();
     let store = Store::create(&path, small()).unwrap();

@@ -27,7 +27,7 @@ fn records_of_every_size_pass_through_a_small_wal_on_both_back_ends() {
         assert!(store.metrics().unwrap().checkpoints > 0);
         store.close().unwrap();
 
-        let found = verify(&path, Options::default(), |_, _| {}).unwrap();
+        let found = verify(&path, Options::default(), |_| {}).unwrap();
         assert_eq!((found.records, found.damage), (200, vec![]));
         let store = Store::open(&path, Options::default().io(reading)).unwrap();
         assert!(store.recovery().clean);

@@ -37,7 +37,7 @@ fn with_retention_ten_times_the_cap_is_never_refused_and_stays_within_it() {
         }
         store.close().unwrap();
         assert!(path.metadata().unwrap().len() <= CAP);
-        assert_eq!(verify(&path, small(), |_, _| {}).unwrap().damage, []);
+        assert_eq!(verify(&path, small(), |_| {}).unwrap().damage, []);
     }
 }
 

@@ -34,7 +34,7 @@ fn a_file_gets_holes_only_on_request_and_fills_them_before_it_grows() {
         store.close().unwrap();
         assert_eq!(length(), full_length);
         assert_eq!(taken() < length(), deallocate);
-        let found = verify(&path, small(), |_, _| {}).unwrap();
+        let found = verify(&path, small(), |_| {}).unwrap();
         assert_eq!((found.records, found.damage), (21, vec![]));
     }
 }

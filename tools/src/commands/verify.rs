@@ -1,7 +1,7 @@
 //! `barelog verify`
 
 use anyhow::Context;
-use barelog::{Damage, Error, Verification};
+use barelog::{Damage, Error, Progress, Verification};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -38,8 +38,8 @@ impl Verify {
 
     fn check(&self) -> anyhow::Result<Verification> {
         let progress = output::progress("checked");
-        let advance = |checked, total| {
-            progress.set_position(checked);
+        let advance = |Progress { done, total, .. }| {
+            progress.set_position(done);
             progress.set_message(format!("of about {}", BinaryBytes(total)));
         };
         match barelog::verify(self.target.locator()?, self.target.options(), advance) {

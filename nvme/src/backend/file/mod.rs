@@ -35,7 +35,29 @@ pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenEr
     let owner = access(options).open(path).map_err(failed)?;
     let exclusive = if kind.is_block_device() && !options.read_only { libc::O_EXCL } else { 0 };
     let reopen = || access(options).custom_flags(exclusive).open(path);
-    queue(LockedFile::new(path, owner, reopen, options)?, path, options)
+    let file = LockedFile::new(path, owner, reopen, options)?;
+    if kind.is_file() && !options.read_only {
+        sync_name(path)
+            .map_err(|error| OpenError::system(format!("sync the folder of {path:?}"), error))?;
+    }
+    queue(file, path, options)
+}
+
+/// Makes a file's name durable: whoever gave it may have been killed before doing so. A folder that
+/// cannot be read or synced is not one in which this user has made the file.
+fn sync_name(path: &Path) -> std::io::Result<()> {
+    let folder = path.canonicalize().and_then(|mut real| {
+        real.pop();
+        File::open(real)
+    });
+    match folder.map(|folder| folder.sync_all()) {
+        Ok(Err(error))
+            if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
 }
 
 fn access(options: &DeviceOptions) -> OpenOptions {

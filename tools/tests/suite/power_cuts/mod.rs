@@ -119,7 +119,7 @@ fn check(
     history.check(&store, moment)?;
     store.partition("after")?.writer().append(&noise(0, 100_000))?.wait()?;
     store.close()?;
-    let damage = barelog::verify(path, Options::default(), |_, _| {})?.damage;
+    let damage = barelog::verify(path, Options::default(), |_| {})?.damage;
     anyhow::ensure!(damage.is_empty(), "{damage:?}");
     Ok(())
 }
