@@ -5,7 +5,7 @@ use std::time::Duration;
 
 /// The limit is what the readers got in this long, or in one and a half of the quickest commits.
 /// That is long enough for a device to spend most of it on the transfer.
-const SLICE: Duration = Duration::from_micros(250);
+const SLICE: Duration = Duration::from_micros(200);
 const MEASURED_OVER: Duration = Duration::from_millis(10);
 const LEAST: u64 = 128 << 10;
 const MOST: u64 = 8 << 20;
