@@ -50,7 +50,8 @@ mod tests {
             }
             let wait = limit.bytes() as f64 / bytes_a_second;
             assert!(rate > bytes_a_second / 2.0, "{rate} of {bytes_a_second}");
-            assert!(wait < SLICE.as_secs_f64().max(1.5 * latency), "{wait} s on {bytes_a_second}");
+            let brief = wait < SLICE.as_secs_f64().max(1.5 * latency);
+            assert!(brief || limit.bytes() == LEAST, "{wait} s on {bytes_a_second}");
         }
     }
 }

@@ -215,6 +215,7 @@ mod tests {
             for mut supply in [pool.order_ahead(), pool.order_ahead()].into_iter().flatten() {
                 supply.run();
                 pool.receive(supply);
+                assert!(pool.mapped() <= 8 * MIB);
                 orders += 1;
             }
         }
