@@ -53,7 +53,9 @@ impl Shared {
         let mut place = None;
         loop {
             let mut state = self.lock();
-            if !backpressure.in_line || state.line.front() == place.as_ref() {
+            let in_turn =
+                state.first_in_line.is_none_or(|first| place.is_some_and(|place| place <= first));
+            if in_turn || !backpressure.in_line {
                 match state.core().and_then(&mut admit) {
                     Err(Error::Busy(resource)) => {
                         (state.lacking, state.crowded) = (resource, true);
@@ -72,10 +74,12 @@ impl Shared {
                 state.leave_line(place);
                 return Err(Error::Busy(state.lacking));
             };
-            if backpressure.in_line && place.is_none() {
+            if backpressure.in_line {
                 state.joined_line += 1;
-                place = Some(state.joined_line);
-                state.line.extend(place);
+                place = place.or(Some(state.joined_line));
+                if in_turn {
+                    state.first_in_line = place;
+                }
             }
             let seen = self.callers.look();
             drop(state);
@@ -87,8 +91,7 @@ impl Shared {
 impl Locked<'_> {
     #[inline]
     fn leave_line(&mut self, place: Option<u64>) {
-        if let Some(place) = place {
-            self.line.retain(|&other| other != place);
+        if self.first_in_line.take_if(|first| Some(*first) == place).is_some() {
             self.core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
         }
     }

@@ -2,7 +2,6 @@
 //!
 //! No thread holds the lock while it waits for the device, or while it wakes another.
 
-use std::collections::VecDeque;
 use std::mem;
 use std::ops::{Deref, DerefMut};
 use std::os::fd::OwnedFd;
@@ -60,8 +59,10 @@ pub(super) struct State {
     pub(super) lacking: Resource,
     /// Nothing that admission waits for has come back since then.
     pub(super) crowded: bool,
-    /// Those who wait for admission, in order, so that small appends cannot starve a large one.
-    pub(super) line: VecDeque<u64>,
+    /// Those who wait for admission are numbered as they come. This is the oldest that was refused,
+    /// and no later one may try, so that small appends cannot starve a large one. Once it is gone
+    /// all may: admitting them one by one would keep the line from ever ending.
+    pub(super) first_in_line: Option<u64>,
     pub(super) joined_line: u64,
     /// The driver is to drop the core once this is resolved.
     pub(super) closing: Option<polled::Token>,
@@ -103,7 +104,7 @@ impl Shared {
             tasks: Slab::new(),
             lacking: Resource::Memory,
             crowded: false,
-            line: VecDeque::new(),
+            first_in_line: None,
             joined_line: 0,
             closing: None,
         };

@@ -202,8 +202,8 @@ impl Writer {
             return self.append_share(None, Share::of(&&[record][..]), backpressure);
         }
         let mut state = self.store.shared().lock();
-        let State { core, line, .. } = &mut *state;
-        let core = core.as_deref_mut().filter(|_| line.is_empty());
+        let State { core, first_in_line, .. } = &mut *state;
+        let core = core.as_deref_mut().filter(|_| first_in_line.is_none());
         if let Some(token) = core.and_then(|core| core.append_at_once(&self.writer, record)) {
             return Ok(state.issue(token, &mut self.last));
         }

@@ -7,6 +7,7 @@ use slab::Slab;
 
 use super::ledger::{Ledger, Serial};
 use crate::backend::{Finished, Transfer};
+use crate::memory::PAGE;
 use crate::{
     Action, Command, Completion, Counters, Extent, Geometry, IoError, Priority, Status, Ticket,
 };
@@ -135,12 +136,16 @@ impl Flight {
     #[inline]
     fn may_start(&self, line: usize) -> bool {
         !self.staged[line].is_empty()
-            && (line != READS || self.reading < self.read_limit || self.overdue > 0)
+            && (line != READS || self.reading <= self.read_limit / 2 || self.overdue > 0)
     }
 
     fn longest(&self, command: &Command) -> u64 {
         let longest = self.geometry.longest(command.action);
-        if line_of(command) == READS { longest.min(self.read_limit) } else { longest }
+        if line_of(command) != READS || self.read_limit == u64::MAX {
+            return longest;
+        }
+        let unit = u64::from(self.geometry.sector_size).max(PAGE as u64);
+        longest.min((self.read_limit.saturating_sub(self.reading) / unit).max(1) * unit)
     }
 
     pub(super) fn has_staged_flush(&self) -> bool {

@@ -205,11 +205,10 @@ impl Queue {
         require(reachable, "its buffer is from another device's pool")
     }
 
-    /// Has reads of normal priority start only while the device has fewer than about this many bytes
-    /// of them, so that what is waited for does not queue behind them there. `None` is no limit.
+    /// Gives the device about this many bytes of reads of normal priority at once, so that what is
+    /// waited for does not queue behind more of them there. `None` is no limit.
     pub fn limit_reads(&mut self, bytes: Option<u64>) {
-        let unit = u64::from(self.geometry().sector_size).max(PAGE as u64);
-        self.flight.read_limit = bytes.map_or(u64::MAX, |bytes| (bytes / unit).max(1) * unit);
+        self.flight.read_limit = bytes.unwrap_or(u64::MAX);
     }
 
     /// Starts what was submitted and collects what has ended, without waiting.
