@@ -110,8 +110,15 @@ impl Pack {
         mut placed: impl FnMut(PartitionId, Span),
     ) -> Option<Command> {
         self.close_frame();
-        let Self { format, mut buffer, filled, spans, .. } = self;
-        let (blocks, place) = space.allocate_exactly(filled)?;
+        let Self { format, mut buffer, filled, mut spans, .. } = self;
+        // A gap after each full pack would make the account of used space grow with the records, and
+        // every open reads that. So a long last span takes the padding in, as a body does.
+        let block = format.block_size as usize;
+        let last = &mut spans.last_mut()?.contents.records;
+        if filled >= 32 * block && last.len() >= 4 * block {
+            last.end = format.padded(filled);
+        }
+        let (blocks, place) = space.allocate_exactly(last.end)?;
         buffer.truncate(format.padded(filled));
         buffer[filled..].fill(0);
         let mut position = 0;
