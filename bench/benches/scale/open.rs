@@ -6,8 +6,9 @@
 //! opens the store, and appends a record and waits for it. The time runs until that is
 //! acknowledged, so work that the open defers to it counts. Direct I/O keeps every open cold.
 //!
-//! The rounds of all cases are interleaved, and the figures are medians. A peer's time is not
-//! measured here: the target stands for a fifth of the best peer's on a disk of 650 MB/s.
+//! What ran just before changes a disk's speed, so the two cases that are compared run by
+//! themselves and take turns to go first. The figures are medians. A peer's time is not measured
+//! here: the target stands for a fifth of the best peer's on a disk of 650 MB/s.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -22,7 +23,7 @@ use crate::child::{self, Task};
 use crate::report::{claim, figure, mib};
 use crate::{MIB, RECORD, checkpoint, insist, record};
 
-const ROUNDS: usize = 5;
+const ROUNDS: usize = 11;
 const BATCH: u64 = 128;
 const BATCH_BYTES: u64 = BATCH * RECORD as u64;
 /// Four groups are in flight, as under a writer with about 4,096 records outstanding.
@@ -60,13 +61,13 @@ pub(crate) struct Outcome {
 
 pub(crate) fn measure(folder: &Path) -> Result<()> {
     let mut outcomes = CASES.map(|_| Vec::<Outcome>::new());
-    for _ in 0..ROUNDS {
-        for ((gib, in_wal), outcomes) in CASES.into_iter().zip(&mut outcomes) {
-            let path = folder.join(format!("{gib}"));
-            let fill = Fill { path: path.clone(), stored: gib << 30, in_wal: in_wal * MIB };
-            let records = child::run(Task::Fill(fill))?;
-            outcomes.push(child::run(Task::Open(Open { path, records }))?);
-        }
+    let compared = (0..ROUNDS).flat_map(|round| [round % 2, 1 - round % 2]);
+    for case in compared.chain((0..ROUNDS).flat_map(|_| 2..CASES.len())) {
+        let (gib, in_wal) = CASES[case];
+        let path = folder.join(format!("{gib}"));
+        let fill = Fill { path: path.clone(), stored: gib << 30, in_wal: in_wal * MIB };
+        let records = child::run(Task::Fill(fill))?;
+        outcomes[case].push(child::run(Task::Open(Open { path, records }))?);
     }
 
     let median = |case: usize, of: fn(&Outcome) -> f64| {
