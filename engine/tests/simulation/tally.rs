@@ -58,6 +58,7 @@ events! {
     InstallFoundStored,
     InstallFoundMissing,
     BackupRestored,
+    ScrubbedClean,
     RecordRead,
     ReadInFlight,
     ReadInFlightTruncated,

@@ -48,6 +48,7 @@ acts! {
     Install: 6,
     Checkpoint: 4,
     Backup: 1,
+    Scrub: 2,
     OpenCursor: 3,
     OpenInFlight: 3,
     OpenSince: 2,
@@ -90,6 +91,7 @@ pub struct Life<'a, 'w> {
     pub core: Core,
     pub readers: Vec<Reader>,
     pub snapshot: Option<Held>,
+    scrub: Option<Token>,
     writers: Vec<Option<(Partition, Writer)>>,
     reserved: Vec<(Reservation, Payload)>,
     staging: Option<Staging>,
@@ -100,12 +102,13 @@ pub struct Life<'a, 'w> {
 impl<'a, 'w> Life<'a, 'w> {
     pub fn new(world: &'a mut World<'w>, core: Core) -> Self {
         let writers = vec![None; world.model.stored.len()];
-        let (readers, snapshot, reserved, staging, checkpoints, halted) = Default::default();
+        let (readers, snapshot, scrub, reserved, staging, checkpoints, halted) = Default::default();
         let mut life = Self {
             world,
             core,
             readers,
             snapshot,
+            scrub,
             writers,
             reserved,
             staging,
@@ -141,6 +144,7 @@ impl<'a, 'w> Life<'a, 'w> {
             Act::OpenCursor | Act::OpenInFlight | Act::OpenSince => self.open_cursor(act, name),
             Act::Read => self.read(),
             Act::Backup => self.go_on_with_backup(),
+            Act::Scrub => self.go_on_with_scrub(),
             _ => {
                 if let Some((partition, writer)) = self.writer(name) {
                     let changes = self.changes(act, partition);
@@ -181,6 +185,20 @@ impl<'a, 'w> Life<'a, 'w> {
             self.core.wait(Duration::MAX);
         }
         panic!("the core never comes to rest");
+    }
+
+    /// A scrub runs beside all the other acts, and must take none of them for damage.
+    fn go_on_with_scrub(&mut self) {
+        match self.scrub.as_ref().map(Token::outcome) {
+            Some(None) => return,
+            Some(Some(Err(error))) => self.world.expect_fault(&error),
+            Some(Some(Ok(()))) if !self.world.has_faulted() && !self.world.profile.lies() => {
+                assert_eq!(self.core.last_scrub().unwrap().damage, []);
+                self.world.tally.count(Event::ScrubbedClean);
+            }
+            Some(Some(Ok(()))) | None => {}
+        }
+        self.scrub = Some(self.core.scrub());
     }
 
     /// Leaves the store alone for two sweeps, since the trims of one may find it busy. Then what
