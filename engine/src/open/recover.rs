@@ -136,8 +136,7 @@ pub(crate) fn open_from(
     } else if needs_checkpoint {
         // It moves the replayed records to fresh space, and makes the groups of this open the
         // only ones that count, so what was cut stays cut.
-        let token = core.checkpoint()?;
-        core.wait_for(&token)?;
+        core.finish_recovery()?;
     }
     Ok(core)
 }

@@ -95,7 +95,7 @@ impl Core {
     }
 
     fn writes_on(&self) -> bool {
-        matches!(self.state, State::Open | State::Closing)
+        matches!(self.state, State::Recovering | State::Open | State::Closing)
     }
 
     /// All of a poll but the exchange with the device.

@@ -68,6 +68,9 @@ impl AsRef<Self> for Writer {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
+    /// The superblock names an earlier open still, so no group may be written: not even the trims
+    /// and deletions that the store makes by itself.
+    Recovering,
     Open,
     ReadOnly,
     /// What is in flight goes on, and the last checkpoint follows.
@@ -147,6 +150,17 @@ impl Core {
         self.begin_close()?.map_or(Ok(()), |token| self.wait_for(&token))
     }
 
+    /// Makes the checkpoint that a recovery ends with, and nothing else meanwhile.
+    pub(crate) fn finish_recovery(&mut self) -> Result<()> {
+        let token = self.checkpoint()?;
+        self.state = State::Recovering;
+        self.wait_for(&token)?;
+        if self.state == State::Recovering {
+            self.state = State::Open;
+        }
+        Ok(())
+    }
+
     /// Refuses further submissions, and returns the token of the last checkpoint if one is needed.
     pub(crate) fn begin_close(&mut self) -> Result<Option<Token>> {
         if self.state == State::ReadOnly {
@@ -163,7 +177,7 @@ impl Core {
         match self.state {
             State::Open => Ok(()),
             State::ReadOnly => Err(Error::ReadOnly),
-            State::Closing => Err(Error::Closed),
+            State::Recovering | State::Closing => Err(Error::Closed),
             State::Halted(cause) => Err(Error::Halted(cause)),
         }
     }

@@ -130,3 +130,18 @@ fn a_store_with_nothing_to_drop_does_no_io() {
     rig.pass(20);
     assert_eq!([Io::Read, Io::Wal, Io::Data].map(|io| rig.seen(io).len()), [0; 3]);
 }
+
+#[test]
+fn retention_writes_no_group_until_the_recovery_is_published() {
+    let mut rig = Rig::new();
+    let writer = rig.writer("log");
+    let mut batch = Batch::new();
+    batch.append(writer, b"old").set_retention(writer, Retention::default().size(0));
+    rig.run(|core| core.submit(&mut batch)).unwrap();
+    rig.cut_power();
+    rig.open().unwrap();
+    assert_eq!((rig.seen(Io::Wal), rig.bounds("log")), (vec![], 0..1));
+    rig.poll();
+    rig.settle();
+    assert_eq!(rig.bounds("log"), 1..1);
+}

@@ -20,7 +20,10 @@ impl World<'_> {
     /// An append at the present time.
     pub fn append(&self, payloads: Vec<Payload>) -> Append {
         let encoded: usize = payloads.iter().map(|payload| payload.length + 4).sum();
-        let framing = if encoded < self.profile.threshold { FRAMING } else { BODY_FRAMING };
+        // A span of four blocks or more may end in up to a block of padding.
+        let longest = payloads.iter().map(|payload| payload.length as u64).max().unwrap_or(0);
+        let small = BODY_FRAMING.min(FRAMING + (longest + FRAMING) / 4);
+        let framing = if encoded < self.profile.threshold { small } else { BODY_FRAMING };
         Append { payloads, given: None, time: self.now(), dated: false, framing }
     }
 
