@@ -202,12 +202,13 @@ static void busy_store_refuses_at_the_timeout_and_takes_the_retry(void) {
     barelog_reservation *held;
     void *memory, *record = calloc(1, LENGTH);
     OK(barelog_writer_reserve(rig.writer, LENGTH, &memory, &held));
+    // What it waits for is memory, or space if the new file is still growing.
     OK(barelog_batch_append(rig.batch, rig.writer, record, LENGTH));
     for (uint64_t timeout = 0; timeout <= 1000; timeout += 1000) {
         barelog_token *token;
         OK(barelog_writer_set_timeout(rig.writer, timeout));
-        FAILS(BUSY, "memory", barelog_writer_append(rig.writer, record, LENGTH, &token));
-        FAILS(BUSY, "memory", barelog_batch_submit(rig.batch, rig.store, timeout, &token));
+        FAILS(BUSY, "waiting for", barelog_writer_append(rig.writer, record, LENGTH, &token));
+        FAILS(BUSY, "waiting for", barelog_batch_submit(rig.batch, rig.store, timeout, &token));
     }
     barelog_reservation_free(held);
     free(record);
