@@ -1,0 +1,56 @@
+//! A client of `barelog-server`, on tokio.
+//!
+//! It finds each partition's primary, follows it through failovers, and stores an append at most
+//! once however often it has to send it. `docs/clients.md` gives the rules.
+//!
+//! ```no_run
+//! use barelog_client::{Client, Fetch, Options};
+//!
+//! # async fn example() -> barelog_client::Result<()> {
+//! let client = Client::new("http://127.0.0.1:7401,127.0.0.1:7402", Options::default())?;
+//! let orders = client.partition("orders")?;
+//! match orders.append("one espresso").await {
+//!     Ok(offset) => println!("a quorum has it at {offset}"),
+//!     Err(error) if error.is_unknown() => println!("stored once or not at all: {error}"),
+//!     Err(error) => println!("not stored, and never will be: {error}"),
+//! }
+//! for record in orders.fetch(Fetch::first()).await?.records {
+//!     println!("{} {:?}", record.offset, record.data);
+//! }
+//! client.close().await;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! Any call may be cancelled by dropping its future. A cancelled write has an unknown outcome.
+
+#![forbid(unsafe_code)]
+
+mod append;
+mod call;
+mod client;
+mod connection;
+mod error;
+mod node;
+mod options;
+mod partition;
+mod records;
+mod reports;
+mod roster;
+mod router;
+mod sessions;
+mod tls;
+
+pub use bytes::Bytes;
+
+pub use crate::client::Client;
+pub use crate::error::{Error, ErrorKind, Result};
+pub use crate::options::Options;
+pub use crate::partition::Partition;
+pub use crate::records::{Fetch, Fetched, MAX_BATCH_RECORDS, Record};
+pub use crate::reports::{Member, Members, PartitionInfo, Status};
+
+/// No code here leaves shared state half changed, so a panic elsewhere does not spoil it.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

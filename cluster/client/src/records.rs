@@ -1,0 +1,127 @@
+//! Records, range reads, and their binary bodies.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use bytes::{Buf, BufMut, Bytes};
+use http::HeaderValue;
+use http::header::ACCEPT;
+
+use crate::call::Call;
+use crate::{Error, ErrorKind, Result};
+
+/// The most records that a server takes in one batch.
+pub const MAX_BATCH_RECORDS: usize = 65_536;
+
+pub(crate) const MEDIA_TYPE: &str = "application/vnd.barelog.records";
+const MAX_WAIT: Duration = Duration::from_secs(30);
+const MAX_BYTES: u64 = 8 << 20;
+
+/// A stored record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in the partition.
+    pub offset: u64,
+    /// When the primary took it, to the microsecond.
+    pub time: SystemTime,
+    /// Its bytes, which share memory with the other records of the same fetch.
+    pub data: Bytes,
+}
+
+/// Which records to [fetch](crate::Partition::fetch).
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+#[must_use]
+pub struct Fetch {
+    from: Option<u64>,
+    since: Option<u64>,
+    count: Option<u64>,
+    max_bytes: Option<u64>,
+    wait: Duration,
+}
+
+/// The records of one fetch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Fetched {
+    /// Consecutive records. There are none only at or past the end.
+    pub records: Vec<Record>,
+    /// Where to read on.
+    pub next_offset: u64,
+    /// The partition's next offset.
+    pub end_offset: u64,
+}
+
+impl Fetch {
+    /// From the first record that is kept.
+    pub fn first() -> Self {
+        Self::default()
+    }
+
+    /// From this offset. One that was trimmed fails with [`ErrorKind::Trimmed`].
+    pub fn from(offset: u64) -> Self {
+        Self { from: Some(offset), ..Self::default() }
+    }
+
+    /// From the first record that is not older than `time`.
+    pub fn since(time: SystemTime) -> Self {
+        let micros = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos().div_ceil(1000);
+        Self { since: Some(micros.try_into().unwrap_or(u64::MAX)), ..Self::default() }
+    }
+
+    /// At most so many records.
+    pub fn count(self, count: u64) -> Self {
+        Self { count: Some(count), ..self }
+    }
+
+    /// Stops at so many bytes of payload, though never before the first record. 1 MiB by default,
+    /// and cut to 8 MiB.
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: Some(bytes.min(MAX_BYTES)), ..self }
+    }
+
+    /// At the end, waits so long for a record. It is cut to 30 s.
+    pub fn wait(self, wait: Duration) -> Self {
+        Self { wait: wait.min(MAX_WAIT), ..self }
+    }
+
+    pub(crate) fn call(self, path: String) -> Call {
+        Call::read(path)
+            .header(ACCEPT, HeaderValue::from_static(MEDIA_TYPE))
+            .query("from", self.from)
+            .query("since", self.since)
+            .query("count", self.count)
+            .query("max_bytes", self.max_bytes)
+            .poll(self.wait)
+    }
+}
+
+pub(crate) fn encode(records: &[impl AsRef<[u8]>]) -> Result<Bytes> {
+    if records.is_empty() {
+        return Err(Error::invalid("a batch has at least one record"));
+    }
+    let size = records.iter().map(|record| size_of::<u32>() + record.as_ref().len()).sum();
+    if u32::try_from(size).is_err() {
+        return Err(Error::new(ErrorKind::TooLarge, "the batch is over 4 GiB; split it"));
+    }
+    let mut body = Vec::with_capacity(size);
+    for record in records.iter().map(AsRef::as_ref) {
+        body.put_u32(record.len() as u32);
+        body.put_slice(record);
+    }
+    Ok(body.into())
+}
+
+pub(crate) fn decode(mut body: Bytes) -> Option<Fetched> {
+    let (next_offset, end_offset) = (body.try_get_u64().ok()?, body.try_get_u64().ok()?);
+    let mut records = Vec::new();
+    while !body.is_empty() {
+        let time = UNIX_EPOCH.checked_add(Duration::from_micros(body.try_get_u64().ok()?))?;
+        let length = body.try_get_u32().ok()? as usize;
+        let data = (length <= body.len()).then(|| body.split_to(length))?;
+        records.push(Record { offset: 0, time, data });
+    }
+    let offsets = next_offset.checked_sub(records.len() as u64)?..next_offset;
+    records.iter_mut().zip(offsets).for_each(|(record, offset)| record.offset = offset);
+    Some(Fetched { records, next_offset, end_offset })
+}

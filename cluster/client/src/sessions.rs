@@ -1,0 +1,74 @@
+//! A partition's pool of sessions.
+
+use std::sync::Mutex;
+
+use http::HeaderValue;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use crate::call::segment;
+use crate::{Error, ErrorKind, Result, lock};
+
+/// A quarter of what a partition keeps for all its clients.
+const MAX_SESSIONS: usize = 256;
+
+pub(crate) struct Session {
+    id: HeaderValue,
+    /// The id, for a path.
+    pub(crate) segment: String,
+    last_number: u64,
+}
+
+impl Session {
+    pub(crate) fn new(id: &str) -> Result<Self> {
+        match (HeaderValue::from_str(id), segment("session", id)) {
+            (Ok(id), Ok(segment)) => Ok(Self { id, segment, last_number: 0 }),
+            _ => Err(Error::new(ErrorKind::Protocol, "the session's id does not fit a header")),
+        }
+    }
+}
+
+pub(crate) struct Pool {
+    /// A stack, so that a server displaces the sessions that a burst left over.
+    idle: Mutex<Vec<Session>>,
+    seats: Semaphore,
+}
+
+/// The right to one append in flight. It returns its session to the pool when it is dropped.
+pub(crate) struct Seat<'a> {
+    pool: &'a Pool,
+    pub(crate) session: Option<Session>,
+    _permit: SemaphorePermit<'a>,
+}
+
+impl Default for Pool {
+    fn default() -> Self {
+        Self { idle: Mutex::default(), seats: Semaphore::new(MAX_SESSIONS) }
+    }
+}
+
+impl Pool {
+    pub(crate) async fn seat(&self) -> Seat<'_> {
+        let permit = self.seats.acquire().await.expect("the semaphore is never closed");
+        Seat { pool: self, session: self.take(), _permit: permit }
+    }
+
+    pub(crate) fn take(&self) -> Option<Session> {
+        lock(&self.idle).pop()
+    }
+}
+
+impl Seat<'_> {
+    /// The session's id and a new number. The number is spent before anything is sent, so a call
+    /// that is cancelled never lends its answer to the next.
+    pub(crate) fn next_request(&mut self) -> Option<(HeaderValue, u64)> {
+        let session = self.session.as_mut()?;
+        session.last_number += 1;
+        Some((session.id.clone(), session.last_number))
+    }
+}
+
+impl Drop for Seat<'_> {
+    fn drop(&mut self) {
+        lock(&self.pool.idle).extend(self.session.take());
+    }
+}
