@@ -34,7 +34,19 @@ pub(crate) enum Access {
 
 impl Target {
     pub(crate) fn locator(&self) -> anyhow::Result<Locator> {
+        anyhow::ensure!(
+            self.roster().is_none(),
+            "{}: this command needs a local store; on a server, use append, read, info, trim or delete",
+            self.name()
+        );
         Ok(Locator::parse(&self.device)?)
+    }
+
+    /// The DEVICE, if it names servers.
+    pub(crate) fn roster(&self) -> Option<&str> {
+        let text = self.device.to_str()?;
+        let (scheme, _) = text.split_once("://")?;
+        ["http", "https"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours)).then_some(text)
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -7,6 +7,7 @@ use indicatif::BinaryBytes;
 use serde::Serialize;
 
 use crate::output::{Output, printable};
+use crate::remote::ServerOptions;
 use crate::target::{Access, Target};
 
 /// Describe a store and list its partitions
@@ -17,6 +18,8 @@ pub(crate) struct Info {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 #[derive(Serialize)]
@@ -69,6 +72,9 @@ impl<'a> Row<'a> {
 
 impl Info {
     pub(super) fn run(self) -> anyhow::Result<()> {
+        if let Some(remote) = self.server.connect(&self.target)? {
+            return super::remote_info::run(&remote, self.json);
+        }
         let store = self.target.open(Access::ReadOnly)?;
         let info = store.info().map_err(|error| self.target.blame(error))?;
         let rows = info.partitions.iter().map(|partition| Row::new(&store, partition));

@@ -9,6 +9,7 @@ mod doctor;
 mod info;
 mod nvme;
 mod read;
+mod remote_info;
 mod restore;
 mod trim;
 mod truncate;

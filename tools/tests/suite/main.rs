@@ -13,4 +13,5 @@ mod kills;
 mod power_cuts;
 mod refusals;
 mod restrictions;
+mod servers;
 mod support;

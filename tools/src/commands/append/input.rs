@@ -23,10 +23,10 @@ impl Input {
     pub(super) fn check_all(
         paths: &[PathBuf],
         format: Format,
-        device: &Locator,
+        device: Option<&Locator>,
     ) -> anyhow::Result<Vec<Self>> {
         let store = match device {
-            Locator::Path(path) => path.metadata().ok().map(|found| identity(&found)),
+            Some(Locator::Path(path)) => path.metadata().ok().map(|found| identity(&found)),
             _ => None,
         };
         let inputs: Vec<_> = paths.iter().cloned().map(Self).collect();

@@ -1,25 +1,31 @@
 //! `barelog append`
 //!
-//! One thread reads the input and submits it. The main thread waits for the tokens, so that an
+//! One thread reads the input and submits it. The main thread waits for the outcomes, so that an
 //! acknowledgement or a failure never waits for more input.
 
 mod input;
 mod lines;
+mod records;
+mod send;
 mod submit;
+mod tally;
 
 use std::io::{self, ErrorKind, IsTerminal};
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver};
-use std::thread;
+use std::sync::mpsc;
 
 use anyhow::Context;
 use barelog::{Error, Locator, Store, Token};
 use indicatif::ProgressBar;
 
 use self::input::Input;
+use self::records::Reader;
+use self::send::Refused;
 use self::submit::Submitter;
+use self::tally::{Tally, Unacknowledged};
 use crate::failure::Stop;
-use crate::output::{self, Output, counted};
+use crate::output::{self, counted};
+use crate::remote::{Remote, ServerOptions};
 use crate::target::{Access, Target};
 use crate::values;
 
@@ -31,6 +37,10 @@ const DEPTH: usize = 4096;
 /// It makes the partition, and the store too where the path does not exist. It stops at the first
 /// failure, and says how many records were stored.
 #[derive(clap::Args)]
+#[command(after_help = "Examples:
+  barelog append orders.barelog orders monday.txt tuesday.txt
+  barelog append photos.barelog photos --format raw *.jpg
+  tail -f app.log | barelog append http://127.0.0.1:7401,127.0.0.1:7402 logs --acks")]
 pub(crate) struct Append {
     #[command(flatten)]
     target: Target,
@@ -46,6 +56,8 @@ pub(crate) struct Append {
     /// Print each record's offset as soon as it is durable
     #[arg(long)]
     acks: bool,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -63,33 +75,55 @@ struct Submitted {
     bytes: u64,
 }
 
-/// The offsets could not be printed, while the store went on with what was in flight.
-#[derive(Debug, thiserror::Error)]
-#[error("their offsets are lost, and `barelog info` shows where the partition ends")]
-struct Unacknowledged;
-
 impl Append {
     pub(super) fn run(self) -> anyhow::Result<()> {
+        match self.server.connect(&self.target).context(stored(0))? {
+            Some(remote) => self.run_remotely(&remote),
+            None => self.run_locally(),
+        }
+    }
+
+    fn run_locally(&self) -> anyhow::Result<()> {
         let locator = self.target.locator()?;
-        let inputs = Input::check_all(&self.files, self.format, &locator).context(stored(0))?;
+        let inputs = Input::check_all(&self.files, self.format, Some(&locator));
+        let inputs = inputs.context(stored(0))?;
         let store = self.open(locator)?;
         let partition = store.partition(&self.partition).map_err(|error| self.target.blame(error));
         let writer = partition.context(stored(0))?.writer();
 
-        let progress = self.progress(&inputs);
+        let mut tally = self.tally(&inputs);
         let (sender, submissions) = mpsc::sync_channel(DEPTH);
-        let submitter = Submitter { writer, sender, format: self.format };
-        let submitter = thread::Builder::new().spawn(move || submitter.run(&inputs));
-        let submitter = submitter.context("cannot start a thread").context(stored(0))?;
-        let mut count = 0;
-        // After a failure the submitter is left behind: it may be waiting for input that never comes.
-        let appended = self.acknowledge(submissions, &mut count, progress).and_then(|()| {
-            submitter.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        let mut submitter = Submitter { writer, sender };
+        let reader = Reader::start(inputs, self.format, move |records| submitter.submit(records));
+        let reader = reader.context(stored(0))?;
+        let acknowledged = submissions.into_iter().try_for_each(|Submitted { token, bytes }| {
+            token.wait()?;
+            tally.add(token.offsets(), bytes)
         });
+        let appended = acknowledged.and_then(|()| reader.finish());
         let closed = store.close();
+        let count = tally.count;
         appended.map_err(|error| self.account(error, count))?;
         closed.context(self.target.name()).with_context(|| {
             format!("{}, which is all of the input, but closing the store failed", stored(count))
+        })
+    }
+
+    fn run_remotely(&self, remote: &Remote) -> anyhow::Result<()> {
+        let inputs = Input::check_all(&self.files, self.format, None).context(stored(0))?;
+        let partition = remote.partition(&self.partition)?;
+        let mut tally = self.tally(&inputs);
+        let appended = send::run(remote, &partition, inputs, self.format, &mut tally);
+        remote.wait(remote.client.close());
+        appended.map_err(|error| match error.downcast() {
+            Ok(Refused { error, records }) if error.is_unknown() => {
+                let (stored, next) = (stored(tally.count), counted(records, "record"));
+                remote.blame(error).context(format!(
+                    "{stored}, and the outcome of those in flight is unknown ({next}, all or none)"
+                ))
+            }
+            Ok(Refused { error, .. }) => self.account(remote.blame(error), tally.count),
+            Err(error) => self.account(error, tally.count),
         })
     }
 
@@ -100,31 +134,14 @@ impl Append {
         self.target.opened(open(locator, self.target.options()), Access::Writable)
     }
 
-    /// A line of progress, unless typed input or acknowledgements would mix with it.
-    fn progress(&self, inputs: &[Input]) -> ProgressBar {
+    /// It shows a line of progress, unless typed input or acknowledgements would mix with it.
+    fn tally(&self, inputs: &[Input]) -> Tally {
         let typed = io::stdin().is_terminal() && inputs.iter().any(Input::is_standard);
-        if typed || self.acks { ProgressBar::hidden() } else { output::progress("stored") }
-    }
-
-    /// Waits for each submission in turn, and counts the records that are durable.
-    fn acknowledge(
-        &self,
-        submissions: Receiver<Submitted>,
-        count: &mut u64,
-        progress: ProgressBar,
-    ) -> anyhow::Result<()> {
-        let mut output = Output::new();
-        for Submitted { token, bytes } in submissions {
-            token.wait()?;
-            let mut offsets = token.offsets();
-            *count += offsets.end - offsets.start;
-            progress.inc(bytes);
-            if self.acks {
-                let printed = offsets.try_for_each(|offset| output.line(offset));
-                printed.and_then(|()| output.flush()).context(Unacknowledged)?;
-            }
-        }
-        Ok(())
+        let hidden = typed || self.acks;
+        Tally::new(
+            if hidden { ProgressBar::hidden() } else { output::progress("stored") },
+            self.acks,
+        )
     }
 
     /// Adds to a failure what became of the records.
