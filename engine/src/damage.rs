@@ -24,6 +24,9 @@ pub enum Part {
     Records,
     /// The account of used space: bytes that two things claim, or that nothing does.
     Space,
+    /// Records that were lost before a salvage made this store. Nothing on this device is damaged,
+    /// so only a read reports them, and with no bytes.
+    Lost,
 }
 
 impl fmt::Display for Part {
@@ -35,6 +38,7 @@ impl fmt::Display for Part {
             Self::Wal => "WAL",
             Self::Records => "records",
             Self::Space => "space accounting",
+            Self::Lost => "lost records",
         })
     }
 }
@@ -62,6 +66,11 @@ impl Damage {
         Self { records: Some((partition.into(), offsets.start.0..offsets.end.0)), ..self }
     }
 
+    /// The offsets, if this is no damage of the device but a range that a salvage left.
+    pub(crate) fn lost_offsets(&self) -> Option<Range<u64>> {
+        self.records.as_ref().filter(|_| self.part == Part::Lost).map(|(_, lost)| lost.clone())
+    }
+
     pub(crate) fn with_intact_copy(self) -> Self {
         Self { redundant: true, ..self }
     }
@@ -70,17 +79,27 @@ impl Damage {
 impl fmt::Display for Damage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { part, bytes, records, redundant } = self;
-        write!(formatter, "damage in the {part} at bytes {bytes:?}")?;
+        match part {
+            Part::Lost => formatter.write_str("records are lost")?,
+            _ => write!(formatter, "damage in the {part} at bytes {bytes:?}")?,
+        }
         if let Some((partition, offsets)) = records {
             write!(formatter, " (partition {partition:?}, offsets {offsets:?})")?;
         }
         formatter.write_str(match part {
             _ if *redundant => ": the other copy is intact, so nothing is lost",
-            Part::Records | Part::Index => ": those records cannot be read, and the others can",
-            Part::Space => ": copy the records to a new store",
+            Part::Records | Part::Index => {
+                ": those records cannot be read, and the others can; restore a backup, or copy \
+                 what is intact with `barelog salvage`"
+            }
+            Part::Lost => ": a salvage could not recover them; the others can be read",
+            Part::Space => {
+                ": writing to the store could destroy records; copy them to a new one with \
+                 `barelog salvage`"
+            }
             Part::Superblock | Part::Catalog | Part::Wal => {
                 ": the store is left untouched, since opening it would drop acknowledged records; \
-                 restore a backup, or salvage what is intact from a copy"
+                 restore a backup, or copy what is intact with `barelog salvage`"
             }
         })
     }

@@ -29,7 +29,7 @@ pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::Pack;
 pub use place::Place;
 pub use records::{
-    Batch, Records, copy, encoded_length, put_parts, put_record, put_varint, take_varint,
-    varint_length,
+    Batch, LOST, MOST_LOST, Records, copy, encoded_length, put_parts, put_record, put_varint,
+    take_varint, varint_length,
 };
 pub use space::Space;

@@ -7,6 +7,12 @@ use crate::{Offset, Timestamp};
 
 pub(crate) const LONGEST_VARINT: usize = 10;
 
+/// Stands for all the records of a batch that a salvage could not recover. It is a length that no
+/// record has.
+pub const LOST: &[u8] = &[0xff, 0xff, 0xff, 0xff, 0x0f];
+/// The most records in such a batch, so that the counts of a span's batches add up within a `u32`.
+pub const MOST_LOST: u32 = 1 << 19;
+
 /// The bytes that a varint takes.
 #[inline]
 pub fn varint_length(number: u64) -> usize {
@@ -98,11 +104,15 @@ impl<'a> Records<'a> {
         Self { bytes, position }
     }
 
-    /// The position after the next `count` records, if there are that many.
+    /// The position after the next `count` records, if there are that many, or they are [`LOST`].
     #[inline]
     pub fn end_of(mut self, count: u32) -> Option<usize> {
-        (0..count).try_for_each(|_| self.next().map(drop))?;
-        Some(self.position)
+        let start = self.position;
+        match (0..count).try_for_each(|_| self.next().map(drop)) {
+            Some(()) => Some(self.position),
+            None => (count <= MOST_LOST && self.bytes.get(start..)?.starts_with(LOST))
+                .then_some(start + LOST.len()),
+        }
     }
 }
 

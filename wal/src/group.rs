@@ -26,6 +26,9 @@ pub(crate) struct Forming {
     pub(crate) buffer: Buffer,
     pub(crate) cost: Cost,
     pub(crate) closed: bool,
+    /// How many of the log's starts are its own, and the first block, in bytes, that has none.
+    pub(crate) starts: usize,
+    pub(crate) next_block: usize,
     /// The barriers of the bodies that the entries refer to, whose writes have all completed.
     pub(crate) bodies: Barriers,
 }

@@ -1,15 +1,17 @@
 //! The first bytes of a group.
 
-use zerocopy::little_endian::{U32, U64};
+use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::echo::Echoed;
+use crate::map::Checksums;
 use crate::{GroupSequence, Mark, OpenId, Ring};
 
 const MAGIC: [u8; 4] = *b"BLWG";
 /// The checksum covers what follows it.
 const CHECKED_FROM: usize = 8;
 pub(crate) const HEADER: usize = size_of::<Header>();
-const _: () = assert!(HEADER == 52);
+const _: () = assert!(HEADER == 64);
 
 /// It has a checksum apart from its entries', so that a torn group cannot lie about its length,
 /// and its watermark counts even when its entries are lost.
@@ -26,6 +28,11 @@ pub(crate) struct Header {
     predecessor: U32,
     entry_bytes: U32,
     entries_checksum: U32,
+    /// Of the entries before their last block, for when that is lost and the map with it.
+    leading_checksum: U32,
+    echoes_checksum: U32,
+    echo_bytes: U16,
+    echoes_behind: U16,
 }
 
 /// What lies at the start of a block.
@@ -43,7 +50,8 @@ impl Header {
         open: OpenId,
         at: Mark,
         watermark: GroupSequence,
-        entries: &[u8],
+        (entry_bytes, checksums): (usize, Checksums),
+        echoed: Echoed,
     ) -> Self {
         let mut header = Self {
             magic: MAGIC,
@@ -53,8 +61,12 @@ impl Header {
             sequence: at.sequence.0.into(),
             watermark: watermark.0.into(),
             predecessor: at.predecessor.into(),
-            entry_bytes: (entries.len() as u32).into(),
-            entries_checksum: crc32c::crc32c(entries).into(),
+            entry_bytes: (entry_bytes as u32).into(),
+            entries_checksum: checksums.entries.into(),
+            leading_checksum: checksums.leading.into(),
+            echoes_checksum: echoed.checksum.into(),
+            echo_bytes: (echoed.length as u16).into(),
+            echoes_behind: u16::from(echoed.behind).into(),
         };
         header.checksum = header.expected_checksum(ring, open, at.position).into();
         header
@@ -83,6 +95,19 @@ impl Header {
 
     pub(crate) fn matches(&self, entries: &[u8]) -> bool {
         self.entries_checksum.get() == crc32c::crc32c(entries)
+    }
+
+    pub(crate) fn matches_leading(&self, entries: &[u8]) -> bool {
+        self.leading_checksum.get() == crc32c::crc32c(entries)
+    }
+
+    pub(crate) fn echoed(&self) -> Echoed {
+        let (length, checksum) = (self.echo_bytes.get().into(), self.echoes_checksum.get());
+        Echoed { length, checksum, behind: self.echoes_behind.get() != 0 }
+    }
+
+    pub(crate) fn sequence(&self) -> GroupSequence {
+        GroupSequence(self.sequence.get())
     }
 
     pub(crate) fn entry_bytes(&self) -> usize {

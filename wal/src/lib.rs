@@ -5,21 +5,26 @@
 //! Entries are opaque bytes here. They [join](Log::join) a group, the group is
 //! [written](Log::write) to the ring and [proven](Log::prove), and its space is
 //! [released](Log::release) after a checkpoint. After a crash, [`replay`] finds the groups again,
-//! and a [`Handover`] keeps them for the next open.
+//! and a [`Handover`] keeps them for the next open. Of a damaged ring, [`remains`] finds what is left.
 
 #![forbid(unsafe_code)]
 
 mod budget;
+mod echo;
 mod group;
 mod handover;
 mod header;
 mod log;
+mod map;
+mod remains;
 mod replay;
 mod ring;
 
 pub use budget::{BodyWork, Cost, GroupLimits, Retained, WalExtent};
+pub use echo::Echo;
 pub use group::Group;
 pub use handover::Handover;
 pub use log::{Log, Memory, Pipeline};
+pub use remains::{Remains, remains};
 pub use replay::{Replay, ReplayError, replay};
 pub use ring::{GroupSequence, Mark, OpenId, Ring};

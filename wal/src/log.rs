@@ -2,13 +2,19 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 
-use barelog_nvme::{Barrier, Buffer, Command, IoError, Pool, Priority, Proof, Queue, prefetch};
+use barelog_nvme::{
+    Barrier, Buffer, Command, Frozen, IoError, Pool, Priority, Proof, Queue, prefetch,
+};
 use zerocopy::IntoBytes;
 
 use crate::group::{Forming, InFlight};
 use crate::header::{HEADER, Header};
-use crate::{BodyWork, Cost, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
+use crate::{
+    BodyWork, Cost, Echo, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent, echo,
+    map,
+};
 
 /// The most that a new group's buffer begins with. It doubles as the group grows.
 const LARGEST_FIRST_BUFFER: usize = 1 << 20;
@@ -48,6 +54,10 @@ pub struct Log {
     written: Mark,
     in_flight: VecDeque<InFlight>,
     forming: VecDeque<Forming>,
+    /// For the maps of the forming groups: where the first submission of each later block begins.
+    starts: VecDeque<u32>,
+    /// Those that no group has had room for yet.
+    echoes: VecDeque<Echo<Frozen>>,
     /// Ring space that forming groups and waiting submissions will take.
     promised: WalExtent,
     /// Whether the last group has entries, which no watermark covers yet.
@@ -66,7 +76,8 @@ impl Log {
         pipeline: Pipeline,
     ) -> Self {
         let quarter = ring.largest_submission() as u64 / 2;
-        limits.wal_extent = limits.wal_extent.min(ring.extent_of(quarter as usize - HEADER));
+        limits.wal_extent =
+            limits.wal_extent.min(ring.extent_of(ring.entries_in(quarter as usize)));
         Self {
             ring,
             open,
@@ -77,6 +88,10 @@ impl Log {
             written: end,
             in_flight: VecDeque::with_capacity(pipeline.depth),
             forming: VecDeque::with_capacity(pipeline.depth),
+            starts: VecDeque::with_capacity(
+                (limits.wal_extent.0 / u64::from(ring.block_size)) as usize,
+            ),
+            echoes: VecDeque::new(),
             promised: WalExtent(0),
             needs_seal: false,
             last_extent: 0,
@@ -176,6 +191,11 @@ impl Log {
         }
         Ok(self.forming.back_mut().map(|group| {
             let before = group.cost.entry_bytes;
+            if HEADER + before >= group.next_block && cost.entry_bytes > 0 {
+                self.starts.push_back((HEADER + before) as u32);
+                group.starts += 1;
+                group.next_block = ((HEADER + before) | (self.ring.block_size as usize - 1)) + 1;
+            }
             group.cost = group.cost + cost;
             self.promised += WalExtent(
                 self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
@@ -212,8 +232,16 @@ impl Log {
                 let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(false) };
                 self.close();
                 self.promised += ring.extent_of(0);
-                let (cost, bodies) = Default::default();
-                self.forming.push_back(Forming { buffer, cost, closed: false, bodies });
+                let (cost, closed, starts, bodies) = Default::default();
+                let next_block = ring.block_size as usize;
+                self.forming.push_back(Forming {
+                    buffer,
+                    cost,
+                    closed,
+                    starts,
+                    next_block,
+                    bodies,
+                });
             }
         }
         Ok(true)
@@ -223,6 +251,12 @@ impl Log {
     /// all completed.
     pub fn depend_on(&mut self, bodies: Barrier) {
         self.forming.back_mut().expect("the references have joined").bodies.push(bodies);
+    }
+
+    /// Has a later group repeat a short entry of a proven one, if its padding has the room.
+    pub fn echo(&mut self, group: &Group, entry: Range<usize>) {
+        let (position, entry) = (entry.start, group.entries.slice(entry));
+        self.echoes.push_back(Echo { group: group.start.sequence, position, entry });
     }
 
     /// Lets nothing more join the groups so far.
@@ -263,7 +297,8 @@ impl Log {
     /// need no attention.
     pub fn write(&mut self, queue: &mut Queue, tag: u64) {
         while self.can_write() {
-            let Some(Forming { mut buffer, cost, mut bodies, .. }) = self.forming.pop_front()
+            let Some(Forming { mut buffer, cost, starts, mut bodies, .. }) =
+                self.forming.pop_front()
             else {
                 return;
             };
@@ -272,8 +307,13 @@ impl Log {
             buffer.truncate(extent.0 as usize);
             buffer[filled..].fill(0);
             let (start, watermark) = (self.written, self.proven.sequence);
-            let header =
-                Header::new(&self.ring, self.open, start, watermark, &buffer[HEADER..filled]);
+            let (entries, rest) = buffer[HEADER..].split_at_mut(cost.entry_bytes);
+            let (padding, map) = rest.split_at_mut(rest.len() - map::length(&self.ring, filled));
+            let starts = self.starts.drain(..starts);
+            let checksums = map::write(&self.ring, (self.open, start), entries, starts, map);
+            let (entries, echoed) =
+                ((entries.len(), checksums), echo::write(&mut self.echoes, padding));
+            let header = Header::new(&self.ring, self.open, start, watermark, entries, echoed);
             buffer[..HEADER].copy_from_slice(header.as_bytes());
             self.written = header.end(&self.ring);
             self.promised -= extent;
@@ -322,6 +362,7 @@ impl Log {
     pub fn release(&mut self, mark: Mark) {
         debug_assert!((self.released..=self.proven.position).contains(&mark.position));
         self.released = mark.position;
+        while self.echoes.pop_front_if(|echo| echo.group < mark.sequence).is_some() {}
         self.needs_seal &= mark != self.written;
     }
 }

@@ -4,7 +4,7 @@ use barelog_nvme::{Address, Extent, Extents, Salt};
 use serde::{Deserialize, Serialize};
 
 use crate::header::HEADER;
-use crate::{Cost, GroupLimits, WalExtent};
+use crate::{Cost, GroupLimits, WalExtent, map};
 
 /// The number of a group. It counts on through laps of the ring and through opens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -48,14 +48,20 @@ impl Ring {
     #[inline]
     pub fn extent_of(&self, entry_bytes: usize) -> WalExtent {
         let mask = u64::from(self.block_size) - 1;
-        WalExtent(((HEADER + entry_bytes) as u64 + mask) & !mask)
+        let filled = HEADER + entry_bytes;
+        WalExtent(((filled + map::length(self, filled)) as u64 + mask) & !mask)
+    }
+
+    /// About the most entry bytes of a group of this many bytes.
+    pub(crate) fn entries_in(&self, bytes: usize) -> usize {
+        bytes - HEADER - map::length(self, bytes)
     }
 
     /// The most entry bytes of one submission: half the ring, so that it fits while the other
     /// half is being checkpointed.
     pub fn largest_submission(&self) -> usize {
         let block = u64::from(self.block_size);
-        (self.extent.length / 2 / block * block).min(1 << 30) as usize - HEADER
+        self.entries_in((self.extent.length / 2 / block * block).min(1 << 30) as usize)
     }
 
     /// Whether a submission may join a group that is not empty. Each limit stops only those that

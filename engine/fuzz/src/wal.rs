@@ -1,5 +1,5 @@
 //! The parts of an input are the groups after the checkpoint: a header, then entries. Every field
-//! of the header is mended.
+//! of the header that replay uses is mended.
 
 use barelog_wal::Mark;
 
@@ -7,7 +7,7 @@ use crate::exercise::exercise;
 use crate::specimen::SPECIMEN;
 use crate::{SEPARATOR, mend, parts};
 
-const HEADER: usize = 52;
+const HEADER: usize = 64;
 const CHECKSUM: std::ops::Range<usize> = 4..8;
 const ENTRY_BYTES: usize = 44;
 const MOST_GROUPS: usize = 32;

@@ -1,7 +1,7 @@
 //! What a backup's stream holds: its origin, the items of each partition, and an end mark.
 
 use barelog_nvme::Queue;
-use barelog_segments::{Offset, Records, Timestamp};
+use barelog_segments::{LOST, MOST_LOST, Offset, Records, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::chunks::{ChunkReader, ChunkWriter};
@@ -15,7 +15,7 @@ pub(super) const RUN: usize = 256 << 10;
 
 /// The order of the variants is part of the format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(super) enum Item<'a> {
+pub(crate) enum Item<'a> {
     Origin {
         store_id: u128,
         wal_size: u64,
@@ -41,6 +41,15 @@ pub(super) enum Item<'a> {
         partitions: u64,
         records: u64,
     },
+}
+
+/// The runs that stand for so many lost records, each of which [`LOST`] follows. `time` is that of
+/// the next record, so that a reader who asks for a time hears of all that may have been as new.
+pub(crate) fn lost_runs(count: u64, time: Timestamp) -> impl Iterator<Item = Item<'static>> {
+    (0..count).step_by(MOST_LOST as usize).map(move |done| {
+        let count = (count - done).min(MOST_LOST.into()) as u32;
+        Item::Run { time, count, length: LOST.len() as u32 }
+    })
 }
 
 pub(super) struct ItemWriter<'a> {
@@ -74,7 +83,7 @@ pub(super) fn read(
     progress: &mut dyn FnMut(Progress),
 ) -> Result<BackupInfo> {
     let mut chunks = ChunkReader::new(queue)?;
-    let (mut head, mut records, mut reported) = (Vec::new(), Vec::new(), 0);
+    let (mut head, mut records, mut reported, mut lost) = (Vec::new(), Vec::new(), 0, 0);
     let Item::Origin { store_id, wal_size, max_size, time } = next(&mut chunks, &mut head)? else {
         return Err(chunks.damage());
     };
@@ -94,13 +103,17 @@ pub(super) fn read(
                 if info.partitions > 0 && length as usize <= MAX_PAYLOAD + RUN =>
             {
                 chunks.read(&mut records, length as usize)?;
-                payload = payload_of(&records, count).ok_or_else(|| chunks.damage())?;
-                info.records += u64::from(count);
-                info.bytes += payload as u64;
+                if records == LOST && (1..=MOST_LOST).contains(&count) {
+                    lost += u64::from(count);
+                } else {
+                    payload = payload_of(&records, count).ok_or_else(|| chunks.damage())?;
+                    info.records += u64::from(count);
+                    info.bytes += payload as u64;
+                }
             }
             Item::Metadata { .. } if info.partitions > 0 => {}
             Item::End { partitions, records }
-                if (partitions, records) == (info.partitions, info.records) =>
+                if (partitions, records) == (info.partitions, info.records + lost) =>
             {
                 return chunks.finish().map(|()| info);
             }

@@ -4,7 +4,7 @@ use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
 use barelog_nvme::{Extent, Queue};
-use barelog_segments::{PartitionId, Timestamp, encoded_length, put_record};
+use barelog_segments::{LOST, PartitionId, Timestamp, encoded_length, put_record};
 use barelog_wal::Mark;
 
 use super::destination::Destination;
@@ -100,7 +100,8 @@ impl Snapshot {
         let time = Timestamp::from(time);
         items.write(Item::Origin { store_id, wal_size, max_size, time }, &[])?;
         let total = core.storage.used();
-        let mut copy = Copier { items, run: Run::default(), progress: &mut progress, total };
+        let mut copy =
+            Copier { items, run: Run::default(), lost: 0, progress: &mut progress, total };
         let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
         let (partitions, mut count) = (ids.len() as u64, 0);
         for id in ids {
@@ -131,6 +132,8 @@ struct Run {
 struct Copier<'a> {
     items: ItemWriter<'a>,
     run: Run,
+    /// Records after the run that a salvage left as lost.
+    lost: u64,
     progress: &'a mut dyn FnMut(Progress),
     total: u64,
 }
@@ -144,11 +147,16 @@ impl Copier<'_> {
         loop {
             match core.read(&mut cursor) {
                 Poll::Pending => core.wait(Duration::MAX),
-                Poll::Ready(Some(record)) => self.add(&record?)?,
+                Poll::Ready(Some(Ok(record))) => self.add(&record)?,
+                Poll::Ready(Some(Err(Error::Damaged(damage)))) => {
+                    let lost = damage.lost_offsets().ok_or(Error::Damaged(damage))?;
+                    self.lost += lost.end - lost.start;
+                }
+                Poll::Ready(Some(Err(error))) => return Err(error),
                 Poll::Ready(None) => break,
             }
         }
-        self.end_run()?;
+        self.end_loss(bounds.timestamp)?;
         if bounds.timestamp > self.run.time {
             self.write(Item::Run { time: bounds.timestamp, count: 0, length: 0 })?;
         }
@@ -158,8 +166,8 @@ impl Copier<'_> {
 
     fn add(&mut self, record: &Record) -> Result<()> {
         let (time, length) = (Timestamp::from(record.timestamp()), encoded_length(record.len()));
-        if time != self.run.time || self.run.records.len() + length > RUN {
-            self.end_run()?;
+        if time != self.run.time || self.run.records.len() + length > RUN || self.lost > 0 {
+            self.end_loss(time)?;
         }
         let run = &mut self.run;
         let start = run.records.len();
@@ -167,6 +175,13 @@ impl Copier<'_> {
         put_record(&mut run.records[start..], record);
         (run.time, run.count) = (time, run.count + 1);
         Ok(())
+    }
+
+    /// Ends the run, and the lost records after it, which are no newer than `time`.
+    fn end_loss(&mut self, time: Timestamp) -> Result<()> {
+        self.end_run()?;
+        let mut runs = items::lost_runs(std::mem::take(&mut self.lost), time);
+        runs.try_for_each(|run| self.items.write(run, LOST))
     }
 
     fn end_run(&mut self) -> Result<()> {

@@ -56,6 +56,14 @@ pub(crate) enum Change<'a> {
     Publish,
 }
 
+impl Change<'_> {
+    /// Whether it names a partition or drops records. A salvage that missed it would bring back
+    /// what is gone, so it is echoed.
+    pub(crate) fn reshapes(&self) -> bool {
+        !matches!(self, Self::Append { .. } | Self::Body { .. } | Self::SetMetadata { .. })
+    }
+}
+
 /// An entry of the kind [`Change::Append`]. Nearly all are, so it has a way to and from its bytes
 /// that is several times as quick as serde's.
 #[derive(Clone, Copy, Debug)]

@@ -202,7 +202,7 @@ fn replay_wal(
                 replayed.unconfirmed.insert(span.generation);
             }
         }
-        partitions.apply(&group).map_err(|_| damage())?;
+        partitions.apply(&group, drop).map_err(|_| damage())?;
         replayed.end = group.end;
         recovery.groups += 1;
         recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());

@@ -1,5 +1,6 @@
 //! Checks every checksum of a store, and its account of used space.
 
+use std::ops::Range;
 use std::task::{Poll, ready};
 use std::time::Duration;
 
@@ -22,6 +23,9 @@ pub struct Verification {
     pub bytes: u64,
     /// All damage, that with an intact copy included. A torn tail is not damage.
     pub damage: Vec<Damage>,
+    /// The partitions and offsets that a salvage could not recover when it made this store. They
+    /// are not damage.
+    pub lost: Vec<(String, Range<u64>)>,
     /// What the open found.
     pub recovery: Recovery,
     /// What to know of how the device was opened.
@@ -94,6 +98,7 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
                 }
                 // Reading the records reports it.
                 Ok(None) | Err(Error::Damaged(_)) => complete = false,
+                Err(Error::Io(cause)) if !cause.status.is_device_wide() => complete = false,
                 Err(error) => return Err(error),
             }
             damage
@@ -131,6 +136,15 @@ fn check_records(
                 found.bytes += length;
             }
             Poll::Ready(Finding::Damage(damage)) => found.damage.push(damage),
+            Poll::Ready(Finding::Lost(offsets)) => {
+                let name = &*core.partitions[id].name;
+                match found.lost.last_mut() {
+                    Some((of, last)) if of == name && last.end == offsets.start => {
+                        last.end = offsets.end
+                    }
+                    _ => found.lost.push((name.into(), offsets)),
+                }
+            }
         }
     }
 }
@@ -142,6 +156,8 @@ pub(crate) enum Finding {
     },
     /// The cursor is past it.
     Damage(Damage),
+    /// What a salvage left in the place of records.
+    Lost(Range<u64>),
     End,
 }
 
@@ -150,7 +166,9 @@ pub(crate) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Fi
     Poll::Ready(Ok(match ready!(core.read(cursor)) {
         None => Finding::End,
         Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
-        Some(Err(Error::Damaged(damage))) => Finding::Damage(*damage),
+        Some(Err(Error::Damaged(damage))) => {
+            damage.lost_offsets().map_or(Finding::Damage(*damage), Finding::Lost)
+        }
         Some(Err(Error::Unreadable { offsets, cause })) if !cause.status.is_device_wide() => {
             cursor.skip_to(offsets.end);
             let name = &core.partitions[cursor.partition.id].name;

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::mem;
 use std::num::NonZeroU32;
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::sync::Arc;
 
 use barelog_nvme::prefetch;
-use barelog_segments::{Batch, Offset, PartitionId, Timestamp};
+use barelog_segments::{Batch, LOST, MOST_LOST, Offset, PartitionId, Timestamp};
 use barelog_wal::Group;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -196,7 +196,12 @@ impl Partitions {
     }
 
     /// Makes a durable group visible. Acknowledging and replaying both come through here.
-    pub(crate) fn apply(&mut self, group: &Group) -> Result<(), Malformed> {
+    /// `echo` hears where the entries lie that [reshape](Change::reshapes) a partition.
+    pub(crate) fn apply(
+        &mut self,
+        group: &Group,
+        mut echo: impl FnMut(Range<usize>),
+    ) -> Result<(), Malformed> {
         let number = self.recent.push(group.start.sequence, group.entries.clone());
         let (bytes, mut position) = (&*group.entries, 0);
         while position < bytes.len() {
@@ -210,6 +215,9 @@ impl Partitions {
                 }
                 None => {
                     let (entry, end) = take_other(bytes, position)?;
+                    if entry.change.reshapes() {
+                        echo(position..end);
+                    }
                     self.apply_other(entry)?;
                     end
                 }
@@ -222,7 +230,8 @@ impl Partitions {
     fn apply_append(&mut self, append: Append, group: u32, position: u32) -> Result<(), Malformed> {
         let Append { partition: id, first_offset, timestamp, count, length } = append;
         let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
-        require(first_offset == partition.durable.next && count <= length)?;
+        let fits = count <= length || (length as usize == LOST.len() && count <= MOST_LOST);
+        require(first_offset == partition.durable.next && fits)?;
         partition.durable.append(count, timestamp);
         if let (Some(length), Some(layer), 1..) =
             (NonZeroU32::new(length), &mut partition.live, count)

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use barelog_nvme::{Extent, Frozen, Salt};
-use barelog_segments::{Batch, Frames, Offset, Records, Span, Step, Timestamp};
+use barelog_segments::{Batch, Frames, LOST, Offset, Records, Span, Step, Timestamp};
 
 use super::Record;
 use super::windows::Window;
@@ -229,6 +229,8 @@ impl Cursor {
                 continue;
             }
             let found = Records::at(&batch.records, self.position).next();
+            let part =
+                if found.is_none() && *batch.records == *LOST { Part::Lost } else { Part::Wal };
             let wanted = found.clone().filter(|_| Some(offset) >= self.next);
             let record =
                 wanted.map(|range| Record { offset, timestamp, bytes: batch.records.slice(range) });
@@ -244,7 +246,7 @@ impl Cursor {
                     return Some(Ok(record));
                 }
                 None if found.is_none() => {
-                    return Some(Err(self.lose(Part::Wal, Extent::default(), end)));
+                    return Some(Err(self.lose(part, Extent::default(), end)));
                 }
                 None => {}
             }

@@ -227,6 +227,7 @@ impl Pass {
                     self.cost += core.storage.format.block();
                     self.note(damage);
                 }
+                Ok(Finding::Lost(_)) => self.cost += RECORD_COST,
                 Ok(Finding::End) | Err(Error::StaleHandle) => self.stage = Stage::NextPartition,
                 // It goes on from where it was, with what is there now.
                 Err(Error::Trimmed { first, .. }) => **cursor = cursor.renewed(first),

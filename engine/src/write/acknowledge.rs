@@ -71,7 +71,7 @@ impl Writes {
     ) -> Result<bool, IoError> {
         let proven = self.log.prove(&mut storage.queue, &mut self.proofs)?;
         if let Some(group) = &proven {
-            let applied = partitions.apply(group);
+            let applied = partitions.apply(group, |entry| self.log.echo(group, entry));
             debug_assert!(applied.is_ok(), "admission let through what replay would refuse");
             self.budget.confirm(group.watermark);
             self.last_proven_at = storage.clock.elapsed();
