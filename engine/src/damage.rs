@@ -97,7 +97,11 @@ impl fmt::Display for Damage {
                 ": writing to the store could destroy records; copy them to a new one with \
                  `barelog salvage`"
             }
-            Part::Superblock | Part::Catalog | Part::Wal => {
+            Part::Superblock => {
+                ": both copies are lost, and without one not even `barelog salvage` can check a \
+                 record; the store is left untouched; restore a backup"
+            }
+            Part::Catalog | Part::Wal => {
                 ": the store is left untouched, since opening it would drop acknowledged records; \
                  restore a backup, or copy what is intact with `barelog salvage`"
             }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use barelog_nvme::{IoError, OpenError};
+use barelog_nvme::{Action, IoError, OpenError};
 
 use crate::Damage;
 
@@ -72,7 +72,7 @@ pub enum Error {
     /// The file or device is smaller than the store on it.
     #[error(
         "the store was cut short: it has {found} of its {expected} bytes, and is untouched; \
-         copy it again, whole"
+         copy it again, whole, or save what is left with `barelog salvage`"
     )]
     CutShort {
         /// The store's size.
@@ -81,7 +81,9 @@ pub enum Error {
         found: u64,
     },
     /// A restore was writing over the device, and did not finish.
-    #[error("a restore onto it did not finish, so it holds no store; restore the backup again")]
+    #[error(
+        "a restore or a salvage onto it did not finish, so it holds no store; its source is untouched, so run it again"
+    )]
     UnfinishedRestore,
     /// Something is wrong with a backup, or with the place for one.
     #[error(transparent)]
@@ -93,10 +95,12 @@ pub enum Error {
     #[error("{0}")]
     Damaged(Box<Damage>),
     /// The device failed a command.
-    #[error("{0}")]
+    #[error("{0}; {remedy}", remedy = remedy_for(.0))]
     Io(IoError),
     /// Records could not be read from the device. A later try may succeed.
-    #[error("offsets {offsets:?} cannot be read: {cause}")]
+    #[error(
+        "offsets {offsets:?} cannot be read: {cause}; the others can; try again, and if it keeps failing, restore a backup or copy what is intact with `barelog salvage`"
+    )]
     Unreadable {
         /// Which records.
         offsets: Range<u64>,
@@ -104,11 +108,13 @@ pub enum Error {
         cause: IoError,
     },
     /// The kernel gave no more memory, or no thread.
-    #[error("the system is out of resources ({0}); lower the memory budget, or raise the limits")]
+    #[error(
+        "the system is out of resources ({0}); what was acknowledged is safe; lower the memory budget, or raise the limits"
+    )]
     System(Arc<io::Error>),
 
     /// The write of this submission's body failed, or that of one before it in its partitions.
-    #[error("not stored: {0}; resume the writer and append again")]
+    #[error("not stored: {0}; what was acknowledged is safe; resume the writer and append again")]
     NotStored(IoError),
     /// An earlier submission to the partition was not stored, so this one would leave a hole.
     #[error(
@@ -116,13 +122,19 @@ pub enum Error {
     )]
     WriterStopped,
     /// The submission was in flight when the store halted. The next open decides.
-    #[error("the outcome is unknown: {0}; reopen the store and see where the partition ends")]
+    #[error(
+        "the outcome is unknown: {0}; what was acknowledged is safe; reopen the store and see where the partition ends"
+    )]
     Unknown(IoError),
     /// The submission was in flight when the core was dropped. The next open decides.
-    #[error("the outcome is unknown: the store was dropped first; reopen it and look")]
+    #[error(
+        "the outcome is unknown: the store was dropped first; what was acknowledged is safe; reopen it and see where the partition ends"
+    )]
     Abandoned,
     /// The store serves reads and refuses writes until it is reopened.
-    #[error("the store takes no writes since {0}; what was acknowledged is safe; reopen it")]
+    #[error(
+        "the store takes no writes since {0}; what was acknowledged is safe; check the device, and reopen it"
+    )]
     Halted(IoError),
     /// A checkpoint failed. The WAL stays, and the next checkpoint tries again.
     #[error("a checkpoint failed, and what was acknowledged is safe in the WAL: {0}")]
@@ -137,10 +149,19 @@ pub enum Error {
     #[error("the store is busy, waiting for {0}; try again")]
     Busy(Resource),
     /// There is no space, and none is about to come back.
-    #[error("the store is full; trim or delete partitions, or free space in its file system")]
+    #[error(
+        "the store is full, and what it holds is safe; trim or delete partitions, free space in its file system, or raise its cap with `barelog grow`"
+    )]
     Full,
+    /// There is no space, because the file failed to grow although its file system has room.
+    #[error(
+        "the store's file cannot grow: {0}; what it holds is safe; check the device and its file system, and try again"
+    )]
+    CannotGrow(IoError),
     /// This can never fit.
-    #[error("{what} is too large: {size} is over the limit of {limit}")]
+    #[error(
+        "{what} is too large: {size} is over the limit of {limit}; nothing of it is stored, so make it smaller"
+    )]
     TooLarge {
         /// What was counted.
         what: &'static str,
@@ -156,7 +177,9 @@ pub enum Error {
     #[error("there is a partition named {0:?} already; use that, or delete it first")]
     PartitionExists(String),
     /// The partition's next offset is not the one that the submission expected.
-    #[error("not stored: the partition's next offset is {next}, and {expected} was expected")]
+    #[error(
+        "not stored: the partition's next offset is {next}, and {expected} was expected; see what else was appended before trying again"
+    )]
     WrongOffset {
         /// What the submission expected.
         expected: u64,
@@ -193,10 +216,10 @@ pub enum Error {
     #[error("the partition was truncated during the read; start the read again")]
     Truncated,
     /// The store was opened read-only.
-    #[error("the store is open read-only")]
+    #[error("the store is open read-only, so nothing is changed; open it writable")]
     ReadOnly,
     /// The store was closed.
-    #[error("the store is closed")]
+    #[error("the store is closed; what was acknowledged is safe; open it again")]
     Closed,
 }
 
@@ -212,6 +235,19 @@ impl Error {
             return Err(Self::TooLarge { what, size: size as u64, limit: limit as u64 });
         }
         Ok(())
+    }
+}
+
+fn remedy_for(error: &IoError) -> &'static str {
+    match error.action {
+        Action::Read if !error.status.is_device_wide() => {
+            "this changed nothing; try again, and if it keeps failing, restore a backup or copy \
+             what is intact with `barelog salvage`"
+        }
+        _ if error.status.is_out_of_space() => {
+            "no acknowledged record is lost; free some space, and try again"
+        }
+        _ => "no acknowledged record is lost; check the device, and try again",
     }
 }
 

@@ -9,6 +9,7 @@ use barelog_nvme::{Address, Extent, Salt};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::place::LONGEST;
 use crate::records::take_varint;
 use crate::{Batch, Generation, Offset, PartitionId, Records, Span, Timestamp};
 
@@ -178,6 +179,32 @@ impl Frames {
             );
         intact.then(|| (header, start..start + length))
     }
+}
+
+/// The frames whose headers lie whole in `bytes`, which were read at `start`. Each is given as a span
+/// of its own in one extent, and its payload is not checked.
+pub fn find_frames(
+    salt: Salt,
+    start: Address,
+    bytes: &[u8],
+) -> impl Iterator<Item = (PartitionId, Batch<Span>)> {
+    bytes.windows(FRAME_HEADER).zip(0..).filter_map(move |(bytes, position)| {
+        let (header, address) = (Header::ref_from_bytes(bytes).ok()?, start + position);
+        let (partition, length) = (header.partition.get(), u64::from(header.payload_length.get()));
+        let (first_offset, count) = (Offset(header.first_offset.get()), header.count.get());
+        let generation = Generation(header.generation.get());
+        // Few bytes get as far as the checksum.
+        let plausible = partition < 1 << 48 && count > 0 && (1..LONGEST).contains(&length);
+        (plausible
+            && first_offset + count <= Offset::MAX
+            && header.is_of(salt, address, generation))
+        .then(|| {
+            let timestamp = Timestamp(header.timestamp.get());
+            let place = Extent::new(address, FRAME_HEADER as u64 + length).into();
+            let records = Span { first_offset, timestamp, generation, place };
+            (PartitionId(partition), Batch { first_offset, timestamp, count, records })
+        })
+    })
 }
 
 /// The checksum of the payload of the frame at the start of `bytes`, as its header gives it.

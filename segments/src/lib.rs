@@ -23,7 +23,7 @@ mod space;
 pub use blob::Blob;
 pub use body::Body;
 pub use draft::{Draft, Proven, Unproven, Usage};
-pub use frame::{FRAME_HEADER, Frames, Lost, Step};
+pub use frame::{FRAME_HEADER, Frames, Lost, Step, find_frames};
 pub use index::{Index, IndexEdit, Segment, Span, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::Pack;

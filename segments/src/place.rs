@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 /// No device is larger, so sums of addresses and lengths from a device cannot overflow.
 const LAST_ADDRESS: u64 = 1 << 62;
 /// More than any body, span or blob, so a damaged length cannot ask for much memory.
-const LONGEST: u64 = 128 << 20;
+pub(crate) const LONGEST: u64 = 128 << 20;
 
 const SMALLEST_BLOCK: u64 = 4096;
 
@@ -64,6 +64,13 @@ impl Place {
             Extent::between(Address(extent.start.0 / block * block), Address(end))
         };
         (self.0.iter().map(widen).collect(), (self.start().0 % block) as usize)
+    }
+}
+
+impl From<Extent> for Place {
+    /// The extent must not be empty.
+    fn from(extent: Extent) -> Self {
+        Self(Extents::from_buf([extent]))
     }
 }
 

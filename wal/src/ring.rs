@@ -79,7 +79,7 @@ impl Ring {
     }
 
     /// The device's bytes for `length` bytes from `position`: two extents where they wrap.
-    pub(crate) fn extents(&self, position: u64, length: u64) -> Extents {
+    pub fn extents(&self, position: u64, length: u64) -> Extents {
         let start = self.address(position);
         let first = length.min(self.extent.end() - start);
         let mut extents = Extents::from_buf([Extent::new(start, first)]);

@@ -107,7 +107,7 @@ fn status_of(error: &Error) -> barelog_status {
         Error::NotAStore | Error::UnfinishedRestore => BARELOG_NOT_A_STORE,
         Error::NewerFormat { .. } => BARELOG_UNSUPPORTED,
         Error::Damaged(_) | Error::CutShort { .. } => BARELOG_DAMAGED,
-        Error::Io(_) | Error::Unreadable { .. } => BARELOG_IO,
+        Error::Io(_) | Error::CannotGrow(_) | Error::Unreadable { .. } => BARELOG_IO,
         Error::System(_) => BARELOG_SYSTEM,
         Error::CheckpointFailed(cause) => status_of(cause),
         Error::Backup(cause) => match cause {

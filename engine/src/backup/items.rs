@@ -74,7 +74,7 @@ impl<'a> ItemWriter<'a> {
 }
 
 /// An item of a partition, with the records of a run and their payload bytes.
-pub(super) type Visit<'a> = dyn FnMut(Item, &[u8], usize) -> Result<()> + 'a;
+pub(crate) type Visit<'a> = dyn FnMut(Item, &[u8], usize) -> Result<()> + 'a;
 
 /// Reads and checks a whole backup. With `visit`, that gets each item of each partition.
 pub(super) fn read(

@@ -3,6 +3,7 @@
 
 mod chunks;
 mod destination;
+mod fill;
 mod items;
 mod restore;
 mod site;
@@ -11,7 +12,10 @@ mod snapshot;
 use std::ops::Range;
 use std::time::SystemTime;
 
+pub(crate) use self::fill::build;
+pub(crate) use self::items::{Item, Visit, lost_runs};
 pub use self::restore::restore;
+pub(crate) use self::site::Original;
 pub use self::snapshot::Snapshot;
 use crate::IoError;
 
@@ -35,8 +39,8 @@ pub struct BackupInfo {
     pub bytes: u64,
 }
 
-/// How far a backup, a restore or a verification has come. A backup copies and then verifies, and a
-/// restore verifies and then copies.
+/// How far a backup, a restore, a salvage or a verification has come. A backup or a salvage copies
+/// and then verifies, and a restore verifies and then copies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {

@@ -9,32 +9,39 @@ use std::os::unix::fs::MetadataExt;
 use barelog_nvme::{Action, NewFile, OpenError, Queue};
 use barelog_segments::Usage;
 
-use super::BackupInfo;
 use crate::checkpoint::Superblocks;
 use crate::format::superblock::Superblock;
 use crate::open::{Contents, Copies, lay_out, open, open_from, plan, survey};
 use crate::polled::Core;
 use crate::{Device, Error, Options, Recovery, Result};
 
-/// Puts the backup's contents into an empty store.
+/// What the new store is sized after.
+pub(crate) struct Original {
+    pub(crate) wal_size: u64,
+    pub(crate) max_size: Option<u64>,
+    /// Its contents need at least this many bytes beyond the WAL.
+    pub(crate) least_space: u64,
+}
+
+/// Puts the contents into an empty store.
 type Fill<'a> = dyn FnMut(&mut Core) -> Result<()> + 'a;
 
 /// Has `fill` make the store that `target` then holds.
 pub(super) fn build(
     target: Device,
     options: &Options,
-    backup: &BackupInfo,
+    original: &Original,
     fill: &mut Fill,
 ) -> Result<()> {
     let Some(path) = target.file() else {
-        return build_in_place(target.open(options)?, options, backup, fill);
+        return build_in_place(target.open(options)?, options, original, fill);
     };
     let identity = || path.metadata().ok().map(|found| (found.dev(), found.ino()));
     let examined = identity();
     let mut locked = examined.map(|_| target.open(options)).transpose()?;
     locked.iter_mut().try_for_each(|old| examine(old, options).map(drop))?;
     let (queue, file) = NewFile::beside(&path, &options.device)?;
-    let superblock = plan_for(backup, &queue, options)?;
+    let superblock = plan_for(original, &queue, options)?;
     make(queue, superblock, (Copies::Wipe, &Usage::default()), options, fill)?;
     // The name may be another file's by now, which is not ours to destroy.
     Ok(if locked.is_some() && identity() == examined { file.replace() } else { file.link() }?)
@@ -43,11 +50,11 @@ pub(super) fn build(
 fn build_in_place(
     mut queue: Queue,
     options: &Options,
-    backup: &BackupInfo,
+    original: &Original,
     fill: &mut Fill,
 ) -> Result<()> {
     let contents = examine(&mut queue, options)?;
-    let superblock = plan_for(backup, &queue, options)?;
+    let superblock = plan_for(original, &queue, options)?;
     if matches!(contents, Contents::Store(_))
         && let Some((old, used)) = close_old_store(&queue, options)?
     {
@@ -58,7 +65,7 @@ fn build_in_place(
         if old.block_size == beside.block_size
             && beside.max_size.is_none_or(|most| size <= most)
             && used.beyond(&Usage::from_iter([beside.area()])).next().is_none()
-            && (queue.geometry().growable || taken + least_space(backup) <= beside.area().length)
+            && (queue.geometry().growable || taken + original.least_space <= beside.area().length)
         {
             match make(queue.add_queue()?, beside, (Copies::Keep, &used), options, fill) {
                 Err(error) if is_full(&error) => {}
@@ -82,14 +89,14 @@ fn examine(queue: &mut Queue, options: &Options) -> Result<Contents> {
 }
 
 /// The new store's superblock. Its WAL is like the original's, unless that does not suit.
-fn plan_for(backup: &BackupInfo, queue: &Queue, options: &Options) -> Result<Superblock> {
+fn plan_for(original: &Original, queue: &Queue, options: &Options) -> Result<Superblock> {
     let geometry = queue.geometry();
     let most = options.max_size.or((!geometry.growable).then_some(geometry.size));
     let suits =
-        |wal_size: &u64| most.is_none_or(|most| *wal_size <= most / 4) || most == backup.max_size;
-    let wal_size = options.wal_size.or(Some(backup.wal_size).filter(suits));
+        |wal_size: &u64| most.is_none_or(|most| *wal_size <= most / 4) || most == original.max_size;
+    let wal_size = options.wal_size.or(Some(original.wal_size).filter(suits));
     let superblock = plan(geometry, &Options { wal_size, ..options.clone() })?;
-    let least = superblock.area().start.0 + least_space(backup);
+    let least = superblock.area().start.0 + original.least_space;
     match most {
         Some(most) if most < least => Err(Error::Unsuitable(format!(
             "the backup needs a store of more than {least} bytes, and this one may have {most}; \
@@ -99,18 +106,13 @@ fn plan_for(backup: &BackupInfo, queue: &Queue, options: &Options) -> Result<Sup
     }
 }
 
-/// Each record has at least a byte for its length.
-fn least_space(backup: &BackupInfo) -> u64 {
-    backup.bytes + backup.records
-}
-
 /// Recovers and closes the store on a device, so that it needs its WAL no more. Returns its
 /// superblock and all that it uses, or `None` if there is no store left to keep.
 fn close_old_store(queue: &Queue, options: &Options) -> Result<Option<(Superblock, Usage)>> {
     let opened =
         queue.add_queue().map_err(Error::from).and_then(|queue| open(queue.into(), options));
     let closed = opened.and_then(|mut core| {
-        finish(&mut core)?;
+        core.finish()?;
         let current = &core.checkpoints.current;
         let used = current.usage.extents().chain(current.chain.extents()).collect();
         Ok((current.superblocks.current().clone(), used))
@@ -159,12 +161,7 @@ fn make(
     let claimed = kept.extents().all(|extent| core.storage.space.claim(extent));
     assert!(claimed, "what is kept lies in the new store's area, which is empty");
     fill(&mut core)?;
-    finish(&mut core)?;
+    core.finish()?;
     let mut pool = core.storage.queue.pool(0);
     core.checkpoints.current.superblocks.reveal(&mut core.storage.queue, &mut pool)
-}
-
-/// Makes the closing checkpoint, and keeps the core.
-fn finish(core: &mut Core) -> Result<()> {
-    core.begin_close()?.map_or(Ok(()), |token| core.wait_for(&token))
 }

@@ -54,6 +54,11 @@ impl Superblocks {
         (self.first, self.first_is_invalid) = (copy, true);
     }
 
+    /// Has the next publication give the store a larger size, or another cap.
+    pub(crate) fn resize(&mut self, size: u64, max_size: Option<u64>) {
+        (self.current.size, self.current.max_size) = (size, max_size);
+    }
+
     /// Takes the newest of the valid copies.
     pub(crate) fn choose(copies: [Option<Superblock>; 2]) -> Option<Self> {
         let sequences = copies.each_ref().map(|copy| copy.as_ref().map(|copy| copy.sequence));

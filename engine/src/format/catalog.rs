@@ -112,6 +112,28 @@ impl Contents {
         if whole { Ok(contents) } else { Err(Malformed) }
     }
 
+    /// What a stream says without the records before it, as far as it makes sense. The partitions
+    /// that those made have empty names and gaps in their indexes, and a deleted one is staged.
+    pub(crate) fn decode_rest(mut stream: &[u8]) -> Self {
+        let mut contents = Self::default();
+        while let Ok((record, rest)) = postcard::take_from_bytes(stream) {
+            stream = rest;
+            match record {
+                Record::Delete(id) => {
+                    let gone = Stored { staged: true, ..Stored::default() };
+                    contents.partitions.insert(id, (Box::default(), gone));
+                }
+                Record::Partition(id, mut edit) => {
+                    let (name, stored) = contents.partitions.entry(id).or_default();
+                    *name = edit.name.take().unwrap_or_else(|| name.clone());
+                    stored.apply(edit);
+                }
+                Record::Use { .. } | Record::Release { .. } => {}
+            }
+        }
+        contents
+    }
+
     fn apply(&mut self, record: Record) -> Option<()> {
         let extent = |start: u64, length| {
             (start.checked_add(length)? > start).then_some(Extent::new(Address(start), length))

@@ -77,7 +77,7 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
 }
 
 /// Chooses the superblock from what a survey found, and adds a bad copy to `damaged`.
-pub(super) fn superblocks(
+pub(crate) fn superblocks(
     contents: Contents,
     queue: &Queue,
     damaged: &mut Vec<Damage>,
@@ -111,8 +111,7 @@ pub(super) fn superblocks(
     let both = Damage::new(Part::Superblock, Extent::between(Address(0), WAL_START));
     let superblocks = Superblocks::choose(valid).ok_or(both)?;
 
-    let (&Superblock { size, block_size, .. }, geometry) =
-        (superblocks.current(), queue.geometry());
+    let (block_size, geometry) = (superblocks.current().block_size, queue.geometry());
     if geometry.sector_size > block_size {
         let sector = geometry.sector_size;
         return Err(Error::Unsuitable(format!(
@@ -120,10 +119,13 @@ pub(super) fn superblocks(
              move it to a device with smaller sectors"
         )));
     }
-    if geometry.size < size {
-        return Err(Error::CutShort { expected: size, found: geometry.size });
-    }
     Ok(superblocks)
+}
+
+/// Fails if the device is smaller than the store on it.
+pub(super) fn check_size(superblock: &Superblock, queue: &Queue) -> Result<()> {
+    let (expected, found) = (superblock.size, queue.geometry().size);
+    if found < expected { Err(Error::CutShort { expected, found }) } else { Ok(()) }
 }
 
 /// Reads both copies of a blob, and adds a bad one to `damaged` if the other is good.

@@ -59,6 +59,7 @@ pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
 pub(super) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Core> {
     let mut recovery = Recovery::default();
     let superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+    load::check_size(superblocks.current(), &queue)?;
     open_from(queue, superblocks, recovery, options)
 }
 

@@ -147,6 +147,11 @@ impl Core {
     ///
     /// After an error, what was acknowledged is safe all the same.
     pub fn close(mut self) -> Result<()> {
+        self.finish()
+    }
+
+    /// Makes the closing checkpoint, and keeps the core.
+    pub(crate) fn finish(&mut self) -> Result<()> {
         self.begin_close()?.map_or(Ok(()), |token| self.wait_for(&token))
     }
 

@@ -139,8 +139,9 @@ impl Core {
             let may_drop = sweeps.urge(partitions, writes.log.proven().sequence)
                 || !partitions.left_staged.is_empty();
             if settled && !may_drop && !writes.budget.holds_space() {
-                tracing::warn!("the store is full");
-                return Error::Full;
+                let error = storage.why_no_space();
+                tracing::warn!("{error}");
+                return error;
             }
         }
         checkpoints.urge().err().unwrap_or(Error::Busy(resource))

@@ -19,7 +19,8 @@ enum State {
     /// By this many bytes.
     Wanted(u64),
     Growing(Barrier, Extent),
-    FullUntil(Duration),
+    /// With the error of the last try.
+    FullUntil(Duration, IoError),
 }
 
 pub(super) struct Growth {
@@ -58,6 +59,14 @@ impl Growth {
         matches!(self.state, State::Wanted(_))
     }
 
+    /// Why the file could not grow, if that was no lack of space.
+    pub(super) fn failure(&self) -> Option<IoError> {
+        match self.state {
+            State::FullUntil(_, error) if !error.status.is_out_of_space() => Some(error),
+            _ => None,
+        }
+    }
+
     pub(super) fn add_hole(&mut self, extent: Extent) {
         self.holes.add(extent);
     }
@@ -90,8 +99,8 @@ impl Growth {
             _ if space.area().end() >= self.cap && self.holes.is_empty() => return false,
             State::Wanted(_) | State::Growing(..) => {}
             _ if missing <= 0 => {}
-            State::FullUntil(then) if clock.elapsed() < then => return false,
-            State::Idle | State::FullUntil(_) => {
+            State::FullUntil(then, _) if clock.elapsed() < then => return false,
+            State::Idle | State::FullUntil(..) => {
                 self.state = State::Wanted(step.max(missing as u64).next_multiple_of(self.block));
             }
         }
@@ -144,7 +153,7 @@ impl Growth {
                     }
                     Verdict::Failed(error) => {
                         tracing::debug!(%error, "the file cannot grow");
-                        self.state = State::FullUntil(clock.elapsed() + FULL_FOR);
+                        self.state = State::FullUntil(clock.elapsed() + FULL_FOR, error);
                         return Ok(true);
                     }
                 },

@@ -89,7 +89,12 @@ impl Storage {
             }
             self.take_back_set_aside();
         }
-        Poll::Ready(if self.space.free() < bytes { Err(Error::Full) } else { Ok(()) })
+        Poll::Ready(if self.space.free() < bytes { Err(self.why_no_space()) } else { Ok(()) })
+    }
+
+    /// The error for space that is not going to come.
+    pub(crate) fn why_no_space(&self) -> Error {
+        self.growth.failure().map_or(Error::Full, Error::CannotGrow)
     }
 
     pub(crate) fn set_aside(&mut self, place: Place) {

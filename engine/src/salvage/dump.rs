@@ -1,0 +1,204 @@
+//! Describes what lies where on a device.
+
+use std::ops::{ControlFlow, Range};
+
+use barelog_nvme::Extent;
+use barelog_segments::{Offset, Place, Spans};
+use barelog_wal::Remains;
+
+use super::wreck::Wreck;
+use crate::format::entry::{Change, Entry, entries};
+use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
+use crate::open::{Contents, survey};
+use crate::{Device, Error, Options, Result};
+
+/// One thing that [`dump`] found. Its kinds and its text are for people, and may change in any
+/// release.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Structure {
+    /// Such as `superblock`, `catalog`, `partition`, `index`, `span`, `group`, `entry` or `damage`.
+    pub kind: &'static str,
+    /// Where on the device. It is empty for what is part of something else.
+    pub bytes: Vec<Range<u64>>,
+    /// What it says.
+    pub text: String,
+}
+
+/// Shows `visit` the superblocks, the catalog, the extents of each partition and the groups in the
+/// WAL, until it breaks off. It writes nothing, reads no frame, and works where an open is refused.
+///
+/// # Errors
+/// If no copy of the superblock is intact, once `visit` has seen both.
+pub fn dump(
+    device: impl Into<Device>,
+    options: Options,
+    mut visit: impl FnMut(Structure) -> ControlFlow<()>,
+) -> Result<()> {
+    match Dump(&mut visit).store(device.into(), &options.read_only(true)) {
+        Ok(()) | Err(Stop::Enough) => Ok(()),
+        Err(Stop::Failed(error)) => Err(error),
+    }
+}
+
+enum Stop {
+    Enough,
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+struct Dump<'a>(&'a mut dyn FnMut(Structure) -> ControlFlow<()>);
+
+impl Dump<'_> {
+    fn show(&mut self, kind: &'static str, extents: &[Extent], text: String) -> Result<(), Stop> {
+        let bytes = extents.iter().map(|extent| extent.start.0..extent.end().0).collect();
+        self.0(Structure { kind, bytes, text }).continue_value().ok_or(Stop::Enough)
+    }
+
+    fn store(&mut self, device: Device, options: &Options) -> Result<(), Stop> {
+        let mut queue = device.open(options)?;
+        let found = survey(&mut queue)?;
+        if let Contents::Store(copies) = &found {
+            for (copy, address) in copies.iter().zip(COPIES) {
+                self.show("superblock", &[Extent::new(address, LENGTH as u64)], superblock(copy))?;
+            }
+        }
+        let mut wreck = Wreck::new(queue, found, options)?;
+        self.checkpoint(&mut wreck)?;
+        let lap = wreck.lap()?;
+        wreck.groups(&lap).iter().try_for_each(|group| self.group(&wreck.superblock, group))?;
+        for extent in wreck.unreadable.extents() {
+            self.show("damage", &[extent], "it cannot be read".into())?;
+        }
+        wreck.damage.iter().try_for_each(|damage| self.show("damage", &[], damage.to_string()))
+    }
+
+    fn checkpoint(&mut self, wreck: &mut Wreck) -> Result<(), Stop> {
+        let catalog = wreck.catalog()?;
+        for (number, page) in catalog.pages.iter().rev().enumerate() {
+            self.copies("catalog", &page.copies, format!("page {number}"))?;
+        }
+        for (id, (name, stored)) in &catalog.contents.partitions {
+            let (offsets, keys) = (numbers(&stored.index.offsets()), stored.metadata.len());
+            let staged = if stored.staged { ", staged" } else { "" };
+            let text = format!("{} {name:?}: offsets {offsets:?}, {keys} keys{staged}", id.0);
+            self.show("partition", &[], text)?;
+            for segment in stored.index.segments() {
+                let text = format!("offsets {:?}", numbers(&segment.offsets));
+                self.copies("index", &segment.spans.copies, text)?;
+                let (list, damage) = wreck.index(segment)?;
+                wreck.damage.extend(damage.map(|damage| damage.of(name, &segment.offsets)));
+                self.spans(Spans {
+                    list: &list.unwrap_or_default(),
+                    offsets: segment.offsets.clone(),
+                })?;
+            }
+            self.spans(stored.index.newest())?;
+        }
+        catalog
+            .contents
+            .usage
+            .extents()
+            .try_for_each(|run| self.show("used", &[run], String::new()))
+    }
+
+    fn copies(&mut self, kind: &'static str, copies: &[Place], text: String) -> Result<(), Stop> {
+        (1..).zip(copies).try_for_each(|(number, copy)| {
+            self.show(kind, copy.extents(), format!("{text}, copy {number}"))
+        })
+    }
+
+    fn spans(&mut self, spans: Spans) -> Result<(), Stop> {
+        spans.from(Offset(0)).try_for_each(|(span, offsets)| {
+            let (offsets, time, generation) =
+                (numbers(&offsets), span.timestamp.0, span.generation.0);
+            let text = format!("offsets {offsets:?}, time {time}, generation {generation:08x}");
+            self.show("span", span.place.extents(), text)
+        })
+    }
+
+    fn group(&mut self, superblock: &Superblock, group: &Remains) -> Result<(), Stop> {
+        let Remains { sequence, positions, watermark, entries: bytes, intact, echoes, .. } = group;
+        let state = match group.is_whole() {
+            true if bytes.is_empty() => "a seal".into(),
+            true => format!("{} bytes of entries", bytes.len()),
+            false => format!("damaged; of {} bytes of entries, {intact:?} are intact", bytes.len()),
+        };
+        let echoes = echoes.as_ref().map_or("damaged".into(), |echoes| echoes.len().to_string());
+        let text = format!(
+            "{}: position {}, watermark {}, {echoes} echoes, {state}",
+            sequence.0, positions.start, watermark.0
+        );
+        let extents = superblock.ring().extents(positions.start, positions.end - positions.start);
+        self.show("group", &extents, text)?;
+        let mut found = intact.iter().flat_map(|run| entries(&bytes[run.clone()]).flatten());
+        found.try_for_each(|(entry, _)| self.entry(entry))
+    }
+
+    fn entry(&mut self, Entry { partition, change }: Entry) -> Result<(), Stop> {
+        let mut extents = Vec::new();
+        let text = match change {
+            Change::Append { first_offset, count, length, .. } => {
+                format!(
+                    "append {:?}, {length} bytes",
+                    numbers(&(first_offset..first_offset + count))
+                )
+            }
+            Change::Body { span, count, .. } => {
+                extents.extend(span.place.extents());
+                format!(
+                    "append {:?} as a body",
+                    numbers(&(span.first_offset..span.first_offset + count))
+                )
+            }
+            Change::Create { name } => format!("create {name:?}"),
+            Change::Stage { name } => format!("stage {name:?}"),
+            Change::Publish => "publish".into(),
+            Change::Trim { before } => format!("trim before {}", before.0),
+            Change::Truncate { from } => format!("truncate from {}", from.0),
+            Change::Delete => "delete".into(),
+            Change::SetMetadata { key, value } => {
+                format!(
+                    "{} \"{}\"",
+                    if value.is_some() { "set" } else { "remove" },
+                    key.escape_ascii()
+                )
+            }
+        };
+        self.show("entry", &extents, format!("partition {}: {text}", partition.0))
+    }
+}
+
+fn numbers(offsets: &Range<Offset>) -> Range<u64> {
+    offsets.start.0..offsets.end.0
+}
+
+/// The salt is left out: whoever knows it can write a record that passes for a frame.
+fn superblock(copy: &Found) -> String {
+    let found = match copy {
+        Found::Valid(found) => found,
+        Found::Newer { version, features } => {
+            return format!("version {version}, features {features:#x}");
+        }
+        Found::Damaged { .. } | Found::UnfinishedRestore | Found::Foreign => {
+            return "damaged".into();
+        }
+    };
+    let Superblock { sequence, store_id, block_size, wal_size, size, max_size, .. } = **found;
+    let cap = max_size.map_or(String::new(), |most| format!(" of at most {most}"));
+    let state = if found.closed { "closed" } else { "open" };
+    let handover = found.handover.as_ref().map(|it| format!(", a handover skips {:?}", it.skipped));
+    format!(
+        "sequence {sequence}, store {store_id:032x}, block {block_size}, WAL {wal_size}, size \
+         {size}{cap}, {state}, replay from group {} at position {}, next partition {}{}",
+        found.wal.sequence.0,
+        found.wal.position,
+        found.next_partition.0,
+        handover.unwrap_or_default()
+    )
+}

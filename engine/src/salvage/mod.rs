@@ -1,0 +1,154 @@
+//! For a store that may not open: [`salvage`] copies what is intact, and [`dump`] shows what is there.
+//!
+//! Both read a [`wreck`]. A salvage makes a [`plan`] of each partition from the checkpoint, has the
+//! WAL [`replay`]ed on it, and then makes its [`copy`]. If anything is missing, a [`search`] of the
+//! remaining space looks for [`strays`].
+
+mod copy;
+mod dump;
+mod plan;
+mod replay;
+mod search;
+mod strays;
+mod wreck;
+
+use std::ops::Range;
+
+use barelog_segments::Offset;
+
+use self::copy::Copier;
+pub use self::dump::{Structure, dump};
+use self::plan::Plans;
+use self::strays::Missing;
+use self::wreck::Wreck;
+use crate::backup::{Original, Visit, build};
+use crate::open::survey;
+use crate::{Damage, Device, Error, Options, Progress, Result};
+
+/// What [`salvage`] copied, and what it could not.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Salvage {
+    /// How many partitions were copied, without those for unconfirmed records.
+    pub partitions: u64,
+    /// How many records they got.
+    pub records: u64,
+    /// Their payload bytes.
+    pub bytes: u64,
+    /// The partitions and offsets that are lost. The new store reads them as [`Part::Lost`].
+    ///
+    /// [`Part::Lost`]: crate::Part::Lost
+    pub lost: Vec<(String, Range<u64>)>,
+    /// The partitions that may have gone on in a lost part of the WAL, each with the offset at which
+    /// it now ends. Changes of any partition's metadata may be lost there too.
+    pub uncertain_ends: Vec<(String, u64)>,
+    /// Whether a lost part of the WAL may have held a trim, a truncation or a deletion of which no
+    /// second copy is left. The new store would then still have those records.
+    pub may_hold_dropped: bool,
+    /// Records that were found where nothing says that they are current.
+    pub unconfirmed: Vec<Unconfirmed>,
+    /// The damage that was met, that with an intact copy included.
+    pub damage: Vec<Damage>,
+}
+
+impl Salvage {
+    /// Whether the new store is known to hold all that the old one did.
+    pub fn is_complete(&self) -> bool {
+        let harmless = |damage: &Damage| damage.redundant || damage.part == crate::Part::Index;
+        self.lost.is_empty() && self.damage.iter().all(harmless)
+    }
+}
+
+/// Intact records with offsets that are or may be lost. They may be the lost ones, or ones that were
+/// truncated, trimmed, deleted or never acknowledged, so they are kept apart.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Unconfirmed {
+    /// The partition that they were written to.
+    pub partition: String,
+    /// From the first to the last. Some in between may be missing.
+    pub offsets: Range<u64>,
+    /// The partition of the new store that holds them, at those offsets.
+    pub copy: String,
+}
+
+/// Makes a closed store on `new` of all that is intact on `device`, to which it never writes.
+///
+/// Records keep their offsets and timestamps, and partitions their metadata, positions, holds and
+/// retention. It works where an open is refused, as long as one copy of the superblock is left.
+/// `new` must be missing or blank, whatever [`Options::overwrite`] says; it is sized and published
+/// as by [`restore`](crate::restore). `progress` hears of the copy, and then, as *verifying*, of the
+/// search for unconfirmed records, if anything is missing.
+///
+/// ```
+/// # let folder = tempfile::tempdir()?;
+/// # let [path, new] = ["log", "new"].map(|name| folder.path().join(name));
+/// # barelog::Store::create(&path, barelog::Options::default().wal_size(1 << 20))?.close()?;
+/// let salvage = barelog::salvage(&path, &new, Default::default(), |_progress| {})?;
+/// for (partition, offsets) in &salvage.lost {
+///     eprintln!("{partition:?} has lost {offsets:?}");
+/// }
+/// assert!(salvage.is_complete());
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub fn salvage(
+    device: impl Into<Device>,
+    new: impl Into<Device>,
+    options: Options,
+    mut progress: impl FnMut(Progress),
+) -> Result<Salvage> {
+    let mut queue = device.into().open(&options.clone().read_only(true))?;
+    let found = survey(&mut queue)?;
+    let mut wreck = Wreck::new(queue, found, &options)?;
+    let lap = wreck.lap()?;
+    let mut plans = Plans::of_checkpoint(&mut wreck)?;
+    replay::replay(&mut wreck, &lap, &mut plans);
+    plans.name_the_nameless();
+
+    let (wal_size, max_size) = (wreck.superblock.wal_size, wreck.superblock.max_size);
+    let original = Original { wal_size, max_size, least_space: 0 };
+    let total = plans.listed.extents().map(|extent| extent.length).sum();
+    let mut copier = Copier {
+        wreck: &mut wreck,
+        report: Salvage::default(),
+        progress: Progress { verifying: false, done: 0, total },
+        tell: &mut progress,
+    };
+    let mut fill = |put: &mut Visit| copy_all(&mut copier, &plans, put);
+    build(new.into(), options.overwrite(false), original, &mut fill).map_err(
+        |error| match error {
+            Error::AlreadyAStore | Error::NotAStore => Error::Unsuitable(
+                "the place for the new store is not blank, and is untouched; name a new file or a \
+             blank device"
+                    .into(),
+            ),
+            other => other,
+        },
+    )?;
+    let Copier { report, .. } = copier;
+    tracing::info!(
+        report.partitions,
+        report.records,
+        lost = report.lost.len(),
+        "a store is salvaged"
+    );
+    Ok(Salvage { damage: wreck.damage, may_hold_dropped: plans.may_hold_dropped, ..report })
+}
+
+fn copy_all(copier: &mut Copier, plans: &Plans, put: &mut Visit) -> Result<()> {
+    let mut missing = Missing::new();
+    let current =
+        plans.partitions.iter().filter(|(_, plan)| !plan.bounds.deleted && !plan.bounds.staged);
+    for (&id, plan) in current {
+        let mut offsets = copier.partition((id, plan), put)?;
+        if plan.holes_seen < plans.holes {
+            copier.report.uncertain_ends.push(((*plan.name).into(), plan.bounds.next.0));
+            offsets.push(plan.bounds.next..Offset::MAX);
+        }
+        missing.extend((!offsets.is_empty()).then_some((id, offsets)));
+    }
+    if missing.is_empty() && plans.is_whole && !plans.may_hold_dropped {
+        return Ok(());
+    }
+    strays::copy(copier, plans, &missing, put)
+}
