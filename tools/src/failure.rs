@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 use std::{error, fmt};
 
-use barelog::{BackupError, Error};
+use barelog::{BackupError, Error, Part};
 
 use crate::output;
 
@@ -67,18 +67,22 @@ fn explain(error: &Error) -> String {
         Error::AlreadyAStore => "it already holds a barelog store, which is untouched; \
              to destroy that and start again, add --force"
             .into(),
-        Error::UnfinishedRestore => "a restore onto it did not finish, so it holds no store; \
-             run `barelog restore` again, or start afresh with `barelog create --force`"
+        Error::UnfinishedRestore => "a restore or a salvage onto it did not finish, so it holds no store; \
+             its source is untouched; run `barelog restore` or `barelog salvage` again, or start afresh with `barelog create --force`"
             .into(),
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
         Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),
-        Error::Full => "the store is full; make room with `barelog trim` or `barelog delete`, \
-             or free space in its file system"
+        Error::Full => "the store is full, and what it holds is safe; make room with `barelog trim` \
+             or `barelog delete`, free space in its file system, or raise its cap with `barelog grow`"
             .into(),
+        Error::Damaged(damage) if damage.part == Part::Lost => match &damage.records {
+            Some((_, offsets)) => format!("{error}; go on with --from {}", offsets.end),
+            None => error.to_string(),
+        },
         Error::NotStored(cause) => format!("{cause}; it is safe to try again"),
         Error::Unknown(cause) => {
             format!(
-                "{cause}; `barelog checkpoint` settles the outcome, and `barelog info` shows it"
+                "{cause}; what was acknowledged is safe; `barelog checkpoint` settles the outcome, and `barelog info` shows it"
             )
         }
         Error::Halted(cause) => {

@@ -3,15 +3,17 @@
 #![forbid(unsafe_code)]
 
 mod commands;
+mod examples;
 mod failure;
 mod output;
 mod remote;
+mod sizes;
 mod target;
 mod values;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::target::Io;
@@ -28,8 +30,14 @@ struct Arguments {
     command: Command,
 }
 
+/// The arguments, as the help, the completions and the man pages show them.
+fn command() -> clap::Command {
+    examples::add_to(Arguments::command())
+}
+
 fn main() -> ExitCode {
-    match Arguments::parse().command.run() {
+    let arguments = Arguments::from_arg_matches(&command().get_matches());
+    match arguments.unwrap_or_else(|error| error.exit()).command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => failure::report(&error),
     }

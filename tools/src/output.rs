@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, StdoutLock, Write};
 use std::time::Duration;
 
+use barelog::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -91,8 +92,33 @@ pub(crate) fn counted(count: u64, noun: &str) -> String {
 
 /// A line of progress in bytes. It shows on a terminal only, and goes when it is dropped.
 pub(crate) fn progress(doing: &'static str) -> ProgressBar {
-    let style = ProgressStyle::with_template("{prefix} {bytes} ({bytes_per_sec}) {msg}")
-        .expect("the template is valid");
+    line_of(doing, "{prefix} {bytes} ({bytes_per_sec}) {msg}")
+}
+
+/// A bar for the passes of the engine's long calls, of which one copies and one does `checking`.
+pub(crate) fn passes(checking: &'static str) -> impl FnMut(Progress) {
+    let bar = line_of(
+        "",
+        "{prefix} {bytes} of about {total_bytes} {wide_bar} {bytes_per_sec}, {eta} left",
+    );
+    move |Progress { verifying, done, total, .. }| {
+        if done < bar.position() {
+            bar.reset();
+        }
+        bar.set_prefix(if verifying { checking } else { "copied" });
+        bar.set_length(total.max(done));
+        bar.set_position(done);
+    }
+}
+
+/// Shows the time that work takes which cannot say how far it has come.
+pub(crate) fn waiting<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
+    let _line = line_of(doing, "{spinner} {prefix}, {elapsed}");
+    work()
+}
+
+fn line_of(doing: &'static str, template: &str) -> ProgressBar {
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
     let bar = ProgressBar::no_length()
         .with_style(style)
         .with_prefix(doing)

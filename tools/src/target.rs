@@ -57,12 +57,6 @@ impl Target {
         })
     }
 
-    /// The options for a store that is to be made.
-    pub(crate) fn options_for_new(&self, size: Option<u64>, wal_size: Option<u64>) -> Options {
-        let options = size.into_iter().fold(self.options(), Options::max_size);
-        wal_size.into_iter().fold(options, Options::wal_size)
-    }
-
     /// The device as the user spelled it, to begin a message with.
     pub(crate) fn name(&self) -> String {
         self.device.display().to_string()

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use barelog::{Error, Locator, Progress};
-use indicatif::BinaryBytes;
+use barelog::{BackupInfo, Error, Locator};
+use serde_json::json;
 
-use crate::output;
+use crate::output::{Output, passes};
 use crate::target::{Access, Target};
 
 /// Write a verified copy of a store to a file
@@ -18,13 +18,18 @@ pub(crate) struct Backup {
     target: Target,
     /// A new or empty file, an earlier backup, or a blank device
     file: PathBuf,
+    /// Print what the backup holds as one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
 impl Backup {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { target, file } = self;
+        let Self { target, file, json } = self;
         let (destination, store) = (locate(&file)?, target.open(Access::ReadOnly)?);
-        store.backup(destination, show()).map(drop).map_err(|error| blame(error, &file, &target))
+        let made = store.backup(destination, passes("verified"));
+        let backup = made.map_err(|error| blame(error, &file, &target))?;
+        if json { describe(&backup) } else { Ok(()) }
     }
 }
 
@@ -36,14 +41,17 @@ pub(super) fn locate(file: &Path) -> anyhow::Result<Locator> {
     Ok(Locator::parse(file)?)
 }
 
-/// Shows the progress of both passes.
-pub(super) fn show() -> impl FnMut(Progress) {
-    let bar = output::progress("");
-    move |progress| {
-        bar.set_prefix(if progress.verifying { "verified" } else { "copied" });
-        bar.set_position(progress.done);
-        bar.set_message(format!("of about {}", BinaryBytes(progress.total)));
-    }
+/// Prints what a backup holds as JSON.
+pub(super) fn describe(backup: &BackupInfo) -> anyhow::Result<()> {
+    let mut output = Output::new();
+    output.json(&json!({
+        "store_id": format!("{:032x}", backup.store_id),
+        "time": humantime::format_rfc3339_micros(backup.time).to_string(),
+        "partitions": backup.partitions,
+        "records": backup.records,
+        "bytes": backup.bytes,
+    }))?;
+    output.flush()
 }
 
 /// Puts the backup or the store before an error, whichever it is about.

@@ -1,5 +1,6 @@
 //! `barelog checkpoint`
 
+use crate::output::waiting;
 use crate::target::{Access, Target};
 
 /// Make a checkpoint now
@@ -14,7 +15,7 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let store = self.target.open(Access::Writable)?;
-        let made = store.checkpoint().and_then(|token| token.wait());
+        let made = waiting("making a checkpoint", || store.checkpoint()?.wait());
         made.and_then(|()| store.close()).map_err(|error| self.target.blame(error))
     }
 }

@@ -2,8 +2,9 @@
 
 use barelog::Store;
 
+use crate::output::waiting;
+use crate::sizes::Sizes;
 use crate::target::{Access, Target};
-use crate::values;
 
 /// Make a store
 ///
@@ -13,12 +14,8 @@ use crate::values;
 pub(crate) struct Create {
     #[command(flatten)]
     target: Target,
-    /// The size that the store never passes, such as 10GiB [default: all that there is]
-    #[arg(long, value_name = "N", value_parser = values::size)]
-    size: Option<u64>,
-    /// The size of the WAL, from 1MiB [default: 64MiB, or a quarter of a small store]
-    #[arg(long, value_name = "N", value_parser = values::size)]
-    wal_size: Option<u64>,
+    #[command(flatten)]
+    sizes: Sizes,
     /// Destroy whatever the file or device holds
     #[arg(long)]
     force: bool,
@@ -26,9 +23,11 @@ pub(crate) struct Create {
 
 impl Create {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { target, size, wal_size, force } = self;
-        let options = target.options_for_new(size, wal_size).overwrite(force);
-        let store = target.opened(Store::create(target.locator()?, options), Access::Writable)?;
+        let Self { target, sizes, force } = self;
+        let options = sizes.of(target.options()).overwrite(force);
+        let device = target.locator()?;
+        let made = waiting("writing the WAL through", || Store::create(device, options));
+        let store = target.opened(made, Access::Writable)?;
         store.close().map_err(|error| target.blame(error))
     }
 }

@@ -1,8 +1,9 @@
 //! `barelog info`
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use barelog::{PartitionInfo, Store};
+use barelog::{PartitionInfo, SpaceUse, Store};
 use indicatif::BinaryBytes;
 use serde::Serialize;
 
@@ -34,8 +35,19 @@ struct Report<'a> {
     max_size: Option<u64>,
     used: u64,
     free: u64,
+    space: Space,
     notes: &'a [String],
     partitions: Vec<Row<'a>>,
+}
+
+/// What holds the space, in bytes.
+#[derive(Serialize)]
+struct Space {
+    records: u64,
+    catalog: u64,
+    reserved: u64,
+    available: u64,
+    wal: u64,
 }
 
 #[derive(Serialize)]
@@ -43,6 +55,8 @@ struct Row<'a> {
     name: &'a str,
     first_offset: u64,
     next_offset: u64,
+    bytes: u64,
+    lowest_hold: Option<&'a str>,
     positions: BTreeMap<String, u64>,
     holds: BTreeMap<String, u64>,
     retention: Retention,
@@ -56,17 +70,33 @@ struct Retention {
 
 impl<'a> Row<'a> {
     fn new(store: &Store, info: &'a PartitionInfo) -> barelog::Result<Self> {
-        let PartitionInfo { ref name, first_offset, next_offset, .. } = *info;
+        let PartitionInfo { ref name, first_offset, next_offset, bytes, .. } = *info;
         let partition = store.existing_partition(name)?;
         let barelog::Retention { age, size, .. } = partition.retention()?;
         Ok(Self {
             name,
             first_offset,
             next_offset,
+            bytes,
+            lowest_hold: info.lowest_hold.as_ref().map(|(name, _)| &**name),
             positions: partition.positions()?.into_iter().collect(),
             holds: partition.holds()?.into_iter().collect(),
             retention: Retention { age_seconds: age.map(|age| age.as_secs_f64()), size },
         })
+    }
+
+    /// Why its oldest records are still there.
+    fn kept(&self) -> String {
+        let Retention { age_seconds, size } = self.retention;
+        let age = age_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let hold = self.lowest_hold.and_then(|name| Some((name, self.holds.get(name)?)));
+        let reasons = [
+            hold.map(|(name, offset)| format!("by hold {name:?} at {offset}")),
+            age.map(|age| format!("for {}", humantime::format_duration(age))),
+            size.map(|size| format!("up to {}", BinaryBytes(size))),
+        ];
+        let reasons = reasons.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"));
+        reasons.unwrap_or("until trimmed".into())
     }
 }
 
@@ -80,6 +110,8 @@ impl Info {
         let rows = info.partitions.iter().map(|partition| Row::new(&store, partition));
         let partitions =
             rows.collect::<Result<_, _>>().map_err(|error| self.target.blame(error))?;
+        let metrics = store.metrics().map_err(|error| self.target.blame(error))?;
+        let SpaceUse { records, catalog, reserved, free: available, wal, .. } = metrics.space;
         let report = Report {
             backend: info.backend.to_string(),
             format_version: info.format_version,
@@ -91,6 +123,7 @@ impl Info {
             max_size: info.max_size,
             used: info.used,
             free: info.free,
+            space: Space { records, catalog, reserved, available, wal },
             notes: store.notes(),
             partitions,
         };
@@ -113,18 +146,30 @@ impl Report<'_> {
             ("block size", bytes(self.block_size.into())),
             ("size", bytes(self.size) + &cap.unwrap_or_default()),
             ("WAL", bytes(self.wal_size)),
+            ("  to checkpoint", bytes(self.space.wal)),
             ("used", bytes(self.used)),
+            ("  by records", bytes(self.space.records)),
+            ("  by metadata", bytes(self.space.catalog)),
             ("free", bytes(self.free)),
+            ("  in reserve", bytes(self.space.reserved)),
             ("partitions", self.partitions.len().to_string()),
         ] {
             output.line(format_args!("{label:<16}{value}"))?;
         }
-        if !self.partitions.is_empty() {
-            output
-                .line(format_args!("\n{:>14}{:>14}  partition", "first offset", "next offset"))?;
+        if self.partitions.is_empty() {
+            return Ok(());
         }
-        self.partitions.iter().try_for_each(|Row { name, first_offset, next_offset, .. }| {
-            output.line(format_args!("{first_offset:>14} {next_offset:>13}  {}", printable(name)))
+        let kept: Vec<_> = self.partitions.iter().map(|row| printable(&row.kept())).collect();
+        let width = kept.iter().map(|text| text.chars().count()).max().unwrap_or(0).min(60);
+        let (first, next, space) = ("first offset", "next offset", "space");
+        output.line(format_args!(
+            "\n{first:>14} {next:>13} {space:>11}  {:width$}  partition",
+            "kept"
+        ))?;
+        self.partitions.iter().zip(kept).try_for_each(|(row, kept)| {
+            let (first, next, space) = (row.first_offset, row.next_offset, bytes(row.bytes));
+            let name = printable(row.name);
+            output.line(format_args!("{first:>14} {next:>13} {space:>11}  {kept:width$}  {name}"))
         })
     }
 }

@@ -6,11 +6,15 @@ mod checkpoint;
 mod create;
 mod delete;
 mod doctor;
+mod dump;
+mod grow;
 mod info;
+mod manual;
 mod nvme;
 mod read;
 mod remote_info;
 mod restore;
+mod salvage;
 mod trim;
 mod truncate;
 mod verify;
@@ -28,8 +32,13 @@ pub(crate) enum Command {
     Delete(delete::Delete),
     Backup(backup::Backup),
     Restore(restore::Restore),
+    Salvage(salvage::Salvage),
+    Grow(grow::Grow),
+    Dump(dump::Dump),
     Doctor(doctor::Doctor),
     Nvme(nvme::Nvme),
+    Completions(manual::Completions),
+    Man(manual::Man),
 }
 
 impl Command {
@@ -46,8 +55,13 @@ impl Command {
             Self::Delete(command) => command.run(),
             Self::Backup(command) => command.run(),
             Self::Restore(command) => command.run(),
+            Self::Salvage(command) => command.run(),
+            Self::Grow(command) => command.run(),
+            Self::Dump(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use barelog::Error;
+use barelog::{BackupError, Error};
 
-use super::backup::{blame, locate, show};
-use crate::output::note;
+use super::backup::{blame, describe, locate};
+use crate::output::{note, passes};
+use crate::sizes::Sizes;
 use crate::target::Target;
-use crate::values;
 
 /// Make a store from a backup
 ///
@@ -20,32 +20,31 @@ pub(crate) struct Restore {
     file: PathBuf,
     #[command(flatten)]
     target: Target,
-    /// The size that the store never passes, such as 10GiB [default: all that there is]
-    #[arg(long, value_name = "N", value_parser = values::size)]
-    size: Option<u64>,
-    /// The size of the WAL, from 1MiB [default: that of the original]
-    #[arg(long, value_name = "N", value_parser = values::size)]
-    wal_size: Option<u64>,
+    #[command(flatten)]
+    sizes: Sizes,
     /// Replace whatever the file or device holds
     #[arg(long)]
     force: bool,
+    /// Print what the backup holds as one JSON object
+    #[arg(long)]
+    json: bool,
 }
 
 impl Restore {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { file, target, size, wal_size, force } = self;
-        let options = target.options_for_new(size, wal_size).overwrite(force);
+        let Self { file, target, sizes, force, json } = self;
+        let options = sizes.of(target.options()).overwrite(force);
         let explain = |text: &str| anyhow!("{}: {text}", target.name());
-        match barelog::restore(locate(&file)?, target.locator()?, options, show()) {
+        match barelog::restore(locate(&file)?, target.locator()?, options, passes("verified")) {
             Ok(backup) => {
-                if let (Some(cap), None) = (backup.max_size, size) {
+                if let (Some(cap), None) = (backup.max_size, sizes.size) {
                     note(format_args!(
                         "{}: the original was capped at {cap} bytes, and this store is not; \
                          to cap it, restore with --size",
                         target.name()
                     ));
                 }
-                Ok(())
+                if json { describe(&backup) } else { Ok(()) }
             }
             Err(Error::AlreadyAStore) => Err(explain(
                 "it already holds a barelog store, which is untouched; to replace it, add --force",
@@ -55,6 +54,12 @@ impl Restore {
             )),
             Err(Error::Full) => {
                 Err(explain("the backup does not fit; choose a larger --size, or free some space"))
+            }
+            Err(
+                error @ Error::Backup(BackupError::CutShort { .. } | BackupError::Damaged { .. }),
+            ) => {
+                Err(blame(error, &file, &target)
+                    .context(format!("{} is not restored", target.name())))
             }
             Err(error) => Err(blame(error, &file, &target)),
         }

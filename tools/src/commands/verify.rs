@@ -1,7 +1,9 @@
 //! `barelog verify`
 
+use std::ops::Range;
+
 use anyhow::Context;
-use barelog::{Damage, Error, Progress, Verification};
+use barelog::{Damage, Error, Verification};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -37,12 +39,11 @@ impl Verify {
     }
 
     fn check(&self) -> anyhow::Result<Verification> {
-        let progress = output::progress("checked");
-        let advance = |Progress { done, total, .. }| {
-            progress.set_position(done);
-            progress.set_message(format!("of about {}", BinaryBytes(total)));
-        };
-        match barelog::verify(self.target.locator()?, self.target.options(), advance) {
+        match barelog::verify(
+            self.target.locator()?,
+            self.target.options(),
+            output::passes("checked"),
+        ) {
             // Damage that prevents an open is a finding like any other.
             Err(Error::Damaged(damage)) => {
                 let mut found = Verification::default();
@@ -56,6 +57,10 @@ impl Verify {
 
 fn print(found: &Verification, output: &mut Output) -> anyhow::Result<()> {
     found.damage.iter().try_for_each(|damage| output.line(printable(&damage.to_string())))?;
+    for (partition, offsets) in &found.lost {
+        let text = format!("lost before a salvage: partition {partition:?}, offsets {offsets:?}");
+        output.line(printable(&text))?;
+    }
     let verdict = match found.damage.len() {
         0 => "no damage".into(),
         places => format!("damage in {}", counted(places as u64, "place")),
@@ -77,11 +82,18 @@ fn json(found: &Verification) -> Value {
         "bytes": found.bytes,
         "unconfirmed_groups": found.recovery.unconfirmed_groups,
         "torn_tail": torn_tail.map(|tail| json!({"address": tail.address, "groups": tail.groups})),
+        "lost": lost_json(&found.lost),
         "damage": found.damage.iter().map(damage_json).collect::<Value>(),
     })
 }
 
-fn damage_json(damage: &Damage) -> Value {
+pub(super) fn lost_json(lost: &[(String, Range<u64>)]) -> Value {
+    lost.iter()
+        .map(|(partition, offsets)| json!({"partition": partition, "offsets": offsets}))
+        .collect()
+}
+
+pub(super) fn damage_json(damage: &Damage) -> Value {
     let (partition, offsets) = damage.records.clone().unzip();
     json!({
         "part": damage.part.to_string(),

@@ -23,7 +23,9 @@ fn a_backup_of_a_crashed_store_is_restored_with_its_offsets_and_times() {
         folder.run("verify t").succeeds();
         folder.run("read t p --format json").prints(folder.run("read s p --format json").stdout);
         let [old, new] = ["s", "t"].map(|name| folder.run(&format!("info {name} --json")).json());
-        assert_eq!((&new["partitions"], &new["wal_size"]), (&old["partitions"], &old["wal_size"]));
+        for field in ["/wal_size", "/partitions/0/first_offset", "/partitions/0/next_offset"] {
+            assert_eq!(new.pointer(field).unwrap(), old.pointer(field).unwrap());
+        }
         assert_ne!(new["store_id"], old["store_id"]);
         folder.feed("append t p --acks", "next").prints("1002\n");
     }
@@ -163,9 +165,10 @@ fn info_shows_the_positions_holds_and_retention_that_a_restore_brings_back() {
     store.backup(folder.path("b"), |_| {}).unwrap();
     folder.run("restore b t").succeeds();
     let expected = json!([{
-        "name": "p", "first_offset": 0, "next_offset": 10,
+        "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": "archiver",
         "positions": {"reader": 7}, "holds": {"archiver": 2},
         "retention": {"age_seconds": 3600.0, "size": null},
     }]);
     assert_eq!(folder.run("info t --json").json()["partitions"], expected);
+    assert!(folder.run("info t").text().ends_with("66 B  by hold \"archiver\" at 2, for 1h  p\n"));
 }

@@ -86,7 +86,7 @@ fn info_and_verify_describe_the_store() {
     let info = folder.run("--io sync info s --json").succeeds().json();
     assert_eq!((&info["backend"], &info["format_version"]), (&json!("sync"), &json!(1)));
     let expected = json!([{
-        "name": "p", "first_offset": 0, "next_offset": 10,
+        "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": null,
         "positions": {}, "holds": {}, "retention": {"age_seconds": null, "size": null},
     }]);
     assert_eq!(info["partitions"], expected);

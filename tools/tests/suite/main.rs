@@ -12,6 +12,7 @@ mod images;
 mod kills;
 mod power_cuts;
 mod refusals;
+mod repairs;
 mod restrictions;
 mod servers;
 mod support;

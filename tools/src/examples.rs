@@ -1,0 +1,109 @@
+//! The examples at the end of each command's help.
+
+use clap::Command;
+
+/// By the words of the command.
+const EXAMPLES: &[(&str, &[&str])] = &[
+    (
+        "create",
+        &["barelog create orders.barelog --size 10GiB", "barelog create vfio://0000:01:00.0"],
+    ),
+    (
+        "append",
+        &[
+            "echo 'one espresso' | barelog append orders.barelog orders --acks",
+            "barelog append orders.barelog scans front.png back.png --format raw",
+        ],
+    ),
+    (
+        "read",
+        &[
+            "barelog read orders.barelog orders --from 100 --count 10",
+            "barelog read orders.barelog orders --since 10m --format json",
+        ],
+    ),
+    (
+        "info",
+        &["barelog info orders.barelog", "barelog info orders.barelog --json | jq .partitions"],
+    ),
+    (
+        "verify",
+        &["barelog verify orders.barelog", "barelog verify /dev/nvme0n1 --json | jq .damage"],
+    ),
+    ("checkpoint", &["barelog checkpoint orders.barelog"]),
+    ("trim", &["barelog trim orders.barelog orders --before 1000"]),
+    ("truncate", &["barelog truncate orders.barelog orders --from 5000"]),
+    ("delete", &["barelog delete orders.barelog orders"]),
+    ("backup", &["barelog backup orders.barelog orders.backup"]),
+    (
+        "restore",
+        &[
+            "barelog restore orders.backup orders.barelog",
+            "barelog restore orders.backup /dev/nvme0n1 --force",
+        ],
+    ),
+    (
+        "salvage",
+        &[
+            "barelog salvage orders.barelog saved.barelog",
+            "barelog salvage /dev/nvme0n1 saved.barelog --json > report.json",
+        ],
+    ),
+    ("grow", &["barelog grow orders.barelog --size 20GiB", "barelog grow /dev/vg0/orders"]),
+    ("dump", &["barelog dump orders.barelog | less", "barelog dump orders.barelog | grep ^group"]),
+    ("doctor", &["barelog doctor", "barelog doctor vfio://0000:01:00.0"]),
+    ("nvme", &["barelog nvme list", "sudo barelog nvme bind 0000:01:00.0"]),
+    ("nvme list", &["barelog nvme list --json"]),
+    ("nvme bind", &["sudo barelog nvme bind 0000:01:00.0"]),
+    ("nvme unbind", &["sudo barelog nvme unbind 0000:01:00.0"]),
+    ("nvme identify", &["barelog nvme identify 0000:01:00.0"]),
+    ("nvme smart", &["barelog nvme smart 0000:01:00.0 --json | jq .life_used_percent"]),
+    (
+        "completions",
+        &[
+            "barelog completions bash > ~/.local/share/bash-completion/completions/barelog",
+            "barelog completions fish > ~/.config/fish/completions/barelog.fish",
+        ],
+    ),
+    ("man", &["barelog man | man -l -", "barelog man ~/.local/share/man/man1"]),
+];
+
+/// Gives each subcommand its examples.
+pub(crate) fn add_to(command: Command) -> Command {
+    EXAMPLES.iter().fold(command, |command, (words, lines)| {
+        add_at(command, words, format!("Examples:\n  {}", lines.join("\n  ")))
+    })
+}
+
+fn add_at(command: Command, words: &str, text: String) -> Command {
+    if words.is_empty() {
+        return command.after_help(text);
+    }
+    let (first, rest) = words.split_once(' ').unwrap_or((words, ""));
+    // `mut_subcommand` would move it to the end of the list.
+    command.mut_subcommands(|sub| {
+        if sub.get_name() == first { add_at(sub, rest, text.clone()) } else { sub }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_command_has_examples_that_it_accepts() {
+        fn check(command: &Command) {
+            for sub in command.get_subcommands() {
+                let help = sub.get_after_help().unwrap_or_else(|| panic!("{sub} has no example"));
+                for line in help.to_string().lines().skip(1) {
+                    let words = line.split(' ').skip_while(|word| *word != "barelog");
+                    let words = Vec::from_iter(words.take_while(|word| !["|", ">"].contains(word)));
+                    assert!(words.contains(&sub.get_name()), "{line}");
+                    crate::command().try_get_matches_from(words).unwrap();
+                }
+                check(sub);
+            }
+        }
+        check(&crate::command());
+    }
+}
