@@ -136,7 +136,7 @@ pub enum OpenError {
     #[error("{0:?} does not exist; check the path")]
     NotFound(PathBuf),
     /// A file was to be made, and the path is taken.
-    #[error("{0:?} already exists")]
+    #[error("{0:?} already exists, and is untouched; choose another path")]
     Exists(PathBuf),
     /// Another open, in this process or another, has the device.
     #[error("{0:?} is locked: it is open in this or another process; close it there first")]
@@ -150,13 +150,25 @@ pub enum OpenError {
         remedy: String,
     },
     /// A system call failed.
-    #[error("cannot {action}: {error}")]
+    #[error("cannot {action}: {error}; {remedy}", remedy = remedy_for(.error))]
     System {
         /// What was being done.
         action: String,
         /// The kernel's answer.
         error: io::Error,
     },
+}
+
+fn remedy_for(error: &io::Error) -> &'static str {
+    match error.raw_os_error() {
+        Some(libc::EACCES | libc::EPERM) => "check its owner and permissions",
+        Some(libc::EROFS) => "make it writable, or only read it",
+        Some(libc::ENOSPC | libc::EDQUOT) => "free some space",
+        Some(libc::ENOMEM | libc::EAGAIN | libc::EMFILE | libc::ENFILE) => {
+            "raise the process's limits"
+        }
+        _ => "check the path, and what `barelog doctor` and the kernel's log say",
+    }
 }
 
 impl OpenError {

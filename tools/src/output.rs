@@ -98,7 +98,7 @@ pub(crate) fn progress(doing: &'static str) -> ProgressBar {
 /// A bar for the passes of the engine's long calls, of which one copies and one does `checking`.
 pub(crate) fn passes(checking: &'static str) -> impl FnMut(Progress) {
     let bar = line_of(
-        "",
+        "starting",
         "{prefix} {bytes} of about {total_bytes} {wide_bar} {bytes_per_sec}, {eta} left",
     );
     move |Progress { verifying, done, total, .. }| {

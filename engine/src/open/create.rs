@@ -127,7 +127,8 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
         geometry.write_unit.max(geometry.sector_size).max(SMALLEST_BLOCK).next_power_of_two();
     if block_size > LARGEST_BLOCK {
         return unsuitable(format!(
-            "the device writes in units of {block_size} bytes, and at most {LARGEST_BLOCK} are supported"
+            "the device writes in units of {block_size} bytes, and at most {LARGEST_BLOCK} are supported; \
+             it is untouched; use another device"
         ));
     }
     let (block, device_size) =

@@ -38,7 +38,8 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
     if geometry.sector_size > LARGEST_BLOCK {
         let size = geometry.sector_size;
         return Err(Error::Unsuitable(format!(
-            "the device's sectors have {size} bytes, and at most {LARGEST_BLOCK} are supported"
+            "the device's sectors have {size} bytes, and at most {LARGEST_BLOCK} are supported; \
+             it is untouched; use a device with smaller sectors"
         )));
     }
     let length = u64::from(geometry.sector_size).max(LENGTH as u64);

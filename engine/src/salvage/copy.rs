@@ -11,6 +11,8 @@ use super::Salvage;
 use super::plan::{Plan, Source};
 use super::wreck::Wreck;
 use crate::backup::{Item, Visit, lost_runs};
+use crate::format::key::entry_size;
+use crate::limits::MAX_METADATA;
 use crate::{Damage, Part, Progress, Result};
 
 /// The partition that is being filled in the new store.
@@ -97,8 +99,13 @@ impl Copier<'_> {
         }
         output.lose_until(bounds.next, bounds.timestamp)?;
         (output.put)(Item::Run { time: bounds.timestamp, count: 0, length: 0 }, &[], 0)?;
-        for (key, value) in metadata {
-            (output.put)(Item::Metadata { key, value }, &[], 0)?;
+        // A removal that is lost can leave too much. Retention, holds and positions come first.
+        let mut room = MAX_METADATA;
+        for (key, value) in metadata.iter().rev() {
+            if let Some(left) = room.checked_sub(entry_size(key, value)) {
+                (output.put)(Item::Metadata { key, value }, &[], 0)?;
+                room = left;
+            }
         }
         self.report.partitions += 1;
         self.report.records += output.records;

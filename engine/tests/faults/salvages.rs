@@ -72,6 +72,10 @@ fn specimen() -> Rig {
     marks.set_metadata(small, b"term", b"7").set_position(small, "reader", 95);
     marks.set_hold(log, "archiver", 1).set_retention(log, Retention::default().size(1 << 40));
     rig.commit_batch(&mut marks).unwrap();
+    // The large group below is to wrap around the ring.
+    while rig.seen(Io::Wal).last().unwrap().end().0 < WAL.end - 5 * BLOCK {
+        rig.run(|core| core.remove_metadata(&gone, b"nothing")).unwrap();
+    }
     rig.checkpoint().unwrap();
     rig.run(|core| core.delete(&gone)).unwrap();
     rig.run(|core| core.trim(&small, 10)).unwrap();
@@ -182,6 +186,8 @@ fn destroy_each_block(closed: bool, ruin: Ruin) {
     } else {
         rig.cut_power()
     }
+    let wraps = |found: &Structure| found.kind == "group" && found.bytes.len() == 2;
+    assert!(closed || structures(&mut rig).iter().any(wraps));
     let (whereabouts, image) = (whereabouts(&mut rig, &model), rig.image());
     let (mut lossy, mut with_strays) = (0, 0);
     for (block, old) in (0..).step_by(BLOCK as usize).zip(image.chunks(BLOCK as usize)) {
@@ -316,6 +322,25 @@ fn a_hole_that_took_a_truncation_and_its_echo_is_reported() {
     assert_eq!(new.bounds("log"), 0..2);
     rig.zero(groups[5].start);
     assert!(salvage(&mut rig, None, &mut new).unwrap().may_hold_dropped);
+}
+
+#[test]
+fn metadata_that_a_lost_removal_leaves_over_the_limit_does_not_stop_a_salvage() {
+    let (mut rig, mut new) = (small_rig(), small_rig());
+    let writer = rig.writer("log");
+    let set = |rig: &mut Rig, key| {
+        rig.run(|core| core.set_metadata(&writer, &[key], &[7; 4000])).unwrap()
+    };
+    (0..16).for_each(|key| set(&mut rig, key));
+    rig.checkpoint().unwrap();
+    rig.run(|core| core.remove_metadata(&writer, &[0])).unwrap();
+    set(&mut rig, 16);
+    rig.settle();
+    rig.cut_power();
+    let removal = places(&mut rig, "group", "").remove(0);
+    rig.zero(removal.start);
+    assert!(!salvage(&mut rig, None, &mut new).unwrap().is_complete());
+    assert_eq!(new.all_metadata(new.existing_partition("log").unwrap()).unwrap().count(), 16);
 }
 
 #[test]

@@ -32,6 +32,10 @@ pub(crate) struct Salvage {
 
 impl Salvage {
     pub(super) fn run(self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            self.new.display().to_string() != self.target.name(),
+            "a salvage never writes to DEVICE, so no store is made; name a new file or a blank device"
+        );
         let (device, new) = (self.target.locator()?, Locator::parse(&self.new)?);
         let (options, progress) =
             (self.sizes.of(self.target.options()), output::passes("searched"));
@@ -49,7 +53,8 @@ impl Salvage {
             self.new.display(),
             self.target.name()
         );
-        Err(Stop::Damage).context(outcome)
+        output::note(outcome);
+        Err(Stop::Damage).context(self.target.name())
     }
 
     /// Only DEVICE is read, and only NEW is written.
