@@ -344,14 +344,18 @@ fn metadata_that_a_lost_removal_leaves_over_the_limit_does_not_stop_a_salvage() 
 }
 
 #[test]
-fn the_groups_of_a_handover_are_salvaged_once() {
+fn of_a_group_that_a_handover_copied_either_copy_will_do() {
     let (mut rig, mut new) = (small_rig(), small_rig());
-    rig.store("log", &records(0..30, SMALL));
+    rig.store("log", &records(0..30, 5000));
     rig.crash();
     rig.kill();
     assert_eq!(places(&mut rig, "superblock", "handover").len(), 2);
-    assert!(salvage(&mut rig, None, &mut new).unwrap().is_complete());
-    new.assert_holds("log", &records(0..30, SMALL));
+    let groups = places(&mut rig, "group", "");
+    assert_eq!(groups.len(), 31);
+    for copy in &groups[29..] {
+        assert!(salvage(&mut rig, Some(copy.start), &mut new).unwrap().is_complete());
+        new.assert_holds("log", &records(0..30, 5000));
+    }
 }
 
 #[test]
