@@ -1,0 +1,185 @@
+//! The routes for the cluster as a whole, and the way in for peers.
+
+use std::num::NonZeroU64;
+use std::sync::Arc;
+
+use axum::Json;
+use axum::extract::{Request, State};
+use axum::http::StatusCode;
+use axum::http::header::{CONNECTION, UPGRADE};
+use axum::response::{IntoResponse, Response};
+use hyper_util::rt::TokioIo;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::body::Upload;
+use super::extract::{Asking, Path, Query};
+use super::partitions::Partition;
+use super::{Api, Problem};
+use crate::names::{GroupId, NodeId};
+use crate::node::Node;
+use crate::peer::PROTOCOL;
+use crate::refusal::{Reason, Refusal};
+use crate::state::Roster;
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Scope {
+    /// Report this node's own replicas, without asking the others.
+    local: Option<bool>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Status {
+    node: NodeId,
+    /// Null if none is known.
+    #[schema(required)]
+    metadata_primary: Option<NodeId>,
+    backend: String,
+    format_version: u32,
+    partitions: Vec<Partition>,
+}
+
+/// Report the primaries and the offsets
+#[utoipa::path(get, path = "/v1/status", params(Scope),
+    responses((status = 200, description = "What the nodes in reach know", body = Status),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn status(
+    Query(scope): Query<Scope>,
+    asking: Asking,
+) -> Result<Json<Status>, Problem> {
+    let node = &asking.node;
+    if !asking.forwards {
+        node.check_fit()?;
+    }
+    let mut groups =
+        if scope.local == Some(true) { node.view().await } else { node.report().await }.groups;
+    let metadata_primary = groups.remove(&GroupId::METADATA).and_then(|metadata| metadata.primary);
+    let partitions = groups.into_values().map(|group| Partition {
+        name: group.name,
+        primary: group.primary,
+        first_offset: group.first,
+        next_offset: group.next,
+    });
+    let mut partitions: Vec<_> = partitions.collect();
+    partitions.sort_by(|one, other| one.name.cmp(&other.name));
+    let (backend, format_version) = (node.backend.clone(), node.format_version);
+    Ok(Json(Status {
+        node: node.context.me.node,
+        metadata_primary,
+        backend,
+        format_version,
+        partitions,
+    }))
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Members {
+    members: Vec<Member>,
+    /// Every member answers, and every group has exactly these voters.
+    settled: bool,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Member {
+    node: NodeId,
+    address: String,
+    store_id: String,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Newcomer {
+    /// The HOST:PORT at which the other nodes reach it.
+    address: String,
+}
+
+async fn listed(node: &Node, roster: Roster) -> Json<Members> {
+    let settled = node.has_settled_on(&roster).await;
+    let members = roster.nodes.into_iter().map(|(node, enrolment)| Member {
+        node,
+        address: enrolment.address,
+        store_id: format!("{:032x}", enrolment.store),
+    });
+    Json(Members { members: members.collect(), settled })
+}
+
+/// List the members
+#[utoipa::path(get, path = "/v1/members",
+    responses((status = 200, description = "The roster", body = Members),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn members(Asking { node, .. }: Asking) -> Result<Json<Members>, Problem> {
+    Ok(listed(&node, node.roster().await?).await)
+}
+
+/// Add a running node, or add a wiped one again
+#[utoipa::path(put, path = "/v1/members/{node}", params(("node" = u64, Path)), request_body = Newcomer,
+    responses((status = 200, description = "The new roster, which the groups now move to", body = Members),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn add_member(
+    Path(id): Path<NonZeroU64>,
+    Asking { node, .. }: Asking,
+    upload: Upload,
+) -> Result<Json<Members>, Problem> {
+    let Newcomer { address } = upload.json(r#"{"address": "10.0.0.4:7401"}"#)?;
+    let address = crate::arguments::address(&address).map_err(Problem::bad_request)?;
+    Ok(listed(&node, node.add_member(id.get(), address).await?).await)
+}
+
+/// Remove a node
+#[utoipa::path(delete, path = "/v1/members/{node}", params(("node" = u64, Path)),
+    responses((status = 200, description = "The new roster, which the groups now move to", body = Members),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn remove_member(
+    Path(id): Path<NonZeroU64>,
+    Asking { node, .. }: Asking,
+) -> Result<Json<Members>, Problem> {
+    Ok(listed(&node, node.remove_member(id.get()).await?).await)
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Health {
+    /// Always `ready`.
+    state: &'static str,
+}
+
+/// Say whether this node is a member with a working disk and a quorum in reach
+#[utoipa::path(get, path = "/health", security(()),
+    responses((status = 200, description = "It is", body = Health),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<Health>, Problem> {
+    // It needs no token, so it tells no details.
+    let is_ready = api.node().is_ok_and(|node| node.is_ready());
+    let unready = || {
+        Refusal::unavailable(
+            "this one is not a member, or has no working disk or no quorum; see its log",
+        )
+    };
+    Ok(Json(Health { state: is_ready.then_some("ready").ok_or_else(unready)? }))
+}
+
+/// Connect as another node. This is not for callers
+#[utoipa::path(get, path = "/v1/peer", responses((status = 101, description = "The nodes' own protocol follows"),
+    (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn peer(
+    State(api): State<Arc<Api>>,
+    request: Request,
+) -> Result<Response, Problem> {
+    if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != PROTOCOL) {
+        return Err(Problem::bad_request(format_args!(
+            "this route is for nodes that speak {PROTOCOL}"
+        )));
+    }
+    let place = Arc::clone(&api.peer_connections).try_acquire_owned();
+    let (node, place) =
+        (api.node()?, place.map_err(|_| Reason::Busy.because("too many peers are connected"))?);
+    tokio::spawn(async move {
+        if let Ok(stream) = hyper::upgrade::on(request).await {
+            node.serve_peer(TokioIo::new(stream)).await;
+        }
+        drop(place);
+    });
+    Ok((StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)])
+        .into_response())
+}

@@ -1,0 +1,120 @@
+//! The parts of a request, each refused as JSON if it is wrong.
+
+use std::sync::Arc;
+
+use axum::extract::{self, FromRequestParts};
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use barelog::limits::MAX_NAME;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use super::{Api, Problem};
+use crate::node::Node;
+use crate::request::{Operation, Reply, Request};
+
+const FORWARD: &str = "barelog-forward";
+
+pub(super) struct Path<T>(pub(super) T);
+
+impl<T: DeserializeOwned + Send> FromRequestParts<Arc<Api>> for Path<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let path = extract::Path::from_request_parts(parts, api).await;
+        Ok(Self(path.map_err(|wrong| Problem::bad_request(wrong.body_text()))?.0))
+    }
+}
+
+pub(super) struct Query<T>(pub(super) T);
+
+impl<T: DeserializeOwned> FromRequestParts<Arc<Api>> for Query<T> {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Api>) -> Result<Self, Problem> {
+        let query = extract::Query::try_from_uri(&parts.uri);
+        Ok(Self(query.map_err(|wrong| Problem::bad_request(wrong.body_text()))?.0))
+    }
+}
+
+/// The name of a partition or of a consumer.
+#[derive(Clone, Deserialize)]
+#[serde(try_from = "String")]
+pub(super) struct Name(pub(super) String);
+
+impl TryFrom<String> for Name {
+    type Error = String;
+
+    fn try_from(name: String) -> Result<Self, String> {
+        match name.len() {
+            1..=MAX_NAME => Ok(Self(name)),
+            length => Err(format!("a name has 1 to {MAX_NAME} bytes, and this one has {length}")),
+        }
+    }
+}
+
+/// A header that must be of this form if it is there.
+pub(super) fn header<T: std::str::FromStr>(
+    headers: &HeaderMap,
+    name: &str,
+    form: &str,
+) -> Result<Option<T>, Problem> {
+    let parsed = headers.get(name).map(|value| value.to_str().ok()?.parse().ok());
+    parsed
+        .map(|parsed| {
+            parsed.ok_or_else(|| Problem::bad_request(format_args!("{name} must be {form}")))
+        })
+        .transpose()
+}
+
+/// The node, as this request wants it to answer.
+pub(super) struct Asking {
+    pub(super) node: Arc<Node>,
+    pub(super) forwards: bool,
+}
+
+impl FromRequestParts<Arc<Api>> for Asking {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
+        let forwards = match parts.headers.get(FORWARD).map(|value| value.as_bytes()) {
+            None | Some(b"yes") => true,
+            Some(b"no") => false,
+            Some(_) => {
+                return Err(Problem::bad_request(format_args!("{FORWARD} must be yes or no")));
+            }
+        };
+        Ok(Self {
+            node: if forwards { api.node_soon(&parts.method).await? } else { api.node()? },
+            forwards,
+        })
+    }
+}
+
+impl Asking {
+    pub(super) async fn of(&self, name: Name, operation: Operation) -> Result<Reply, Problem> {
+        self.ask(Request::Partition { name: name.0, creates: false, operation }).await
+    }
+
+    pub(super) async fn creating(
+        &self,
+        name: Name,
+        operation: Operation,
+    ) -> Result<Reply, Problem> {
+        self.ask(Request::Partition { name: name.0, creates: true, operation }).await
+    }
+
+    async fn ask(&self, request: Request) -> Result<Reply, Problem> {
+        // Boxed, so that a request's own future is small to move.
+        let answer = match self.forwards {
+            true => Box::pin(self.node.route(request)).await,
+            false => Box::pin(self.node.answer(request)).await,
+        };
+        answer.map_err(|refusal| {
+            let mut problem = Problem::from(refusal);
+            problem.primary_address =
+                problem.primary.and_then(|node| self.node.context.peers.address(node));
+            problem
+        })
+    }
+}

@@ -1,0 +1,85 @@
+//! What every request passes before it is routed.
+
+use std::net::IpAddr;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::Request;
+use axum::http::HeaderValue;
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
+use axum::http::uri::Authority;
+use axum::response::{IntoResponse, Response};
+use hyper::body::Incoming;
+use tokio::time::Instant;
+use tower_service::Service;
+
+use super::{Api, Problem, body};
+use crate::peer;
+use crate::refusal::{Reason, Refusal};
+
+pub(super) const HEALTH: &str = "/health";
+
+impl Api {
+    /// On a connection that `is_surplus`, only peers and health checks are served.
+    pub(super) async fn handle(
+        &self,
+        mut router: Router,
+        request: Request<Incoming>,
+        is_surplus: bool,
+    ) -> Response {
+        let (started, request) = (Instant::now(), request.map(Body::new));
+        let turn = self.check(&request).and_then(|()| {
+            let is_vital = [peer::PATH, HEALTH].contains(&request.uri().path());
+            match self.requests.try_acquire() {
+                turn if is_vital => Ok(turn.ok()),
+                Ok(turn) if !is_surplus => Ok(Some(turn)),
+                _ => Err(Reason::Busy.because(
+                    "this node has all the connections or requests that it takes; try again later",
+                )),
+            }
+        });
+        let mut response = match turn {
+            Ok(_turn) => router.call(request).await.into_response(),
+            Err(refusal) => {
+                body::discard(request.into_body());
+                Problem::from(refusal).into_response()
+            }
+        };
+        // A record is never a page, whatever it looks like.
+        response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+        self.meters.count(&response, started.elapsed());
+        response
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Refusal> {
+        let security = &self.settings.security;
+        let token = match request.uri().path() {
+            HEALTH => return Ok(()),
+            peer::PATH => &security.dialer.token,
+            _ => &security.callers_token,
+        };
+        match token {
+            Some(token) if token.is_given_in(request.headers().get(AUTHORIZATION)) => Ok(()),
+            Some(_) => Err(Reason::Unauthorized.because("the token is missing or wrong; send `Authorization: Bearer TOKEN`")),
+            None if self.may_be_a_web_page(request) => Err(Reason::Forbidden.because(
+                "a server with no token serves no web pages, and on loopback answers only to localhost, \
+                 an IP address or a name in its roster; start it with --token-file",
+            )),
+            None => Ok(()),
+        }
+    }
+
+    /// Loopback keeps no browser out: a page can post to it, or have its own name resolve to it.
+    fn may_be_a_web_page(&self, request: &Request) -> bool {
+        let given = || Authority::try_from(request.headers().get(HOST)?.as_bytes()).ok();
+        let is_ours = |authority: Authority| {
+            let host = authority.host();
+            host.eq_ignore_ascii_case("localhost")
+                || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+                || self.settings.roster.values().any(|address| authority == **address)
+        };
+        request.headers().contains_key(ORIGIN)
+            || (self.settings.security.is_local
+                && !request.uri().authority().cloned().or_else(given).is_none_or(is_ours))
+    }
+}

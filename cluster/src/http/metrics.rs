@@ -1,0 +1,165 @@
+//! Prometheus metrics. No label holds a caller's text, so they stay few whatever is stored.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{IntoResponse, Response};
+use prometheus::{
+    Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry,
+    TextEncoder,
+};
+
+use super::error::Code;
+use super::{Api, Problem};
+use crate::names::GroupId;
+use crate::node::Node;
+use crate::refusal::Refusal;
+
+/// What is counted as it happens.
+pub(super) struct Meters {
+    registry: Registry,
+    requests: IntCounterVec,
+    succeeded: IntCounter,
+    latency: Histogram,
+    records: IntCounter,
+    bytes: IntCounter,
+}
+
+impl Meters {
+    pub(super) fn new() -> prometheus::Result<Self> {
+        let requests =
+            Opts::new("barelog_requests_total", "HTTP requests, by the code of their error");
+        let requests = IntCounterVec::new(requests, &["code"])?;
+        let latency = HistogramOpts::new(
+            "barelog_request_seconds",
+            "From a request's head to its answer, long polls included",
+        );
+        let meters = Self {
+            registry: Registry::new(),
+            succeeded: requests.with_label_values(&["ok"]),
+            requests,
+            latency: Histogram::with_opts(
+                latency.buckets(prometheus::exponential_buckets(0.000_25, 2.0, 17)?),
+            )?,
+            records: IntCounter::new(
+                "barelog_appended_records_total",
+                "Records that were acknowledged to this node's callers",
+            )?,
+            bytes: IntCounter::new(
+                "barelog_appended_bytes_total",
+                "Their bytes, with the lengths in a batch",
+            )?,
+        };
+        meters.registry.register(Box::new(meters.requests.clone()))?;
+        meters.registry.register(Box::new(meters.latency.clone()))?;
+        meters.registry.register(Box::new(meters.records.clone()))?;
+        meters.registry.register(Box::new(meters.bytes.clone()))?;
+        Ok(meters)
+    }
+
+    pub(super) fn count(&self, response: &Response, took: Duration) {
+        match response.extensions().get() {
+            Some(Code(code)) => self.requests.with_label_values(&[code]).inc(),
+            None => self.succeeded.inc(),
+        }
+        self.latency.observe(took.as_secs_f64());
+    }
+
+    pub(super) fn count_appended(&self, records: u64, bytes: usize) {
+        self.records.inc_by(records);
+        self.bytes.inc_by(bytes as u64);
+    }
+}
+
+/// What is looked up at each scrape.
+fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
+    let (context, view) = (&node.context, node.view_now());
+    let partitions =
+        || view.groups.iter().filter(|(id, _)| **id != GroupId::METADATA).map(|(_, group)| group);
+    let led_by = |primary| partitions().filter(|group| group.primary == primary).count() as f64;
+    let members = context.roster.borrow().members();
+    let live =
+        members.iter().filter(|&&member| member == context.me || context.peers.is_live(member));
+    let mut readings = vec![
+        ("members", "Nodes in the roster", members.len() as f64),
+        (
+            "members_in_reach",
+            "Those of them that answer and have a working disk",
+            live.count() as f64,
+        ),
+        ("partitions", "Partitions that this node has a replica of", partitions().count() as f64),
+        ("partitions_led", "Those that it is the primary of", led_by(Some(context.me.node))),
+        ("partitions_without_primary", "Those that it knows no primary of", led_by(None)),
+    ];
+    if let Ok(store) = context.store.metrics() {
+        readings.extend([
+            (
+                "store_barriers_total",
+                "Durable writes and flushes since the store was opened",
+                store.barriers as f64,
+            ),
+            ("store_checkpoints_total", "Checkpoints since then", store.checkpoints as f64),
+            (
+                "store_read_bytes_total",
+                "Bytes read from the device since then",
+                store.device_bytes_read as f64,
+            ),
+            (
+                "store_written_bytes_total",
+                "Bytes written to it since then",
+                store.device_bytes_written as f64,
+            ),
+            (
+                "store_commit_p99_seconds",
+                "The 99th percentile of the time to durability since then",
+                store.commit_latency.p99.as_secs_f64(),
+            ),
+            (
+                "store_oldest_io_seconds",
+                "The age of the oldest unfinished transfer",
+                store.oldest_pending_io.unwrap_or_default().as_secs_f64(),
+            ),
+            (
+                "store_used_bytes",
+                "Space that holds records and their indexes",
+                store.space.records as f64,
+            ),
+            (
+                "store_room_bytes",
+                "What the store can take before appends are refused",
+                node.room() as f64,
+            ),
+        ]);
+    }
+    readings
+}
+
+fn scrape(api: &Api) -> prometheus::Result<String> {
+    let (node, now) = (api.node().ok(), Registry::new());
+    let is_ready = node.as_ref().is_some_and(|node| node.is_ready());
+    let ready = ("ready", "1 if the health check passes", f64::from(u8::from(is_ready)));
+    for (name, help, value) in node.as_deref().map(readings).into_iter().flatten().chain([ready]) {
+        let options = Opts::new(name, help).namespace("barelog");
+        if name.ends_with("_total") {
+            let counter = Counter::with_opts(options)?;
+            counter.inc_by(value);
+            now.register(Box::new(counter))?;
+        } else {
+            let gauge = Gauge::with_opts(options)?;
+            gauge.set(value);
+            now.register(Box::new(gauge))?;
+        }
+    }
+    TextEncoder.encode_to_string(&[api.meters.registry.gather(), now.gather()].concat())
+}
+
+/// Report this node's metrics
+#[utoipa::path(get, path = "/metrics",
+    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain"),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<Response, Problem> {
+    let text = scrape(&api).map_err(Refusal::unavailable)?;
+    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
+}

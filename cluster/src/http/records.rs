@@ -1,0 +1,272 @@
+//! The routes that append and read.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::HeaderMap;
+use axum::http::header::{ACCEPT, CONTENT_TYPE};
+use axum::response::{IntoResponse, Response};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use bytes::BufMut;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+
+use super::body::Upload;
+use super::extract::{Asking, Name, Path, Query, header};
+use super::{Api, Problem};
+use crate::names::Time;
+use crate::records::Records;
+use crate::refusal::Reason;
+use crate::request::{Attempt, Operation, Page, Range, Read, Reply, Start, Write};
+
+const FRAMED: &str = "application/vnd.barelog.records";
+const SESSION: &str = "barelog-session";
+const NUMBER: &str = "barelog-request";
+const DEFAULT_BYTES: usize = 1 << 20;
+const MOST_BYTES: usize = 8 << 20;
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+
+/// Any bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it only describes a body")]
+struct Binary(Vec<u8>);
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Condition {
+    /// Store it only if its first record gets this offset.
+    expected_offset: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Appended {
+    /// That of the first record.
+    offset: u64,
+    /// For a batch.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    count: Option<u64>,
+}
+
+#[derive(Deserialize, ToSchema)]
+#[serde(deny_unknown_fields)]
+struct Batch {
+    /// Each in base64.
+    records: Vec<String>,
+}
+
+/// Append one record
+#[utoipa::path(post, path = "/v1/partitions/{name}/records",
+    params(("name" = String, Path), Condition,
+        ("Barelog-Session" = Option<String>, Header), ("Barelog-Request" = Option<u64>, Header)),
+    request_body(content = Binary, content_type = "application/octet-stream"),
+    responses((status = 200, description = "A quorum has it durably", body = Appended),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn append(
+    State(api): State<Arc<Api>>,
+    Path(name): Path<Name>,
+    Query(condition): Query<Condition>,
+    headers: HeaderMap,
+    asking: Asking,
+    Upload(record): Upload,
+) -> Result<Json<Appended>, Problem> {
+    let offset = store(&api, &asking, name, Records::One(record), &condition, &headers).await?;
+    Ok(Json(Appended { offset, count: None }))
+}
+
+/// Append records, all or none
+#[utoipa::path(post, path = "/v1/partitions/{name}/batches",
+    params(("name" = String, Path), Condition,
+        ("Barelog-Session" = Option<String>, Header), ("Barelog-Request" = Option<u64>, Header)),
+    request_body(content((Batch = "application/json"), (Binary = "application/vnd.barelog.records"))),
+    responses((status = 200, description = "A quorum has them durably", body = Appended),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn append_batch(
+    State(api): State<Arc<Api>>,
+    Path(name): Path<Name>,
+    Query(condition): Query<Condition>,
+    headers: HeaderMap,
+    asking: Asking,
+    upload: Upload,
+) -> Result<Json<Appended>, Problem> {
+    let records = if names_framed(&headers, CONTENT_TYPE.as_str()) {
+        Records::from_framed(upload.0.clone()).ok_or_else(|| {
+            Problem::bad_request("the last record is cut short; each is a big-endian length of 4 bytes, and its bytes")
+        })?
+    } else {
+        let batch: Batch = upload.json(r#"{"records": ["BASE64"]}"#)?;
+        let records: Result<Vec<_>, _> =
+            batch.records.iter().map(|text| BASE64_STANDARD.decode(text)).collect();
+        Records::from_each(&records.map_err(|error| {
+            Problem::bad_request(format_args!("a record is not base64: {error}"))
+        })?)
+    };
+    let count = records.count();
+    if count == 0 {
+        return Err(Problem::bad_request("the batch has no record"));
+    }
+    if count > Records::MOST {
+        let text =
+            format!("the batch has {count} records, over the limit of {}; split it", Records::MOST);
+        return Err(Reason::TooLarge.because(text).into());
+    }
+    let offset = store(&api, &asking, name, records, &condition, &headers).await?;
+    Ok(Json(Appended { offset, count: Some(count) }))
+}
+
+async fn store(
+    api: &Api,
+    asking: &Asking,
+    name: Name,
+    records: Records,
+    condition: &Condition,
+    headers: &HeaderMap,
+) -> Result<u64, Problem> {
+    let session = header(headers, SESSION, "an id from POST /v1/partitions/{name}/sessions")?;
+    let attempt = match (session, header(headers, NUMBER, "a number")?) {
+        (Some(session), Some(number)) => Some(Attempt { session, number }),
+        (None, None) => None,
+        _ => return Err(Problem::bad_request(format_args!("{SESSION} and {NUMBER} go together"))),
+    };
+    let (count, size) = (records.count(), records.size());
+    let append =
+        Operation::Write(Write::Append { records, expected: condition.expected_offset, attempt });
+    let reply = match attempt {
+        Some(_) => asking.of(name, append).await?,
+        None => asking.creating(name, append).await?,
+    };
+    let Reply::Offset(offset) = reply else { return Err(Problem::unexpected()) };
+    api.meters.count_appended(count, size);
+    Ok(offset)
+}
+
+fn names_framed(headers: &HeaderMap, name: &str) -> bool {
+    let values = headers.get_all(name).iter().filter_map(|value| value.to_str().ok());
+    values
+        .flat_map(|value| value.split([',', ';']))
+        .any(|kind| kind.trim().eq_ignore_ascii_case(FRAMED))
+}
+
+/// Read one record
+#[utoipa::path(get, path = "/v1/partitions/{name}/records/{offset}",
+    params(("name" = String, Path), ("offset" = u64, Path)),
+    responses((status = 200, description = "Its bytes", body = Binary, content_type = "application/octet-stream"),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn read_one(
+    State(api): State<Arc<Api>>,
+    Path((name, offset)): Path<(Name, u64)>,
+    asking: Asking,
+) -> Result<Response, Problem> {
+    let range = Range { start: Start::At(offset), count: 1, max_bytes: 0, wait: Duration::ZERO };
+    let Page { mut records, end, .. } = page(&asking, name, range).await?;
+    let Some((_, record)) = records.pop() else {
+        let text = format!("there is no record at offset {offset}; the next offset is {end}");
+        return Err(Reason::NoRecord.because(text).into());
+    };
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], api.outgoing(record)?).into_response())
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Wanted {
+    /// The first offset. By default, the first that is kept.
+    from: Option<u64>,
+    /// In place of `from`: the first record of this time or later.
+    since: Option<u64>,
+    /// The most records.
+    count: Option<u64>,
+    /// The most payload, but for the first record: 1 MiB by default, and at most 8 MiB.
+    max_bytes: Option<u64>,
+    /// How long to wait for a record at the end: at most 30,000.
+    wait_ms: Option<u64>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Fetched {
+    records: Vec<Record>,
+    /// Where to read on.
+    next_offset: u64,
+    /// The partition's next offset.
+    end_offset: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Record {
+    offset: u64,
+    time: u64,
+    /// In base64.
+    data: String,
+}
+
+/// Read a range, or wait for one
+#[utoipa::path(get, path = "/v1/partitions/{name}/records", params(("name" = String, Path), Wanted),
+    responses((status = 200, description = "At least one record, if there is one",
+            content((Fetched = "application/json"), (Binary = "application/vnd.barelog.records"))),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn read_range(
+    State(api): State<Arc<Api>>,
+    Path(name): Path<Name>,
+    Query(wanted): Query<Wanted>,
+    headers: HeaderMap,
+    asking: Asking,
+) -> Result<Response, Problem> {
+    let range = Range {
+        start: match (wanted.from, wanted.since) {
+            (None, None) => Start::First,
+            (Some(offset), None) => Start::At(offset),
+            (None, Some(time)) => Start::Since(Time(time)),
+            (Some(_), Some(_)) => {
+                return Err(Problem::bad_request("give `from` or `since`, and not both"));
+            }
+        },
+        count: wanted.count.unwrap_or(u64::MAX),
+        max_bytes: wanted
+            .max_bytes
+            .map_or(DEFAULT_BYTES, |bytes| bytes.min(MOST_BYTES as u64) as usize),
+        wait: Duration::from_millis(wanted.wait_ms.unwrap_or(0)).min(LONGEST_WAIT),
+    };
+    let page = page(&asking, name, range).await?;
+    let (kind, body) = match names_framed(&headers, ACCEPT.as_str()) {
+        true => (FRAMED, as_frames(&page)),
+        false => ("application/json", as_json(&page)?),
+    };
+    Ok(([(CONTENT_TYPE, kind)], api.outgoing(body)?).into_response())
+}
+
+async fn page(asking: &Asking, name: Name, range: Range) -> Result<Page, Problem> {
+    match asking.of(name, Operation::Read(Read::Range(range))).await? {
+        Reply::Page(page) => Ok(page),
+        _ => Err(Problem::unexpected()),
+    }
+}
+
+fn as_frames(page: &Page) -> Vec<u8> {
+    let mut body = Vec::with_capacity(
+        16 + page.records.iter().map(|(_, bytes)| 12 + bytes.len()).sum::<usize>(),
+    );
+    body.put_u64(page.next);
+    body.put_u64(page.end);
+    for (time, bytes) in &page.records {
+        body.put_u64(time.0);
+        body.put_u32(bytes.len() as u32);
+        body.put_slice(bytes);
+    }
+    body
+}
+
+fn as_json(page: &Page) -> Result<Vec<u8>, Problem> {
+    let offsets = page.next - page.records.len() as u64..page.next;
+    let records = offsets.zip(&page.records);
+    let records = records.map(|(offset, (time, bytes))| Record {
+        offset,
+        time: time.0,
+        data: BASE64_STANDARD.encode(bytes),
+    });
+    let fetched =
+        Fetched { records: records.collect(), next_offset: page.next, end_offset: page.end };
+    serde_json::to_vec(&fetched).map_err(|_| Problem::unexpected())
+}

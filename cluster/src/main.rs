@@ -1,0 +1,79 @@
+//! `barelog-server`: partitions that are replicated with Raft, behind an HTTP API.
+//!
+//! A write comes in through [`http`], is admitted by the [`node`], is decided against the [`state`]
+//! and committed by its [`group`], and reaches the other replicas through [`peer`].
+
+#![forbid(unsafe_code)]
+
+mod arguments;
+mod group;
+mod http;
+mod names;
+mod node;
+mod peer;
+mod records;
+mod refusal;
+mod request;
+mod security;
+mod server;
+mod settings;
+mod state;
+mod trial;
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
+
+use self::arguments::Arguments;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    if let Err(mistake) = arguments.check() {
+        Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
+    }
+    start_logging(arguments.verbose);
+    // If it stays low, connections are refused sooner.
+    let limit = getrlimit(Resource::Nofile);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+
+    match run(arguments) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            let _ = writeln!(std::io::stderr(), "barelog-server: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut runtime = tokio::runtime::Builder::new_multi_thread();
+    if let Some(threads) = arguments.threads {
+        runtime.worker_threads(threads.get());
+    }
+    let runtime = runtime.enable_all().build()?;
+    let ended = match arguments.trial {
+        true => runtime.block_on(trial::run(&arguments)),
+        false => runtime.block_on(server::run(arguments)),
+    };
+    // A write to a disk that has stalled may never return.
+    runtime.shutdown_background();
+    ended
+}
+
+/// Openraft reports each failed call of each group, where the links report once for all.
+fn start_logging(verbose: u8) {
+    let (ours, raft) = match verbose {
+        0 => (LevelFilter::INFO, LevelFilter::OFF),
+        1 => (LevelFilter::DEBUG, LevelFilter::WARN),
+        _ => (LevelFilter::DEBUG, LevelFilter::INFO),
+    };
+    let filter = Targets::new().with_target("barelog", ours).with_target("openraft", raft);
+    let lines =
+        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(verbose > 0);
+    tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
+}

@@ -1,0 +1,75 @@
+//! The numbers that name things.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+/// What the operator calls a node.
+pub(crate) type NodeId = u64;
+
+/// A node with one particular store. This is what Raft knows, so a node that was wiped is a
+/// stranger to every group until it is added again: it cannot vote with a memory that it has lost.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(crate) struct Member {
+    pub(crate) node: NodeId,
+    pub(crate) store: u128,
+}
+
+impl fmt::Display for Member {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "node {} (store {:032x})", self.node, self.store)
+    }
+}
+
+/// A Raft group. They are numbered as they are made, and no number is used twice.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(crate) struct GroupId(pub(crate) u64);
+
+impl GroupId {
+    pub(crate) const METADATA: Self = Self(0);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0 + 1)
+    }
+}
+
+/// It names its group, so it means nothing to a later partition of the same name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct SessionId {
+    pub(crate) group: GroupId,
+    pub(crate) serial: u64,
+}
+
+impl fmt::Display for SessionId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}-{}", self.group.0, self.serial)
+    }
+}
+
+impl FromStr for SessionId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (group, serial) = text.split_once('-').ok_or(())?;
+        Ok(Self {
+            group: GroupId(group.parse().map_err(drop)?),
+            serial: serial.parse().map_err(drop)?,
+        })
+    }
+}
+
+/// Microseconds since 1970.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Time(pub(crate) u64);
+
+impl Time {
+    pub(crate) fn now() -> Self {
+        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64))
+    }
+}

@@ -1,0 +1,70 @@
+//! Opens a stream to a peer. It begins as an HTTP request, so a node needs one port, and peers pass
+//! the same TLS and the same check of a token as callers.
+
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use http_body_util::Empty;
+use hyper::header::{AUTHORIZATION, CONNECTION, HOST, UPGRADE};
+use hyper::upgrade::Upgraded;
+use hyper::{Request, StatusCode};
+use hyper_util::rt::TokioIo;
+use rustls::pki_types::ServerName;
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
+
+use crate::security::Token;
+
+pub(crate) const PATH: &str = "/v1/peer";
+pub(crate) const PROTOCOL: &str = "barelog-peer/1";
+
+#[derive(Clone)]
+pub(crate) struct Dialer {
+    pub(crate) token: Option<Token>,
+    pub(crate) tls: Option<TlsConnector>,
+}
+
+impl Dialer {
+    pub(super) async fn dial(&self, address: &str) -> anyhow::Result<TokioIo<Upgraded>> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        let Some(tls) = &self.tls else { return self.upgrade(stream, address).await };
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
+        let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
+        let stream = tls.connect(name, stream).await;
+        self.upgrade(stream.context("TLS failed; check --tls-ca and its certificate")?, address)
+            .await
+    }
+
+    async fn upgrade(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
+        address: &str,
+    ) -> anyhow::Result<TokioIo<Upgraded>> {
+        let mut request = Request::get(PATH)
+            .header(HOST, address)
+            .header(CONNECTION, "upgrade")
+            .header(UPGRADE, PROTOCOL);
+        if let Some(token) = &self.token {
+            request = request.header(AUTHORIZATION, token.header());
+        }
+        let (mut sender, connection) =
+            hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+        tokio::spawn(connection.with_upgrades());
+        let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await;
+        let response =
+            response.context("it gave no HTTP answer; do all nodes have TLS, or none?")?;
+        match response.status() {
+            StatusCode::SWITCHING_PROTOCOLS => {
+                Ok(TokioIo::new(hyper::upgrade::on(response).await?))
+            }
+            StatusCode::UNAUTHORIZED => {
+                bail!("it refuses this node's token; give all nodes the same")
+            }
+            StatusCode::SERVICE_UNAVAILABLE => {
+                bail!("it is starting or stopping, or its disk has failed")
+            }
+            status => bail!("it answers {status}; is it a barelog server of this version?"),
+        }
+    }
+}

@@ -1,0 +1,88 @@
+//! What nodes say to each other. A change to these encodings needs a new [`PROTOCOL`](super::PROTOCOL),
+//! unless it adds a variant at the end.
+
+use std::collections::BTreeSet;
+
+use openraft::raft::{
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use serde::{Deserialize, Serialize};
+
+use crate::group::{Entry, Types, Vote};
+use crate::names::{GroupId, Member, NodeId};
+use crate::node::{Cluster, View};
+use crate::request::{Answer, Request};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Call {
+    /// The first call on a connection.
+    Hello(Greeting),
+    /// It has the version of the claims that the caller knows.
+    Ping(Option<u64>),
+    /// Tells a node with a blank store that it is a member.
+    Invite(Member, Cluster),
+    Raft {
+        to: Member,
+        group: GroupId,
+        call: RaftCall,
+    },
+    /// To be answered by the node itself, without forwarding.
+    Request(Request),
+    View,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum RaftCall {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    Snapshot(Vote, Entry),
+    Transfer(TransferLeaderRequest<Types>),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Response {
+    Refused(String),
+    Done,
+    Greeting(Greeting),
+    Pong(Pong),
+    Append(AppendEntriesResponse<Types>),
+    Vote(VoteResponse<Types>),
+    Snapshot(SnapshotResponse<Types>),
+    Transfer(TransferLeaderResponse<Types>),
+    Answer(Answer),
+    View(View),
+}
+
+/// Who a node is. It holds for as long as a connection lasts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) member: Member,
+    /// `None` until it has founded or joined one.
+    pub(crate) cluster: Option<u128>,
+    /// The nodes that it was told to found a cluster with.
+    pub(crate) bootstrap: Option<BTreeSet<NodeId>>,
+}
+
+impl Greeting {
+    pub(crate) fn is_foreign_to(&self, other: &Self) -> bool {
+        self.cluster.zip(other.cluster).is_some_and(|(ours, theirs)| ours != theirs)
+    }
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Pong {
+    pub(crate) stalled: bool,
+    /// The bytes of records that its store can still take.
+    pub(crate) room: u64,
+    /// Only if they differ from those that the caller knows.
+    pub(crate) claims: Option<Claims>,
+}
+
+/// The groups that a node is the primary of.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Claims {
+    pub(crate) version: u64,
+    pub(crate) groups: BTreeSet<GroupId>,
+}

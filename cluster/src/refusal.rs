@@ -1,0 +1,82 @@
+//! Why a request was not done, and whether that is certain.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::names::NodeId;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Refusal {
+    pub(crate) reason: Reason,
+    pub(crate) message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Reason {
+    NotPrimary { primary: Option<NodeId> },
+    Unavailable,
+    Busy,
+    Full,
+    WrongOffset { next: u64 },
+    OutOfRange { next: u64 },
+    Conflict,
+    NoPartition,
+    NoRecord,
+    NoPosition,
+    NoRoute,
+    Trimmed { first: u64 },
+    BadRequest,
+    BadMethod,
+    Unauthorized,
+    Forbidden,
+    TooSlow,
+    TooLarge,
+    Damaged,
+    NoAnswer,
+    SessionGone,
+}
+
+impl Reason {
+    pub(crate) fn because(self, message: impl fmt::Display) -> Refusal {
+        Refusal { reason: self, message: message.to_string() }
+    }
+
+    /// If not, the request has stored nothing and never will.
+    pub(crate) fn is_unknown(self) -> bool {
+        matches!(self, Self::NoAnswer | Self::SessionGone)
+    }
+
+    /// Whether the refusal is this node's alone, so that another may do better.
+    pub(crate) fn is_local(self) -> bool {
+        matches!(self, Self::NotPrimary { .. } | Self::Unavailable)
+    }
+}
+
+impl Refusal {
+    pub(crate) fn not_primary(primary: Option<NodeId>) -> Self {
+        Reason::NotPrimary { primary }.because(match primary {
+            Some(node) => format!("not stored: ask another node; the primary may be node {node}"),
+            None => {
+                "not stored: ask another node; this one knows of no primary with a quorum".into()
+            }
+        })
+    }
+
+    pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
+        Reason::Unavailable.because(format_args!("not stored: ask another node; {cause}"))
+    }
+
+    pub(crate) fn session_gone() -> Self {
+        Reason::SessionGone.because(
+            "the session has ended or has gone on to a higher number. This attempt stored nothing; \
+             if it was a retry, the outcome of the first is unknown, so read to find out",
+        )
+    }
+
+    pub(crate) fn no_answer(cause: impl fmt::Display) -> Self {
+        Reason::NoAnswer.because(format_args!(
+            "the outcome is unknown: {cause}; retry in the same session, or read to find out"
+        ))
+    }
+}

@@ -1,0 +1,120 @@
+//! Tokens and TLS.
+
+use std::net::SocketAddr;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use hyper::header::HeaderValue;
+use rustls::crypto::ring::default_provider;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use subtle::ConstantTimeEq;
+use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+use crate::arguments::Arguments;
+use crate::peer::Dialer;
+
+const SHORTEST_TOKEN: usize = 16;
+const SCHEME: &str = "Bearer ";
+
+#[derive(Clone)]
+pub(crate) struct Token(HeaderValue);
+
+impl Token {
+    fn read(path: &Path) -> anyhow::Result<Self> {
+        let text = std::fs::read_to_string(path)
+            .with_context(|| format!("the token in {path:?} cannot be read"))?;
+        let token = text.trim_start_matches('\u{feff}').trim();
+        ensure!(
+            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{path:?} must hold one word of at least {SHORTEST_TOKEN} ASCII characters; make it with \
+             `head -c 24 /dev/urandom | base64`"
+        );
+        let mut header = HeaderValue::try_from(format!("{SCHEME}{token}"))?;
+        header.set_sensitive(true);
+        Ok(Self(header))
+    }
+
+    pub(crate) fn header(&self) -> HeaderValue {
+        self.0.clone()
+    }
+
+    pub(crate) fn is_given_in(&self, authorization: Option<&HeaderValue>) -> bool {
+        let given = authorization.and_then(|value| value.as_bytes().split_at_checked(SCHEME.len()));
+        given.is_some_and(|(scheme, token)| {
+            scheme.eq_ignore_ascii_case(SCHEME.as_bytes())
+                && token.ct_eq(&self.0.as_bytes()[SCHEME.len()..]).into()
+        })
+    }
+}
+
+pub(crate) struct Security {
+    pub(crate) callers_token: Option<Token>,
+    pub(crate) acceptor: Option<TlsAcceptor>,
+    /// It has the peers' token.
+    pub(crate) dialer: Dialer,
+    /// Only this machine can connect.
+    pub(crate) is_local: bool,
+}
+
+impl Security {
+    /// Fails if a server that listens at these addresses would be open to others unawares.
+    pub(crate) fn new(arguments: &Arguments, listening: &[SocketAddr]) -> anyhow::Result<Self> {
+        let is_local = listening.iter().all(|address| address.ip().to_canonical().is_loopback());
+        let is_secure = arguments.token_file.is_some() && arguments.tls_cert.is_some();
+        ensure!(
+            is_local || is_secure || arguments.insecure,
+            "{} is not a loopback address, so others could read and delete everything; give \
+             --token-file, --tls-cert and --tls-key, or say --insecure",
+            arguments.listen
+        );
+        if !is_local && !is_secure {
+            tracing::warn!(
+                "listening beyond loopback without a token or without TLS, as --insecure allows"
+            );
+        }
+        let callers_token = arguments.token_file.as_deref().map(Token::read).transpose()?;
+        let peers_token = arguments.peer_token_file.as_deref().map(Token::read).transpose()?;
+        let own = arguments.tls_cert.as_deref().zip(arguments.tls_key.as_deref());
+        let tls = own.map(|_| connector(arguments.tls_ca.as_deref())).transpose()?;
+        Ok(Self {
+            acceptor: own.map(|(chain, key)| acceptor(chain, key)).transpose()?,
+            dialer: Dialer { token: peers_token.or(callers_token.clone()), tls },
+            callers_token,
+            is_local,
+        })
+    }
+}
+
+fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
+    let found =
+        CertificateDer::pem_file_iter(path).and_then(Iterator::collect::<Result<Vec<_>, _>>);
+    let found = found.with_context(|| format!("{path:?} cannot be read as PEM"))?;
+    ensure!(!found.is_empty(), "{path:?} holds no certificate in PEM");
+    Ok(found)
+}
+
+fn acceptor(chain: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
+    let private = PrivateKeyDer::from_pem_file(key)
+        .with_context(|| format!("{key:?} holds no private key in PEM"))?;
+    let config = ServerConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?;
+    let config = config.with_no_client_auth().with_single_cert(certificates(chain)?, private);
+    let mut config =
+        config.with_context(|| format!("the key in {key:?} does not go with {chain:?}"))?;
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Ok(Arc::new(config).into())
+}
+
+/// With no authority it trusts nobody, which is right for a node that is alone.
+fn connector(authorities: Option<&Path>) -> anyhow::Result<TlsConnector> {
+    let mut roots = RootCertStore::empty();
+    for certificate in authorities.map(certificates).transpose()?.into_iter().flatten() {
+        roots.add(certificate).context("--tls-ca has a certificate that cannot be an authority")?;
+    }
+    let config = ClientConfig::builder_with_provider(default_provider().into())
+        .with_safe_default_protocol_versions()?;
+    Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+}

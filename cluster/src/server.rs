@@ -1,0 +1,175 @@
+//! The process: it listens, keeps a node running on the store, and stops in order.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Context;
+use barelog::Store;
+use tokio::net::{TcpListener, lookup_host};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::sync::CancellationToken;
+
+use crate::arguments::Arguments;
+use crate::http;
+use crate::node::{End, Node};
+use crate::refusal::Refusal;
+use crate::security::Security;
+use crate::settings::Settings;
+
+/// How long requests that are under way get to finish.
+const DRAINING: Duration = Duration::from_secs(6);
+const REOPEN: std::ops::Range<Duration> = Duration::from_millis(250)..Duration::from_secs(4);
+
+/// The running node, or why there is none.
+pub(crate) type Current = Result<Arc<Node>, Refusal>;
+
+struct Server {
+    settings: Arc<Settings>,
+    current: watch::Sender<Current>,
+    draining: CancellationToken,
+}
+
+pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let stop = told_to_stop()?;
+    let cannot_listen =
+        || format!("cannot listen on {:?}; check --listen HOST:PORT", arguments.listen);
+    let addresses: Vec<_> =
+        lookup_host(&arguments.listen).await.with_context(cannot_listen)?.collect();
+    let security = Security::new(&arguments, &addresses)?;
+    let listener = TcpListener::bind(&addresses[..]).await.with_context(cannot_listen)?;
+    let (device, listening) = (arguments.device.clone(), listener.local_addr()?);
+    let server = Server {
+        settings: Arc::new(Settings::new(arguments, security, listening)?),
+        current: watch::Sender::new(Err(Refusal::unavailable("this one is starting"))),
+        draining: CancellationToken::new(),
+    };
+
+    // What is wrong at the first start is the operator's to mend. Callers wait in the backlog.
+    let mut running =
+        Some(server.start(Store::open_or_create).await.with_context(|| format!("{device:?}"))?);
+    if let Some((store, node)) =
+        running.take_if(|_| server.settings.roster.len() == 1 && server.settings.bootstrap)
+    {
+        running = Some(server.found_alone(store, node).await?);
+    }
+    let served =
+        http::serve(listener, &server.settings, server.current.subscribe(), &server.draining)?;
+    let served = tokio::spawn(served);
+    tracing::info!("listening on {listening}");
+
+    server.keep_running(&mut running, stop).await;
+    tracing::info!("stopping");
+    server.draining.cancel();
+    drop(timeout(DRAINING, served).await);
+    let Some((store, node)) = running else { return Ok(()) };
+    node.hand_over().await;
+    node.stop().await;
+    close(store)
+        .await
+        .context("what was acknowledged is safe, but the store was not closed cleanly")
+}
+
+/// Resolves at SIGTERM or SIGINT.
+pub(crate) fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}
+
+type Running = (Store, Arc<Node>);
+type Open = fn(barelog::Locator, barelog::Options) -> barelog::Result<Store>;
+
+async fn close(store: Store) -> anyhow::Result<()> {
+    Ok(spawn_blocking(|| store.close()).await??)
+}
+
+impl Server {
+    async fn start(&self, open: Open) -> anyhow::Result<Running> {
+        let (device, options) = (self.settings.device.clone(), self.settings.options.clone());
+        self.start_on(spawn_blocking(move || open(device, options)).await??).await
+    }
+
+    async fn start_on(&self, store: Store) -> anyhow::Result<Running> {
+        match Node::start(&self.settings, &store, &self.draining).await {
+            Ok(node) => {
+                drop(self.current.send_replace(Ok(Arc::clone(&node))));
+                Ok((store, node))
+            }
+            Err(error) => {
+                drop(close(store).await);
+                Err(error)
+            }
+        }
+    }
+
+    /// A cluster of one is founded before its first caller is heard.
+    async fn found_alone(&self, store: Store, node: Arc<Node>) -> anyhow::Result<Running> {
+        if node.check_fit().is_ok() {
+            return Ok((store, node));
+        }
+        let end = node.ended().await;
+        self.restart((store, node), end).await
+    }
+
+    async fn restart(&self, (store, node): Running, end: End) -> anyhow::Result<Running> {
+        let cause = match &end {
+            End::Joined => "this one is joining its cluster".into(),
+            End::Failed(cause) => {
+                format!("this one's store has failed, and is being reopened: {cause}")
+            }
+        };
+        drop(self.current.send_replace(Err(Refusal::unavailable(cause))));
+        node.stop().await;
+        match end {
+            End::Joined => self.start_on(store).await,
+            End::Failed(cause) => {
+                drop(close(store).await);
+                Err(anyhow::Error::msg(cause))
+            }
+        }
+    }
+
+    /// A node whose store fails hangs up on its peers, which elect other primaries. Only an open can
+    /// tell what such a store holds, so it is reopened until that works.
+    async fn keep_running(&self, running: &mut Option<Running>, stop: impl Future<Output = ()>) {
+        let (mut stop, mut pause, mut since) = (std::pin::pin!(stop), REOPEN.start, Instant::now());
+        loop {
+            let next = async {
+                match running.as_ref() {
+                    Some((_, node)) => Some(node.ended().await),
+                    None => {
+                        sleep(pause).await;
+                        None
+                    }
+                }
+            };
+            let end = tokio::select! {
+                () = &mut stop => return,
+                end = next => end,
+            };
+            let started = match running.take().zip(end) {
+                Some((ended, end)) => self.restart(ended, end).await,
+                None => self.start(Store::open).await,
+            };
+            match started {
+                Ok(started) => *running = Some(started),
+                Err(error) => {
+                    let is_persistent = since.elapsed() < 2 * REOPEN.end;
+                    pause = if is_persistent { REOPEN.end.min(2 * pause) } else { REOPEN.start };
+                    since = Instant::now();
+                    tracing::error!(
+                        "{error:#}. What a quorum has acknowledged is safe; the store is reopened in {pause:?}"
+                    );
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What the command line comes to.
+
+use std::collections::BTreeMap;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use barelog::{IoMode, Locator, Options};
+
+use crate::arguments::{Arguments, Io};
+use crate::names::NodeId;
+use crate::security::Security;
+
+pub(crate) struct Settings {
+    pub(crate) device: Locator,
+    pub(crate) options: Options,
+    pub(crate) node: NodeId,
+    /// This node is always in it.
+    pub(crate) roster: BTreeMap<NodeId, String>,
+    pub(crate) bootstrap: bool,
+    pub(crate) security: Security,
+    pub(crate) max_body: usize,
+    pub(crate) max_connections: u32,
+    pub(crate) caller_timeout: Duration,
+    pub(crate) stall_timeout: Duration,
+}
+
+impl Settings {
+    pub(crate) fn new(
+        arguments: Arguments,
+        security: Security,
+        listening: SocketAddr,
+    ) -> anyhow::Result<Self> {
+        let options = Options::default().io(match arguments.io {
+            Io::Auto => IoMode::Auto,
+            Io::Uring => IoMode::Uring,
+            Io::Sync => IoMode::Sync,
+        });
+        let options = arguments.size.into_iter().fold(options, Options::max_size);
+        let node = arguments.node();
+        Ok(Self {
+            device: Locator::parse(&arguments.device)?,
+            options: arguments.wal_size.into_iter().fold(options, Options::wal_size),
+            node,
+            bootstrap: arguments.bootstrap || arguments.roster.is_none(),
+            roster: arguments.roster.unwrap_or_else(|| [(node, listening.to_string())].into()),
+            security,
+            max_body: arguments.max_body,
+            max_connections: arguments.max_connections,
+            caller_timeout: arguments.caller_timeout,
+            stall_timeout: arguments.stall_timeout,
+        })
+    }
+}

@@ -1,0 +1,113 @@
+//! What a group's entries add up to.
+//!
+//! The primary *decides* each write against the state, and logs only the [`Change`] that comes of
+//! it. Every replica *applies* changes, which cannot fail. So an entry says by itself which offsets
+//! its records have, and the log can be read as the partition.
+//!
+//! The encodings of [`State`] and [`Change`] are stored: variants are only ever added at the end.
+
+mod catalog;
+mod partition;
+mod sessions;
+#[cfg(test)]
+mod tests;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::catalog::{Catalog, CatalogChange, Enrolment, Listing, Roster};
+pub(crate) use self::partition::{Partition, PartitionChange};
+use crate::names::{GroupId, Time};
+use crate::records::Records;
+use crate::refusal::Reason;
+use crate::request::{Answer, CatalogWrite, Write};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    /// That of the last entry. It never decreases.
+    pub(crate) time: Time,
+    /// The newest roster that the group has begun to move to. A primary that knows only an older
+    /// one leaves the membership alone.
+    pub(crate) roster_version: u64,
+    pub(crate) contents: Contents,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Contents {
+    Partition(Partition),
+    Catalog(Catalog),
+}
+
+/// A write for either kind of group.
+#[derive(Debug)]
+pub(crate) enum Order {
+    Partition(Write),
+    Catalog(CatalogWrite),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Change {
+    Partition(PartitionChange),
+    Catalog(CatalogChange),
+    RosterVersion(u64),
+}
+
+/// The change to log, if any, and the answer once that is committed.
+pub(crate) type Decision<C> = (Option<C>, Answer);
+
+impl State {
+    pub(crate) fn new(contents: Contents) -> Self {
+        Self { time: Time::default(), roster_version: 0, contents }
+    }
+
+    pub(crate) fn decide(&self, group: GroupId, order: Order, now: Time) -> Decision<Change> {
+        match (&self.contents, order) {
+            (Contents::Partition(partition), Order::Partition(write)) => {
+                let (change, answer) = partition.decide(group, write, now);
+                (change.map(Change::Partition), answer)
+            }
+            (Contents::Catalog(catalog), Order::Catalog(write)) => {
+                let (change, answer) = catalog.decide(write);
+                (change.map(Change::Catalog), answer)
+            }
+            _ => (None, Err(Reason::BadRequest.because("the write is for another kind of group"))),
+        }
+    }
+
+    pub(crate) fn apply(&mut self, change: &Change, time: Time) {
+        self.time = time;
+        match (&mut self.contents, change) {
+            (Contents::Partition(partition), Change::Partition(change)) => {
+                partition.apply(change, time);
+            }
+            (Contents::Catalog(catalog), Change::Catalog(change)) => catalog.apply(change),
+            (_, Change::RosterVersion(version)) => self.roster_version = *version,
+            // No primary decides on a change of the other kind.
+            _ => {}
+        }
+    }
+
+    pub(crate) fn partition(&self) -> Option<&Partition> {
+        match &self.contents {
+            Contents::Partition(partition) => Some(partition),
+            Contents::Catalog(_) => None,
+        }
+    }
+
+    /// The offsets of the records that are kept. The catalog has none.
+    pub(crate) fn offsets(&self) -> std::ops::Range<u64> {
+        self.partition().map_or(0..0, |partition| partition.first..partition.next)
+    }
+
+    pub(crate) fn is_deleted(&self) -> bool {
+        self.partition().is_some_and(|partition| partition.deleted)
+    }
+}
+
+impl Change {
+    pub(crate) fn records(&self) -> Option<&Records> {
+        match self {
+            Self::Partition(PartitionChange::Append(records, _)) => Some(records),
+            _ => None,
+        }
+    }
+}

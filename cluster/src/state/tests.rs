@@ -1,0 +1,119 @@
+use bytes::Bytes;
+
+use super::partition::MAX_POSITIONS;
+use super::sessions::{GRACE, MAX_SESSIONS};
+use super::*;
+use crate::names::SessionId;
+use crate::request::{Attempt, Reply};
+
+const GROUP: GroupId = GroupId(7);
+
+struct Primary {
+    state: State,
+    now: Time,
+}
+
+impl Primary {
+    fn of(contents: Contents) -> Self {
+        Self { state: State::new(contents), now: Time(1) }
+    }
+
+    fn of_partition() -> Self {
+        Self::of(Contents::Partition(Partition::default()))
+    }
+
+    fn order(&mut self, order: Order) -> Result<Reply, Reason> {
+        let (change, answer) = self.state.decide(GROUP, order, self.now);
+        change.iter().for_each(|change| self.state.apply(change, self.now));
+        answer.map_err(|refusal| refusal.reason)
+    }
+
+    fn write(&mut self, write: Write) -> Result<Reply, Reason> {
+        self.order(Order::Partition(write))
+    }
+
+    fn open(&mut self) -> SessionId {
+        let Ok(Reply::Session(session)) = self.write(Write::OpenSession) else { panic!() };
+        session
+    }
+
+    fn append(
+        &mut self,
+        session: SessionId,
+        number: u64,
+        expected: Option<u64>,
+    ) -> Result<Reply, Reason> {
+        let (records, attempt) = (Records::One(Bytes::new()), Some(Attempt { session, number }));
+        self.write(Write::Append { records, expected, attempt })
+    }
+
+    fn find(&mut self, creates: bool, deleted: Option<u64>) -> Option<u64> {
+        let find =
+            CatalogWrite::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
+        let Ok(Reply::Group(group)) = self.order(Order::Catalog(find)) else { panic!() };
+        group.map(|group| group.0)
+    }
+}
+
+#[test]
+fn a_repeated_number_gets_its_first_offset_and_a_lower_one_is_shut_out() {
+    let mut primary = Primary::of_partition();
+    let (session, other) = (primary.open(), primary.open());
+    assert_eq!(primary.append(session, 1, None), Ok(Reply::Offset(0)));
+    assert_eq!(primary.append(other, 1, None), Ok(Reply::Offset(1)));
+    assert_eq!(primary.append(session, 1, None), Ok(Reply::Offset(0)));
+    assert_eq!(primary.append(session, 5, None), Ok(Reply::Offset(2)));
+    assert_eq!(primary.append(session, 4, None), Err(Reason::SessionGone));
+    assert_eq!(primary.state.offsets(), 0..3);
+}
+
+#[test]
+fn a_late_copy_of_a_refused_append_is_refused_although_its_condition_holds_now() {
+    let mut primary = Primary::of_partition();
+    let (session, other) = (primary.open(), primary.open());
+    assert_eq!(primary.append(session, 1, Some(1)), Err(Reason::WrongOffset { next: 0 }));
+    assert_eq!(primary.append(other, 1, None), Ok(Reply::Offset(0)));
+    assert_eq!(primary.append(session, 1, Some(1)), Err(Reason::WrongOffset { next: 0 }));
+}
+
+#[test]
+fn a_session_of_an_earlier_partition_of_the_name_is_gone() {
+    let mut primary = Primary::of_partition();
+    let earlier = SessionId { group: GroupId(6), ..primary.open() };
+    assert_eq!(primary.append(earlier, 1, None), Err(Reason::SessionGone));
+}
+
+#[test]
+fn one_session_too_many_displaces_the_idlest_once_its_grace_is_over() {
+    let mut primary = Primary::of_partition();
+    let sessions: Vec<_> = (0..MAX_SESSIONS).map(|_| primary.open()).collect();
+    primary.now.0 += GRACE - 1;
+    assert_eq!(primary.append(sessions[0], 1, None), Ok(Reply::Offset(0)));
+    assert_eq!(primary.write(Write::OpenSession), Err(Reason::Busy));
+    primary.now.0 += 1;
+    primary.open();
+    assert_eq!(primary.append(sessions[1], 1, None), Err(Reason::SessionGone));
+    assert_eq!(primary.append(sessions[0], 1, None), Ok(Reply::Offset(0)));
+}
+
+#[test]
+fn positions_are_bounded_in_number_and_by_the_end() {
+    let mut primary = Primary::of_partition();
+    let mut set = |name: usize, offset| primary.write(Write::SetPosition(name.to_string(), offset));
+    assert_eq!(set(0, Some(1)), Err(Reason::OutOfRange { next: 0 }));
+    (0..MAX_POSITIONS).for_each(|name| assert_eq!(set(name, Some(0)), Ok(Reply::Done)));
+    assert_eq!(set(MAX_POSITIONS, Some(0)), Err(Reason::Conflict));
+    assert_eq!(set(0, None), Ok(Reply::Done));
+    assert_eq!(set(MAX_POSITIONS, Some(0)), Ok(Reply::Done));
+}
+
+#[test]
+fn late_news_of_a_deletion_does_not_remove_the_successor() {
+    let mut primary = Primary::of(Contents::Catalog(Catalog::new(Roster::default())));
+    assert_eq!(primary.find(false, None), None);
+    assert_eq!(primary.find(true, None), Some(1));
+    assert_eq!(primary.find(true, Some(1)), Some(2));
+    assert_eq!(primary.find(false, Some(1)), Some(2));
+    assert_eq!(primary.find(false, Some(2)), None);
+    assert_eq!(primary.find(false, None), None);
+}
