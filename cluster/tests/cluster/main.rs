@@ -1,0 +1,4 @@
+//! Tests of real `barelog-server` processes. [`rig`] starts them and brings their faults about.
+
+mod recovery;
+mod rig;

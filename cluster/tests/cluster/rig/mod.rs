@@ -1,0 +1,45 @@
+//! Server processes on loopback, and the means to kill them, part them and fail their disks.
+
+#![allow(dead_code, unused_imports)]
+
+mod cluster;
+mod disk;
+mod http;
+mod node;
+mod observe;
+mod process;
+mod relay;
+mod site;
+
+use std::time::{Duration, Instant};
+
+pub(crate) use self::cluster::{Cluster, Plan};
+pub(crate) use self::disk::Disk;
+pub(crate) use self::http::{Answer, Caller, Request};
+pub(crate) use self::node::{Node, NodeId};
+pub(crate) use self::process::Process;
+pub(crate) use self::relay::Relay;
+pub(crate) use self::site::Site;
+
+/// For whatever must happen. Only a failing test waits so long.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Looks again and again until there is something to see.
+pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(seen) = look().await {
+            return seen;
+        }
+        assert!(started.elapsed() < PATIENCE, "waited in vain until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
+    eventually(what, async || holds().await.then_some(())).await;
+}
+
+fn contains(bytes: &[u8], text: &str) -> bool {
+    String::from_utf8_lossy(bytes).contains(text)
+}
