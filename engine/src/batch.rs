@@ -31,7 +31,7 @@ pub struct Batch {
     changes: Vec<(Writer, Change)>,
     /// Each partition's last change.
     last: FxHashMap<Partition, usize>,
-    date: Option<Timestamp>,
+    timestamp: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
@@ -40,7 +40,7 @@ enum Change {
         records: Vec<u8>,
         count: usize,
         payload: usize,
-        date: Option<Timestamp>,
+        timestamp: Option<Timestamp>,
         offsets: Option<Range<u64>>,
     },
     Require(Condition),
@@ -62,8 +62,8 @@ impl Batch {
         let writer = writer.as_ref();
         let last = self.last.get(&writer.partition).and_then(|&index| self.changes.get_mut(index));
         match last {
-            Some((same, Change::Append { records, count, payload, date, .. }))
-                if same == writer && *date == self.date =>
+            Some((same, Change::Append { records, count, payload, timestamp, .. }))
+                if same == writer && *timestamp == self.timestamp =>
             {
                 let start = records.len();
                 records.resize(start + encoded_length(record.len()), 0);
@@ -76,7 +76,7 @@ impl Batch {
                     records: Vec::new(),
                     count: 0,
                     payload: 0,
-                    date: self.date,
+                    timestamp: self.timestamp,
                     offsets: None,
                 };
                 self.push(writer, empty).append(writer, record)
@@ -86,8 +86,8 @@ impl Batch {
 
     /// Gives the records that are appended from here on this time, in place of that of their
     /// submission: for a replica, or a copy. A partition's times still never decrease.
-    pub fn date(&mut self, time: SystemTime) -> &mut Self {
-        self.date = Some(time.into());
+    pub fn timestamp(&mut self, time: SystemTime) -> &mut Self {
+        self.timestamp = Some(time.into());
         self
     }
 
@@ -183,11 +183,11 @@ impl Batch {
         self.changes.is_empty()
     }
 
-    /// Forgets all changes, and the date.
+    /// Forgets all changes, and the timestamp.
     pub fn clear(&mut self) {
         self.changes.clear();
         self.last.clear();
-        self.date = None;
+        self.timestamp = None;
     }
 
     fn set(
@@ -230,9 +230,9 @@ impl Batch {
 impl Change {
     fn operation(&self) -> Operation<'_> {
         match *self {
-            Self::Append { ref records, count, payload, date, .. } => {
+            Self::Append { ref records, count, payload, timestamp, .. } => {
                 let share = Share::new(count, payload, records.len(), Source::Encoded(records));
-                Operation::Append(Share { timestamp: date, ..share })
+                Operation::Append(Share { timestamp, ..share })
             }
             Self::Require(condition) => Operation::Require(condition),
             Self::Purge => Operation::Purge,

@@ -63,9 +63,20 @@ pub enum Error {
         "the store has a newer format (version {version}, features {features:#x}) than this \
          release reads, and is untouched; upgrade barelog"
     )]
+    #[non_exhaustive]
     NewerFormat {
         /// The store's format version.
         version: u32,
+        /// The feature flags that this release does not know.
+        features: u64,
+    },
+    /// A later release has given the store features that this one can read and cannot write.
+    #[error(
+        "the store has features ({features:#x}) that this release can only read, and is untouched; \
+         open it read-only, or upgrade barelog"
+    )]
+    #[non_exhaustive]
+    ReadOnlyFormat {
         /// The feature flags that this release does not know.
         features: u64,
     },
@@ -74,6 +85,7 @@ pub enum Error {
         "the store was cut short: it has {found} of its {expected} bytes, and is untouched; \
          copy it again, whole, or save what is left with `barelog salvage`"
     )]
+    #[non_exhaustive]
     CutShort {
         /// The store's size.
         expected: u64,
@@ -101,6 +113,7 @@ pub enum Error {
     #[error(
         "offsets {offsets:?} cannot be read: {cause}; the others can; try again, and if it keeps failing, restore a backup or copy what is intact with `barelog salvage`"
     )]
+    #[non_exhaustive]
     Unreadable {
         /// Which records.
         offsets: Range<u64>,
@@ -136,7 +149,8 @@ pub enum Error {
         "the store takes no writes since {0}; what was acknowledged is safe; check the device, and reopen it"
     )]
     Halted(IoError),
-    /// A checkpoint failed. The WAL stays, and the next checkpoint tries again.
+    /// A checkpoint failed. The WAL stays, and the next checkpoint tries again. One that lacks
+    /// space gives [`Full`](Self::Full) instead.
     #[error("a checkpoint failed, and what was acknowledged is safe in the WAL: {0}")]
     CheckpointFailed(Box<Error>),
     /// A checkpoint was about to name bytes that no proof covers. This is a bug in barelog.
@@ -162,6 +176,7 @@ pub enum Error {
     #[error(
         "{what} is too large: {size} is over the limit of {limit}; nothing of it is stored, so make it smaller"
     )]
+    #[non_exhaustive]
     TooLarge {
         /// What was counted.
         what: &'static str,
@@ -180,6 +195,7 @@ pub enum Error {
     #[error(
         "not stored: the partition's next offset is {next}, and {expected} was expected; see what else was appended before trying again"
     )]
+    #[non_exhaustive]
     WrongOffset {
         /// What the submission expected.
         expected: u64,
@@ -188,6 +204,7 @@ pub enum Error {
     },
     /// A position lies beyond the partition's durable end.
     #[error("offset {offset} lies beyond the durable end, {end}; wait for the records first")]
+    #[non_exhaustive]
     OutOfRange {
         /// What was asked for.
         offset: u64,
@@ -205,6 +222,7 @@ pub enum Error {
     StaleHandle,
     /// The record was trimmed.
     #[error("offset {offset} was trimmed; the first record that is kept is {first}")]
+    #[non_exhaustive]
     Trimmed {
         /// What was asked for.
         offset: u64,

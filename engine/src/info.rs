@@ -24,8 +24,9 @@ pub struct Info {
     pub max_size: Option<u64>,
     /// Bytes beyond the WAL that hold records or metadata.
     pub used: u64,
-    /// Bytes beyond the WAL in blocks that hold nothing.
-    pub free: u64,
+    /// Bytes beyond the WAL in blocks that hold nothing. Some of them are reserved:
+    /// [`SpaceUse::free`](crate::SpaceUse::free) is what submissions can have.
+    pub unused: u64,
     /// The partitions, by name.
     pub partitions: Vec<PartitionInfo>,
 }

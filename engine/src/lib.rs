@@ -40,6 +40,7 @@ mod open;
 mod options;
 mod partition;
 pub mod polled;
+mod random;
 mod read;
 mod reservation;
 mod retention;
@@ -51,8 +52,11 @@ mod store;
 mod tests;
 mod write;
 
+/// The block layer. A store opens on any [`Queue`](nvme::Queue), such as that of a
+/// [simulated disk](nvme::sim) that a test crashes.
+pub use barelog_nvme as nvme;
 pub use barelog_nvme::{
-    Action, Address, BackendKind, Extent, IoError, IoMode, Locator, OpenError, Status,
+    Action, Address, BackendKind, Extent, IoError, IoMode, Locator, NvmeStatus, OpenError, Status,
 };
 
 pub use backup::{BackupError, BackupInfo, Progress, restore};
@@ -62,7 +66,7 @@ pub use error::{Error, Resource, Result};
 pub use info::{Info, PartitionInfo, Recovery, TornTail};
 pub use metrics::{Latency, Metrics, SpaceUse};
 pub use open::{Device, Verification, grow, verify};
-pub use options::Options;
+pub use options::{Deallocate, Options};
 pub use read::Record;
 pub use reservation::Reservation;
 pub use retention::Retention;

@@ -17,7 +17,7 @@ use hdrhistogram::Histogram;
 /// println!("p99 {:?}, {} bytes free", metrics.commit_latency.p99, metrics.space.free);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Metrics {
     /// Records that were admitted.

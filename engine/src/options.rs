@@ -5,13 +5,28 @@ use std::time::Duration;
 use barelog_nvme::{DeviceOptions, IoMode};
 use barelog_wal::{BodyWork, GroupLimits, Retained, WalExtent};
 
-use crate::scrub::Schedule;
 use crate::{Error, Result};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_BUDGET: u64 = 4 * MIB;
 /// The most that a small share takes in a pack, and so in the memory of a checkpoint.
-const LARGEST_THRESHOLD: usize = 1 << 20;
+const LARGEST_THRESHOLD: u64 = MIB;
+const SLOWEST_SCRUB: u64 = 4 << 10;
+
+/// Which devices are told of space that is new or was freed. The WAL and the reserve never are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Deallocate {
+    /// A drive or block device that offers it, but no file.
+    #[default]
+    Auto,
+    /// A file too. It gets holes, and its file system gets the space back. Writing there again is
+    /// slower; and a later open counts the holes as free space, although a file system that has
+    /// filled since may fail the writes to them.
+    Always,
+    /// None.
+    Never,
+}
 
 /// How to open or make a store. Sizes are in bytes.
 ///
@@ -26,13 +41,14 @@ pub struct Options {
     pub(crate) max_size: Option<u64>,
     pub(crate) wal_size: Option<u64>,
     pub(crate) overwrite: bool,
-    pub(crate) deallocate: bool,
+    pub(crate) deallocate: Deallocate,
     pub(crate) memory_budget: u64,
     pub(crate) retained_capacity: Retained,
     pub(crate) group: GroupLimits,
-    pub(crate) body_threshold: Option<usize>,
+    pub(crate) body_threshold: Option<u64>,
     pub(crate) seed: Option<u64>,
-    pub(crate) scrub: Schedule,
+    pub(crate) scrub_interval: Option<Duration>,
+    pub(crate) scrub_rate: u64,
     /// The open is part of a restore.
     pub(crate) restoring: bool,
 }
@@ -44,13 +60,14 @@ impl Default for Options {
             max_size: None,
             wal_size: None,
             overwrite: false,
-            deallocate: true,
+            deallocate: Deallocate::Auto,
             memory_budget: 256 * MIB,
             retained_capacity: Retained(1024 * MIB),
             group: GroupLimits { wal_extent: WalExtent(8 * MIB), body_work: BodyWork(8 * MIB) },
             body_threshold: None,
             seed: None,
-            scrub: Schedule::default(),
+            scrub_interval: None,
+            scrub_rate: 64 * MIB,
             restoring: false,
         }
     }
@@ -109,14 +126,10 @@ impl Options {
         self
     }
 
-    /// Whether to tell the device of space that is new or was freed. By default a drive or block
-    /// device that offers it is told, and a file is not. The WAL and the reserve never are.
-    ///
-    /// A file then gets holes, and its file system gets the space back. Writing there again is
-    /// slower; and a later open counts the holes as free space, although a file system that has
-    /// filled since may fail the writes to them.
-    pub fn deallocate(mut self, deallocate: bool) -> Self {
-        (self.deallocate, self.device.punch_holes) = (deallocate, deallocate);
+    /// Whether to tell the device of space that holds nothing. By default a drive is told, and a
+    /// file is not.
+    pub fn deallocate(mut self, deallocate: Deallocate) -> Self {
+        (self.deallocate, self.device.punch_holes) = (deallocate, deallocate == Deallocate::Always);
         self
     }
 
@@ -147,8 +160,21 @@ impl Options {
 
     /// The size from which a partition's share of a batch is written once, as a body, instead of
     /// through the WAL: at most 1 MiB. The default is 16 blocks, which is usually 64 KiB.
-    pub fn body_threshold(mut self, bytes: usize) -> Self {
+    pub fn body_threshold(mut self, bytes: u64) -> Self {
         self.body_threshold = Some(bytes);
+        self
+    }
+
+    /// Has the store [scrub](crate::Store::scrub) itself this long after the open, and again this
+    /// long after each scrub's end. By default it does not.
+    pub fn scrub_interval(mut self, interval: Duration) -> Self {
+        self.scrub_interval = Some(interval);
+        self
+    }
+
+    /// How fast a scrub reads: at least 4 KiB a second, and 64 MiB by default.
+    pub fn scrub_rate(mut self, bytes_per_second: u64) -> Self {
+        self.scrub_rate = bytes_per_second.max(SLOWEST_SCRUB);
         self
     }
 
@@ -180,18 +206,5 @@ impl Options {
             indexes: 2 * part,
             background: part,
         }
-    }
-
-    pub(crate) fn random(&self) -> Result<fastrand::Rng> {
-        let mut seed = [0; 8];
-        match self.seed {
-            Some(given) => seed = given.to_le_bytes(),
-            None => {
-                let flags = rustix::rand::GetRandomFlags::empty();
-                rustix::io::retry_on_intr(|| rustix::rand::getrandom(&mut seed, flags))
-                    .map_err(|error| crate::error::system(error.into()))?;
-            }
-        }
-        Ok(fastrand::Rng::with_seed(u64::from_le_bytes(seed)))
     }
 }

@@ -63,14 +63,6 @@ impl Extent {
     pub fn overlaps(self, other: Self) -> bool {
         self.start.max(other.start) < self.end().min(other.end())
     }
-
-    /// Adds this extent to the end of a list, as part of the last one if it continues that.
-    pub fn append_to<A: smallvec::Array<Item = Self>>(self, list: &mut SmallVec<A>) {
-        match list.last_mut() {
-            Some(last) if last.end() == self.start => last.length += self.length,
-            _ => list.push(self),
-        }
-    }
 }
 
 impl fmt::Display for Extent {

@@ -22,7 +22,7 @@ pub trait Clock: Send + Sync {
 
 /// The operating system's clocks.
 #[derive(Debug)]
-pub struct SystemClock(Duration);
+pub(crate) struct SystemClock(Duration);
 
 #[inline]
 fn read(clock: ClockId) -> Duration {

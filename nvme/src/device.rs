@@ -16,6 +16,7 @@ pub enum Locator {
     /// A file or a block device.
     Path(PathBuf),
     /// `vfio://0000:01:00.0[/NSID]`: an NVMe namespace, through the userspace driver.
+    #[non_exhaustive]
     Vfio {
         /// The controller's PCI address, as sysfs spells it.
         controller: String,
@@ -23,6 +24,7 @@ pub enum Locator {
         namespace: u32,
     },
     /// `vfio-user://SOCKET[?nsid=NSID]`: the same, on a controller that another process serves.
+    #[non_exhaustive]
     VfioUser {
         /// The server's Unix socket, or a folder that holds it under the name `cntrl`.
         socket: PathBuf,

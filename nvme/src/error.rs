@@ -126,6 +126,7 @@ impl std::error::Error for IoError {}
 pub enum OpenError {
     /// The text names no device.
     #[error("{text:?} is not a device: {reason}")]
+    #[non_exhaustive]
     BadLocator {
         /// What was given.
         text: String,
@@ -143,6 +144,7 @@ pub enum OpenError {
     Locked(PathBuf),
     /// The device, or this machine, lacks something that is needed.
     #[error("{cause}; {remedy}")]
+    #[non_exhaustive]
     Unsupported {
         /// What stands in the way.
         cause: String,
@@ -151,6 +153,7 @@ pub enum OpenError {
     },
     /// A system call failed.
     #[error("cannot {action}: {error}; {remedy}", remedy = remedy_for(.error))]
+    #[non_exhaustive]
     System {
         /// What was being done.
         action: String,

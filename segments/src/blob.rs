@@ -9,6 +9,7 @@ use crate::{Format, Generation, Place, Space};
 /// lay in those places before can pass for them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Blob {
+    // The order of the fields is part of the format.
     /// Tells it from whatever else has had its places.
     pub generation: Generation,
     #[serde(with = "postcard::fixint::le")]

@@ -10,6 +10,7 @@ use crate::{Blob, Generation, Offset, Place, Timestamp};
 /// its frames hold beyond that.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
+    // The order of the fields is part of the format.
     /// The offset of the first record.
     pub first_offset: Offset,
     /// The time of the first record.
@@ -55,6 +56,7 @@ impl<'a> Spans<'a> {
 /// A run of spans whose list is on the device, and is loaded on demand.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
+    // The order of the fields is part of the format.
     /// The records that are kept. A trim or a truncation narrows this, and leaves the list alone.
     pub offsets: Range<Offset>,
     /// The time of its first span.
@@ -98,6 +100,7 @@ pub struct Index {
 /// What a checkpoint changes in an [`Index`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct IndexEdit {
+    // The order of the fields is part of the format.
     /// The records from now on.
     pub offsets: Range<Offset>,
     /// The old segments that lie wholly in this range stay, unless `segments` replaces them.

@@ -70,6 +70,10 @@ fn explain(error: &Error) -> String {
         Error::UnfinishedRestore => "a restore or a salvage onto it did not finish, so it holds no store; \
              its source is untouched; run `barelog restore` or `barelog salvage` again, or start afresh with `barelog create --force`"
             .into(),
+        Error::ReadOnlyFormat { features, .. } => format!(
+            "the store has features ({features:#x}) that this release can only read, and is \
+             untouched; `barelog read` and `barelog backup` work; to write, upgrade barelog"
+        ),
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
         Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),
         Error::Full => "the store is full, and what it holds is safe; make room with `barelog trim` \

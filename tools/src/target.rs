@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::Context;
 use barelog::{IoMode, Locator, Options, Recovery, Store, Token, Writer};
 
-use crate::output::{counted, note};
+use crate::output::{counted, note, waiting};
 
 #[derive(Clone, Copy, Default, clap::ValueEnum)]
 pub(crate) enum Io {
@@ -71,7 +71,8 @@ impl Target {
 
     pub(crate) fn open(&self, access: Access) -> anyhow::Result<Store> {
         let options = self.options().read_only(access == Access::ReadOnly);
-        self.opened(Store::open(self.locator()?, options), access)
+        let device = self.locator()?;
+        self.opened(waiting("opening", || Store::open(device, options)), access)
     }
 
     /// Tells the user what an open found.

@@ -22,6 +22,7 @@ use crate::{
 /// Where the groups of an earlier open end, and those of the current one begin.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Handover {
+    // The order of the fields is part of the format.
     /// The open that wrote the groups before `skipped`.
     pub earlier: OpenId,
     /// The positions of the groups that were copied. The chain goes on at its end.
@@ -53,7 +54,7 @@ impl Handover {
             log.write(queue, 0);
             while log.prove(queue, &mut Vec::new()).map_err(ReplayError::Io)?.is_none() {
                 queue.wait(Duration::MAX);
-                while queue.next_completion().is_some() {}
+                queue.discard_completions();
             }
         }
         let skipped = first.position..end.position;

@@ -24,6 +24,7 @@ pub struct OpenId(pub u64);
 /// A point between two groups.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Mark {
+    // The order of the fields is part of the format.
     /// Bytes written to the ring before it, over all laps.
     pub position: u64,
     /// The group after it.

@@ -56,7 +56,7 @@ impl Load {
         let store = Store::create(&self.path, options)?;
         let log = store.partition("log")?;
         let mut writer = log.writer();
-        writer.set_retention(Retention::default().size(CAP / 2))?.wait()?;
+        writer.set_retention(Retention::default().max_bytes(CAP / 2))?.wait()?;
 
         let mut record = vec![0; self.length];
         fastrand::fill(&mut record);

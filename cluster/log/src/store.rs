@@ -142,7 +142,7 @@ fn claim(store: &Store, name: &str) -> io::Result<Partition> {
 /// A writer that never blocks the executor.
 fn impatient_writer(partition: &Partition) -> Writer {
     let mut writer = partition.writer();
-    writer.set_patience(Some(std::time::Duration::ZERO));
+    writer.set_timeout(Some(std::time::Duration::ZERO));
     writer
 }
 

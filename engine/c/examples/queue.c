@@ -122,8 +122,8 @@ int main(int argc, char **argv) {
                  argv[4][strspn(argv[4], "0123456789")] == '\0';
     if (!putting && !taking) fail("usage: queue put STORE | queue take STORE CONSUMER COUNT");
 
-    // Leave `io` out to get io_uring. This back end also runs under valgrind.
-    barelog_options options = {.size = sizeof options, .io = BARELOG_IO_SYNC, .wal_size = 1 << 20};
+    // Leave `backend` out to get io_uring. This back end also runs under valgrind.
+    barelog_options options = {.size = sizeof options, .backend = BARELOG_BACKEND_SYNC, .wal_size = 1 << 20};
     barelog_store *store;
     barelog_partition *jobs;
     barelog_writer *writer;

@@ -32,11 +32,11 @@
 // In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 #define BARELOG_OPEN_OVERWRITE 2
 
-// In `barelog_options.io`: io_uring, or a failure.
-#define BARELOG_IO_URING 1
+// In `barelog_options.backend`: io_uring, or a failure.
+#define BARELOG_BACKEND_URING 1
 
-// In `barelog_options.io`: blocking system calls on a few threads.
-#define BARELOG_IO_SYNC 2
+// In `barelog_options.backend`: blocking system calls on a few threads.
+#define BARELOG_BACKEND_SYNC 2
 
 // In `barelog_options.deallocate`: tell the device of freed space. A file gets holes.
 #define BARELOG_DEALLOCATE_ALWAYS 1
@@ -152,8 +152,8 @@ typedef struct barelog_options {
   uint64_t size;
   // Any of BARELOG_OPEN_*.
   uint64_t flags;
-  // One of BARELOG_IO_*, for a path. The default is io_uring where it is allowed.
-  uint64_t io;
+  // One of BARELOG_BACKEND_*, for a path. The default is io_uring where it is allowed.
+  uint64_t backend;
   // How long the device may take over one transfer before the store halts: 30 s.
   uint64_t timeout_us;
   // For a new store, the size that it never passes: none.
@@ -501,7 +501,7 @@ barelog_status barelog_batch_expect(struct barelog_batch *batch,
 
 // Sets the time of the records that are appended after this. None gets a time before that of its
 // partition's last record.
-barelog_status barelog_batch_date(struct barelog_batch *batch, uint64_t time_us);
+barelog_status barelog_batch_timestamp(struct barelog_batch *batch, uint64_t time_us);
 
 // Drops the records before this offset. If it lies past the end, it is also the next to be given
 // out.

@@ -91,7 +91,7 @@ unsafe fn array<'a, T>(
         Err(null(argument))
     } else if count > limit {
         // Before anything is read, so that a length of -1 is an error and no crash.
-        Err(Error::TooLarge { what: argument, size: count as u64, limit: limit as u64 }.into())
+        Err(Failure::too_large(argument, count, limit))
     } else {
         // SAFETY: the caller vouches for it, as it is not null.
         Ok(unsafe { slice::from_raw_parts(start, count) })
@@ -152,7 +152,7 @@ pub(crate) unsafe fn locator(text: *const c_char, argument: &str) -> Result<Loca
     Ok(Locator::parse(OsStr::from_bytes(text.to_bytes())).map_err(Error::from)?)
 }
 
-pub(crate) fn patience(timeout_us: u64) -> Option<Duration> {
+pub(crate) fn timeout(timeout_us: u64) -> Option<Duration> {
     (timeout_us != BARELOG_FOREVER).then(|| Duration::from_micros(timeout_us))
 }
 

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 
 use barelog::{Batch, Writer};
 
-use crate::arguments::{Out, barelog_range, bytes, patience, require, time, utf8};
+use crate::arguments::{Out, barelog_range, bytes, require, time, timeout, utf8};
 use crate::boundary::{call, free, submit};
 use crate::options::barelog_retention;
 use crate::status::barelog_status::{self, BARELOG_NOT_FOUND};
@@ -66,13 +66,13 @@ pub extern "C" fn barelog_batch_expect(
 /// Sets the time of the records that are appended after this. None gets a time before that of its
 /// partition's last record.
 #[unsafe(no_mangle)]
-pub extern "C" fn barelog_batch_date(
+pub extern "C" fn barelog_batch_timestamp(
     batch: Option<&mut barelog_batch>,
     time_us: u64,
 ) -> barelog_status {
     call(|| {
         require!(batch);
-        batch.0.date(time(time_us));
+        batch.0.timestamp(time(time_us));
         Ok(())
     })
 }
@@ -230,8 +230,8 @@ pub extern "C" fn barelog_batch_submit(
     submit(|| {
         let new_token = Out::new(new_token, "new_token")?;
         require!(batch, store);
-        new_token.give(match patience(timeout_us) {
-            Some(patience) => store.0.submit_timeout(&mut batch.0, patience)?,
+        new_token.give(match timeout(timeout_us) {
+            Some(timeout) => store.0.submit_timeout(&mut batch.0, timeout)?,
             None => store.0.submit(&mut batch.0)?,
         })
     })

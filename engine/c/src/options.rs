@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use barelog::{IoMode, Options, Retention};
+use barelog::{Deallocate, IoMode, Options, Retention};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arguments::{check_flags, microseconds};
@@ -14,10 +14,10 @@ pub const BARELOG_OPEN_READ_ONLY: u64 = 1;
 /// In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 pub const BARELOG_OPEN_OVERWRITE: u64 = 2;
 
-/// In `barelog_options.io`: io_uring, or a failure.
-pub const BARELOG_IO_URING: u64 = 1;
-/// In `barelog_options.io`: blocking system calls on a few threads.
-pub const BARELOG_IO_SYNC: u64 = 2;
+/// In `barelog_options.backend`: io_uring, or a failure.
+pub const BARELOG_BACKEND_URING: u64 = 1;
+/// In `barelog_options.backend`: blocking system calls on a few threads.
+pub const BARELOG_BACKEND_SYNC: u64 = 2;
 
 /// In `barelog_options.deallocate`: tell the device of freed space. A file gets holes.
 pub const BARELOG_DEALLOCATE_ALWAYS: u64 = 1;
@@ -31,8 +31,8 @@ pub struct barelog_options {
     pub size: u64,
     /// Any of BARELOG_OPEN_*.
     pub flags: u64,
-    /// One of BARELOG_IO_*, for a path. The default is io_uring where it is allowed.
-    pub io: u64,
+    /// One of BARELOG_BACKEND_*, for a path. The default is io_uring where it is allowed.
+    pub backend: u64,
     /// How long the device may take over one transfer before the store halts: 30 s.
     pub timeout_us: u64,
     /// For a new store, the size that it never passes: none.
@@ -82,16 +82,16 @@ impl barelog_options {
         let mut options = Options::default()
             .read_only(self.flags & BARELOG_OPEN_READ_ONLY != 0)
             .overwrite(self.flags & BARELOG_OPEN_OVERWRITE != 0);
-        options = match self.io {
+        options = match self.backend {
             0 => options,
-            BARELOG_IO_URING => options.io(IoMode::Uring),
-            BARELOG_IO_SYNC => options.io(IoMode::Sync),
-            other => return Err(unknown("io", other)),
+            BARELOG_BACKEND_URING => options.io(IoMode::Uring),
+            BARELOG_BACKEND_SYNC => options.io(IoMode::Sync),
+            other => return Err(unknown("backend", other)),
         };
         options = match self.deallocate {
             0 => options,
-            BARELOG_DEALLOCATE_ALWAYS => options.deallocate(true),
-            BARELOG_DEALLOCATE_NEVER => options.deallocate(false),
+            BARELOG_DEALLOCATE_ALWAYS => options.deallocate(Deallocate::Always),
+            BARELOG_DEALLOCATE_NEVER => options.deallocate(Deallocate::Never),
             other => return Err(unknown("deallocate", other)),
         };
         options = set(options, self.timeout_us, |it, us| it.timeout(Duration::from_micros(us)));
@@ -105,9 +105,7 @@ impl barelog_options {
         options = set(options, self.retained_capacity, Options::retained_capacity);
         options = set(options, self.group_wal_extent, Options::group_wal_extent);
         options = set(options, self.group_body_work, Options::group_body_work);
-        Ok(set(options, self.body_threshold, |it, bytes| {
-            it.body_threshold(bytes.try_into().unwrap_or(usize::MAX))
-        }))
+        Ok(set(options, self.body_threshold, Options::body_threshold))
     }
 }
 
@@ -125,8 +123,8 @@ pub struct barelog_retention {
 impl From<barelog_retention> for Retention {
     fn from(given: barelog_retention) -> Self {
         let aged =
-            set(Self::default(), given.max_age_us, |it, us| it.age(Duration::from_micros(us)));
-        set(aged, given.max_bytes, Self::size)
+            set(Self::default(), given.max_age_us, |it, us| it.max_age(Duration::from_micros(us)));
+        set(aged, given.max_bytes, Self::max_bytes)
     }
 }
 
@@ -135,8 +133,8 @@ impl From<Retention> for barelog_retention {
     fn from(retention: Retention) -> Self {
         Self {
             size: 0,
-            max_age_us: retention.age.map_or(0, |age| microseconds(age).max(1)),
-            max_bytes: retention.size.map_or(0, |bytes| bytes.max(1)),
+            max_age_us: retention.max_age.map_or(0, |age| microseconds(age).max(1)),
+            max_bytes: retention.max_bytes.map_or(0, |bytes| bytes.max(1)),
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
 
-use barelog::{Error, Partition};
+use barelog::Partition;
 
 use crate::arguments::{Out, barelog_range, bytes, null, require, time, utf8};
 use crate::boundary::{call, free, submit};
@@ -134,8 +134,7 @@ pub unsafe extern "C" fn barelog_partition_metadata(
             Failure(BARELOG_NOT_FOUND, format!("there is no key \"{}\"", key.escape_ascii()))
         })?;
         if *value_length.write(value.len()) > capacity {
-            let (size, limit) = (value.len() as u64, capacity as u64);
-            return Err(Error::TooLarge { what: "the value, for this buffer,", size, limit }.into());
+            return Err(Failure::too_large("the value, for this buffer,", value.len(), capacity));
         }
         // SAFETY: the header's contract, and the value fits.
         unsafe { buffer.cast::<u8>().copy_from_nonoverlapping(value.as_ptr(), value.len()) };

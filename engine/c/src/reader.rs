@@ -7,7 +7,7 @@ use std::time::SystemTime;
 
 use barelog::{Partition, Record, Records};
 
-use crate::arguments::{Out, barelog_slice, check_flags, microseconds, patience, require, time};
+use crate::arguments::{Out, barelog_slice, check_flags, microseconds, require, time, timeout};
 use crate::boundary::{call, free, guard};
 use crate::partition::barelog_partition;
 use crate::status::barelog_status::{
@@ -108,8 +108,8 @@ pub extern "C" fn barelog_reader_next(
     guard(BARELOG_INTERNAL, || {
         require!(reader, record);
         reader.lent = None;
-        let next = match patience(timeout_us) {
-            Some(patience) => reader.records.next_timeout(patience),
+        let next = match timeout(timeout_us) {
+            Some(timeout) => reader.records.next_timeout(timeout),
             None => Poll::Ready(reader.records.next()),
         };
         let Poll::Ready(next) = next else { return Ok(BARELOG_PENDING) };

@@ -119,7 +119,7 @@ pub unsafe extern "C" fn barelog_store_info(
             store_size: found.size,
             max_size: found.max_size.unwrap_or(0),
             used: found.used,
-            unused: found.free,
+            unused: found.unused,
         };
         // SAFETY: the header's contract.
         unsafe { versioned::write(info, "info", report) }

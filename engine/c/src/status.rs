@@ -78,6 +78,10 @@ impl Failure {
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self(BARELOG_INVALID, message.into())
     }
+
+    pub(crate) fn too_large(what: &str, size: usize, limit: usize) -> Self {
+        Self(BARELOG_TOO_LARGE, format!("{what} is too large: {size} is over the limit of {limit}"))
+    }
 }
 
 impl From<Error> for Failure {
@@ -105,7 +109,7 @@ fn status_of(error: &Error) -> barelog_status {
         Error::Closed => BARELOG_CLOSED,
         Error::Halted(_) => BARELOG_HALTED,
         Error::NotAStore | Error::UnfinishedRestore => BARELOG_NOT_A_STORE,
-        Error::NewerFormat { .. } => BARELOG_UNSUPPORTED,
+        Error::NewerFormat { .. } | Error::ReadOnlyFormat { .. } => BARELOG_UNSUPPORTED,
         Error::Damaged(_) | Error::CutShort { .. } => BARELOG_DAMAGED,
         Error::Io(_) | Error::CannotGrow(_) | Error::Unreadable { .. } => BARELOG_IO,
         Error::System(_) => BARELOG_SYSTEM,

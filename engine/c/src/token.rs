@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use barelog::Token;
 
-use crate::arguments::{barelog_range, patience, require};
+use crate::arguments::{barelog_range, require, timeout};
 use crate::boundary::{call, free, guard};
 use crate::status::barelog_status::{self, BARELOG_OK, BARELOG_PENDING, BARELOG_UNKNOWN};
 
@@ -41,10 +41,10 @@ pub extern "C" fn barelog_token_wait(
 ) -> barelog_status {
     guard(BARELOG_UNKNOWN, || {
         require!(token);
-        let outcome = match patience(timeout_us) {
+        let outcome = match timeout(timeout_us) {
             None => Some(token.0.wait()),
-            Some(patience) if patience.is_zero() => token.0.outcome(),
-            Some(patience) => token.0.wait_timeout(patience),
+            Some(timeout) if timeout.is_zero() => token.0.outcome(),
+            Some(timeout) => token.0.wait_timeout(timeout),
         };
         Ok(outcome.transpose()?.map_or(BARELOG_PENDING, |()| BARELOG_OK))
     })

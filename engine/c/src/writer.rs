@@ -6,7 +6,7 @@ use std::mem::{self, MaybeUninit};
 
 use barelog::{Error, Install, Token, Writer};
 
-use crate::arguments::{Out, barelog_slice, bytes, patience, require};
+use crate::arguments::{Out, barelog_slice, bytes, require, timeout};
 use crate::boundary::{call, free, submit};
 use crate::partition::barelog_partition;
 use crate::status::{Failure, Result, barelog_status};
@@ -66,7 +66,7 @@ pub extern "C" fn barelog_writer_set_timeout(
 ) -> barelog_status {
     call(|| {
         require!(writer);
-        writer.get()?.set_patience(patience(timeout_us));
+        writer.get()?.set_timeout(timeout(timeout_us));
         Ok(())
     })
 }

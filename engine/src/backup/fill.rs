@@ -25,7 +25,7 @@ pub(crate) fn build(
     if options.device.read_only {
         return Err(Error::ReadOnly);
     }
-    (options.scrub, options.restoring) = (Default::default(), true);
+    (options.scrub_interval, options.restoring) = (None, true);
     site::build(target, &options, &original, &mut |core| {
         let mut filler = Filler { core, writer: None, tokens: VecDeque::new(), unpolled: 0 };
         feed(&mut |item, records, payload| filler.put(item, records, payload))?;

@@ -13,7 +13,7 @@ use crate::limits::MAX_PAYLOAD;
 /// A run of records is not joined by one that would make it longer than this.
 pub(super) const RUN: usize = 256 << 10;
 
-/// The order of the variants is part of the format.
+/// The order of the variants, and of their fields, is part of the format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub(crate) enum Item<'a> {
     Origin {

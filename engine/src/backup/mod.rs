@@ -70,18 +70,21 @@ pub enum BackupError {
         "the backup has a newer format (version {version}) than this release reads, and is \
          untouched; upgrade barelog"
     )]
+    #[non_exhaustive]
     NewerFormat {
         /// The backup's format version.
         version: u32,
     },
     /// The backup ends before its end mark.
     #[error("the backup was cut short, at about {found} bytes; copy it again, whole")]
+    #[non_exhaustive]
     CutShort {
         /// The bytes that it has, in whole sectors.
         found: u64,
     },
     /// The backup is not what was written.
     #[error("the backup is damaged in bytes {bytes:?}; use another copy, or make a new backup")]
+    #[non_exhaustive]
     Damaged {
         /// The chunk that fails its check.
         bytes: Range<u64>,

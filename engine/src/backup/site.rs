@@ -68,7 +68,7 @@ fn build_in_place(
             && (queue.geometry().growable || taken + original.least_space <= beside.area().length)
         {
             match make(queue.add_queue()?, beside, (Copies::Keep, &used), options, fill) {
-                Err(error) if is_full(&error) => {}
+                Err(Error::Full) => {}
                 outcome => return outcome,
             }
         }
@@ -132,17 +132,12 @@ fn is_beyond_use(error: &Error) -> bool {
         // A drive with one queue pair.
         Error::Open(why) => matches!(**why, OpenError::Unsupported { .. }),
         Error::Io(cause) => cause.action == Action::Read && !cause.status.is_device_wide(),
-        Error::Damaged(_) | Error::NewerFormat { .. } | Error::CutShort { .. } | Error::Full => {
-            true
-        }
+        Error::Damaged(_)
+        | Error::NewerFormat { .. }
+        | Error::ReadOnlyFormat { .. }
+        | Error::CutShort { .. }
+        | Error::Full => true,
         _ => false,
-    }
-}
-
-fn is_full(error: &Error) -> bool {
-    match error {
-        Error::CheckpointFailed(cause) => is_full(cause),
-        _ => matches!(error, Error::Full),
     }
 }
 

@@ -84,7 +84,7 @@ impl Snapshot {
         let Self { queue, superblock, end, mut options, time, catalog, records } = self;
         let Superblock { store_id, wal_size, max_size, .. } = superblock;
         options.memory_budget = options.memory_budget.min(MEMORY_BUDGET);
-        options.scrub = Default::default();
+        options.scrub_interval = None;
         let mut destination = Destination::open(target.into(), options.clone().read_only(false))?;
         let (superblocks, options) = (Superblocks::withheld(superblock), options.read_only(true));
         let mut core = open_from(queue, superblocks, Recovery::default(), &options)?;

@@ -274,8 +274,11 @@ impl Checkpoints {
     }
 
     fn fail(&mut self, mut cut: Cut, cause: Error, engine: Engine) -> State {
-        let error = Error::CheckpointFailed(Box::new(cause));
-        tracing::warn!(%error);
+        tracing::warn!(%cause, "a checkpoint failed");
+        let error = match cause {
+            Error::Full => Error::Full,
+            cause => Error::CheckpointFailed(Box::new(cause)),
+        };
         let waiting = self.requests.drain(..).map(|request| request.token);
         cut.tokens.drain(..).chain(waiting).for_each(|token| token.resolve(Err(&error)));
         engine.writes.budget.spent = 0;

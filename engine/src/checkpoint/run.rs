@@ -120,7 +120,7 @@ impl Run {
                 *stage = Stage::Narrow(Narrowing::new(changes, partitions, indexes));
             }
             Stage::Narrow(narrowing) => {
-                narrowing.advance((changes, dropped), (partitions, indexes), cut.failures, sink)?;
+                narrowing.advance((changes, dropped), (partitions, indexes), sink)?;
                 *stage = Stage::Pack(Box::new(Packing::new(cut, sink)));
             }
             Stage::Pack(packing) => {

@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use barelog_nvme::IoError;
 use barelog_segments::{Blob, Offset, Segment, Span, Spans};
 
 use super::change::{Change, Dropped, frozen};
@@ -16,12 +17,16 @@ const LOADS_AHEAD: usize = 16;
 /// this many.
 const FEWEST_SPANS: usize = 32;
 const MOST_SPANS: usize = 1024;
-/// Runs that fail on an index that cannot be read, before its space is given up instead.
+/// Runs that fail on one index that cannot be read, before its space is given up instead.
 const TRIES_TO_READ: u32 = 3;
 
-/// The stored segments that do not simply stay, as indexes into the changes and into the
-/// partition's segments.
-pub(super) struct Narrowing(VecDeque<(usize, usize)>);
+pub(super) struct Narrowing {
+    /// The stored segments that do not simply stay, as indexes into the changes and into the
+    /// partition's segments.
+    work: VecDeque<(usize, usize)>,
+    /// It fails the run only at the end, so that each index has its try in each run.
+    unreadable: Option<IoError>,
+}
 
 fn segments_of<'a>(partitions: &'a Partitions, change: &Change) -> &'a [Segment] {
     partitions[change.id].stored.as_ref().map_or(&[], |stored| stored.index.segments())
@@ -44,7 +49,7 @@ impl Narrowing {
                     .map(|(index, _)| (position, index)),
             );
         }
-        Self(work)
+        Self { work, unreadable: None }
     }
 
     /// Reads each segment's index, to learn which spans go.
@@ -52,19 +57,22 @@ impl Narrowing {
         &mut self,
         (changes, dropped): (&mut [Change], &mut Dropped),
         (partitions, indexes): (&Partitions, &mut Indexes),
-        failures: u32,
         sink: &mut Sink,
     ) -> Result<(), Stop> {
-        for &(position, index) in self.0.iter().take(LOADS_AHEAD) {
+        for &(position, index) in self.work.iter().take(LOADS_AHEAD) {
             indexes.prefetch(sink.storage, &segments_of(partitions, &changes[position])[index])?;
         }
-        let Some(&(position, index)) = self.0.front() else { return Ok(()) };
+        let Some(&(position, index)) = self.work.front() else {
+            return self.unreadable.map_or(Ok(()), |error| Err(Error::Io(error).into()));
+        };
         let change = &mut changes[position];
         let old = &segments_of(partitions, change)[index];
         let list = match ready(indexes.get(sink.storage, change.id, old)?)? {
             Ok(list) => Some(list),
-            Err(IndexFault::Unreadable(error)) if failures < TRIES_TO_READ => {
-                return Err(Error::Io(error).into());
+            Err(IndexFault::Unreadable(error)) if indexes.count_failure(old) <= TRIES_TO_READ => {
+                self.unreadable = Some(error);
+                self.work.pop_front();
+                return Err(Stop::Pause);
             }
             Err(_) => {
                 tracing::error!(offsets = ?old.offsets, "an index is lost, and with it the space that it listed");
@@ -92,7 +100,7 @@ impl Narrowing {
             new.iter_mut().for_each(|new| new.bytes = new.bytes.saturating_sub(bytes_of([span])));
         }
         change.segments.extend(new);
-        self.0.pop_front();
+        self.work.pop_front();
         Err(Stop::Pause)
     }
 }

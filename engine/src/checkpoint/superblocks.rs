@@ -116,7 +116,7 @@ impl Superblocks {
                 return Ok(());
             }
             queue.wait(Duration::MAX);
-            while queue.next_completion().is_some() {}
+            queue.discard_completions();
         }
     }
 }

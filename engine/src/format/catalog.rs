@@ -22,12 +22,13 @@ pub(crate) type MetadataEdit = BTreeMap<Box<[u8]>, Option<Box<[u8]>>>;
 /// What precedes the records of a page.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PageHeader {
+    // The order of the fields is part of the format.
     pub(crate) previous: Option<Blob>,
     /// Whether the page is part of the snapshot.
     pub(crate) snapshot: bool,
 }
 
-/// The order of the variants is part of the format.
+/// The order of the variants, and of their fields, is part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Record {
     Partition(PartitionId, PartitionEdit),
@@ -47,6 +48,7 @@ impl Record {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct PartitionEdit {
+    // The order of the fields is part of the format.
     /// Set in the partition's first record only.
     pub(crate) name: Option<Box<str>>,
     pub(crate) staged: bool,

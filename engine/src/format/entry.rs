@@ -12,12 +12,13 @@ pub(crate) const LONGEST_APPEND: usize = 40;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Entry<'a> {
+    // The order of the fields is part of the format.
     pub(crate) partition: PartitionId,
     #[serde(borrow)]
     pub(crate) change: Change<'a>,
 }
 
-/// The order of the variants is part of the format.
+/// The order of the variants, and of their fields, is part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Change<'a> {
     /// A small share. `length` bytes of records follow the entry.

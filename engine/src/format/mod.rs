@@ -1,4 +1,8 @@
 //! The engine's own structures on the device. `docs/format.md` describes them all.
+//!
+//! postcard writes no names. So in every type that derives `Serialize`, here, in a backup's items
+//! and in the crates below, the order and types of the fields and the order of the variants *are*
+//! the format: a change to them needs a feature flag or a new version.
 
 pub(crate) mod catalog;
 pub(crate) mod entry;

@@ -23,6 +23,9 @@ pub(crate) const LENGTH: usize = SMALLEST_BLOCK as usize;
 pub(crate) const RESTORE_MARK: &[u8] = b"barelog: unfinished restore\n";
 
 const MAGIC: [u8; 8] = *b"barelog\0";
+/// A release that does not know one of these flags may read the store, and must not write it. One
+/// that does not know any other flag must do neither.
+const READ_ONLY_FEATURES: u64 = 0xffff_ffff << 32;
 const CHECKED_FROM: usize = 12;
 /// More than any device holds, or any ring passes in its life. Sums below it cannot overflow.
 const HUGE: u64 = 1 << 62;
@@ -34,7 +37,7 @@ struct Prefix {
     magic: [u8; 8],
     checksum: U32,
     version: U32,
-    /// A store is refused by a release that does not know each flag that is set. None is defined.
+    /// No flag is defined. See [`READ_ONLY_FEATURES`] for what an unknown one means.
     features: U64,
     salt: U64,
 }
@@ -43,8 +46,12 @@ const _: () = assert!(PREFIX == 32);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Superblock {
+    // The order of the fields is part of the format.
     #[serde(skip)]
     pub(crate) salt: u64,
+    /// Those of [`READ_ONLY_FEATURES`] that a later release has set.
+    #[serde(skip)]
+    pub(crate) read_only_features: u64,
     pub(crate) store_id: u128,
     pub(crate) block_size: u32,
     pub(crate) wal_size: u64,
@@ -111,7 +118,7 @@ impl Superblock {
             magic: MAGIC,
             checksum: 0.into(),
             version: FORMAT_VERSION.into(),
-            features: 0.into(),
+            features: self.read_only_features.into(),
             salt: self.salt.into(),
         };
         block[..PREFIX].copy_from_slice(prefix.as_bytes());
@@ -134,11 +141,13 @@ impl Superblock {
         if prefix.checksum.get() != Salt(salt).checksum(address, 0, &block[CHECKED_FROM..LENGTH]) {
             return Found::Damaged { version };
         }
-        if version != FORMAT_VERSION || features != 0 {
+        if version != FORMAT_VERSION || features & !READ_ONLY_FEATURES != 0 {
             return Found::Newer { version, features };
         }
         match postcard::from_bytes::<Self>(body) {
-            Ok(found) if found.makes_sense() => Found::Valid(Box::new(Self { salt, ..found })),
+            Ok(found) if found.makes_sense() => {
+                Found::Valid(Box::new(Self { salt, read_only_features: features, ..found }))
+            }
             _ => Found::Damaged { version },
         }
     }

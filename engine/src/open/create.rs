@@ -14,6 +14,7 @@ use crate::format::superblock::{
     COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
 };
 use crate::polled::Core;
+use crate::random::Random;
 use crate::{Error, Options, Result};
 
 const DEFAULT_WAL: u64 = 64 << 20;
@@ -116,7 +117,7 @@ fn fill(queue: &mut Queue, pool: &mut Pool, extent: Extent, head: &[u8]) -> Resu
         queue.submit(Command::write_extents(Extents::from_buf([part]), bytes).under(&barrier));
     }
     let proof = queue.wait_for_proof(barrier);
-    while queue.next_completion().is_some() {}
+    queue.discard_completions();
     proof.map(drop).map_err(Error::Io)
 }
 
@@ -153,16 +154,17 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
              choose a larger size or a smaller WAL"
         ));
     }
-    let mut random = options.random()?.fork();
+    let mut random = Random::new(options).fork();
     Ok(Superblock {
-        salt: random.u64(..),
-        store_id: random.u128(..),
+        salt: random.u64()?,
+        read_only_features: 0,
+        store_id: random.u128()?,
         block_size,
         wal_size,
         max_size: options.max_size,
         size: if geometry.growable { least } else { most },
         sequence: 0,
-        open: OpenId(random.u64(..)),
+        open: OpenId(random.u64()?),
         wal: Mark::default(),
         closed: true,
         next_partition: PartitionId(0),

@@ -15,6 +15,7 @@ use crate::format::entry::{Change, Malformed, entries};
 use crate::format::superblock::Superblock;
 use crate::partition::{Held, Partitions};
 use crate::polled::Core;
+use crate::random::Random;
 use crate::read::Reads;
 use crate::storage::{Storage, read_now};
 use crate::write::Writes;
@@ -70,9 +71,12 @@ pub(crate) fn open_from(
     mut recovery: Recovery,
     options: &Options,
 ) -> Result<Core> {
-    let (mut random, shares) = (options.random()?, options.shares());
+    let (mut random, shares) = (Random::new(options), options.shares());
     let found = superblocks.current().clone();
-    let mut storage = Storage::new(queue, &found, Generation(random.u32(..)), options);
+    if found.read_only_features != 0 && !options.device.read_only {
+        return Err(Error::ReadOnlyFormat { features: found.read_only_features });
+    }
+    let mut storage = Storage::new(queue, &found, Generation(random.u64()? as u32), options);
     let (mut current, mut partitions) =
         load::checkpoint(&mut storage, superblocks, &mut recovery.damaged_copies)?;
 
@@ -83,7 +87,7 @@ pub(crate) fn open_from(
         false => replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?,
     };
 
-    let (open, writable) = (OpenId(random.u64(..)), !options.device.read_only);
+    let (open, writable) = (OpenId(random.u64()?), !options.device.read_only);
     let mut background = storage.queue.pool(shares.background);
     let mut proofs = Vec::new();
     let hands_over = writable && !current.needs_snapshot && replayed.suits_handover(&found);
@@ -301,7 +305,7 @@ fn allocate(storage: &mut Storage, length: usize) -> Result<Place> {
         }
         if !storage.advance().map_err(Error::Io)? {
             storage.queue.wait(Duration::MAX);
-            while storage.queue.next_completion().is_some() {}
+            storage.queue.discard_completions();
         }
     }
 }

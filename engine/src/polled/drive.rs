@@ -18,14 +18,14 @@ impl Core {
     }
 
     /// Like [`poll`](Self::poll), but if there is nothing to do it sleeps until there is, for at
-    /// most `patience`. It may return early.
-    pub fn wait(&mut self, patience: Duration) {
+    /// most `timeout`. It may return early.
+    pub fn wait(&mut self, timeout: Duration) {
         self.writes.rung = Bells::NONE;
         self.advance();
         let progressed = self.writes.rung != Bells::NONE;
         let due = [self.time_until_due(), self.time_until_upkeep()];
-        let patience = due.into_iter().flatten().fold(patience, Duration::min);
-        self.storage.queue.wait(if progressed { Duration::ZERO } else { patience });
+        let timeout = due.into_iter().flatten().fold(timeout, Duration::min);
+        self.storage.queue.wait(if progressed { Duration::ZERO } else { timeout });
         self.advance();
     }
 

@@ -122,7 +122,7 @@ impl Core {
             size: space.area().end().0,
             max_size: superblock.max_size,
             used: self.storage.used(),
-            free: space.free(),
+            unused: space.free(),
             partitions: self.partitions.named().map(describe).collect(),
         }
     }

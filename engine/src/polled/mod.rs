@@ -152,7 +152,8 @@ impl Core {
 
     /// Makes the closing checkpoint, and keeps the core.
     pub(crate) fn finish(&mut self) -> Result<()> {
-        self.begin_close()?.map_or(Ok(()), |token| self.wait_for(&token))
+        let token = self.begin_close()?;
+        self.wait_for(&token)
     }
 
     /// Makes the checkpoint that a recovery ends with, and nothing else meanwhile.
@@ -166,15 +167,15 @@ impl Core {
         Ok(())
     }
 
-    /// Refuses further submissions, and returns the token of the last checkpoint if one is needed.
-    pub(crate) fn begin_close(&mut self) -> Result<Option<Token>> {
+    /// Refuses further submissions, and returns the token of the last checkpoint.
+    pub(crate) fn begin_close(&mut self) -> Result<Token> {
         if self.state == State::ReadOnly {
-            return Ok(None);
+            return Ok(Token::resolved(Ok(())));
         }
         self.check_writable()?;
         tracing::debug!("the store is closing");
         self.state = State::Closing;
-        Ok(Some(self.checkpoints.request(&self.writes, true)))
+        Ok(self.checkpoints.request(&self.writes, true))
     }
 
     #[inline]

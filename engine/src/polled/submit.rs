@@ -114,17 +114,25 @@ impl Core {
         self.check_writers(writers)?;
         let Self { writes, partitions, storage, .. } = self;
         admit(Admission { writes, partitions, storage }).map_err(|error| match error {
-            Error::Busy(resource) => self.relieve(resource),
+            Error::Busy(resource) => self.refuse(resource),
             other => other,
         })
     }
 
-    /// Sets off what will bring a resource back, and returns the caller's answer.
+    /// The answer to a submission that lacks a resource.
     #[cold]
-    fn relieve(&mut self, resource: Resource) -> Error {
-        let Self { writes, partitions, storage, checkpoints, sweeps, .. } = self;
-        writes.meters.counts.busy += 1;
+    fn refuse(&mut self, resource: Resource) -> Error {
+        if let Err(error) = self.relieve(resource) {
+            return error;
+        }
+        self.writes.meters.counts.busy += 1;
         tracing::trace!(%resource, "a submission must wait");
+        Error::Busy(resource)
+    }
+
+    /// Sets off what will bring a resource back, or says why nothing will.
+    fn relieve(&mut self, resource: Resource) -> Result<()> {
+        let Self { writes, partitions, storage, checkpoints, sweeps, .. } = self;
         let comes_by_itself = match resource {
             Resource::Partition => true,
             Resource::Space => storage.wants_to_grow() || storage.has_retired(),
@@ -132,7 +140,7 @@ impl Core {
             Resource::RetainedCapacity | Resource::Wal => false,
         };
         if comes_by_itself {
-            return Error::Busy(resource);
+            return Ok(());
         }
         let settled = writes.is_idle() && checkpoints.is_idle() && !partitions.has_changes();
         if resource == Resource::Space {
@@ -141,9 +149,9 @@ impl Core {
             if settled && !may_drop && !writes.budget.holds_space() {
                 let error = storage.why_no_space();
                 tracing::warn!("{error}");
-                return error;
+                return Err(error);
             }
         }
-        checkpoints.urge().err().unwrap_or(Error::Busy(resource))
+        checkpoints.urge()
     }
 }

@@ -39,7 +39,9 @@ pub(crate) struct Indexes {
     limit: usize,
     /// Those that were found with one bad copy.
     half_lost: BTreeSet<Key>,
-    /// Their partitions, until a checkpoint is told of them.
+    /// How many checkpoints have failed to read each, since anyone last could.
+    failures: BTreeMap<Key, u32>,
+    /// The partitions of those with one bad copy, until a checkpoint is told of them.
     pub(crate) to_repair: Vec<PartitionId>,
 }
 
@@ -49,8 +51,8 @@ fn key(segment: &Segment) -> Key {
 
 impl Indexes {
     pub(super) fn new(limit: usize) -> Self {
-        let (slots, order, half_lost, to_repair) = Default::default();
-        Self { slots, order, weight: 0, limit, half_lost, to_repair }
+        let (slots, order, half_lost, failures, to_repair) = Default::default();
+        Self { slots, order, weight: 0, limit, half_lost, failures, to_repair }
     }
 
     pub(crate) fn needs_repair(&self, segment: &Segment) -> bool {
@@ -103,10 +105,18 @@ impl Indexes {
             return Ok(Poll::Ready(Err(fault.unwrap_or(IndexFault::Damaged))));
         };
         *slot = Slot::Ready(Arc::clone(&list));
+        self.failures.remove(&key(segment));
         if fault.is_some() {
             self.note_lost_copy(partition, segment);
         }
         Ok(Poll::Ready(Ok(list)))
+    }
+
+    /// Notes that a checkpoint could not read an index, and returns how many in a row could not.
+    pub(crate) fn count_failure(&mut self, segment: &Segment) -> u32 {
+        let count = self.failures.entry(key(segment)).or_default();
+        *count = count.saturating_add(1);
+        *count
     }
 
     /// Has a checkpoint write an index again.

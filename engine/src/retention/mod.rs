@@ -20,7 +20,7 @@ pub(crate) use self::sweep::Sweeps;
 /// let mut events = store.partition("events")?.writer();
 /// let week = Duration::from_secs(7 * 24 * 3600);
 /// events.set_hold("archiver", 0)?.wait()?; // until the archiver moves it on
-/// events.set_retention(barelog::Retention::default().age(week).size(10 << 30))?.wait()?;
+/// events.set_retention(barelog::Retention::default().max_age(week).max_bytes(10 << 30))?.wait()?;
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -28,11 +28,11 @@ pub(crate) use self::sweep::Sweeps;
 #[must_use]
 pub struct Retention {
     /// Records whose timestamps are older than this go.
-    pub age: Option<Duration>,
-    /// The newest records that take this many bytes, framing and padding included, stay, and the older ones
-    /// go. It is rounded up to a batch, or to about 32 KiB of small ones. One that a truncation
-    /// has cut may count as if it were whole.
-    pub size: Option<u64>,
+    pub max_age: Option<Duration>,
+    /// The newest records that take this many bytes, framing and padding included, stay, and the
+    /// older ones go. It is rounded up to a batch, or to about 32 KiB of small ones. One that a
+    /// truncation has cut may count as if it were whole.
+    pub max_bytes: Option<u64>,
 }
 
 /// Stands for no limit.
@@ -40,19 +40,19 @@ const NONE: u64 = u64::MAX;
 
 impl Retention {
     /// Sets the limit on age, to the microsecond.
-    pub fn age(self, age: Duration) -> Self {
-        Self { age: Some(age), ..self }
+    pub fn max_age(self, age: Duration) -> Self {
+        Self { max_age: Some(age), ..self }
     }
 
     /// Sets the limit on size.
-    pub fn size(self, bytes: u64) -> Self {
-        Self { size: Some(bytes), ..self }
+    pub fn max_bytes(self, bytes: u64) -> Self {
+        Self { max_bytes: Some(bytes), ..self }
     }
 
     /// Its value in the metadata, if it limits anything.
     pub(crate) fn encode(self) -> Option<Box<[u8]>> {
-        let age = self.age.and_then(|age| age.as_micros().try_into().ok());
-        let limits = [age, self.size].map(|limit| limit.unwrap_or(NONE));
+        let age = self.max_age.and_then(|age| age.as_micros().try_into().ok());
+        let limits = [age, self.max_bytes].map(|limit| limit.unwrap_or(NONE));
         (limits != [NONE; 2]).then(|| limits.map(u64::to_le_bytes).as_flattened().into())
     }
 
@@ -60,6 +60,6 @@ impl Retention {
         let (&[age, size], []) = value.as_chunks() else { return None };
         let [age, size] =
             [age, size].map(|limit| Some(u64::from_le_bytes(limit)).filter(|&limit| limit != NONE));
-        Some(Self { age: age.map(Duration::from_micros), size })
+        Some(Self { max_age: age.map(Duration::from_micros), max_bytes: size })
     }
 }

@@ -178,12 +178,12 @@ impl Core {
         };
 
         let mut before = first;
-        if let Some(size) = retention.size {
+        if let Some(size) = retention.max_bytes {
             let mut locator = Locator { id, partition, indexes: &mut self.reads.indexes };
             before = ready!(start_of_newest(size, &mut locator, &mut self.storage))?;
         }
         if let Some(cutoff) =
-            retention.age.and_then(|age| self.storage.clock.now().checked_sub(age))
+            retention.max_age.and_then(|age| self.storage.clock.now().checked_sub(age))
         {
             before = before.max(ready!(self.first_since(id, cutoff.into(), search))?);
         }

@@ -12,7 +12,7 @@ use self::pass::{Pass, Step};
 use crate::polled::{Core, Token};
 use crate::storage::Storage;
 use crate::write::Bells;
-use crate::{Damage, Error, Options, Result};
+use crate::{Damage, Error, Result};
 
 const LONGEST_BURST: Duration = Duration::from_millis(10);
 
@@ -33,33 +33,6 @@ pub struct Scrub {
     pub damage: Vec<Damage>,
     /// How many more places there are.
     pub unlisted_damage: u64,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Schedule {
-    interval: Option<Duration>,
-    bytes_per_second: u64,
-}
-
-impl Default for Schedule {
-    fn default() -> Self {
-        Self { interval: None, bytes_per_second: 64 << 20 }
-    }
-}
-
-impl Options {
-    /// Has the store [scrub](crate::Store::scrub) itself this long after the open, and again this
-    /// long after each scrub's end. By default it does not.
-    pub fn scrub_interval(mut self, interval: Duration) -> Self {
-        self.scrub.interval = Some(interval);
-        self
-    }
-
-    /// How fast a scrub reads: at least 4 KiB a second, and 64 MiB by default.
-    pub fn scrub_rate(mut self, bytes_per_second: u64) -> Self {
-        self.scrub.bytes_per_second = bytes_per_second.max(4 << 10);
-        self
-    }
 }
 
 pub(crate) struct Scrubs {
@@ -98,7 +71,7 @@ impl Drop for Scrubs {
 }
 
 fn next_pass(storage: &Storage) -> Option<Duration> {
-    storage.clock.elapsed().checked_add(storage.options.scrub.interval?)
+    storage.clock.elapsed().checked_add(storage.options.scrub_interval?)
 }
 
 impl Core {
@@ -142,7 +115,7 @@ impl Core {
             (Box::new(Pass::new(self)), mem::take(&mut self.scrubs.requests))
         });
         let outcome = pass.step(self);
-        let rate = self.storage.options.scrub.bytes_per_second;
+        let rate = self.storage.options.scrub_rate;
         let earned = Duration::from_secs_f64(pass.take_cost() as f64 / rate as f64);
         // Waits for the device count towards the pace, and a long one buys only a short burst.
         let since = self.scrubs.paced_until.max(now.saturating_sub(LONGEST_BURST));

@@ -20,7 +20,7 @@ pub(crate) use self::pins::Pin;
 use self::pins::Pins;
 pub(crate) use self::tag::Tag;
 use crate::format::superblock::Superblock;
-use crate::{Error, Options, Result};
+use crate::{Deallocate, Error, Options, Result};
 
 /// What the write path, checkpoints and readers all work on.
 pub(crate) struct Storage {
@@ -50,7 +50,8 @@ impl Storage {
         generation: Generation,
         options: &Options,
     ) -> Self {
-        let deallocates = options.deallocate && queue.geometry().supports(Action::Deallocate);
+        let deallocates = options.deallocate != Deallocate::Never
+            && queue.geometry().supports(Action::Deallocate);
         let format = superblock.format();
         Self {
             clock: queue.clock(),

@@ -15,18 +15,18 @@ const RETRY: Duration = Duration::from_millis(20);
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Backpressure {
     /// How long it waits, if not for ever.
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     since: Option<Instant>,
+    /// It lets those go first who have waited longer, even if it does not wait itself.
     in_line: bool,
 }
 
 impl Backpressure {
-    pub(super) const WAIT: Self = Self { patience: None, since: None, in_line: true };
+    pub(super) const WAIT: Self = Self::within(None);
     pub(super) const REFUSE: Self = Self::within(Some(Duration::ZERO));
 
-    pub(super) const fn within(patience: Option<Duration>) -> Self {
-        let in_line = !matches!(patience, Some(Duration::ZERO));
-        Self { patience, since: None, in_line }
+    pub(super) const fn within(timeout: Option<Duration>) -> Self {
+        Self { timeout, since: None, in_line: true }
     }
 
     /// For a call that holds memory, or frees space, that those in line may be waiting for.
@@ -36,14 +36,14 @@ impl Backpressure {
 
     /// How long to sleep before the next try, if there is to be one.
     fn next_sleep(&mut self) -> Option<Duration> {
-        let Some(patience) = self.patience else { return Some(RETRY) };
-        let left = patience.saturating_sub(self.since.get_or_insert_with(Instant::now).elapsed());
+        let Some(timeout) = self.timeout else { return Some(RETRY) };
+        let left = timeout.saturating_sub(self.since.get_or_insert_with(Instant::now).elapsed());
         (!left.is_zero()).then_some(left.min(RETRY))
     }
 }
 
 impl Shared {
-    /// Runs an admission, again and again while the store is busy and the caller has patience.
+    /// Runs an admission, again and again while the store is busy and the caller's timeout lasts.
     #[inline]
     pub(super) fn admit<T>(
         self: &Arc<Self>,
@@ -71,6 +71,11 @@ impl Shared {
                 }
             }
             let Some(sleep) = backpressure.next_sleep() else {
+                if !in_turn && backpressure.in_line {
+                    // The end of the line rings for room.
+                    state.crowded = true;
+                    state.core()?.writes.meters.counts.busy += 1;
+                }
                 state.leave_line(place);
                 return Err(Error::Busy(state.lacking));
             };

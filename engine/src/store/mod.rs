@@ -22,7 +22,7 @@ use std::future::poll_fn;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
-use std::{fmt, process};
+use std::{fmt, mem, process};
 
 use rustix::event::{EventfdFlags, eventfd};
 
@@ -39,7 +39,7 @@ pub use self::writer::Writer;
 use crate::error::system;
 use crate::polled::{self, Core};
 use crate::write::{Bells, Step};
-use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
+use crate::{Batch, Device, Error, Info, Metrics, Options, Recovery, Result};
 
 /// An open store. Clones are cheap, and all of them can be used from any thread.
 ///
@@ -65,12 +65,18 @@ pub struct Store(Arc<Handle>);
 
 struct Handle {
     shared: Arc<Shared>,
-    /// `None` once the store is closed.
-    driver: Mutex<Option<JoinHandle<()>>>,
+    life: Mutex<Life>,
     process: u32,
     body_threshold: usize,
     recovery: Recovery,
     notes: Vec<String>,
+}
+
+enum Life {
+    /// With the store's own thread.
+    Open(JoinHandle<()>),
+    /// With the outcome of the close.
+    Closed(Result<()>),
 }
 
 impl Store {
@@ -97,10 +103,10 @@ impl Store {
         let for_driver = Arc::clone(&shared);
         let driver =
             thread::Builder::new().name("barelog".into()).spawn(move || driver::drive(&for_driver));
-        let driver = Mutex::new(Some(driver.map_err(system)?));
+        let life = Mutex::new(Life::Open(driver.map_err(system)?));
         Ok(Self(Arc::new(Handle {
             shared,
-            driver,
+            life,
             process: process::id(),
             body_threshold,
             recovery,
@@ -130,7 +136,7 @@ impl Store {
         };
         let ((partition, token), state) =
             self.shared().admit(&mut { Backpressure::WAIT }, create)?;
-        Ok((partition, state.issue(token, &mut 0)))
+        Ok((partition, state.issue(token, None)))
     }
 
     /// The partitions, in the order of their names.
@@ -151,13 +157,13 @@ impl Store {
         self.submit_with(batch, Backpressure::REFUSE)
     }
 
-    /// Submits a batch, unless the store is still busy after `patience`.
-    pub fn submit_timeout(&self, batch: &mut Batch, patience: Duration) -> Result<Token> {
-        self.submit_with(batch, Backpressure::within(Some(patience)))
+    /// Submits a batch, unless the store is still busy after `timeout`.
+    pub fn submit_timeout(&self, batch: &mut Batch, timeout: Duration) -> Result<Token> {
+        self.submit_with(batch, Backpressure::within(Some(timeout)))
     }
 
     fn submit_with(&self, batch: &mut Batch, backpressure: Backpressure) -> Result<Token> {
-        batch.submit_with(|steps| self.submit_steps(steps, backpressure, &mut 0))
+        batch.submit_with(|steps| self.submit_steps(steps, backpressure, None))
     }
 
     /// Bodies are copied and checksummed outside the lock.
@@ -165,7 +171,7 @@ impl Store {
         &self,
         steps: &mut [Step],
         mut backpressure: Backpressure,
-        last: &mut u64,
+        last: Option<&mut u64>,
     ) -> Result<Token> {
         let (shared, mut loan) = (self.shared(), None);
         if steps.iter().filter_map(Step::share).any(|share| share.encoded >= self.0.body_threshold)
@@ -185,7 +191,7 @@ impl Store {
         submitted
     }
 
-    /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.
+    /// Resolves when a submission that got [`Error::Busy`] is worth another try.
     /// This is backpressure for a task that must not block.
     ///
     /// ```
@@ -206,7 +212,7 @@ impl Store {
         poll_fn(move |context| {
             // Once it is woken it tries, although another task may have found the store busy since.
             task.poll(context.waker(), |state| {
-                match state.crowded && !std::mem::replace(&mut waited, true) {
+                match state.crowded && !mem::replace(&mut waited, true) {
                     true => Err(Awaited::Bell(Bells::ROOM)),
                     false => Ok(()),
                 }
@@ -263,7 +269,7 @@ impl Store {
     }
 
     /// Finishes what is in flight, makes a checkpoint, and releases the device. Other handles get
-    /// [`Error::Closed`](crate::Error::Closed) from then on.
+    /// [`Error::Closed`] from then on, and their `close` has the same outcome.
     ///
     /// After an error, what was acknowledged is safe all the same.
     pub fn close(self) -> Result<()> {
@@ -281,38 +287,39 @@ impl Store {
 
 impl Handle {
     fn close(&self) -> Result<()> {
-        let mut driver = self.driver.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(driver) = driver.take() else { return Ok(()) };
+        let mut life = self.life.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = match mem::replace(&mut *life, Life::Closed(Err(Error::Abandoned))) {
+            Life::Open(driver) => self.stop(driver),
+            Life::Closed(outcome) => outcome,
+        };
+        *life = Life::Closed(outcome.clone());
+        outcome
+    }
+
+    /// Has the driver make the last checkpoint, and end.
+    fn stop(&self, driver: JoinHandle<()>) -> Result<()> {
         let mut state = self.shared.lock();
-        let token =
-            state.core().and_then(Core::begin_close).transpose().unwrap_or(Ok(resolved(Ok(()))));
-        let token = token.unwrap_or_else(|error| resolved(Err(&error)));
+        let token = state.core().and_then(Core::begin_close);
+        let token = token.unwrap_or_else(|error| polled::Token::resolved(Err(&error)));
         state.closing = Some(token.clone());
         state.wake_driver();
         drop(state);
         // A task that the driver wakes may hold the last handle.
         if driver.thread().id() != thread::current().id() {
-            driver.join().map_err(|_| crate::Error::Abandoned)?;
+            driver.join().map_err(|_| Error::Abandoned)?;
         }
         token.outcome().unwrap_or(Ok(()))
     }
 }
 
-fn resolved(outcome: Result<(), &crate::Error>) -> polled::Token {
-    let token = polled::Token::alone(Bells::NONE);
-    token.resolve(outcome);
-    token
-}
-
 impl Drop for Handle {
     fn drop(&mut self) {
+        let life = self.life.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let Life::Open(driver) = mem::replace(life, Life::Closed(Ok(()))) else { return };
         if process::id() != self.process {
             // A forked child has neither the driver nor the buffers.
-            std::mem::forget((
-                Arc::clone(&self.shared),
-                self.driver.get_mut().ok().and_then(Option::take),
-            ));
-        } else if let Err(error) = self.close() {
+            mem::forget((Arc::clone(&self.shared), driver));
+        } else if let Err(error) = self.stop(driver) {
             tracing::warn!(%error, "the store was not closed cleanly");
         }
     }

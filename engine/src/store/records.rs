@@ -72,9 +72,9 @@ impl Records {
         Self { cursor: self.cursor.map(Cursor::in_flight), ..self }
     }
 
-    /// Like `next`, but pending after `patience`. It can be asked again.
-    pub fn next_timeout(&mut self, patience: Duration) -> Poll<Option<Result<Record>>> {
-        block_on(Some(patience), |waker| self.poll_with(waker))
+    /// Like `next`, but pending after `timeout`. It can be asked again.
+    pub fn next_timeout(&mut self, timeout: Duration) -> Poll<Option<Result<Record>>> {
+        block_on(Some(timeout), |waker| self.poll_with(waker))
     }
 
     /// Like `next`, for any executor. Dropping the future loses no record.

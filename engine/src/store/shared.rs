@@ -172,17 +172,17 @@ impl Locked<'_> {
     }
 
     /// Sees that what was just admitted gets started, and unlocks. `last` is the number of the
-    /// caller's submission before it, in the same lane.
+    /// caller's submission before it, in the same lane. Without one, anybody's counts as that.
     ///
     /// A caller that waited for that one is likely to wait for this one, and then makes the write
     /// itself. One that has several in flight is not, nor is a host with an event loop.
     #[inline]
-    pub(super) fn issue(mut self, token: polled::Token, last: &mut u64) -> Token {
+    pub(super) fn issue(mut self, token: polled::Token, last: Option<&mut u64>) -> Token {
         let shared = self.shared;
         if self.driver == Driver::Asleep {
             self.wake_driver();
         }
-        let last = mem::replace(last, token.number);
+        let last = last.map_or(token.number - 1, |last| mem::replace(last, token.number));
         // Numbers begin again in a partition that has been at rest.
         let waited = token.lane.is_resolved(last) || token.number <= last;
         if waited && shared.event.get().is_none() {

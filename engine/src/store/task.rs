@@ -87,12 +87,12 @@ impl Wake for Unpark {
     }
 }
 
-/// Polls on this thread until the answer is ready, or `patience` has run out.
+/// Polls on this thread until the answer is ready, or `timeout` has run out.
 pub(super) fn block_on<T>(
-    patience: Option<Duration>,
+    timeout: Option<Duration>,
     mut poll: impl FnMut(&Waker) -> Poll<T>,
 ) -> Poll<T> {
-    let deadline = patience.and_then(|patience| Instant::now().checked_add(patience));
+    let deadline = timeout.and_then(|timeout| Instant::now().checked_add(timeout));
     let waker = Arc::new(Unpark(thread::current())).into();
     loop {
         let polled = poll(&waker);

@@ -73,10 +73,10 @@ impl Token {
             .expect("a wait without a deadline ends with an outcome")
     }
 
-    /// Like [`wait`](Self::wait), but returns `None` after `patience`. The submission goes on.
-    pub fn wait_timeout(&self, patience: Duration) -> Option<Result<()>> {
+    /// Like [`wait`](Self::wait), but returns `None` after `timeout`. The submission goes on.
+    pub fn wait_timeout(&self, timeout: Duration) -> Option<Result<()>> {
         const FAR_OFF: Duration = Duration::from_secs(u32::MAX as u64);
-        self.task.shared.wait(&self.token, Some(Instant::now() + patience.min(FAR_OFF)))
+        self.task.shared.wait(&self.token, Some(Instant::now() + timeout.min(FAR_OFF)))
     }
 }
 

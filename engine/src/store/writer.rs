@@ -13,8 +13,8 @@ use crate::{Batch, Reservation, Result, Retention};
 
 /// Changes one partition. Each call returns a [`Token`] as soon as the change is admitted.
 ///
-/// While the store is busy a call waits for admission, for as long as the writer has
-/// [patience](Self::set_patience). A call that returns an error has changed nothing.
+/// While the store is busy a call waits for admission, for at most the writer's
+/// [timeout](Self::set_timeout). A call that returns an error has changed nothing.
 ///
 /// After a write to the partition has failed, its writers refuse everything until they are
 /// [resumed](Self::resume), so that a caller with appends in flight cannot leave a hole unawares.
@@ -47,8 +47,8 @@ impl Writer {
     /// Sets how long a call waits for admission before it returns [`Error::Busy`](crate::Error::Busy).
     /// The default, `None`, is for as long as it takes. With zero no call waits, and
     /// [`Store::room`] says when to try again.
-    pub fn set_patience(&mut self, patience: Option<Duration>) {
-        self.backpressure = Backpressure::within(patience);
+    pub fn set_timeout(&mut self, timeout: Option<Duration>) {
+        self.backpressure = Backpressure::within(timeout);
     }
 
     /// Appends a record.
@@ -76,7 +76,7 @@ impl Writer {
     /// let mut writer = store.partition("account-7")?.writer();
     /// writer.append_at(0, &["opened"])?.wait()?;
     /// let late = writer.append_at(0, &["opened again"]);
-    /// assert!(matches!(late, Err(barelog::Error::WrongOffset { expected: 0, next: 1 })));
+    /// assert!(matches!(late, Err(barelog::Error::WrongOffset { expected: 0, next: 1, .. })));
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn append_at(&mut self, expected: u64, records: &[impl AsRef<[u8]>]) -> Result<Token> {
@@ -205,7 +205,7 @@ impl Writer {
         let State { core, first_in_line, .. } = &mut *state;
         let core = core.as_deref_mut().filter(|_| first_in_line.is_none());
         if let Some(token) = core.and_then(|core| core.append_at_once(&self.writer, record)) {
-            return Ok(state.issue(token, &mut self.last));
+            return Ok(state.issue(token, Some(&mut self.last)));
         }
         drop(state);
         self.append_share(None, Share::of(&&[record][..]), backpressure)
@@ -223,7 +223,7 @@ impl Writer {
         self.store.submit_steps(
             &mut steps[usize::from(expected.is_none())..],
             backpressure,
-            &mut self.last,
+            Some(&mut self.last),
         )
     }
 
@@ -244,7 +244,7 @@ impl Writer {
     ) -> Result<Token> {
         let (token, state) =
             self.store.shared().admit(&mut backpressure, |core| admit(core, &self.writer))?;
-        Ok(state.issue(token, &mut self.last))
+        Ok(state.issue(token, Some(&mut self.last)))
     }
 }
 

@@ -16,14 +16,18 @@ fn a_policy_that_changes_during_a_slow_search_is_the_one_that_counts() {
     let mut core = Core::create(disk.open().unwrap(), Options::default().seed(1)).unwrap();
     let (log, now) = (core.partition("log").unwrap(), core.storage.clock.now());
     let (writer, mut batch) = (core.writer(log).unwrap(), Batch::new());
-    batch.date(now - 100 * SECOND).append(writer, b"older").date(now).append(writer, b"newer");
+    batch
+        .timestamp(now - 100 * SECOND)
+        .append(writer, b"older")
+        .timestamp(now)
+        .append(writer, b"newer");
     let _ = core.submit(&mut batch).unwrap();
     let checkpoint = core.checkpoint().unwrap();
     core.wait_for(&checkpoint).unwrap();
 
     disk.inject(|request| (request.action == Action::Read).then_some(Fault::Stall(5 * SECOND)));
     let keep = |core: &mut Core, age| {
-        core.submit(Batch::new().set_retention(writer, Retention::default().age(age))).unwrap()
+        core.submit(Batch::new().set_retention(writer, Retention::default().max_age(age))).unwrap()
     };
     let _ = keep(&mut core, 50 * SECOND);
     while core.metrics().oldest_pending_io < Some(SECOND) {

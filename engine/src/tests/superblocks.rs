@@ -16,6 +16,7 @@ fn superblock(number: u64, page_blocks: u64) -> Superblock {
     let (small, blocks) = (number >> 2, number >> 16 << 12);
     Superblock {
         salt: number,
+        read_only_features: number << 32,
         store_id: u128::from(number) * u128::from(number),
         block_size: 4096,
         wal_size: blocks + (1 << 20),

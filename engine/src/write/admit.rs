@@ -131,9 +131,7 @@ impl Admission<'_> {
     /// Admits steps that are stored together or not at all.
     pub(crate) fn submit(mut self, steps: &mut [Step]) -> Result<Token> {
         if steps.is_empty() {
-            let token = Token::alone(Bells::NONE);
-            token.resolve(Ok(()));
-            return Ok(token);
+            return Ok(Token::resolved(Ok(())));
         }
         let threshold = self.threshold_for(steps)?;
         let charge = self.price(steps, threshold)?;

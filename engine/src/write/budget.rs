@@ -201,7 +201,9 @@ impl Budget {
                 let most = storage.capacity()
                     - storage.capacity() / 256
                     - (CHECKPOINT_BLOCKS * block).min(storage.capacity() / 2);
-                Error::check_size(what, wanted as usize, most as usize)?;
+                if wanted > most {
+                    return Err(Error::TooLarge { what, size: wanted, limit: most });
+                }
             }
             if !storage.grow_ahead(spare) && spare < 0 && !self.holds_space() {
                 storage.take_back_set_aside();

@@ -39,7 +39,7 @@ const GROUPS_IN_FLIGHT: usize = 4;
 /// the groups smaller and the flushes more.
 const OVERLAP_WITHOUT_FUA: usize = 128 << 10;
 /// Below this many blocks, padding and a second trip to the device cost more than a second copy.
-const BODY_BLOCKS: usize = 16;
+const BODY_BLOCKS: u64 = 16;
 
 /// All that is between admission and acknowledgement.
 pub(crate) struct Writes {
@@ -75,7 +75,8 @@ impl Writes {
         let cheap_overlap = geometry.native_fua || !geometry.volatile_cache;
         let overlap_from = if cheap_overlap { 0 } else { OVERLAP_WITHOUT_FUA };
         let pipeline = Pipeline { depth: GROUPS_IN_FLIGHT, overlap_from };
-        let threshold = options.body_threshold.unwrap_or(BODY_BLOCKS * ring.block_size as usize);
+        let threshold =
+            options.body_threshold.unwrap_or(BODY_BLOCKS * u64::from(ring.block_size)) as usize;
         Self {
             log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
             budget: Budget::new(options.retained_capacity, shares.lists as u64),

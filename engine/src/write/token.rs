@@ -119,6 +119,13 @@ impl Token {
         Self { lane: Arc::default(), number: 1, bell, offsets: 0..0 }
     }
 
+    /// A token for what needs no write.
+    pub(crate) fn resolved(outcome: Result<(), &Error>) -> Self {
+        let token = Self::alone(Bells::NONE);
+        token.resolve(outcome);
+        token
+    }
+
     /// Resolves a token that is [`alone`](Self::alone).
     pub(crate) fn resolve(&self, outcome: Result<(), &Error>) {
         match outcome {

@@ -42,7 +42,9 @@ pub(crate) fn populate(rig: &mut Rig, records: u64) {
     rig.run(|core| core.trim(&mixed, 2)).unwrap();
     let mut changes = Batch::new();
     changes.set_metadata(mixed, b"term", b"7").set_position(mixed, "reader", 4);
-    changes.set_hold(mixed, "archiver", 3).set_retention(mixed, Retention::default().size(1 << 40));
+    changes
+        .set_hold(mixed, "archiver", 3)
+        .set_retention(mixed, Retention::default().max_bytes(1 << 40));
     rig.run(|core| core.submit(&mut changes)).unwrap();
     rig.run(|core| core.trim(&empty, 1 << 40)).unwrap();
     rig.run(|core| core.append_many(&batch, &[&b""[..], b"one", b"two"])).unwrap();

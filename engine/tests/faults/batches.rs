@@ -84,10 +84,10 @@ fn a_batch_whose_body_fails_changes_nothing() {
 fn a_batch_that_goes_on_after_a_deletion_is_refused_whole() {
     let mut rig = Rig::new();
     let (p, q, mut batch) = (rig.writer("p"), rig.writer("q"), Batch::new());
-    let free = rig.info().free;
+    let free = rig.info().unused;
     batch.append(q, &record(0, LARGE)).delete(p).append(p, b"too late");
     assert!(matches!(rig.submit(&mut batch), Err(Error::StaleHandle)));
-    assert_eq!(rig.info().free, free);
+    assert_eq!(rig.info().unused, free);
     assert_eq!([p, q].map(|writer| rig.append(&writer, b"first").unwrap().offset()), [0, 0]);
 }
 

@@ -289,3 +289,28 @@ fn harm_to_any_block_of_a_closed_store_gives_the_right_data_or_a_report_with_its
     assert_eq!(parts, ["superblock", "catalog", "index", "records"].map(String::from).into());
     assert!(pages.len() >= 2 * 3, "{} copies of pages", pages.len());
 }
+
+#[test]
+fn the_failed_reads_of_one_index_do_not_cost_another_its_space() {
+    let mut rig = Rig::new();
+    ["a", "b"].into_iter().for_each(|name| rig.store(name, &records(0..40, LARGE)));
+    rig.reopen();
+    for writer in ["a", "b"].map(|name| rig.writer(name)) {
+        rig.run(|core| core.trim(&writer, 40)).unwrap();
+    }
+    rig.fail_all(Io::Read, Fault::FailBefore);
+    (0..3).for_each(|_| assert!(matches!(rig.checkpoint(), Err(Error::CheckpointFailed(_)))));
+    rig.heal();
+    rig.reopen();
+    assert!(rig.info().used < LARGE as u64, "{} bytes are in use", rig.info().used);
+}
+
+#[test]
+fn an_index_that_stays_unreadable_holds_checkpoints_up_only_for_a_while() {
+    let (mut rig, ..) = with_a_segment();
+    rig.open().unwrap();
+    let writer = rig.writer("log");
+    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    rig.fail_all(Io::Read, Fault::FailBefore);
+    assert_eq!([(); 4].map(|()| rig.checkpoint().is_ok()), [false, false, false, true]);
+}

@@ -32,7 +32,7 @@ fn new_and_freed_space_is_deallocated_and_a_failure_to_do_so_costs_nothing() {
         };
         let (new, area) = (settle(&mut core), disk.size() - WAL.end);
         assert!(new == area || (fault.is_some() && new > 0), "{new} of {area}");
-        assert_eq!(core.info().free, area);
+        assert_eq!(core.info().unused, area);
 
         let partition = core.partition("log").unwrap();
         let writer = core.writer(partition).unwrap();

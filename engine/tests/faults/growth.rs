@@ -1,6 +1,6 @@
 //! A store grows past its cap only when told to, and says why it cannot.
 
-use barelog::{Error, Info, Options, Result};
+use barelog::{Batch, Error, Info, Options, Result};
 use barelog_nvme::sim::{Disk, Fault};
 
 use crate::rig::*;
@@ -90,4 +90,30 @@ fn a_device_error_while_the_file_grows_is_not_reported_as_full() {
     rig.heal();
     rig.pass(1);
     rig.store("filler", &records(0..20, LARGE));
+}
+
+#[test]
+fn a_full_store_does_not_count_as_busy() {
+    let mut rig = file(Options::default().max_size(CAP));
+    assert!(matches!(fill(&mut rig), Error::Full));
+    let (writer, busy) = (rig.writer("filler"), rig.metrics().busy);
+    assert!(matches!(rig.append(&writer, &record(0, LARGE)), Err(Error::Full)));
+    assert_eq!(rig.metrics().busy, busy);
+}
+
+#[test]
+fn a_checkpoint_that_finds_no_space_says_that_the_store_is_full() {
+    let (mut rig, sent) = (file(Options::default()), records(0..9, 56_000));
+    rig.store("log", &sent[..8]);
+    let (writer, mut batch) = (rig.writer("log"), Batch::new());
+    (0..15).for_each(|key| _ = batch.set_metadata(writer, &[key], &[key; 4000]));
+    rig.commit_batch(batch.append(writer, &sent[8])).unwrap();
+    // No checkpoint has noted the growth, so the next open must ask for the space again.
+    rig.cut_power();
+    rig.disk.set_growth_limit(0);
+    let outcome = rig.open().and_then(|()| rig.checkpoint());
+    assert!(matches!(outcome, Err(Error::Full)), "{outcome:?}");
+    rig.disk.set_growth_limit(64 << 20);
+    rig.crash();
+    rig.assert_holds("log", &sent);
 }

@@ -10,7 +10,7 @@ use crate::rig::*;
 #[track_caller]
 fn limit_of<T>(result: Result<T>, words: &str) -> usize {
     match result.map(drop) {
-        Err(Error::TooLarge { what, size, limit }) if what.contains(words) && size > limit => {
+        Err(Error::TooLarge { what, size, limit, .. }) if what.contains(words) && size > limit => {
             limit as usize
         }
         other => panic!("the limit on {words} was expected, not {other:?}"),

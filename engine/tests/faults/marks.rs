@@ -46,7 +46,7 @@ fn a_condition_counts_what_is_in_flight_and_what_is_before_it_in_the_batch() {
     let log = rig.writer("log");
     rig.send("log", &mixed(0..3));
     let early = rig.submit(Batch::new().expect(log, 0).append(log, b"early"));
-    assert!(matches!(early, Err(Error::WrongOffset { expected: 0, next: 3 })));
+    assert!(matches!(early, Err(Error::WrongOffset { expected: 0, next: 3, .. })));
     let mut batch = Batch::new();
     batch.expect(log, 3).truncate(log, 1).expect(log, 1).append(log, b"new").expect(log, 2);
     rig.commit_batch(&mut batch).unwrap();
@@ -77,7 +77,7 @@ fn a_position_lasts_and_never_lies_beyond_the_durable_end() {
     rig.store("log", &mixed(0..4));
     rig.send("log", &mixed(4..6));
     let ahead = rig.submit(Batch::new().set_position(log, "fast", 5));
-    assert!(matches!(ahead, Err(Error::OutOfRange { offset: 5, end: 4 })));
+    assert!(matches!(ahead, Err(Error::OutOfRange { offset: 5, end: 4, .. })));
     let mut batch = Batch::new();
     batch.set_position(log, "fast", 4).set_position(log, "slow", 1).set_position(log, "gone", 2);
     rig.commit_batch(&mut batch).unwrap();
@@ -99,7 +99,8 @@ fn a_partition_that_is_made_again_has_no_position_hold_or_policy_of_the_old_one(
         rig.store("log", &mixed(0..3));
         let mut batch = Batch::new();
         batch.set_position(old, "billing", 2).set_hold(old, "archive", 0);
-        rig.commit_batch(batch.set_retention(old, barelog::Retention::default().size(0))).unwrap();
+        rig.commit_batch(batch.set_retention(old, barelog::Retention::default().max_bytes(0)))
+            .unwrap();
         rig.checkpoint().unwrap();
         rig.run(|core| core.delete(&old)).unwrap();
         rig.store("log", &mixed(10..13));

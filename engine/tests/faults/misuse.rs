@@ -87,7 +87,7 @@ fn each_misuse_gets_its_typed_error_and_changes_nothing() {
             rig.submit(batch().purge(writer)) => Error::StaleHandle,
             rig.submit(batch().expect(writer, 3)) => Error::StaleHandle,
             rig.submit(batch().set_hold(writer, "b", 3)) => Error::StaleHandle,
-            rig.submit(batch().set_retention(writer, Retention::default().size(0))) => Error::StaleHandle,
+            rig.submit(batch().set_retention(writer, Retention::default().max_bytes(0))) => Error::StaleHandle,
         }
     }
 
@@ -106,9 +106,9 @@ fn each_misuse_gets_its_typed_error_and_changes_nothing() {
         rig.commit_install(&install, &log) => Error::StaleHandle,
         rig.begin_install(install.partition(), 0) => Error::StaleHandle,
 
-        rig.next(&mut Cursor::new(partition, 0..)).unwrap() => Error::Trimmed { offset: 0, first: 1 },
-        rig.submit(batch().set_hold(log, "b", 0)) => Error::Trimmed { offset: 0, first: 1 },
-        rig.submit(batch().set_position(log, "a", 4)) => Error::OutOfRange { offset: 4, end: 3 },
+        rig.next(&mut Cursor::new(partition, 0..)).unwrap() => Error::Trimmed { offset: 0, first: 1, .. },
+        rig.submit(batch().set_hold(log, "b", 0)) => Error::Trimmed { offset: 0, first: 1, .. },
+        rig.submit(batch().set_position(log, "a", 4)) => Error::OutOfRange { offset: 4, end: 3, .. },
         rig.submit(batch().truncate(log, 1).set_position(log, "a", 2)) => Error::OutOfRange { .. },
         rig.submit(batch().set_position(log, "a", u64::MAX)) => Error::OutOfRange { .. },
         rig.submit(batch().set_hold(log, "b", u64::MAX)) => Error::TooLarge { .. },
@@ -116,8 +116,8 @@ fn each_misuse_gets_its_typed_error_and_changes_nothing() {
         rig.create_partition("new", u64::MAX) => Error::TooLarge { .. },
         rig.begin_install(partition, u64::MAX) => Error::TooLarge { .. },
 
-        rig.submit(Batch::new().expect(log, 2).append(log, b"late")) => Error::WrongOffset { expected: 2, next: 3 },
-        rig.submit(batch().expect(log, 3)) => Error::WrongOffset { expected: 3, next: 5 },
+        rig.submit(Batch::new().expect(log, 2).append(log, b"late")) => Error::WrongOffset { expected: 2, next: 3, .. },
+        rig.submit(batch().expect(log, 3)) => Error::WrongOffset { expected: 3, next: 5, .. },
         rig.submit(batch().purge(log).expect(log, u64::MAX)) => Error::WrongOffset { .. },
 
         rig.partition("") => Error::EmptyName,

@@ -21,7 +21,7 @@ fn store_dated(rig: &mut Rig, offsets: std::ops::Range<u64>) {
     let log = rig.writer("log");
     for first in offsets.step_by(3) {
         let mut batch = Batch::new();
-        batch.date(at(time_of(first)));
+        batch.timestamp(at(time_of(first)));
         let three = records(first..first + 3, if first % 9 == 6 { 20 } else { 500 });
         three.iter().fold(&mut batch, |batch, record| batch.append(log, record));
         rig.commit_batch(&mut batch).unwrap();
@@ -74,7 +74,7 @@ fn a_date_never_takes_a_partitions_time_back() {
     {
         let log = rig.writer("log");
         let mut batch = Batch::new();
-        batch.date(at(date)).append(log, b"one").date(at(20)).append(log, b"two");
+        batch.timestamp(at(date)).append(log, b"one").timestamp(at(20)).append(log, b"two");
         rig.commit_batch(&mut batch).unwrap();
         restart(&mut rig);
     }

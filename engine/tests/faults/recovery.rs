@@ -1,7 +1,7 @@
 //! Recovery among leftovers: nothing old, and no payload, passes for current data.
 
-use barelog::Batch;
-use barelog_nvme::{Address, Extent};
+use barelog::{Batch, Error};
+use barelog_nvme::{Address, Extent, Salt};
 
 use crate::rig::*;
 
@@ -97,4 +97,33 @@ fn a_dropped_core_tells_its_tokens_that_the_next_open_decides() {
     assert!(tokens.iter().all(|token| token.outcome().unwrap().unwrap_err().is_unknown()));
     rig.open_intact();
     rig.assert_prefix("log", &sent, 1);
+}
+
+/// Sets feature flags in both copies of the superblock, as a later release would.
+fn set_features(rig: &Rig, features: u64) {
+    for address in SUPERBLOCKS.map(Address) {
+        let mut block = rig.disk.peek(Extent::new(address, BLOCK));
+        block[16..24].copy_from_slice(&features.to_le_bytes());
+        let salt = Salt(u64::from_le_bytes(*block[24..].first_chunk().unwrap()));
+        let checksum = salt.checksum(address, 0, &block[12..]);
+        block[8..12].copy_from_slice(&checksum.to_le_bytes());
+        rig.disk.poke(address, &block);
+    }
+}
+
+#[test]
+fn an_unknown_feature_forbids_writing_and_unless_it_is_compatible_reading_too() {
+    let mut rig = Rig::new();
+    rig.store("log", &mixed(0..6));
+    rig.cut_power();
+    set_features(&rig, 1 << 32);
+    let image = rig.image();
+    assert!(matches!(rig.open(), Err(Error::ReadOnlyFormat { features: 0x1_0000_0000, .. })));
+    rig.open_read_only().unwrap();
+    rig.assert_holds("log", &mixed(0..6));
+    rig.close().unwrap();
+    assert!(rig.image() == image);
+
+    set_features(&rig, 1 << 31);
+    assert!(matches!(rig.open_read_only(), Err(Error::NewerFormat { .. })));
 }

@@ -41,7 +41,7 @@ fn metrics_add_up_to_what_the_disk_has_seen() {
     assert_eq!((space.wal, space.pinned, space.set_aside, after.retained_bytes), (0, 0, 0, 0));
     assert_eq!(
         (space.records + space.catalog, space.reserved + space.free),
-        (info.used, info.free)
+        (info.used, info.unused)
     );
     assert!((after.appended_bytes..after.appended_bytes + 4 * BLOCK).contains(&space.records));
 
@@ -103,7 +103,7 @@ fn a_subscriber_hears_of_each_turn_in_a_stores_life() {
     rig.checkpoint().unwrap();
     assert_heard("DEBUG", "a checkpoint is published");
     let log = rig.writer("log\n");
-    rig.commit_batch(Batch::new().set_retention(log, Retention::default().size(0))).unwrap();
+    rig.commit_batch(Batch::new().set_retention(log, Retention::default().max_bytes(0))).unwrap();
     rig.pass(1);
     assert_heard("DEBUG", r#"retention trims partition="log\n" before=9"#);
 
@@ -147,7 +147,7 @@ fn a_read_only_open_applies_no_retention_discards_no_install_and_refuses_every_c
     let _staged = rig.begin_install(partition, 9).unwrap();
     rig.store("log", &mixed(0..3));
     let mut batch = Batch::new();
-    batch.set_position(log, "a", 2).set_retention(log, Retention::default().age(5 * SECOND));
+    batch.set_position(log, "a", 2).set_retention(log, Retention::default().max_age(5 * SECOND));
     rig.commit_batch(&mut batch).unwrap();
     rig.kill();
     let image = rig.image();

@@ -75,7 +75,7 @@ fn a_restore_that_runs_out_of_room_beside_the_old_store_starts_again_in_its_plac
     let (mut source, mut rig) = (Rig::new(), old_store(orderly(), 60));
     rig.checkpoint().unwrap();
     // The payload would fit, but not with the reserve that every store keeps.
-    source.store("log", &records(0..1, rig.info().free as usize - 20_000));
+    source.store("log", &records(0..1, rig.info().unused as usize - 20_000));
     let file = back_up(&mut source);
     rig.close().unwrap();
     restore_onto(&mut rig, &file).unwrap();
@@ -126,7 +126,8 @@ fn a_bad_backup_or_one_too_large_is_refused_before_the_target_is_touched() {
         other => panic!("{other}"),
     };
     for length in [512, MIB, MIB + 4096, 3 * MIB, good.len() - 512] {
-        assert_eq!(refusal(&good[..length]), BackupError::CutShort { found: length as u64 });
+        let error = refusal(&good[..length]);
+        assert!(matches!(error, BackupError::CutShort { found, .. } if found == length as u64));
     }
     let changed = |at: usize, bits: u8| {
         let mut bytes = good.clone();
@@ -136,13 +137,14 @@ fn a_bad_backup_or_one_too_large_is_refused_before_the_target_is_touched() {
     for at in (MIB..MIB + 24).chain([8, 16, 20, MIB - 1, 2 * MIB + 5000, good.len() - 1]) {
         let error = refusal(&changed(at, 1));
         assert!(
-            matches!(error, BackupError::Damaged { bytes } if bytes.start == (at / MIB * MIB) as u64)
+            matches!(error, BackupError::Damaged { bytes, .. } if bytes.start == (at / MIB * MIB) as u64)
         );
     }
     let mut swapped = good.clone();
     swapped[MIB..3 * MIB].rotate_left(MIB);
-    assert_eq!(refusal(&swapped), BackupError::Damaged { bytes: 1 << 20..2 << 20 });
-    assert_eq!(refusal(&changed(12, 2)), BackupError::NewerFormat { version: 3 });
+    let error = refusal(&swapped);
+    assert!(matches!(error, BackupError::Damaged { bytes, .. } if bytes == (1 << 20..2 << 20)));
+    assert!(matches!(refusal(&changed(12, 2)), BackupError::NewerFormat { version: 3, .. }));
     assert_eq!(refusal(&changed(0, 1)), BackupError::NotABackup);
 }
 
@@ -169,7 +171,7 @@ fn retention_trims_nothing_during_a_restore_and_applies_from_the_next_writable_o
     // Enough comes after it for several checkpoints, each of which would set off a sweep.
     source.send("b", &records(0..4000, 500));
     let (mut policy, writer) = (Batch::new(), source.writer("a"));
-    policy.set_retention(writer, Retention::default().age(3600 * SECOND));
+    policy.set_retention(writer, Retention::default().max_age(3600 * SECOND));
     source.run(|core| core.submit(&mut policy)).unwrap();
     let file = back_up(&mut source);
     rig.close().unwrap();

@@ -28,7 +28,7 @@ fn a_limit_on_size_keeps_the_newest_records_in_whatever_layer_it_falls() {
     for kept in [72, 71, 41, 40, 39, 9, 8, 7, 4, 1, 0_u64] {
         // Each takes a block.
         let size = (kept * BLOCK).saturating_sub(kept % 2 * (BLOCK - 1));
-        keep(&mut rig, Retention::default().size(size));
+        keep(&mut rig, Retention::default().max_bytes(size));
         rig.pass(2);
         assert_eq!(rig.bounds("log"), 72 - kept..72);
     }
@@ -38,7 +38,7 @@ fn a_limit_on_size_keeps_the_newest_records_in_whatever_layer_it_falls() {
 fn a_limit_on_age_drops_each_record_when_its_time_has_come() {
     for restart in [Rig::linger, Rig::crash, Rig::reopen] {
         let mut rig = Rig::new();
-        keep(&mut rig, Retention::default().age(35 * SECOND));
+        keep(&mut rig, Retention::default().max_age(35 * SECOND));
         for round in 0..3 {
             rig.store("log", &mixed(3 * round..3 * round + 3));
             rig.pass(10);
@@ -59,7 +59,7 @@ fn retention_stops_at_the_lowest_hold_also_after_a_restart() {
         rig.store("log", &mixed(0..9));
         hold(&mut rig, "archive", 2);
         hold(&mut rig, "replica", 5);
-        keep(&mut rig, Retention::default().size(0).age(SECOND));
+        keep(&mut rig, Retention::default().max_bytes(0).max_age(SECOND));
         let assert_first = |rig: &mut Rig, first| {
             restart(rig);
             rig.pass(3);
@@ -79,7 +79,7 @@ fn retention_stops_at_the_lowest_hold_also_after_a_restart() {
 fn a_hold_or_a_policy_counts_from_its_admission() {
     for holds in [true, false] {
         let mut rig = Rig::new();
-        keep(&mut rig, Retention::default().age(3 * SECOND));
+        keep(&mut rig, Retention::default().max_age(3 * SECOND));
         rig.store("log", &mixed(0..6));
         let (log, mut batch) = (rig.writer("log"), Batch::new());
         match holds {
@@ -96,7 +96,7 @@ fn a_hold_or_a_policy_counts_from_its_admission() {
 #[test]
 fn retention_does_not_pass_a_truncation_in_flight() {
     let mut rig = Rig::new();
-    keep(&mut rig, Retention::default().age(3 * SECOND));
+    keep(&mut rig, Retention::default().max_age(3 * SECOND));
     rig.store("log", &mixed(0..6));
     let log = rig.writer("log");
     rig.fail_nth(Io::Wal, 0, Fault::Stall(10 * SECOND));
@@ -110,7 +110,7 @@ fn a_store_is_not_full_while_retention_has_something_to_drop() {
     let mut rig = Rig::with(orderly(), Options::default().max_size(3 * MIB as u64));
     let (log, bytes) = (rig.writer("log"), record(0, LARGE));
     hold(&mut rig, "archive", 0);
-    keep(&mut rig, Retention::default().size(0));
+    keep(&mut rig, Retention::default().max_bytes(0));
     let refusal = (0..100).find_map(|_| rig.run(|core| core.append(&log, &bytes)).err());
     assert!(matches!(refusal, Some(Error::Full)), "{refusal:?}");
 
@@ -123,7 +123,7 @@ fn a_store_is_not_full_while_retention_has_something_to_drop() {
 fn a_store_with_nothing_to_drop_does_no_io() {
     let mut rig = Rig::new();
     rig.store("log", &mixed(0..6));
-    keep(&mut rig, Retention::default().age(1000 * SECOND).size(1 << 30));
+    keep(&mut rig, Retention::default().max_age(1000 * SECOND).max_bytes(1 << 30));
     rig.checkpoint().unwrap();
     rig.pass(2);
     rig.heal();
@@ -136,7 +136,7 @@ fn retention_writes_no_group_until_the_recovery_is_published() {
     let mut rig = Rig::new();
     let writer = rig.writer("log");
     let mut batch = Batch::new();
-    batch.append(writer, b"old").set_retention(writer, Retention::default().size(0));
+    batch.append(writer, b"old").set_retention(writer, Retention::default().max_bytes(0));
     rig.run(|core| core.submit(&mut batch)).unwrap();
     rig.cut_power();
     rig.open().unwrap();

@@ -6,7 +6,7 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog::polled::{Core, Cursor, Token, Writer};
-use barelog::{Batch, Damage, Error, Options, Record, Result, Verification, verify};
+use barelog::{Batch, Damage, Deallocate, Error, Options, Record, Result, Verification, verify};
 use barelog_nvme::sim::{Config, Disk, Fault, Request};
 use barelog_nvme::{Action, Address, Extent};
 
@@ -116,7 +116,7 @@ impl Rig {
 
     pub(crate) fn with(config: Config, options: Options) -> Self {
         // The stories count writes, and some need old data to stay where it was.
-        let options = options.wal_size(WAL.end - WAL.start).deallocate(false);
+        let options = options.wal_size(WAL.end - WAL.start).deallocate(Deallocate::Never);
         let disk = Disk::new(config);
         let mut rig = Self { disk, options, opens: 0, core: None, seen: Arc::default() };
         rig.create();

@@ -45,7 +45,7 @@ fn held(rig: &mut Rig) -> BTreeMap<String, Held> {
 fn small_rig() -> Rig {
     let mut config = orderly();
     config.size = WAL.end + (640 << 10);
-    Rig::with(config, Options::default().body_threshold(BODY))
+    Rig::with(config, Options::default().body_threshold(BODY as u64))
 }
 
 /// A store with an index, packs, bodies and each way of dropping records, both before its last
@@ -70,7 +70,7 @@ fn specimen() -> Rig {
     }
     let mut marks = Batch::new();
     marks.set_metadata(small, b"term", b"7").set_position(small, "reader", 95);
-    marks.set_hold(log, "archiver", 1).set_retention(log, Retention::default().size(1 << 40));
+    marks.set_hold(log, "archiver", 1).set_retention(log, Retention::default().max_bytes(1 << 40));
     rig.commit_batch(&mut marks).unwrap();
     // The large group below is to wrap around the ring.
     while rig.seen(Io::Wal).last().unwrap().end().0 < WAL.end - 5 * BLOCK {
@@ -435,7 +435,7 @@ fn a_lost_range_outlives_checkpoints_crashes_trims_backups_and_further_salvages(
 fn a_lost_range_of_a_million_records_is_one_range() {
     let (mut rig, mut new) = (Rig::new(), small_rig());
     let writer = rig.writer("log");
-    rig.run(|core| core.append_many(&writer, &vec![[0_u8; 0]; 1 << 20])).unwrap();
+    rig.run(|core| core.append_many(&writer, &[[0_u8; 0]; 1 << 20])).unwrap();
     rig.store("log", &records(0..1, SMALL));
     rig.close().unwrap();
     let body = places(&mut rig, "span", "offsets 0..").remove(0);

@@ -45,10 +45,10 @@ impl World<'_> {
     fn random_retention(&mut self) -> Retention {
         let (mut retention, limits) = (Retention::default(), self.random.u8(..8));
         if (1..=4).contains(&limits) {
-            retention = retention.age(Duration::from_micros(1 << self.random.u32(8..23)));
+            retention = retention.max_age(Duration::from_micros(1 << self.random.u32(8..23)));
         }
         if limits >= 4 {
-            retention = retention.size(self.random.u64(..1 << 18) >> self.random.u32(..12));
+            retention = retention.max_bytes(self.random.u64(..1 << 18) >> self.random.u32(..12));
         }
         retention
     }
@@ -122,7 +122,7 @@ pub fn add<'a>(batch: &'a mut Batch, writer: Writer, change: &Change) -> &'a mut
     match *change {
         Change::Append(Append { ref payloads, time, dated, .. }) => {
             if dated {
-                batch.date(system_time(time));
+                batch.timestamp(system_time(time));
             }
             payloads.iter().fold(batch, |batch, payload| batch.append(writer, &payload.bytes()))
         }

@@ -147,7 +147,7 @@ impl Partition {
         let Some(last) = before.checked_sub(1).and_then(|last| self.get(last)) else {
             return before <= self.first;
         };
-        let Retention { age, size, .. } = self.entries.retention;
+        let Retention { max_age: age, max_bytes: size, .. } = self.entries.retention;
         let rest = self.numbered().map(|(offset, record)| (offset, record.most_bytes));
         let rest =
             rest.chain(self.truncated.iter().copied()).filter(|(offset, _)| *offset >= before);
@@ -158,7 +158,7 @@ impl Partition {
 
     /// Whether a sweep at `then` must have dropped the first record, if no batch is over `longest`.
     pub fn is_overdue(&self, then: Time, longest: u64) -> bool {
-        let Retention { age, size, .. } = self.entries.retention;
+        let Retention { max_age: age, max_bytes: size, .. } = self.entries.retention;
         let bytes: u64 = self.records.iter().map(|record| record.payload.length as u64).sum();
         let too_old =
             |age: Duration| self.records[0].time.latest + (age.as_micros() as Time) < then;

@@ -60,7 +60,7 @@ impl Profile {
         let threshold = pick(random, &[300, 3000, 3000, 20_000, 65_536]);
         let options = Options::default()
             .wal_size(MIB)
-            .body_threshold(threshold)
+            .body_threshold(threshold as u64)
             .memory_budget(pick(random, &[4 * MIB, 16 * MIB]))
             .retained_capacity(pick(random, &[200 * KIB, 1024 * MIB, 1024 * MIB]))
             .group_wal_extent(pick(random, &[4 * KIB, 32 * KIB, 8 * MIB]))

@@ -220,7 +220,7 @@ impl Life<'_, '_> {
                 Poll::Ready(Some(Err(error))) => error,
             };
             let event = match error {
-                Error::Trimmed { offset, first } if !seeks && offset < first => {
+                Error::Trimmed { offset, first, .. } if !seeks && offset < first => {
                     assert!(view.map_or(reader.in_flight, |view| view.first == first), "{error}");
                     Event::ReadTrimmed
                 }

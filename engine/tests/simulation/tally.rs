@@ -114,8 +114,8 @@ impl Tally {
             Change::Expect(_) => self.count(Event::ConditionMet),
             Change::Purge => self.count(Event::Purged),
             Change::Expire(before) if before > old.first => self.count_those([
-                (Event::ExpiredByAge, entries.retention.size.is_none()),
-                (Event::ExpiredBySize, entries.retention.age.is_none()),
+                (Event::ExpiredByAge, entries.retention.max_bytes.is_none()),
+                (Event::ExpiredBySize, entries.retention.max_age.is_none()),
                 (Event::ExpiredUpToHold, before < end && before == old.floor()),
             ]),
             Change::Truncate(from) if (old.first..end).contains(&from) => {

@@ -448,13 +448,13 @@ impl<'a, 'w> Life<'a, 'w> {
                 );
                 Event::Full
             }
-            Error::WrongOffset { expected, next }
+            Error::WrongOffset { expected, next, .. }
                 if expected != next
                     && any(&|change| matches!(*change, Change::Expect(at) if at == expected)) =>
             {
                 Event::WrongOffset
             }
-            Error::OutOfRange { offset, end }
+            Error::OutOfRange { offset, end, .. }
                 if offset > end
                     && any(
                         &|change| matches!(*change, Change::SetPosition(_, at) if at == Some(offset)),
@@ -462,7 +462,7 @@ impl<'a, 'w> Life<'a, 'w> {
             {
                 Event::PositionOutOfRange
             }
-            Error::Trimmed { offset, first }
+            Error::Trimmed { offset, first, .. }
                 if offset < first
                     && any(
                         &|change| matches!(*change, Change::SetHold(_, at) if at == Some(offset)),

@@ -20,7 +20,7 @@ fn a_caller_gives_up_at_its_deadline_changes_nothing_and_leaves_the_line() {
     batch.append(&writer, &record(1, 5000));
     assert!(matches!(store.try_submit(&mut batch), Err(Error::Busy(_))));
 
-    writer.set_patience(Some(A_MOMENT));
+    writer.set_timeout(Some(A_MOMENT));
     let began = Instant::now();
     let answers = [
         writer.append(&record(1, 5000)),
@@ -53,7 +53,7 @@ fn a_caller_behind_one_that_waits_for_ever_keeps_its_own_deadline() {
         while store.metrics().unwrap().busy == busy {
             thread::yield_now();
         }
-        writer.set_patience(Some(A_MOMENT));
+        writer.set_timeout(Some(A_MOMENT));
         assert!(matches!(writer.append(b""), Err(Error::Busy(_))));
     });
 }
@@ -100,7 +100,7 @@ fn a_task_that_awaits_room_in_a_file_that_cannot_grow_hears_that_it_is_full() {
         let (mut writer, watch) = (store.partition("log").unwrap().writer(), Watch::new());
         if retains {
             drop(writer.set_hold("archiver", 0).unwrap());
-            drop(writer.set_retention(Retention::default().size(0)).unwrap());
+            drop(writer.set_retention(Retention::default().max_bytes(0)).unwrap());
         }
         let bytes = record(0, length);
         while let answer @ (Ok(()) | Err(Error::Busy(_))) = writer.try_append(&bytes).map(drop) {
@@ -112,4 +112,25 @@ fn a_task_that_awaits_room_in_a_file_that_cannot_grow_hears_that_it_is_full() {
         assert!(store.info().unwrap().used > 4 << 20);
         assert!(matches!(writer.append(&[0; 200_000]), Err(Error::Full)));
     }
+}
+
+#[test]
+fn small_appends_that_do_not_wait_cannot_starve_a_large_one_that_does() {
+    let (store, gate) = gated(cramped());
+    let log = store.partition("log").unwrap();
+    thread::scope(|scope| {
+        let (mut writer, closed, watch) = (log.writer(), gate.lock().unwrap(), Watch::new());
+        drop(writer.append(b"first").unwrap());
+        let large = scope.spawn(|| log.writer().append(&record(1, 200_000)).unwrap().offset());
+        while store.metrics().unwrap().busy == 0 {
+            thread::yield_now();
+        }
+        let mut room = store.room();
+        assert!(matches!(writer.try_append(b"small"), Err(Error::Busy(_))));
+        drop(closed);
+        if Pin::new(&mut room).poll(&mut watch.context()).is_pending() {
+            watch.await_wake();
+        }
+        assert_eq!(large.join().unwrap(), 1);
+    });
 }

@@ -5,6 +5,7 @@ use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
+use barelog::nvme::sim;
 use barelog::{Error, IoMode, Options, Store, verify};
 
 use crate::{contents, record, scratch, small};
@@ -168,4 +169,13 @@ fn a_panic_in_the_middle_of_an_append_ends_the_store_as_a_crash_would() {
     assert!(store.close().is_err());
     let store = Store::open(&path, small()).unwrap();
     assert_eq!(contents(&store.partition("log").unwrap()), [b"kept"]);
+}
+
+#[test]
+fn every_handle_that_closes_hears_that_the_close_failed() {
+    let disk = sim::Disk::new(sim::Config::default());
+    let store = Store::create(disk.open().unwrap(), small()).unwrap();
+    disk.inject(|_| Some(sim::Fault::FailBefore));
+    let [first, second] = [store.clone(), store].map(|handle| handle.close().unwrap_err());
+    assert_eq!(first.to_string(), second.to_string());
 }

@@ -36,7 +36,7 @@ fn a_fetch_is_bounded_in_bytes_and_returns_at_least_one_record() {
             );
             assert!(fetched.iter().all(|found| **found == *record(found.offset(), found.len())));
         }
-        assert!(matches!(log.fetch(0, 100), Err(Error::Trimmed { offset: 0, first: 1 })));
+        assert!(matches!(log.fetch(0, 100), Err(Error::Trimmed { offset: 0, first: 1, .. })));
         store.checkpoint().unwrap().wait().unwrap();
     }
 }
@@ -71,7 +71,7 @@ fn the_offset_of_a_time_is_its_first_record_or_else_the_end() {
     assert_eq!(log.offset_at(at(5)).unwrap(), 100);
     let mut batch = Batch::new();
     for seconds in [10, 20, 20, 30] {
-        batch.date(at(seconds)).append(log.writer(), b"event");
+        batch.timestamp(at(seconds)).append(log.writer(), b"event");
     }
     store.submit(&mut batch).unwrap().wait().unwrap();
     for _ in ["from memory", "from the device"] {

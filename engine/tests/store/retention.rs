@@ -8,7 +8,7 @@ const KEPT: u64 = 600_000;
 fn with_retention(store: &Store, count: u64) -> Vec<Partition> {
     let make = |number| {
         let partition = store.partition(&format!("log {number}")).unwrap();
-        let retention = Retention::default().size(KEPT / count);
+        let retention = Retention::default().max_bytes(KEPT / count);
         partition.writer().set_retention(retention).unwrap().wait().unwrap();
         partition
     };
@@ -70,7 +70,7 @@ fn an_idle_store_drops_what_has_grown_old() {
     let (_folder, path) = scratch();
     let log = Store::create(&path, small()).unwrap().partition("log").unwrap();
     let (mut writer, age) = (log.writer(), std::time::Duration::from_millis(200));
-    writer.set_retention(Retention::default().age(age)).unwrap().wait().unwrap();
+    writer.set_retention(Retention::default().max_age(age)).unwrap().wait().unwrap();
     writer.append(b"fleeting").unwrap().wait().unwrap();
     let began = std::time::Instant::now();
     while log.offsets().unwrap() != (1..1) {

@@ -12,7 +12,8 @@ const MIB: u64 = 1 << 20;
 fn a_file_gets_holes_only_on_request_and_fills_them_before_it_grows() {
     for deallocate in [false, true] {
         let (_folder, path) = scratch();
-        let options = if deallocate { small().deallocate(true) } else { small() };
+        let options =
+            if deallocate { small().deallocate(barelog::Deallocate::Always) } else { small() };
         let store = Store::create(&path, options).unwrap();
         let mut writer = store.partition("log").unwrap().writer();
         let (length, taken) =

@@ -3,9 +3,9 @@
 //! Every transfer completes at the next poll, with no system call. The clock is the real one, and
 //! there is no volatile cache, so a proof needs no flush.
 //!
-//! It keeps what a store reads back while it runs: plain writes of up to [`LONGEST_KEPT`] bytes
+//! It keeps what a store reads back while it runs: plain writes of up to 128 KiB
 //! (indexes, and the short tails of partitions), and durable ones as short in the first
-//! [`HEAD`] bytes (superblocks). All others, such as a WAL's groups and full packs of records, are
+//! 128 KiB (superblocks). All others, such as a WAL's groups and full packs of records, are
 //! neither copied nor looked at, and their sectors then read as zeros. So a store runs on it for
 //! ever, but cannot serve its old records.
 //!
@@ -23,9 +23,9 @@ use crate::queue::Cache;
 use crate::{Action, DeviceOptions, Extent, OpenError, Queue, SystemClock, Wakeup};
 
 /// The longest write that is kept.
-pub const LONGEST_KEPT: u64 = 128 << 10;
+const LONGEST_KEPT: u64 = 128 << 10;
 /// A durable write is kept only if it begins before this address.
-pub const HEAD: u64 = 128 << 10;
+const HEAD: u64 = 128 << 10;
 const SECTOR: usize = 4096;
 
 /// Makes a blank device of `size` bytes, which is gone with its last queue. It takes memory only

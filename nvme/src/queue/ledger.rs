@@ -155,7 +155,12 @@ impl Ledger {
             _ => {}
         }
         if action.is_write() || action == Action::WriteZeroes {
-            extents.iter().for_each(|extent| extent.append_to(&mut account.covered));
+            for &extent in extents {
+                match account.covered.last_mut() {
+                    Some(last) if last.end() == extent.start => last.length += extent.length,
+                    _ => account.covered.push(extent),
+                }
+            }
         }
     }
 

@@ -231,6 +231,11 @@ impl Queue {
         self.flight.completions.pop_front()
     }
 
+    /// Drops the completions that polling has collected, for a caller whose barriers tell it all.
+    pub fn discard_completions(&mut self) {
+        self.flight.completions.clear();
+    }
+
     /// Whether a command is waiting for, or is in, the device.
     pub fn is_busy(&self) -> bool {
         self.flight.is_busy()

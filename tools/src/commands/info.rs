@@ -34,7 +34,7 @@ struct Report<'a> {
     size: u64,
     max_size: Option<u64>,
     used: u64,
-    free: u64,
+    unused: u64,
     space: Space,
     notes: &'a [String],
     partitions: Vec<Row<'a>>,
@@ -46,7 +46,7 @@ struct Space {
     records: u64,
     catalog: u64,
     reserved: u64,
-    available: u64,
+    free: u64,
     wal: u64,
 }
 
@@ -64,15 +64,15 @@ struct Row<'a> {
 
 #[derive(Serialize)]
 struct Retention {
-    age_seconds: Option<f64>,
-    size: Option<u64>,
+    max_age_seconds: Option<f64>,
+    max_bytes: Option<u64>,
 }
 
 impl<'a> Row<'a> {
     fn new(store: &Store, info: &'a PartitionInfo) -> barelog::Result<Self> {
         let PartitionInfo { ref name, first_offset, next_offset, bytes, .. } = *info;
         let partition = store.existing_partition(name)?;
-        let barelog::Retention { age, size, .. } = partition.retention()?;
+        let barelog::Retention { max_age, max_bytes, .. } = partition.retention()?;
         Ok(Self {
             name,
             first_offset,
@@ -81,19 +81,22 @@ impl<'a> Row<'a> {
             lowest_hold: info.lowest_hold.as_ref().map(|(name, _)| &**name),
             positions: partition.positions()?.into_iter().collect(),
             holds: partition.holds()?.into_iter().collect(),
-            retention: Retention { age_seconds: age.map(|age| age.as_secs_f64()), size },
+            retention: Retention {
+                max_age_seconds: max_age.map(|age| age.as_secs_f64()),
+                max_bytes,
+            },
         })
     }
 
     /// Why its oldest records are still there.
     fn kept(&self) -> String {
-        let Retention { age_seconds, size } = self.retention;
-        let age = age_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let Retention { max_age_seconds, max_bytes } = self.retention;
+        let age = max_age_seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
         let hold = self.lowest_hold.and_then(|name| Some((name, self.holds.get(name)?)));
         let reasons = [
             hold.map(|(name, offset)| format!("by hold {name:?} at {offset}")),
             age.map(|age| format!("for {}", humantime::format_duration(age))),
-            size.map(|size| format!("up to {}", BinaryBytes(size))),
+            max_bytes.map(|size| format!("up to {}", BinaryBytes(size))),
         ];
         let reasons = reasons.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"));
         reasons.unwrap_or("until trimmed".into())
@@ -111,7 +114,7 @@ impl Info {
         let partitions =
             rows.collect::<Result<_, _>>().map_err(|error| self.target.blame(error))?;
         let metrics = store.metrics().map_err(|error| self.target.blame(error))?;
-        let SpaceUse { records, catalog, reserved, free: available, wal, .. } = metrics.space;
+        let SpaceUse { records, catalog, reserved, free, wal, .. } = metrics.space;
         let report = Report {
             backend: info.backend.to_string(),
             format_version: info.format_version,
@@ -122,8 +125,8 @@ impl Info {
             size: info.size,
             max_size: info.max_size,
             used: info.used,
-            free: info.free,
-            space: Space { records, catalog, reserved, available, wal },
+            unused: info.unused,
+            space: Space { records, catalog, reserved, free, wal },
             notes: store.notes(),
             partitions,
         };
@@ -150,8 +153,9 @@ impl Report<'_> {
             ("used", bytes(self.used)),
             ("  by records", bytes(self.space.records)),
             ("  by metadata", bytes(self.space.catalog)),
-            ("free", bytes(self.free)),
+            ("unused", bytes(self.unused)),
             ("  in reserve", bytes(self.space.reserved)),
+            ("  free", bytes(self.space.free)),
             ("partitions", self.partitions.len().to_string()),
         ] {
             output.line(format_args!("{label:<16}{value}"))?;

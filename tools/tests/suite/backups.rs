@@ -161,13 +161,13 @@ fn info_shows_the_positions_holds_and_retention_that_a_restore_brings_back() {
     let mut writer = store.partition("p").unwrap().writer();
     drop((writer.set_position("reader", 7).unwrap(), writer.set_hold("archiver", 2).unwrap()));
     let hour = std::time::Duration::from_secs(3600);
-    drop(writer.set_retention(Retention::default().age(hour)).unwrap());
+    drop(writer.set_retention(Retention::default().max_age(hour)).unwrap());
     store.backup(folder.path("b"), |_| {}).unwrap();
     folder.run("restore b t").succeeds();
     let expected = json!([{
         "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": "archiver",
         "positions": {"reader": 7}, "holds": {"archiver": 2},
-        "retention": {"age_seconds": 3600.0, "size": null},
+        "retention": {"max_age_seconds": 3600.0, "max_bytes": null},
     }]);
     assert_eq!(folder.run("info t --json").json()["partitions"], expected);
     assert!(folder.run("info t").text().ends_with("66 B  by hold \"archiver\" at 2, for 1h  p\n"));

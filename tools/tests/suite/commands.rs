@@ -87,7 +87,7 @@ fn info_and_verify_describe_the_store() {
     assert_eq!((&info["backend"], &info["format_version"]), (&json!("sync"), &json!(1)));
     let expected = json!([{
         "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": null,
-        "positions": {}, "holds": {}, "retention": {"age_seconds": null, "size": null},
+        "positions": {}, "holds": {}, "retention": {"max_age_seconds": null, "max_bytes": null},
     }]);
     assert_eq!(info["partitions"], expected);
     let found = folder.run("verify s --json").succeeds().json();

@@ -60,7 +60,7 @@ static void bad_options(void) {
         {{.size = 20}, "sizeof"},
         {{.size = UINT64_MAX - 7}, "sizeof"},
         {{.size = sizeof(barelog_options), .flags = 64}, "0x40"},
-        {{.size = sizeof(barelog_options), .io = 9}, "`io`"},
+        {{.size = sizeof(barelog_options), .backend = 9}, "`backend`"},
         {{.size = sizeof(barelog_options), .deallocate = 9}, "`deallocate`"},
         {{.size = sizeof(barelog_options), .memory_budget = 1}, "4 MiB"},
     };

@@ -27,7 +27,7 @@ static barelog_token *last_token;
 
 static inline barelog_options small_options(void) {
     return (barelog_options){.size = sizeof(barelog_options),
-                             .io = BARELOG_IO_SYNC,
+                             .backend = BARELOG_BACKEND_SYNC,
                              .wal_size = 1 << 20,
                              .memory_budget = 4 << 20};
 }

@@ -60,7 +60,7 @@ static void records_are_found_by_offset_and_by_time(void) {
     struct rig rig = set_up("reads");
     const uint64_t time = UINT64_C(4000000000000000);
     for (int i = 0; i < 4; i++) {
-        OK(barelog_batch_date(rig.batch, time + 10 * (uint64_t)i));
+        OK(barelog_batch_timestamp(rig.batch, time + 10 * (uint64_t)i));
         OK(barelog_batch_append(rig.batch, rig.writer, &"abcd"[i], 1));
         OK(apply(rig));
     }

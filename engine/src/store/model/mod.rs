@@ -1,12 +1,14 @@
 //! Model-checks the hand-off between threads: the shipping store, on a simulated disk, under
 //! schedules that shuttle chooses. A failure prints the schedule that replays it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use barelog_nvme::Action;
 use barelog_nvme::sim::{Config, Disk, Fault};
 use shuttle::scheduler::{PctScheduler, RandomScheduler};
 use shuttle::{Runner, future, thread};
 
-use crate::{Error, Options, Partition, Records, Store};
+use crate::{Batch, Error, Options, Partition, Records, Store};
 
 const SCHEDULES: usize = 150;
 const LARGE: usize = 5000;
@@ -163,5 +165,15 @@ fn tasks_that_await_room_all_get_their_turn() {
                 }
             }
         })();
+    });
+}
+
+#[test]
+fn a_batch_behind_one_in_flight_is_not_left_for_its_caller_to_start() {
+    check(Options::default(), |_, store| {
+        let mut batch = Batch::new();
+        batch.append(store.partition("0").unwrap().writer(), b"record");
+        let [first, _second] = [(); 2].map(|()| store.submit(&mut batch).unwrap());
+        assert!(!store.shared().unattended.load(Relaxed) || first.outcome().is_some());
     });
 }

@@ -59,7 +59,9 @@ impl Check {
     /// A problem in the words with which an open would fail.
     fn refusal(name: &'static str, error: barelog::OpenError) -> Self {
         match error {
-            barelog::OpenError::Unsupported { cause, remedy } => Self::problem(name, cause, remedy),
+            barelog::OpenError::Unsupported { cause, remedy, .. } => {
+                Self::problem(name, cause, remedy)
+            }
             error => Self::problem(name, error.to_string(), "check the path and its permissions"),
         }
     }
