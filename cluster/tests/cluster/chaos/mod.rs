@@ -1,0 +1,119 @@
+//! Three nodes under load go through rounds of faults, and a checker judges what the callers saw.
+//!
+//! A seed decides the faults and the requests. Their timing is the machine's, so a failure may take
+//! several runs to show again.
+
+mod caller;
+mod check;
+mod history;
+mod journal;
+mod load;
+mod nemesis;
+mod replicas;
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use fastrand::Rng;
+
+use self::history::{Outcome, Request};
+use self::journal::Journal;
+use self::load::Load;
+use self::nemesis::{Fault, Nemesis};
+use crate::rig::Plan;
+
+/// How many violations of each kind a failed run shows, for each partition.
+const SHOWN: usize = 3;
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn no_promise_is_broken_by_kills_pauses_and_splits() {
+    survive(1, Fault::OF_NODES_AND_LINKS.len(), &Fault::OF_NODES_AND_LINKS).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "needs root, for loop devices"]
+async fn no_promise_is_broken_by_failing_disks() {
+    survive(1, Fault::OF_DISKS.len(), &Fault::OF_DISKS).await;
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+#[ignore = "takes ten minutes, and needs root, for loop devices"]
+async fn soak_no_promise_is_broken_by_two_hundred_rounds_of_all_faults() {
+    let setting = |name| {
+        let text = std::env::var(name).ok()?;
+        Some(text.parse::<u64>().unwrap_or_else(|_| panic!("{name} must be a number: {text:?}")))
+    };
+    let seed = setting("BARELOG_SEED").unwrap_or_else(|| fastrand::u64(..1 << 32));
+    let faults = [&Fault::OF_NODES_AND_LINKS[..], &Fault::OF_DISKS].concat();
+    survive(seed, setting("BARELOG_ROUNDS").unwrap_or(200) as usize, &faults).await;
+}
+
+async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
+    println!("seed {seed}, {rounds} rounds");
+    let needs_disks = faults.iter().any(|fault| Fault::OF_DISKS.contains(fault));
+    let faulty_disks: &[_] = if needs_disks { &[1, 2, 3] } else { &[] };
+    let plan = Plan { faulty_disks, flags: &["--stall-timeout=1"], ..Plan::default() };
+    let (cluster, mut rng) = (plan.start().await, Rng::with_seed(seed));
+
+    let mut load = Load::start(&cluster, &mut rng).await;
+    let (began, mut nemesis) = (Instant::now(), Nemesis::new(&cluster, faults, rng));
+    let mut outages = Vec::new();
+    for _ in 0..rounds {
+        outages.push(nemesis.round(&load).await);
+        load.check();
+    }
+    outages.sort();
+    let (median, worst) = (outages[rounds / 2], outages[rounds - 1]);
+    println!(
+        "{:.0?} in all; after a round writes resumed in {median:.2?}, at worst {worst:.2?}",
+        began.elapsed()
+    );
+
+    let journals = load.finish().await;
+    println!("{:?}", tally(&journals));
+    let violations: usize = journals.iter().map(|journal| judge(journal, rounds)).sum();
+    assert_eq!(violations, 0, "the history of seed {seed} has violations");
+    println!("{} entries are the same on all nodes", replicas::compare(&cluster).await);
+
+    let logged = |text| -> usize {
+        cluster.founders().map(|id| cluster.node(id).log().matches(text).count()).sum()
+    };
+    let (installs, reopenings) = (logged("installed an image"), logged("the store is reopened"));
+    println!("{installs} installs, and {reopenings} reopenings of a store that had failed");
+    if rounds >= faults.len() {
+        assert!(installs > 0 || !faults.contains(&Fault::Outrun), "no replica was outrun");
+        assert!(reopenings > 0 || !needs_disks, "no disk error has reached a store");
+    }
+}
+
+/// Prints the violations, and returns their number.
+fn judge(journal: &Journal, rounds: usize) -> usize {
+    let mut violations = check::check(&journal.history(), 2 * rounds);
+    violations.sort_by_key(|violation| violation.kind);
+    for alike in violations.chunk_by(|one, other| one.kind == other.kind) {
+        println!("{}: {:?}, {} times", journal.partition, alike[0].kind, alike.len());
+        alike.iter().take(SHOWN).for_each(|violation| println!("  {:.1000}", violation.evidence));
+    }
+    violations.len()
+}
+
+fn tally(journals: &[Arc<Journal>]) -> BTreeMap<&'static str, usize> {
+    let mut counts = BTreeMap::new();
+    for journal in journals {
+        for done in journal.history().iter() {
+            let class = match (&done.request, &done.outcome) {
+                (_, Outcome::Stored { .. }) => "appends acknowledged",
+                (Request::Append { .. }, Outcome::Unknown) => "appends unknown",
+                (Request::Append { .. }, _) => "appends not stored",
+                (_, Outcome::NotStored | Outcome::Unknown) => "others failed",
+                (Request::Trim { .. } | Request::SetPosition { .. }, _) => {
+                    "trims and positions set"
+                }
+                _ => "reads answered",
+            };
+            *counts.entry(class).or_default() += 1;
+        }
+    }
+    counts
+}
