@@ -54,7 +54,7 @@ pub(crate) struct Arguments {
     /// A file with the token that callers must give
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(crate) token_file: Option<PathBuf>,
-    /// A file with the token that peers must give. By default it is the callers'
+    /// A file with the token that peers, and changes of members, must give. By default it is the callers'
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(crate) peer_token_file: Option<PathBuf>,
     /// This node's certificate chain, as PEM. It turns TLS on, towards peers too
@@ -83,6 +83,9 @@ pub(crate) struct Arguments {
     /// How long the disk may take over a transfer before this node steps down
     #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = seconds, help_heading = "Limits")]
     pub(crate) stall_timeout: Duration,
+    /// How long a vote may take, with its durable write. Raise it on all nodes for slow disks or links
+    #[arg(long, value_name = "SECONDS", default_value = "0.3", value_parser = election_timeout, help_heading = "Limits")]
+    pub(crate) election_timeout: Duration,
     /// The threads that serve requests. By default, one for each core
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub(crate) threads: Option<NonZeroUsize>,
@@ -181,5 +184,12 @@ fn seconds(text: &str) -> Result<Duration, String> {
     match text.parse() {
         Ok(seconds @ 0.001..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("give 0.001 to 86400 seconds".into()),
+    }
+}
+
+fn election_timeout(text: &str) -> Result<Duration, String> {
+    match text.parse() {
+        Ok(0.1..=60.0) => seconds(text),
+        _ => Err("give 0.1 to 60 seconds".into()),
     }
 }

@@ -37,6 +37,7 @@ fn main() -> ExitCode {
         Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
     }
     start_logging(arguments.verbose);
+    end_at_a_panic();
     // If it stays low, connections are refused sooner.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
@@ -63,6 +64,15 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     // A write to a disk that has stalled may never return.
     runtime.shutdown_background();
     ended
+}
+
+/// A node with a dead task would go on vouching for groups that it no longer serves.
+fn end_at_a_panic() {
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        std::process::abort();
+    }));
 }
 
 /// Openraft reports each failed call of each group, where the links report once for all.

@@ -22,6 +22,7 @@ pub(crate) struct Settings {
     pub(crate) max_connections: u32,
     pub(crate) caller_timeout: Duration,
     pub(crate) stall_timeout: Duration,
+    pub(crate) election_timeout: Duration,
 }
 
 impl Settings {
@@ -48,6 +49,7 @@ impl Settings {
             max_connections: arguments.max_connections,
             caller_timeout: arguments.caller_timeout,
             stall_timeout: arguments.stall_timeout,
+            election_timeout: arguments.election_timeout,
         })
     }
 }

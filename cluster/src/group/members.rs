@@ -27,6 +27,10 @@ impl Group {
             && has_them(server.committed_membership_config.membership())
     }
 
+    pub(crate) fn voters(&self) -> BTreeSet<Member> {
+        self.server.borrow_watched().membership_config.voter_ids().collect()
+    }
+
     /// Has the primary take the next step, between two rounds.
     pub(crate) fn settle(&self) {
         self.roster_differs.notify_one();

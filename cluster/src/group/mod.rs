@@ -14,7 +14,7 @@ use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use barelog::Store;
 use openraft::async_runtime::WatchReceiver;
@@ -51,6 +51,7 @@ pub(crate) struct Context {
     pub(crate) roster: watch::Sender<Roster>,
     /// The disk is not answering, so this node takes no part until it does.
     pub(crate) stalled: AtomicBool,
+    pub(crate) election_timeout: Duration,
     /// Bounds the memory of reads.
     pub(crate) readers: Semaphore,
     /// The server is about to stop, so nobody should wait for records.
@@ -111,12 +112,14 @@ impl Seed {
     }
 }
 
-fn config() -> Config {
+fn config(election_timeout: Duration) -> Config {
+    let timeout = election_timeout.as_millis() as u64;
     Config {
         // Also the deadline of each heartbeat, and five ticks of the election timer.
-        heartbeat_interval: 250,
-        election_timeout_min: 300,
-        election_timeout_max: 600,
+        heartbeat_interval: timeout * 5 / 6,
+        // Also the deadline of each vote.
+        election_timeout_min: timeout,
+        election_timeout_max: 2 * timeout,
         enable_tick: false,
         enable_pre_vote: Some(true),
         // A primary sends entries before they are durable here, so a restart must end its term.
@@ -139,7 +142,8 @@ impl Group {
         let Seed(id, log) = seed;
         let name = log.value(NAME)?.unwrap_or_default();
         let replica = Arc::new(Replica::load(id, log.clone(), State::new(empty)).await?);
-        let config = Arc::new(config().validate().map_err(io::Error::other)?);
+        let config =
+            Arc::new(config(context.election_timeout).validate().map_err(io::Error::other)?);
         let (network, machine) = (Network::new(context, id), Machine(Arc::clone(&replica)));
         let raft = openraft::Raft::new(context.me, config, network, log, machine).await;
         let raft = raft.map_err(io::Error::other)?;

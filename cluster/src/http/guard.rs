@@ -56,6 +56,8 @@ impl Api {
         let token = match request.uri().path() {
             HEALTH => return Ok(()),
             peer::PATH => &security.dialer.token,
+            // A node that is added is told the peers' token.
+            path if path.starts_with("/v1/members/") => &security.dialer.token,
             _ => &security.callers_token,
         };
         match token {

@@ -129,7 +129,7 @@ fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
             (
                 "store_room_bytes",
                 "What the store can take before appends are refused",
-                node.room() as f64,
+                node.room().bytes as f64,
             ),
         ]);
     }

@@ -166,7 +166,9 @@ pub(super) async fn read_one(
         let text = format!("there is no record at offset {offset}; the next offset is {end}");
         return Err(Reason::NoRecord.because(text).into());
     };
-    Ok(([(CONTENT_TYPE, "application/octet-stream")], api.outgoing(record)?).into_response())
+    // It is a slice of its whole batch, which a slow caller must not keep in memory.
+    let body = api.outgoing(record.to_vec())?;
+    Ok(([(CONTENT_TYPE, "application/octet-stream")], body).into_response())
 }
 
 #[derive(Deserialize, IntoParams)]

@@ -91,7 +91,10 @@ impl Node {
         let metadata =
             self.groups.get(GroupId::METADATA).ok_or_else(|| Refusal::not_primary(None))?;
         metadata.admit(patience).await?;
-        metadata.write(Order::Catalog(write)).await
+        if let CatalogWrite::Find { creates: true, .. } = write {
+            self.space.take_little()?;
+        }
+        metadata.write(Order::Catalog(write, metadata.voters())).await
     }
 
     async fn on_partition(
@@ -131,13 +134,26 @@ impl Node {
                 self.unlist(group).await;
                 Ok(reply)
             }
-            Operation::Write(write) => {
-                if let Write::Append { records, .. } = &write {
-                    self.space.take(records.size())?;
-                }
-                group.write(Order::Partition(write)).await
-            }
+            Operation::Write(write) => group.write(self.order_for(write)?).await,
         }
+    }
+
+    /// What there is space to do of a write.
+    fn order_for(&self, write: Write) -> Result<Order, Refusal> {
+        match &write {
+            Write::Append { records, attempt, .. } => {
+                match (self.space.take(records.size()), attempt) {
+                    (Err(refusal), Some(attempt)) => return Ok(Order::Recall(*attempt, refusal)),
+                    (taken, _) => taken?,
+                }
+            }
+            Write::OpenSession | Write::SetPosition(_, Some(_)) => self.space.take_little()?,
+            Write::CloseSession(_)
+            | Write::SetPosition(_, None)
+            | Write::Trim(_)
+            | Write::Delete => {}
+        }
+        Ok(Order::Partition(write))
     }
 
     /// Takes a deleted partition out of the catalog, which frees its log on every node. The group's

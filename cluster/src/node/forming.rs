@@ -24,11 +24,7 @@ impl Node {
         loop {
             match self.founders() {
                 Ok(nodes) if is_founder => {
-                    let cluster = Cluster {
-                        id: fastrand::u128(..) ^ me.store,
-                        founders: Roster { version: 0, nodes },
-                    };
-                    return self.join(cluster).await;
+                    return self.join(Cluster::new(me.store, Roster { version: 0, nodes })).await;
                 }
                 Err(obstacle) if obstacle != reported => {
                     tracing::info!("{obstacle}");

@@ -8,10 +8,9 @@ use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
 use anyhow::Context as _;
-use futures_util::{StreamExt, TryStreamExt, stream};
+use futures_util::{StreamExt, stream};
 use tokio::sync::watch;
 
-use super::memory::Memory;
 use super::{Cluster, Node};
 use crate::group::{Context, Group, Seed};
 use crate::names::{GroupId, Member};
@@ -36,28 +35,30 @@ struct Running {
 }
 
 impl Groups {
+    pub(super) fn new(planted: GroupId) -> Self {
+        Self { running: RwLock::default(), planted: watch::Sender::new(planted) }
+    }
+
+    /// Starts those that the store has. After an error, those that did start are running.
     pub(super) async fn load(
+        &self,
         context: &Arc<Context>,
-        memory: &Memory,
-        cluster: Option<&Cluster>,
-    ) -> anyhow::Result<Self> {
-        let groups =
-            Self { running: RwLock::default(), planted: watch::Sender::new(memory.planted()?) };
-        let Some(Cluster { founders, .. }) = cluster else { return Ok(groups) };
-        let (store, planted) = (&context.store, groups.planted());
+        cluster: &Cluster,
+    ) -> anyhow::Result<()> {
+        let (store, founders) = (&context.store, &cluster.founders);
         let seed =
             Seed::open(store, GroupId::METADATA).await?.plant("", &founders.members()).await?;
         let metadata =
             Group::start(context, seed, Contents::Catalog(Catalog::new(founders.clone()))).await;
-        groups.insert(metadata.context("the metadata group cannot start")?);
+        self.insert(metadata.context("the metadata group cannot start")?);
 
         let load = async |id: GroupId| {
             let seed = Seed::open(store, id).await?;
-            if id >= planted {
+            if id >= self.planted() {
                 // A crash came before it was ever started.
                 return seed.discard().await;
             }
-            groups.insert(
+            self.insert(
                 Group::start(context, seed, Contents::Partition(Partition::default())).await?,
             );
             Ok(())
@@ -68,8 +69,8 @@ impl Groups {
                 load(id).await.with_context(|| format!("group {} cannot start", id.0))
             })
             .collect();
-        stream::iter(loads).buffer_unordered(LOADING).try_collect::<()>().await?;
-        Ok(groups)
+        let loaded: Vec<_> = stream::iter(loads).buffer_unordered(LOADING).collect().await;
+        loaded.into_iter().collect()
     }
 
     fn running(&self) -> RwLockReadGuard<'_, Running> {
@@ -125,11 +126,17 @@ impl Node {
     /// After a restart the catalog passes through old states again, which ask for nothing new.
     pub(super) async fn follow_catalog(self: Arc<Self>) -> anyhow::Result<()> {
         let metadata = self.groups.get(GroupId::METADATA).context("there is no metadata group")?;
-        let mut catalogs = pin!(metadata.catalogs());
+        let (mut catalogs, mut told) = (pin!(metadata.catalogs()), self.context.peers.rosters());
         loop {
-            let catalog = match tokio::time::timeout(QUIET, catalogs.next()).await {
-                Ok(catalog) => catalog.context("the metadata group holds no catalog")?,
-                Err(_) => {
+            let catalog = tokio::select! {
+                catalog = catalogs.next() => catalog.context("the metadata group holds no catalog")?,
+                // A leaver may be dropped from the metadata group before it has applied its leaving.
+                Ok(()) = told.changed() => {
+                    let roster = told.borrow_and_update().clone();
+                    self.adopt_roster(&roster).await?;
+                    continue;
+                }
+                () = tokio::time::sleep(QUIET) => {
                     self.forget_leavers().await?;
                     continue;
                 }

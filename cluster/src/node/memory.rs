@@ -28,10 +28,19 @@ pub(crate) struct Cluster {
     pub(super) founders: Roster,
 }
 
+impl Cluster {
+    /// A store's id is random, and the store begins one cluster at most.
+    pub(super) fn new(store_id: u128, founders: Roster) -> Self {
+        Self { id: store_id, founders }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Identity {
     pub(super) member: Member,
     pub(super) cluster: Option<Cluster>,
+    /// The id of the store that may act as `member`. A restore gives a store a new one.
+    holder: u128,
 }
 
 pub(super) struct Memory(Partition);
@@ -60,7 +69,7 @@ impl Memory {
 
         let member = Member { node: settings.node, store: info.store_id };
         let Some(stored) = memory.get::<Identity>(IDENTITY)? else {
-            return Ok((memory, Identity { member, cluster: None }));
+            return Ok((memory, Identity { member, cluster: None, holder: member.store }));
         };
         ensure!(
             stored.member.node == member.node,
@@ -69,15 +78,35 @@ impl Memory {
             stored.member.node,
             member.node
         );
-        // A store that was restored from a backup has a new id, and has forgotten its later votes.
-        // That harms nobody only where no other node has one.
-        let is_alone = memory.roster()?.nodes.len() == 1 && settings.roster.len() == 1;
-        Ok((memory, if is_alone { stored } else { Identity { member, ..stored } }))
+        let identity = match stored.holder == member.store {
+            true => stored,
+            false => memory.after_restore(stored, member, settings).await?,
+        };
+        Ok((memory, identity))
+    }
+
+    /// A restored store has forgotten its later votes, so it is a stranger to its cluster. One that
+    /// was alone goes on, as a new cluster: the old one may have grown since the backup.
+    async fn after_restore(
+        &self,
+        stored: Identity,
+        stranger: Member,
+        settings: &Settings,
+    ) -> anyhow::Result<Identity> {
+        let (holder, roster) = (stranger.store, self.roster()?);
+        let was_alone = roster.members() == [stored.member].into() && self.leavers()?.is_empty();
+        if !was_alone || settings.roster.len() > 1 {
+            return Ok(Identity { member: stranger, holder, ..stored });
+        }
+        let cluster = stored.cluster.map(|old| Cluster::new(holder, old.founders));
+        let identity = Identity { member: stored.member, cluster, holder };
+        self.set(IDENTITY, &identity).await?;
+        Ok(identity)
     }
 
     pub(super) async fn join(&self, member: Member, cluster: Cluster) -> anyhow::Result<()> {
         self.set_roster(&cluster.founders, &BTreeMap::new()).await?;
-        self.set(IDENTITY, &Identity { member, cluster: Some(cluster) }).await
+        self.set(IDENTITY, &Identity { member, cluster: Some(cluster), holder: member.store }).await
     }
 
     /// The newest that it has seen. It needs the addresses before the metadata group has a quorum.

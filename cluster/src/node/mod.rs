@@ -23,6 +23,7 @@ use tokio_util::task::TaskTracker;
 use self::groups::Groups;
 pub(crate) use self::memory::Cluster;
 use self::memory::{Identity, Memory};
+pub(crate) use self::space::Room;
 use self::space::Space;
 pub(crate) use self::view::View;
 use crate::group::Context;
@@ -70,7 +71,8 @@ impl Node {
         draining: &CancellationToken,
     ) -> anyhow::Result<Arc<Self>> {
         let info = store.info()?;
-        let (memory, Identity { member, cluster }) = Memory::open(store, &info, settings).await?;
+        let (memory, Identity { member, cluster, .. }) =
+            Memory::open(store, &info, settings).await?;
         let greeting = Greeting {
             member,
             cluster: cluster.as_ref().map(|cluster| cluster.id),
@@ -83,11 +85,12 @@ impl Node {
             peers: Peers::new(greeting, settings.security.dialer.clone(), stopped.clone()),
             roster: watch::Sender::new(memory.roster()?),
             stalled: AtomicBool::new(false),
+            election_timeout: settings.election_timeout,
             readers: Semaphore::new(READERS),
             draining: draining.clone(),
         });
         let node = Arc::new(Self {
-            groups: Groups::load(&context, &memory, cluster.as_ref()).await?,
+            groups: Groups::new(memory.planted()?),
             space: Space::new(&settings.device, &info),
             context,
             settings: Arc::clone(settings),
@@ -103,17 +106,28 @@ impl Node {
             ended: CancellationToken::new(),
             stopped,
         });
-        node.connect()?;
-        node.measure_space()?;
-        match &node.cluster {
-            Some(cluster) => {
-                tracing::info!("{member} is in cluster {:032x}", cluster.id);
-                node.spawn(Arc::clone(&node).follow_catalog());
-                node.spawn(Arc::clone(&node).tend());
-            }
-            None => node.spawn(Arc::clone(&node).found()),
+        if let Err(error) = node.begin().await {
+            node.stop().await;
+            return Err(error);
         }
         Ok(node)
+    }
+
+    async fn begin(self: &Arc<Self>) -> anyhow::Result<()> {
+        if let Some(cluster) = &self.cluster {
+            self.groups.load(&self.context, cluster).await?;
+        }
+        self.connect()?;
+        self.measure_space()?;
+        match &self.cluster {
+            Some(cluster) => {
+                tracing::info!("{} is in cluster {:032x}", self.context.me, cluster.id);
+                self.spawn(Arc::clone(self).follow_catalog());
+                self.spawn(Arc::clone(self).tend());
+            }
+            None => self.spawn(Arc::clone(self).found()),
+        }
+        Ok(())
     }
 
     /// Runs `work` until the node stops. Its error ends the node.

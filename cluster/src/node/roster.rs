@@ -66,7 +66,20 @@ impl Node {
         if member.node != node {
             return Err(conflict(format!("that is node {}; check its --node", member.node)));
         }
-        let enrolment = Enrolment { store: member.store, address };
+        // The link moves to the new store, so the old one cannot vote on its own leaving.
+        let members = self.roster().await?.members();
+        let (me, peers) = (self.context.me, &self.context.peers);
+        let others = members.iter().filter(|other| other.node != node);
+        let live = others.filter(|&&other| other == me || peers.is_live(other)).count();
+        if members.iter().any(|old| old.node == node && *old != member) && live <= members.len() / 2
+        {
+            return Err(conflict(
+                "without its old store the members have no live majority; start the others, or add \
+                 it under a new number"
+                    .into(),
+            ));
+        }
+        let enrolment = Enrolment { store: member.store, address: address.clone() };
         self.change_roster(CatalogWrite::SetNode(node, Some(enrolment))).await
     }
 

@@ -11,6 +11,7 @@ use tokio::time::{MissedTickBehavior, interval};
 use super::Node;
 use crate::group::Group;
 use crate::names::GroupId;
+use crate::peer::Claims;
 
 const PERIOD: Duration = Duration::from_millis(100);
 /// In periods: how often a primary reminds its followers, in case they have missed a commit.
@@ -99,8 +100,9 @@ impl Node {
 
     fn claim(&self, groups: BTreeSet<GroupId>) {
         let mut claims = self.claims.lock().unwrap_or_else(PoisonError::into_inner);
-        if claims.groups != groups {
-            (claims.version, claims.groups) = (claims.version + 1, groups);
+        let roster = self.context.roster.borrow();
+        if claims.groups != groups || claims.roster != *roster {
+            *claims = Claims { version: claims.version + 1, groups, roster: roster.clone() };
         }
     }
 }

@@ -10,18 +10,25 @@ use futures_util::StreamExt;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Call, Response};
+use crate::refusal::Reason;
+use crate::request::Reply;
 
 /// Over the largest entry, and the entries that may travel before it.
 const LARGEST_FRAME: usize = 64 << 20;
 /// A caller pings far more often than this.
 const SILENCE: Duration = Duration::from_secs(30);
 const BUFFER: usize = 64 << 10;
+/// The bytes of the answers to forwarded reads that may wait for one stream.
+const WAITING_PAGES: usize = LARGEST_FRAME;
+
+/// With its charge against a bound, which it has until it is written.
+type Frame = (Vec<u8>, Option<OwnedSemaphorePermit>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Failure {
@@ -44,7 +51,7 @@ type Waiting = Mutex<Option<HashMap<u64, oneshot::Sender<Response>>>>;
 
 /// The calling end. Dropping it closes the stream.
 pub(super) struct Connection {
-    outbox: mpsc::UnboundedSender<Vec<u8>>,
+    outbox: mpsc::UnboundedSender<Frame>,
     waiting: Arc<Waiting>,
     numbers: AtomicU64,
     pub(super) closed: CancellationToken,
@@ -80,7 +87,7 @@ impl Connection {
         lock(&self.waiting).as_mut().ok_or(Failure::NotSent)?.insert(number, waiter);
         let _forgets = Forgets(&self.waiting, number);
         let frame = frame(number, call).map_err(|_| Failure::NotSent)?;
-        self.outbox.send(frame).map_err(|_| Failure::NotSent)?;
+        self.outbox.send((frame, None)).map_err(|_| Failure::NotSent)?;
         timeout(patience, response).await.ok().and_then(Result::ok).ok_or(Failure::NoResponse)
     }
 }
@@ -101,12 +108,34 @@ pub(crate) async fn serve<F>(
 where
     F: Future<Output = Response> + Send + 'static,
 {
-    let (outbox, frames) = mpsc::unbounded_channel();
+    let ((outbox, frames), pages) =
+        (mpsc::unbounded_channel(), Arc::new(Semaphore::new(WAITING_PAGES)));
     let start = |number, call| {
-        let (response, outbox) = (answer(call), outbox.clone());
-        tokio::spawn(async move { frame(number, &response.await).map(|frame| outbox.send(frame)) });
+        let (response, outbox, pages) = (answer(call), outbox.clone(), Arc::clone(&pages));
+        tokio::spawn(async move {
+            frame_within(pages, number, &response.await).map(|frame| drop(outbox.send(frame)))
+        });
     };
     exchange(stream, frames, start).await
+}
+
+/// A disk can read faster than a link sends, so a page of records that finds no room is refused.
+fn frame_within(
+    pages: Arc<Semaphore>,
+    number: u64,
+    response: &Response,
+) -> postcard::Result<Frame> {
+    let bytes = frame(number, response)?;
+    if !matches!(response, Response::Answer(Ok(Reply::Page(_)))) {
+        return Ok((bytes, None));
+    }
+    match pages.try_acquire_many_owned(bytes.len() as u32) {
+        Ok(charge) => Ok((bytes, Some(charge))),
+        Err(_) => {
+            let busy = Reason::Busy.because("too many reads are being forwarded; try again later");
+            Ok((frame(number, &Response::Answer(Err(busy)))?, None))
+        }
+    }
 }
 
 /// Its length, its number and the message.
@@ -120,7 +149,7 @@ fn frame(number: u64, message: &impl Serialize) -> postcard::Result<Vec<u8>> {
 /// Sends `frames`, and hands over each message that arrives, until either way fails.
 async fn exchange<T: DeserializeOwned>(
     stream: impl AsyncRead + AsyncWrite,
-    mut frames: mpsc::UnboundedReceiver<Vec<u8>>,
+    mut frames: mpsc::UnboundedReceiver<Frame>,
     mut deliver: impl FnMut(u64, T),
 ) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
@@ -135,7 +164,7 @@ async fn exchange<T: DeserializeOwned>(
     };
     let send = async {
         let mut writer = BufWriter::with_capacity(BUFFER, writer);
-        while let Some(frame) = frames.recv().await {
+        while let Some((frame, _charge)) = frames.recv().await {
             writer.write_all(&frame).await?;
             if frames.is_empty() {
                 writer.flush().await?;
@@ -146,5 +175,26 @@ async fn exchange<T: DeserializeOwned>(
     tokio::select! {
         ended = receive => ended,
         ended = send => ended,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::request::Page;
+
+    #[test]
+    fn pages_that_wait_for_a_stream_are_bounded() {
+        let records = vec![(Default::default(), vec![0; 600].into())];
+        let page = Response::Answer(Ok(Reply::Page(Page { records, next: 1, end: 1 })));
+        let pages = Arc::new(Semaphore::new(1000));
+        let offer = || frame_within(Arc::clone(&pages), 0, &page).unwrap();
+        let (waiting, refused) = (offer(), offer());
+        let (_, response): (u64, _) = postcard::from_bytes(&refused.0[size_of::<u32>()..]).unwrap();
+        assert!(
+            matches!(response, Response::Answer(Err(refusal)) if refusal.reason == Reason::Busy)
+        );
+        drop(waiting);
+        assert!(offer().1.is_some());
     }
 }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::connection::Connection;
 use super::{Call, Claims, Greeting, Response, Shared};
 use crate::names::{Member, NodeId};
+use crate::node::Room;
 
 const PING_EVERY: Duration = Duration::from_millis(100);
 /// A peer that has been silent for so long is taken for dead.
@@ -45,7 +46,7 @@ pub(super) struct Heard {
     at: Instant,
     pub(super) greeting: Greeting,
     stalled: bool,
-    pub(super) room: u64,
+    pub(super) room: Room,
     pub(super) claims: Claims,
 }
 
@@ -136,7 +137,10 @@ impl Link {
             while let Ok(Response::Pong(pong)) =
                 control.call(&Call::Ping(known), HANG_UP_AFTER).await
             {
-                known = pong.claims.as_ref().map(|claims| claims.version).or(known);
+                if let Some(claims) = &pong.claims {
+                    known = Some(claims.version);
+                    shared.hear_of(&claims.roster);
+                }
                 {
                     let mut up = self.up.write().unwrap_or_else(PoisonError::into_inner);
                     let before = up.take().map(|up| up.heard);

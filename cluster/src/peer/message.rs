@@ -11,8 +11,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::group::{Entry, Types, Vote};
 use crate::names::{GroupId, Member, NodeId};
-use crate::node::{Cluster, View};
+use crate::node::{Cluster, Room, View};
 use crate::request::{Answer, Request};
+use crate::state::Roster;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
@@ -74,15 +75,15 @@ impl Greeting {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Pong {
     pub(crate) stalled: bool,
-    /// The bytes of records that its store can still take.
-    pub(crate) room: u64,
+    pub(crate) room: Room,
     /// Only if they differ from those that the caller knows.
     pub(crate) claims: Option<Claims>,
 }
 
-/// The groups that a node is the primary of.
+/// The groups that a node is the primary of, and the newest roster that it knows.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Claims {
     pub(crate) version: u64,
     pub(crate) groups: BTreeSet<GroupId>,
+    pub(crate) roster: Roster,
 }

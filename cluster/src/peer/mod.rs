@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::connection::{Failure, serve};
@@ -21,6 +21,8 @@ use self::link::{Heard, Link};
 pub(crate) use self::message::{Call, Claims, Greeting, Pong, RaftCall, Response};
 pub(crate) use self::network::Network;
 use crate::names::{GroupId, Member, NodeId};
+use crate::node::Room;
+use crate::state::Roster;
 
 /// The other nodes, and what was last heard from each.
 pub(crate) struct Peers {
@@ -37,12 +39,29 @@ struct Shared {
     reconnected: AtomicBool,
     /// A peer has called, so links that are down need not wait out their backoff.
     redial: Notify,
+    /// The newest that any peer has told of.
+    roster: watch::Sender<Roster>,
+}
+
+impl Shared {
+    fn hear_of(&self, roster: &Roster) {
+        self.roster.send_if_modified(|known| {
+            (roster.version > known.version).then(|| known.clone_from(roster)).is_some()
+        });
+    }
 }
 
 impl Peers {
     pub(crate) fn new(greeting: Greeting, dialer: Dialer, stopped: CancellationToken) -> Self {
-        let (reconnected, redial, links) = Default::default();
-        Self { shared: Arc::new(Shared { greeting, dialer, reconnected, redial }), links, stopped }
+        let (reconnected, redial, roster, links) = Default::default();
+        let shared = Arc::new(Shared { greeting, dialer, reconnected, redial, roster });
+        Self { shared, links, stopped }
+    }
+
+    pub(crate) fn rosters(&self) -> watch::Receiver<Roster> {
+        let mut rosters = self.shared.roster.subscribe();
+        rosters.mark_changed();
+        rosters
     }
 
     pub(crate) fn greeting(&self) -> &Greeting {
@@ -100,7 +119,7 @@ impl Peers {
     }
 
     /// The space that a live member has left.
-    pub(crate) fn room_of(&self, member: Member) -> Option<u64> {
+    pub(crate) fn room_of(&self, member: Member) -> Option<Room> {
         self.heard(member.node, |heard| heard.is_live(member).then_some(heard.room))?
     }
 

@@ -41,8 +41,8 @@ pub(crate) struct Listing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum CatalogChange {
-    /// It takes the place of any partition of this name.
-    Create(String),
+    /// With its founders. It takes the place of any partition of this name.
+    Create(String, BTreeSet<Member>),
     Remove(String),
     SetNode(NodeId, Option<Enrolment>),
 }
@@ -69,7 +69,11 @@ impl Catalog {
         Self { roster, partitions: BTreeMap::new(), next_group: GroupId::METADATA.next() }
     }
 
-    pub(super) fn decide(&self, write: CatalogWrite) -> Decision<CatalogChange> {
+    pub(super) fn decide(
+        &self,
+        write: CatalogWrite,
+        voters: BTreeSet<Member>,
+    ) -> Decision<CatalogChange> {
         let conflict = |text: String| (None, Err(Reason::Conflict.because(text)));
         match write {
             CatalogWrite::Find { name, creates, deleted } => {
@@ -79,7 +83,8 @@ impl Catalog {
                         conflict(format!("a cluster holds {MAX_PARTITIONS} partitions; delete one"))
                     }
                     _ if creates => {
-                        (Some(CatalogChange::Create(name)), Ok(Reply::Group(Some(self.next_group))))
+                        let create = CatalogChange::Create(name, self.founders_among(voters));
+                        (Some(create), Ok(Reply::Group(Some(self.next_group))))
                     }
                     listed => (listed.map(|_| CatalogChange::Remove(name)), Ok(Reply::Group(None))),
                 }
@@ -102,10 +107,16 @@ impl Catalog {
         }
     }
 
+    /// A newcomer that has no vote on the metadata yet may never come up, and a leaver is going.
+    fn founders_among(&self, voters: BTreeSet<Member>) -> BTreeSet<Member> {
+        let staying = &voters & &self.roster.members();
+        if staying.is_empty() { voters } else { staying }
+    }
+
     pub(super) fn apply(&mut self, change: &CatalogChange) {
         match change {
-            CatalogChange::Create(name) => {
-                let listing = Listing { group: self.next_group, founders: self.roster.members() };
+            CatalogChange::Create(name, founders) => {
+                let listing = Listing { group: self.next_group, founders: founders.clone() };
                 self.partitions.insert(name.clone(), listing);
                 self.next_group = self.next_group.next();
             }

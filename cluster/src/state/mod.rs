@@ -12,14 +12,16 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, CatalogChange, Enrolment, Listing, Roster};
 pub(crate) use self::partition::{Partition, PartitionChange};
-use crate::names::{GroupId, Time};
+use crate::names::{GroupId, Member, Time};
 use crate::records::Records;
-use crate::refusal::Reason;
-use crate::request::{Answer, CatalogWrite, Write};
+use crate::refusal::{Reason, Refusal};
+use crate::request::{Answer, Attempt, CatalogWrite, Write};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -41,7 +43,10 @@ pub(crate) enum Contents {
 #[derive(Debug)]
 pub(crate) enum Order {
     Partition(Write),
-    Catalog(CatalogWrite),
+    /// An append that there is no space for. If it is a retry, it still gets its first answer.
+    Recall(Attempt, Refusal),
+    /// With the voters of the metadata group.
+    Catalog(CatalogWrite, BTreeSet<Member>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -65,8 +70,11 @@ impl State {
                 let (change, answer) = partition.decide(group, write, now);
                 (change.map(Change::Partition), answer)
             }
-            (Contents::Catalog(catalog), Order::Catalog(write)) => {
-                let (change, answer) = catalog.decide(write);
+            (Contents::Partition(partition), Order::Recall(attempt, refusal)) => {
+                (None, partition.recall(group, attempt).unwrap_or(Err(refusal)))
+            }
+            (Contents::Catalog(catalog), Order::Catalog(write, voters)) => {
+                let (change, answer) = catalog.decide(write, voters);
                 (change.map(Change::Catalog), answer)
             }
             _ => (None, Err(Reason::BadRequest.because("the write is for another kind of group"))),

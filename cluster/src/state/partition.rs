@@ -47,9 +47,8 @@ impl Partition {
         match write {
             _ if self.deleted => (None, Ok(Reply::Deleted)),
             Write::Append { records, expected, attempt } => {
-                match attempt.map(|attempt| self.sessions.judge(group, attempt)) {
-                    Some(Verdict::Gone) => (None, Err(Refusal::session_gone())),
-                    Some(Verdict::Repeated(outcome)) => (None, outcome.into()),
+                match attempt.and_then(|attempt| self.recall(group, attempt)) {
+                    Some(answer) => (None, answer),
                     _ if expected.is_some_and(|expected| expected != next) => {
                         (attempt.map(Change::Refuse), Outcome::WrongOffset(next).into())
                     }
@@ -87,6 +86,15 @@ impl Partition {
                 _ => (Some(Change::SetPosition(name, offset)), Ok(Reply::Done)),
             },
             Write::Delete => (Some(Change::Delete), Ok(Reply::Done)),
+        }
+    }
+
+    /// The answer to an append, unless it is new to its session.
+    pub(super) fn recall(&self, group: GroupId, attempt: Attempt) -> Option<Answer> {
+        match self.sessions.judge(group, attempt) {
+            Verdict::New => None,
+            Verdict::Repeated(outcome) => Some(outcome.into()),
+            Verdict::Gone => Some(Err(Refusal::session_gone())),
         }
     }
 

@@ -50,7 +50,7 @@ impl Primary {
     fn find(&mut self, creates: bool, deleted: Option<u64>) -> Option<u64> {
         let find =
             CatalogWrite::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
-        let Ok(Reply::Group(group)) = self.order(Order::Catalog(find)) else { panic!() };
+        let Ok(Reply::Group(group)) = self.order(Order::Catalog(find, [].into())) else { panic!() };
         group.map(|group| group.0)
     }
 }
@@ -116,4 +116,26 @@ fn late_news_of_a_deletion_does_not_remove_the_successor() {
     assert_eq!(primary.find(false, Some(1)), Some(2));
     assert_eq!(primary.find(false, Some(2)), None);
     assert_eq!(primary.find(false, None), None);
+}
+
+#[test]
+fn a_retry_gets_its_first_offset_although_there_is_no_space_for_it() {
+    let mut primary = Primary::of_partition();
+    let session = primary.open();
+    assert_eq!(primary.append(session, 1, None), Ok(Reply::Offset(0)));
+    let recall = |number| Order::Recall(Attempt { session, number }, Reason::Full.because(""));
+    assert_eq!(primary.order(recall(1)), Ok(Reply::Offset(0)));
+    assert_eq!(primary.order(recall(2)), Err(Reason::Full));
+}
+
+#[test]
+fn neither_a_learner_nor_a_leaver_founds_a_partition() {
+    let member = |node| Member { node, store: 0 };
+    let enrol = |node| (node, Enrolment { store: 0, address: String::new() });
+    let roster = Roster { version: 0, nodes: [2, 3].map(enrol).into() };
+    let mut primary = Primary::of(Contents::Catalog(Catalog::new(roster)));
+    let find = CatalogWrite::Find { name: "log".into(), creates: true, deleted: None };
+    primary.order(Order::Catalog(find, [1, 2].map(member).into())).unwrap();
+    let Contents::Catalog(catalog) = primary.state.contents else { panic!() };
+    assert_eq!(catalog.partitions["log"].founders, [member(2)].into());
 }
