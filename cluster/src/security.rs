@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, ensure};
 use hyper::header::HeaderValue;
-use rustls::crypto::ring::default_provider;
+use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::{ClientConfig, RootCertStore, ServerConfig};
@@ -99,8 +99,8 @@ fn certificates(path: &Path) -> anyhow::Result<Vec<CertificateDer<'static>>> {
 fn acceptor(chain: &Path, key: &Path) -> anyhow::Result<TlsAcceptor> {
     let private = PrivateKeyDer::from_pem_file(key)
         .with_context(|| format!("{key:?} holds no private key in PEM"))?;
-    let config = ServerConfig::builder_with_provider(default_provider().into())
-        .with_safe_default_protocol_versions()?;
+    let config =
+        ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     let config = config.with_no_client_auth().with_single_cert(certificates(chain)?, private);
     let mut config =
         config.with_context(|| format!("the key in {key:?} does not go with {chain:?}"))?;
@@ -114,7 +114,12 @@ fn connector(authorities: Option<&Path>) -> anyhow::Result<TlsConnector> {
     for certificate in authorities.map(certificates).transpose()?.into_iter().flatten() {
         roots.add(certificate).context("--tls-ca has a certificate that cannot be an authority")?;
     }
-    let config = ClientConfig::builder_with_provider(default_provider().into())
-        .with_safe_default_protocol_versions()?;
+    let config =
+        ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
     Ok(Arc::new(config.with_root_certificates(roots).with_no_client_auth()).into())
+}
+
+fn provider() -> Arc<CryptoProvider> {
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds anywhere")]
+    Arc::new(rustls::crypto::ring::default_provider())
 }
