@@ -28,14 +28,14 @@ use crate::write::{Condition, Operation, Share, Source, Step};
 /// ```
 #[derive(Clone, Debug, Default)]
 pub struct Batch {
-    changes: Vec<(Writer, Change)>,
+    changes: Vec<(Writer, OwnedOperation)>,
     /// Each partition's last change.
     last: FxHashMap<Partition, usize>,
     timestamp: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug)]
-enum Change {
+enum OwnedOperation {
     Append {
         records: Vec<u8>,
         count: usize,
@@ -62,7 +62,7 @@ impl Batch {
         let writer = writer.as_ref();
         let last = self.last.get(&writer.partition).and_then(|&index| self.changes.get_mut(index));
         match last {
-            Some((same, Change::Append { records, count, payload, timestamp, .. }))
+            Some((same, OwnedOperation::Append { records, count, payload, timestamp, .. }))
                 if same == writer && *timestamp == self.timestamp =>
             {
                 let start = records.len();
@@ -72,7 +72,7 @@ impl Batch {
                 self
             }
             _ => {
-                let empty = Change::Append {
+                let empty = OwnedOperation::Append {
                     records: Vec::new(),
                     count: 0,
                     payload: 0,
@@ -94,27 +94,27 @@ impl Batch {
     /// Makes the batch fail with [`Error::WrongOffset`](crate::Error::WrongOffset) unless, at this
     /// point of it, the partition's next offset is `next`.
     pub fn expect(&mut self, writer: impl AsRef<Writer>, next: u64) -> &mut Self {
-        self.push(writer.as_ref(), Change::Require(Condition::EndsAt(Offset(next))))
+        self.push(writer.as_ref(), OwnedOperation::Require(Condition::EndsAt(Offset(next))))
     }
 
     /// Drops all records, as [`Writer::purge`](crate::Writer::purge) does.
     pub fn purge(&mut self, writer: impl AsRef<Writer>) -> &mut Self {
-        self.push(writer.as_ref(), Change::Purge)
+        self.push(writer.as_ref(), OwnedOperation::Purge)
     }
 
     /// Drops the records before `offset`, as [`Writer::trim`](crate::Writer::trim) does.
     pub fn trim(&mut self, writer: impl AsRef<Writer>, offset: u64) -> &mut Self {
-        self.push(writer.as_ref(), Change::Trim(Offset(offset)))
+        self.push(writer.as_ref(), OwnedOperation::Trim(Offset(offset)))
     }
 
     /// Drops the records from `offset` on, as [`Writer::truncate`](crate::Writer::truncate) does.
     pub fn truncate(&mut self, writer: impl AsRef<Writer>, offset: u64) -> &mut Self {
-        self.push(writer.as_ref(), Change::Truncate(Offset(offset)))
+        self.push(writer.as_ref(), OwnedOperation::Truncate(Offset(offset)))
     }
 
     /// Drops the partition. Nothing may follow for it in this batch.
     pub fn delete(&mut self, writer: impl AsRef<Writer>) -> &mut Self {
-        self.push(writer.as_ref(), Change::Delete)
+        self.push(writer.as_ref(), OwnedOperation::Delete)
     }
 
     /// Sets a key of the partition's metadata.
@@ -140,7 +140,7 @@ impl Batch {
         offset: u64,
     ) -> &mut Self {
         let (writer, offset) = (writer.as_ref(), Offset(offset));
-        self.push(writer, Change::Require(Condition::DurableTo(offset)));
+        self.push(writer, OwnedOperation::Require(Condition::DurableTo(offset)));
         self.set(writer, Kind::Position, name.as_bytes(), Some(offset_value(offset)))
     }
 
@@ -152,7 +152,7 @@ impl Batch {
     /// Sets or moves a hold, as [`Writer::set_hold`](crate::Writer::set_hold) does.
     pub fn set_hold(&mut self, writer: impl AsRef<Writer>, name: &str, offset: u64) -> &mut Self {
         let (writer, offset) = (writer.as_ref(), Offset(offset));
-        self.push(writer, Change::Require(Condition::Keeps(offset)));
+        self.push(writer, OwnedOperation::Require(Condition::Keeps(offset)));
         self.set(writer, Kind::Hold, name.as_bytes(), Some(offset_value(offset)))
     }
 
@@ -172,7 +172,7 @@ impl Batch {
         let changes = self.changes[..=*self.last.get(&partition)?].iter().rev();
         changes.filter(|(other, _)| other.partition == partition).find_map(|(_, change)| {
             match change {
-                Change::Append { offsets, .. } => offsets.clone(),
+                OwnedOperation::Append { offsets, .. } => offsets.clone(),
                 _ => None,
             }
         })
@@ -197,10 +197,10 @@ impl Batch {
         name: &[u8],
         value: Option<Box<[u8]>>,
     ) -> &mut Self {
-        self.push(writer, Change::SetMetadata(kind.key(name), value))
+        self.push(writer, OwnedOperation::SetMetadata(kind.key(name), value))
     }
 
-    fn push(&mut self, writer: &Writer, change: Change) -> &mut Self {
+    fn push(&mut self, writer: &Writer, change: OwnedOperation) -> &mut Self {
         self.last.insert(writer.partition, self.changes.len());
         self.changes.push((*writer, change));
         self
@@ -214,12 +214,12 @@ impl Batch {
         let mut steps: Vec<_> = self
             .changes
             .iter()
-            .map(|(writer, change)| Step::new(*writer, change.operation()))
+            .map(|(writer, change)| Step::new(*writer, change.borrowed()))
             .collect();
         let admitted = submit(&mut steps)?;
         let given: Vec<_> = steps.into_iter().map(|step| step.offsets).collect();
         for ((_, change), given) in self.changes.iter_mut().zip(given) {
-            if let Change::Append { offsets, .. } = change {
+            if let OwnedOperation::Append { offsets, .. } = change {
                 *offsets = Some(given.start.0..given.end.0);
             }
         }
@@ -227,8 +227,8 @@ impl Batch {
     }
 }
 
-impl Change {
-    fn operation(&self) -> Operation<'_> {
+impl OwnedOperation {
+    fn borrowed(&self) -> Operation<'_> {
         match *self {
             Self::Append { ref records, count, payload, timestamp, .. } => {
                 let share = Share::new(count, payload, records.len(), Source::Encoded(records));

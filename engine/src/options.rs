@@ -75,7 +75,7 @@ impl Default for Options {
 
 /// The memory budget, divided.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Shares {
+pub(crate) struct Allotment {
     /// Bodies, and groups until their checkpoint.
     pub(crate) writes: usize,
     /// The lists of records that await a checkpoint.
@@ -197,9 +197,9 @@ impl Options {
         )
     }
 
-    pub(crate) fn shares(&self) -> Shares {
+    pub(crate) fn allotment(&self) -> Allotment {
         let part = usize::try_from(self.memory_budget).unwrap_or(usize::MAX) / 64;
-        Shares {
+        Allotment {
             writes: 32 * part,
             lists: 8 * part,
             reads: 18 * part,

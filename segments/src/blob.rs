@@ -1,6 +1,6 @@
 //! Metadata, written twice so that it survives the loss of any one block.
 
-use barelog_nvme::{Buffer, Command};
+use barelog_nvme::{Buffer, Command, Extent, Frozen, IoError};
 use serde::{Deserialize, Serialize};
 
 use crate::{Format, Generation, Place, Space};
@@ -16,6 +16,17 @@ pub struct Blob {
     checksum: u32,
     /// They share no block with each other, or with anything else.
     pub copies: [Place; 2],
+}
+
+/// What the two reads of a [`Blob`] have given.
+#[derive(Debug, Default)]
+pub struct Choice<'a> {
+    /// Its bytes, if either copy has them.
+    pub intact: Option<&'a Frozen>,
+    /// Where a copy begins that does not.
+    pub bad: Option<Extent>,
+    /// Why a copy could not be read. An error of the whole device comes first.
+    pub unreadable: Option<IoError>,
 }
 
 impl Blob {
@@ -45,6 +56,23 @@ impl Blob {
         let writes = [first_blocks, second_blocks]
             .map(|blocks| Command::write_extents(blocks, buffer.clone()));
         Some((Self { generation, checksum, copies: [first, second] }, writes))
+    }
+
+    /// Checks what was read from each copy.
+    pub fn choose<'a>(
+        &self,
+        format: &Format,
+        reads: [&'a Result<Frozen, IoError>; 2],
+    ) -> Choice<'a> {
+        let mut choice = Choice::default();
+        for (copy, read) in self.copies.iter().zip(reads) {
+            match read {
+                Ok(bytes) if self.matches(format, bytes) => choice.intact = Some(bytes),
+                _ => choice.bad = choice.bad.or(Some(copy.extents()[0])),
+            }
+        }
+        let errors = reads.into_iter().filter_map(|read| read.as_ref().err().copied());
+        Choice { unreadable: errors.min_by_key(|error| !error.status.is_device_wide()), ..choice }
     }
 
     /// Whether `bytes`, read from either copy, are what was written.

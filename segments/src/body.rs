@@ -7,7 +7,7 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use crate::frame::{Header, payload_checksum};
 use crate::records::{LONGEST_VARINT, put_padded_varint, put_varint, varint_length};
-use crate::{Batch, FRAME_HEADER, Format, Frames, PartitionId, Span, Step};
+use crate::{FRAME_HEADER, Format, Frames, PartitionId, RecordBatch, Scanned, Span};
 
 /// A body in memory. Filling it needs nothing from the store, so the copy and the checksum can
 /// run outside any lock.
@@ -84,7 +84,7 @@ impl Body {
         mut self,
         format: &Format,
         partition: PartitionId,
-        batch: Batch<&Span>,
+        batch: RecordBatch<&Span>,
     ) -> (Command, Frozen) {
         let header =
             Header::new(partition, batch.with(self.records.end - FRAME_HEADER), self.checksum);
@@ -111,13 +111,13 @@ impl Body {
     pub fn is_intact(
         format: &Format,
         partition: PartitionId,
-        batch: Batch<&Span>,
+        batch: RecordBatch<&Span>,
         checksum: u32,
         bytes: &[u8],
     ) -> bool {
         let offsets = batch.first_offset..batch.end();
         let first = Frames::new(format.salt, partition, batch.records.clone(), offsets).next(bytes);
         payload_checksum(bytes) == Some(checksum)
-            && matches!(first, Some(Step::Batch(found)) if found.with(()) == batch.with(()))
+            && matches!(first, Some(Scanned::Batch(found)) if found.with(()) == batch.with(()))
     }
 }

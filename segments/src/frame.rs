@@ -11,7 +11,7 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::place::LONGEST;
 use crate::records::take_varint;
-use crate::{Batch, Generation, Offset, PartitionId, Records, Span, Timestamp};
+use crate::{Generation, Offset, PartitionId, RecordBatch, Records, Span, Timestamp};
 
 /// The length of a frame's header.
 pub const FRAME_HEADER: usize = size_of::<Header>();
@@ -33,7 +33,11 @@ pub(crate) struct Header {
 
 impl Header {
     /// A header that is complete but for its place. `frame` says what all its batches hold.
-    pub(crate) fn new(partition: PartitionId, frame: Batch<usize>, payload_checksum: u32) -> Self {
+    pub(crate) fn new(
+        partition: PartitionId,
+        frame: RecordBatch<usize>,
+        payload_checksum: u32,
+    ) -> Self {
         Self {
             checksum: 0.into(),
             generation: 0.into(),
@@ -81,9 +85,9 @@ pub struct Lost {
 
 /// What comes next in a span.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Scanned {
     /// A checked batch, and where its records lie in the span's bytes.
-    Batch(Batch<Range<usize>>),
+    Batch(RecordBatch<Range<usize>>),
     /// Damage. The steps go on after it.
     Lost(Lost),
 }
@@ -108,18 +112,18 @@ impl Frames {
     }
 
     /// The next step. `bytes` are the span's, and the same for each call.
-    pub fn next(&mut self, bytes: &[u8]) -> Option<Step> {
+    pub fn next(&mut self, bytes: &[u8]) -> Option<Scanned> {
         while !self.wanted.is_empty() {
             if self.frame.is_none()
                 && let Some(lost) = self.enter_frame(bytes)
             {
                 self.wanted.start = lost.offsets.end;
-                return Some(Step::Lost(lost));
+                return Some(Scanned::Lost(lost));
             }
             match self.next_batch(bytes) {
                 Some(batch) if batch.end() > self.wanted.start => {
                     self.wanted.start = batch.end();
-                    return Some(Step::Batch(batch));
+                    return Some(Scanned::Batch(batch));
                 }
                 Some(_) => {}
                 None => self.position = self.frame.take().map_or(self.position, |frame| frame.0),
@@ -128,7 +132,7 @@ impl Frames {
         None
     }
 
-    fn next_batch(&mut self, bytes: &[u8]) -> Option<Batch<Range<usize>>> {
+    fn next_batch(&mut self, bytes: &[u8]) -> Option<RecordBatch<Range<usize>>> {
         let (end, frame_time, first_offset) = self.frame?;
         let (bytes, mut start) = (&bytes[..end], self.position);
         let timestamp = Timestamp(frame_time.0.checked_add(take_varint(bytes, &mut start)?)?);
@@ -136,7 +140,7 @@ impl Frames {
         let count = u32::try_from(count).ok()?;
         self.position = Records::at(bytes, start).end_of(count)?;
         self.frame = Some((end, frame_time, first_offset + count));
-        Some(Batch { first_offset, timestamp, count, records: start..self.position })
+        Some(RecordBatch { first_offset, timestamp, count, records: start..self.position })
     }
 
     /// Moves to the next intact frame that holds anything wanted, and says what is lost before it.
@@ -187,7 +191,7 @@ pub fn find_frames(
     salt: Salt,
     start: Address,
     bytes: &[u8],
-) -> impl Iterator<Item = (PartitionId, Batch<Span>)> {
+) -> impl Iterator<Item = (PartitionId, RecordBatch<Span>)> {
     bytes.windows(FRAME_HEADER).zip(0..).filter_map(move |(bytes, position)| {
         let (header, address) = (Header::ref_from_bytes(bytes).ok()?, start + position);
         let (partition, length) = (header.partition.get(), u64::from(header.payload_length.get()));
@@ -202,7 +206,7 @@ pub fn find_frames(
             let timestamp = Timestamp(header.timestamp.get());
             let place = Extent::new(address, FRAME_HEADER as u64 + length).into();
             let records = Span { first_offset, timestamp, generation, place };
-            (PartitionId(partition), Batch { first_offset, timestamp, count, records })
+            (PartitionId(partition), RecordBatch { first_offset, timestamp, count, records })
         })
     })
 }

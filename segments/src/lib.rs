@@ -19,17 +19,19 @@ mod pack;
 mod place;
 mod records;
 mod space;
+mod usage;
 
-pub use blob::Blob;
+pub use blob::{Blob, Choice};
 pub use body::Body;
-pub use draft::{Draft, Proven, Unproven, Usage};
-pub use frame::{FRAME_HEADER, Frames, Lost, Step, find_frames};
+pub use draft::{Draft, Proven, Unproven};
+pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames};
 pub use index::{Index, IndexEdit, Segment, Span, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::Pack;
 pub use place::Place;
 pub use records::{
-    Batch, LOST, MOST_LOST, Records, copy, encoded_length, put_parts, put_record, put_varint,
+    LOST, MOST_LOST, RecordBatch, Records, copy, encoded_length, put_parts, put_record, put_varint,
     take_varint, varint_length,
 };
 pub use space::Space;
+pub use usage::Usage;

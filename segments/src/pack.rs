@@ -7,7 +7,7 @@ use zerocopy::IntoBytes;
 
 use crate::frame::Header;
 use crate::records::{LONGEST_VARINT, put_varint};
-use crate::{Batch, FRAME_HEADER, Format, Generation, PartitionId, Space, Span};
+use crate::{FRAME_HEADER, Format, Generation, PartitionId, RecordBatch, Space, Span};
 
 /// A span ends at about this length. It is what the read of one record costs.
 const SPAN_LENGTH: usize = 32 << 10;
@@ -24,7 +24,7 @@ pub struct Pack {
     buffer: Buffer,
     filled: usize,
     /// The frame that is open; its `records` is where it begins.
-    frame: Option<Batch<usize>>,
+    frame: Option<RecordBatch<usize>>,
     spans: Vec<Packed>,
 }
 
@@ -32,7 +32,7 @@ pub struct Pack {
 struct Packed {
     partition: PartitionId,
     /// All its records, and their bytes in the buffer.
-    contents: Batch<Range<usize>>,
+    contents: RecordBatch<Range<usize>>,
 }
 
 impl Pack {
@@ -58,7 +58,7 @@ impl Pack {
 
     /// Adds a batch, for [the most](Self::most_for) of which there is [room](Self::room).
     #[inline]
-    pub fn push(&mut self, partition: PartitionId, batch: Batch<&[u8]>) {
+    pub fn push(&mut self, partition: PartitionId, batch: RecordBatch<&[u8]>) {
         let continues = self.spans.last().is_some_and(|span| {
             span.partition == partition
                 && span.contents.end() == batch.first_offset
@@ -66,10 +66,10 @@ impl Pack {
         });
         let last_byte = self.filled + BATCH_PREFIX + batch.records.len() - 1;
         let in_one_block = |start: usize| start ^ last_byte < self.format.block_size as usize;
-        let shared = |frame: &Batch<usize>| {
+        let shared = |frame: &RecordBatch<usize>| {
             continues && in_one_block(frame.records) && frame.timestamp <= batch.timestamp
         };
-        let empty = Batch { count: 0, ..batch };
+        let empty = RecordBatch { count: 0, ..batch };
         let mut frame = self.frame.filter(shared).unwrap_or_else(|| {
             self.close_frame();
             self.filled += FRAME_HEADER;
@@ -127,7 +127,7 @@ impl Pack {
             position += Header::stamp(&mut buffer[position..], format.salt, address, generation);
         }
         for Packed { partition, contents } in spans {
-            let Batch { first_offset, timestamp, records, .. } = contents;
+            let RecordBatch { first_offset, timestamp, records, .. } = contents;
             placed(
                 partition,
                 Span { first_offset, timestamp, generation, place: place.slice(records) },

@@ -131,7 +131,7 @@ impl Iterator for Records<'_> {
 /// Records that were appended together to one partition. `B` is their encoded bytes, or says
 /// where those are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Batch<B> {
+pub struct RecordBatch<B> {
     /// The offset of the first.
     pub first_offset: Offset,
     /// When they were appended.
@@ -142,20 +142,20 @@ pub struct Batch<B> {
     pub records: B,
 }
 
-impl<B> Batch<B> {
+impl<B> RecordBatch<B> {
     /// The offset after the last.
     pub fn end(&self) -> Offset {
         self.first_offset + self.count
     }
 
     /// The same batch, with its records held another way.
-    pub fn with<C>(&self, records: C) -> Batch<C> {
+    pub fn with<C>(&self, records: C) -> RecordBatch<C> {
         let Self { first_offset, timestamp, count, .. } = *self;
-        Batch { first_offset, timestamp, count, records }
+        RecordBatch { first_offset, timestamp, count, records }
     }
 }
 
-impl Batch<&[u8]> {
+impl RecordBatch<&[u8]> {
     /// Cuts off the bytes after its last record.
     #[inline]
     pub fn without_surplus(self) -> Self {

@@ -4,7 +4,7 @@
 use barelog_nvme::{Address, Salt};
 use barelog_segments::{
     Body, FRAME_HEADER, Format, Frames, Generation, Offset, PartitionId, Records, Segment, Span,
-    Spans, Step, Timestamp,
+    Spans, Scanned, Timestamp,
 };
 
 use crate::format::catalog::Contents;
@@ -82,13 +82,13 @@ pub fn run(input: &[u8]) -> bool {
     let (mut next, mut whole) = (start, true);
     while let Some(step) = frames.next(&bytes) {
         let offsets = match step {
-            Step::Batch(batch) => {
+            Scanned::Batch(batch) => {
                 let records = Records::at(&bytes[batch.records.clone()], 0);
                 assert_eq!(records.count(), batch.count as usize);
                 Body::is_intact(&FORMAT, partition, batch.with(&span), 0, &bytes);
                 batch.first_offset..batch.end()
             }
-            Step::Lost(lost) => {
+            Scanned::Lost(lost) => {
                 assert!(lost.extent.overlaps(span.place.extents()[0]));
                 whole = false;
                 lost.offsets

@@ -4,10 +4,10 @@
 //! [`Run`] writes them out. If the run fails, the cut stays frozen for the next.
 
 mod catalog;
-mod change;
 mod output;
 mod pace;
 mod records;
+mod revision;
 mod run;
 mod segments;
 mod superblocks;

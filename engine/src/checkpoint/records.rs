@@ -6,11 +6,11 @@
 
 use barelog_nvme::Frozen;
 use barelog_nvme::prefetch;
-use barelog_segments::{Batch, FRAME_HEADER, Frames, Pack, Step};
+use barelog_segments::{FRAME_HEADER, Frames, Pack, RecordBatch, Scanned};
 
 use super::Cut;
-use super::change::{Change, Dropped, frozen};
 use super::output::{Sink, Stop};
+use super::revision::{Dropped, Revision, frozen};
 use super::tails::Tails;
 use crate::partition::{Held, Partitions};
 
@@ -33,8 +33,8 @@ enum Stream {
 pub(super) struct Packing {
     tails: Tails,
     packs: [Option<Pack>; 2],
-    /// The change at hand, and once its tail is dealt with, its stream and its next batch.
-    change: usize,
+    /// The revision at hand, and once its tail is dealt with, its stream and its next batch.
+    revision: usize,
     progress: Option<(Stream, usize)>,
 }
 
@@ -53,16 +53,16 @@ impl Packing {
     /// Packs until a pack is full, and writes that.
     pub(super) fn advance(
         &mut self,
-        changes: &mut [Change],
+        revisions: &mut [Revision],
         dropped: &mut Dropped,
         partitions: &Partitions,
         sink: &mut Sink,
     ) -> Result<(), Stop> {
-        while let Some(id) = changes.get(self.change).map(|change| change.id) {
+        while let Some(id) = revisions.get(self.revision).map(|revision| revision.id) {
             let (layer, _) = frozen(&partitions[id]);
             let (stream, first) = match self.progress {
                 Some(progress) => progress,
-                None => (self.carry_tail(changes, dropped, partitions, sink)?, 0),
+                None => (self.carry_tail(revisions, dropped, partitions, sink)?, 0),
             };
             for (index, batch) in (first..).zip(layer.batches.range(first..)) {
                 let Some((entries, range)) = partitions.recent.records(batch.records) else {
@@ -76,30 +76,30 @@ impl Packing {
                 }
                 let batch = batch.with(&entries[range]).without_surplus();
                 self.progress = Some((stream, index));
-                self.pack_with_room(stream, Pack::most_for(batch.records.len()), changes, sink)?
+                self.pack_with_room(stream, Pack::most_for(batch.records.len()), revisions, sink)?
                     .push(id, batch);
             }
-            (self.change, self.progress) = (self.change + 1, None);
+            (self.revision, self.progress) = (self.revision + 1, None);
         }
         [Stream::Settled, Stream::Tails]
             .into_iter()
-            .try_for_each(|stream| self.write(stream, changes, sink))
+            .try_for_each(|stream| self.write(stream, revisions, sink))
     }
 
-    /// Packs the tail of the change at hand, if it has one, and chooses its stream.
+    /// Packs the tail of the revision at hand, if it has one, and chooses its stream.
     fn carry_tail(
         &mut self,
-        changes: &mut [Change],
+        revisions: &mut [Revision],
         dropped: &mut Dropped,
         partitions: &Partitions,
         sink: &mut Sink,
     ) -> Result<Stream, Stop> {
-        let id = changes[self.change].id;
+        let id = revisions[self.revision].id;
         let (layer, _) = frozen(&partitions[id]);
-        let tail = self.tails.bytes_of(self.change, changes, partitions, sink.storage)?;
+        let tail = self.tails.bytes_of(self.revision, revisions, partitions, sink.storage)?;
         // A tail that is damaged or cannot be read stays where it is.
         let carried = tail
-            .and_then(|bytes| batches_of(&changes[self.change], &bytes, sink))
+            .and_then(|bytes| batches_of(&revisions[self.revision], &bytes, sink))
             .unwrap_or_default();
 
         let old = carried.iter().map(|batch| Some(batch.records.len()));
@@ -118,11 +118,11 @@ impl Packing {
 
         if !carried.is_empty() {
             let room = carried.iter().map(|batch| Pack::most_for(batch.records.len())).sum();
-            let pack = self.pack_with_room(stream, room, changes, sink)?;
+            let pack = self.pack_with_room(stream, room, revisions, sink)?;
             carried.iter().for_each(|batch| pack.push(id, batch.with(&batch.records[..])));
-            let change = &mut changes[self.change];
-            change.old_spans -= 1;
-            dropped.published.add_place(&change.spans.remove(change.old_spans).place);
+            let revision = &mut revisions[self.revision];
+            revision.old_spans -= 1;
+            dropped.published.add_place(&revision.spans.remove(revision.old_spans).place);
         }
         self.progress = Some((stream, 0));
         Ok(stream)
@@ -133,11 +133,11 @@ impl Packing {
         &mut self,
         stream: Stream,
         room: usize,
-        changes: &mut [Change],
+        revisions: &mut [Revision],
         sink: &mut Sink,
     ) -> Result<&mut Pack, Stop> {
         if self.packs[stream as usize].as_ref().is_some_and(|pack| pack.room() < room) {
-            self.write(stream, changes, sink)?;
+            self.write(stream, revisions, sink)?;
             return Err(Stop::Pause);
         }
         let (format, slot) = (sink.storage.format, &mut self.packs[stream as usize]);
@@ -153,7 +153,7 @@ impl Packing {
     fn write(
         &mut self,
         stream: Stream,
-        changes: &mut [Change],
+        revisions: &mut [Revision],
         sink: &mut Sink,
     ) -> Result<(), Stop> {
         let slot = &mut self.packs[stream as usize];
@@ -161,21 +161,25 @@ impl Packing {
         sink.prepare(length as u64)?;
         let Some(pack) = slot.take() else { return Ok(()) };
         sink.write_pack(pack, |id, span| {
-            if let Ok(index) = changes.binary_search_by_key(&id, |change| change.id) {
-                changes[index].spans.push(span);
+            if let Ok(index) = revisions.binary_search_by_key(&id, |revision| revision.id) {
+                revisions[index].spans.push(span);
             }
         })
     }
 }
 
-/// The kept batches of a change's tail, if they are all intact.
-fn batches_of(change: &Change, bytes: &Frozen, sink: &Sink) -> Option<Vec<Batch<Frozen>>> {
-    let tail = change.spans[..change.old_spans].last()?;
-    let wanted = tail.first_offset.max(change.keep.start)..change.keep.end;
-    let mut frames = Frames::new(sink.storage.format.salt, change.id, tail.clone(), wanted);
+/// The kept batches of a revision's tail, if they are all intact.
+fn batches_of(
+    revision: &Revision,
+    bytes: &Frozen,
+    sink: &Sink,
+) -> Option<Vec<RecordBatch<Frozen>>> {
+    let tail = revision.spans[..revision.old_spans].last()?;
+    let wanted = tail.first_offset.max(revision.keep.start)..revision.keep.end;
+    let mut frames = Frames::new(sink.storage.format.salt, revision.id, tail.clone(), wanted);
     let batch = |step| match step {
-        Step::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
-        Step::Lost(_) => None,
+        Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
+        Scanned::Lost(_) => None,
     };
     std::iter::from_fn(|| frames.next(bytes)).map(batch).collect()
 }

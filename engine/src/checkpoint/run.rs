@@ -7,9 +7,9 @@ use barelog_segments::{PartitionId, Unproven};
 use barelog_wal::OpenId;
 
 use super::catalog::{CatalogWriter, Edits};
-use super::change::{Change, Dropped};
 use super::output::{Output, Sink, Stop, ready};
 use super::records::Packing;
+use super::revision::{Dropped, Revision};
 use super::segments::{Narrowing, make_segments};
 use super::superblocks::{Published, Publishing};
 use super::{Current, Cut, Engine};
@@ -28,7 +28,7 @@ enum Stage {
     Narrow(Narrowing),
     /// Writes the small records.
     Pack(Box<Packing>),
-    /// Writes the indexes of new segments. The changes are in reverse order.
+    /// Writes the indexes of new segments. The revisions are in reverse order.
     Index,
     /// Writes the catalog.
     List(CatalogWriter),
@@ -43,7 +43,7 @@ enum Stage {
 pub(super) struct Run {
     stage: Stage,
     output: Output,
-    changes: Vec<Change>,
+    revisions: Vec<Revision>,
     dropped: Dropped,
     edits: Edits,
 }
@@ -59,8 +59,8 @@ pub(super) struct Publication {
 
 impl Run {
     pub(super) fn new() -> Self {
-        let (output, changes, dropped, edits) = Default::default();
-        Self { stage: Stage::Sort, output, changes, dropped, edits }
+        let (output, revisions, dropped, edits) = Default::default();
+        Self { stage: Stage::Sort, output, revisions, dropped, edits }
     }
 
     pub(super) fn writes_in_flight(&self) -> usize {
@@ -108,36 +108,41 @@ impl Run {
         pool: &mut Pool,
         engine: &mut Engine,
     ) -> Result<Option<Publication>, Stop> {
-        let Self { stage, output, changes, dropped, edits } = self;
+        let Self { stage, output, revisions, dropped, edits } = self;
         let Engine { storage, partitions, writes, indexes } = engine;
         let sink = &mut Sink { output, storage, budget: &mut writes.budget, pool };
         match stage {
             Stage::Sort => {
-                for &id in cut.partitions[changes.len()..].iter().take(PARTITIONS_PER_STEP) {
-                    changes.push(Change::new(id, &partitions[id], &mut sink.output.draft, dropped));
+                for &id in cut.partitions[revisions.len()..].iter().take(PARTITIONS_PER_STEP) {
+                    revisions.push(Revision::new(
+                        id,
+                        &partitions[id],
+                        &mut sink.output.draft,
+                        dropped,
+                    ));
                 }
-                pause_unless(changes.len() == cut.partitions.len())?;
-                *stage = Stage::Narrow(Narrowing::new(changes, partitions, indexes));
+                pause_unless(revisions.len() == cut.partitions.len())?;
+                *stage = Stage::Narrow(Narrowing::new(revisions, partitions, indexes));
             }
             Stage::Narrow(narrowing) => {
-                narrowing.advance((changes, dropped), (partitions, indexes), sink)?;
+                narrowing.advance((revisions, dropped), (partitions, indexes), sink)?;
                 *stage = Stage::Pack(Box::new(Packing::new(cut, sink)));
             }
             Stage::Pack(packing) => {
-                packing.advance(changes, dropped, partitions, sink)?;
-                changes.reverse();
+                packing.advance(revisions, dropped, partitions, sink)?;
+                revisions.reverse();
                 *stage = Stage::Index;
             }
             Stage::Index => {
                 for _ in 0..PARTITIONS_PER_STEP {
-                    let Some(change) = changes.last_mut() else { break };
-                    make_segments(change, partitions, sink)?;
-                    let partition = &partitions[change.id];
-                    edits
-                        .records
-                        .extend(changes.pop().and_then(|change| change.into_record(partition)));
+                    let Some(revision) = revisions.last_mut() else { break };
+                    make_segments(revision, partitions, sink)?;
+                    let partition = &partitions[revision.id];
+                    edits.records.extend(
+                        revisions.pop().and_then(|revision| revision.into_record(partition)),
+                    );
                 }
-                pause_unless(changes.is_empty())?;
+                pause_unless(revisions.is_empty())?;
                 edits.used = sink.output.draft.named().clone();
                 edits.released = mem::take(&mut dropped.published);
                 *stage = Stage::List(CatalogWriter::new(current, edits, partitions, sink));

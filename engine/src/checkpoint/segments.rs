@@ -5,8 +5,8 @@ use std::collections::VecDeque;
 use barelog_nvme::IoError;
 use barelog_segments::{Blob, Offset, Segment, Span, Spans};
 
-use super::change::{Change, Dropped, frozen};
 use super::output::{Sink, Stop, ready};
+use super::revision::{Dropped, Revision, frozen};
 use crate::Error;
 use crate::partition::Partitions;
 use crate::read::{IndexFault, Indexes};
@@ -21,15 +21,15 @@ const MOST_SPANS: usize = 1024;
 const TRIES_TO_READ: u32 = 3;
 
 pub(super) struct Narrowing {
-    /// The stored segments that do not simply stay, as indexes into the changes and into the
+    /// The stored segments that do not simply stay, as indexes into the revisions and into the
     /// partition's segments.
     work: VecDeque<(usize, usize)>,
     /// It fails the run only at the end, so that each index has its try in each run.
     unreadable: Option<IoError>,
 }
 
-fn segments_of<'a>(partitions: &'a Partitions, change: &Change) -> &'a [Segment] {
-    partitions[change.id].stored.as_ref().map_or(&[], |stored| stored.index.segments())
+fn segments_of<'a>(partitions: &'a Partitions, revision: &Revision) -> &'a [Segment] {
+    partitions[revision.id].stored.as_ref().map_or(&[], |stored| stored.index.segments())
 }
 
 fn bytes_of<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u64 {
@@ -37,12 +37,13 @@ fn bytes_of<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u64 {
 }
 
 impl Narrowing {
-    pub(super) fn new(changes: &[Change], partitions: &Partitions, indexes: &Indexes) -> Self {
+    pub(super) fn new(revisions: &[Revision], partitions: &Partitions, indexes: &Indexes) -> Self {
         let mut work = VecDeque::new();
-        for (position, change) in changes.iter().enumerate() {
-            let touched =
-                |segment: &Segment| !segment.lies_in(&change.keep) || indexes.needs_repair(segment);
-            let segments = segments_of(partitions, change).iter().enumerate();
+        for (position, revision) in revisions.iter().enumerate() {
+            let touched = |segment: &Segment| {
+                !segment.lies_in(&revision.keep) || indexes.needs_repair(segment)
+            };
+            let segments = segments_of(partitions, revision).iter().enumerate();
             work.extend(
                 segments
                     .filter(|(_, segment)| touched(segment))
@@ -55,19 +56,20 @@ impl Narrowing {
     /// Reads each segment's index, to learn which spans go.
     pub(super) fn advance(
         &mut self,
-        (changes, dropped): (&mut [Change], &mut Dropped),
+        (revisions, dropped): (&mut [Revision], &mut Dropped),
         (partitions, indexes): (&Partitions, &mut Indexes),
         sink: &mut Sink,
     ) -> Result<(), Stop> {
         for &(position, index) in self.work.iter().take(LOADS_AHEAD) {
-            indexes.prefetch(sink.storage, &segments_of(partitions, &changes[position])[index])?;
+            indexes
+                .prefetch(sink.storage, &segments_of(partitions, &revisions[position])[index])?;
         }
         let Some(&(position, index)) = self.work.front() else {
             return self.unreadable.map_or(Ok(()), |error| Err(Error::Io(error).into()));
         };
-        let change = &mut changes[position];
-        let old = &segments_of(partitions, change)[index];
-        let list = match ready(indexes.get(sink.storage, change.id, old)?)? {
+        let revision = &mut revisions[position];
+        let old = &segments_of(partitions, revision)[index];
+        let list = match ready(indexes.get(sink.storage, revision.id, old)?)? {
             Ok(list) => Some(list),
             Err(IndexFault::Unreadable(error)) if indexes.count_failure(old) <= TRIES_TO_READ => {
                 self.unreadable = Some(error);
@@ -81,7 +83,7 @@ impl Narrowing {
         };
 
         let offsets =
-            old.offsets.start.max(change.keep.start)..old.offsets.end.min(change.keep.end);
+            old.offsets.start.max(revision.keep.start)..old.offsets.end.min(revision.keep.end);
         let mut new = (!offsets.is_empty()).then(|| Segment { offsets, ..old.clone() });
         if let (Some(new), Some(list)) = (&mut new, &list)
             && indexes.needs_repair(old)
@@ -95,11 +97,11 @@ impl Narrowing {
             old.spans.copies.iter().for_each(|copy| dropped.published.add_place(copy));
         }
         let spans = Spans { list: list.as_deref().unwrap_or(&[]), offsets: old.offsets.clone() };
-        for (span, _) in spans.sift(change.keep.clone()).filter(|(_, stays)| !stays) {
+        for (span, _) in spans.sift(revision.keep.clone()).filter(|(_, stays)| !stays) {
             dropped.published.add_place(&span.place);
             new.iter_mut().for_each(|new| new.bytes = new.bytes.saturating_sub(bytes_of([span])));
         }
-        change.segments.extend(new);
+        revision.segments.extend(new);
         self.work.pop_front();
         Err(Stop::Pause)
     }
@@ -107,27 +109,27 @@ impl Narrowing {
 
 /// Moves a partition's spans into new segments, as long as they are enough and there is space.
 pub(super) fn make_segments(
-    change: &mut Change,
+    revision: &mut Revision,
     partitions: &Partitions,
     sink: &mut Sink,
 ) -> Result<(), Stop> {
-    change.spans.sort_unstable_by_key(|span| span.first_offset);
-    let (_, bounds) = frozen(&partitions[change.id]);
-    while change.spans.len() >= FEWEST_SPANS {
-        let (list, rest) = change.spans.split_at(change.spans.len().min(MOST_SPANS));
+    revision.spans.sort_unstable_by_key(|span| span.first_offset);
+    let (_, bounds) = frozen(&partitions[revision.id]);
+    while revision.spans.len() >= FEWEST_SPANS {
+        let (list, rest) = revision.spans.split_at(revision.spans.len().min(MOST_SPANS));
         let bytes = Segment::encode(list);
         if !sink.can_spare(Blob::space_for(&sink.storage.format, bytes.len())) {
             break;
         }
         let end: Offset = rest.first().map_or(bounds.next, |next| next.first_offset);
-        change.segments.push(Segment {
+        revision.segments.push(Segment {
             offsets: list[0].first_offset.max(bounds.first)..end,
             timestamp: list[0].timestamp,
             bytes: bytes_of(list),
             spans: sink.write_blob(&bytes)?,
         });
         let count = list.len();
-        change.spans.drain(..count);
+        revision.spans.drain(..count);
     }
     Ok(())
 }

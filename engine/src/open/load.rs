@@ -1,7 +1,7 @@
 //! Reads the current checkpoint: the superblock, then the catalog.
 
 use barelog_nvme::{Address, Extent, Extents, Frozen, IoError, Pool, Queue};
-use barelog_segments::{Blob, Format};
+use barelog_segments::{Blob, Choice, Format};
 
 use crate::checkpoint::{Current, Superblocks};
 use crate::error::system;
@@ -130,7 +130,7 @@ pub(super) fn check_size(superblock: &Superblock, queue: &Queue) -> Result<()> {
 }
 
 /// Reads both copies of a blob, and adds a bad one to `damaged` if the other is good.
-pub(super) fn read_both(
+pub(crate) fn read_both(
     storage: &mut Storage,
     blob: &Blob,
     part: Part,
@@ -148,24 +148,16 @@ pub(crate) fn intact_copy(
     part: Part,
     damaged: &mut Vec<Damage>,
 ) -> Result<Frozen> {
-    let (mut intact, mut bad, mut unreadable) = (None, None, None);
-    for (copy, read) in blob.copies.iter().zip(copies) {
-        match read {
-            Ok(bytes) if blob.matches(format, &bytes) => intact = Some(bytes),
-            Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
-            other => {
-                unreadable = unreadable.or(other.err());
-                bad = Some(Damage::new(part, copy.extents()[0]));
-            }
+    let Choice { intact, bad, unreadable } = blob.choose(format, copies.each_ref());
+    let damage = Damage::new(part, bad.unwrap_or_default());
+    match (intact, unreadable) {
+        (_, Some(error)) if error.status.is_device_wide() => Err(Error::Io(error)),
+        (Some(bytes), _) => {
+            damaged.extend(bad.map(|_| damage.with_intact_copy()));
+            Ok(bytes.clone())
         }
-    }
-    match (intact, unreadable, bad) {
-        (Some(bytes), _, bad) => {
-            damaged.extend(bad.map(Damage::with_intact_copy));
-            Ok(bytes)
-        }
-        (None, Some(error), _) => Err(Error::Io(error)),
-        (None, None, _) => Err(Damage::new(part, blob.copies[0].extents()[0]).into()),
+        (None, Some(error)) => Err(Error::Io(error)),
+        (None, None) => Err(damage.into()),
     }
 }
 

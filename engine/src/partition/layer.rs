@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 
 use barelog_nvme::Frozen;
-use barelog_segments::{Batch, Offset, Span};
+use barelog_segments::{Offset, RecordBatch, Span};
 use barelog_wal::GroupSequence;
 
 use crate::format::catalog::MetadataEdit;
@@ -18,14 +18,14 @@ pub(crate) enum Held {
     /// In one of [`Layer::bodies`].
     Body(u32),
 }
-const _: () = assert!(size_of::<Batch<Held>>() <= 40);
+const _: () = assert!(size_of::<RecordBatch<Held>>() <= 40);
 
 #[derive(Debug)]
 pub(crate) struct Layer {
     /// The older layers count only below this offset.
     pub(crate) from: Offset,
     /// In order, with no gap. Only the first may hold trimmed records.
-    pub(crate) batches: VecDeque<Batch<Held>>,
+    pub(crate) batches: VecDeque<RecordBatch<Held>>,
     /// Those that no batch holds any more stay here, for the checkpoint to release.
     pub(crate) bodies: Vec<Span>,
     pub(crate) metadata: MetadataEdit,
@@ -37,7 +37,7 @@ impl Layer {
     }
 
     #[inline]
-    pub(super) fn push(&mut self, batch: Batch<Held>, spare: &mut SpareLists) {
+    pub(super) fn push(&mut self, batch: RecordBatch<Held>, spare: &mut SpareLists) {
         if self.batches.len() == self.batches.capacity() {
             spare.enlarge(&mut self.batches);
         }
@@ -47,7 +47,7 @@ impl Layer {
     pub(crate) fn push_body(&mut self, span: Span, count: u32) {
         let records = Held::Body(self.bodies.len() as u32);
         let Span { first_offset, timestamp, .. } = span;
-        self.batches.push_back(Batch { first_offset, timestamp, count, records });
+        self.batches.push_back(RecordBatch { first_offset, timestamp, count, records });
         self.bodies.push(span);
     }
 
@@ -61,7 +61,7 @@ impl Layer {
         while self.batches.pop_front_if(|batch| batch.end() <= kept.start).is_some() {}
     }
 
-    pub(crate) fn bytes_of(&self, batch: &Batch<Held>) -> u64 {
+    pub(crate) fn bytes_of(&self, batch: &RecordBatch<Held>) -> u64 {
         match batch.records {
             Held::Small { length, .. } => u64::from(length.get()),
             Held::Body(index) => self.bodies[index as usize].place.length() as u64,
@@ -69,7 +69,7 @@ impl Layer {
     }
 
     /// The batches from the one that holds `offset` on.
-    pub(crate) fn batches_from(&self, offset: Offset) -> impl Iterator<Item = &Batch<Held>> {
+    pub(crate) fn batches_from(&self, offset: Offset) -> impl Iterator<Item = &RecordBatch<Held>> {
         self.batches.range(self.batches.partition_point(|batch| batch.end() <= offset)..)
     }
 }
@@ -77,7 +77,7 @@ impl Layer {
 /// The long lists of the last checkpoint's layers, emptied. Growing a busy partition's list anew
 /// each time would cost it as much as all else that an acknowledgement does.
 #[derive(Debug, Default)]
-pub(super) struct SpareLists(Vec<VecDeque<Batch<Held>>>);
+pub(super) struct SpareLists(Vec<VecDeque<RecordBatch<Held>>>);
 
 impl SpareLists {
     const LONG: usize = 128;
@@ -91,7 +91,7 @@ impl SpareLists {
     }
 
     #[cold]
-    fn enlarge(&mut self, full: &mut VecDeque<Batch<Held>>) {
+    fn enlarge(&mut self, full: &mut VecDeque<RecordBatch<Held>>) {
         let wanted = full.len() >= Self::LONG / 2;
         if let Some(mut longer) = self.0.pop_if(|spare| wanted && spare.capacity() > full.len()) {
             longer.append(full);

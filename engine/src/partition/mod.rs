@@ -4,6 +4,7 @@
 //! checkpoint *stored*, what the running checkpoint has *frozen*, and the *live* changes since.
 //! Ahead of them all is the *head*, which includes what is admitted and not yet durable.
 
+mod apply;
 mod layer;
 mod order;
 mod table;

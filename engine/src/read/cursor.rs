@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use barelog_nvme::{Extent, Frozen, Salt};
-use barelog_segments::{Batch, Frames, LOST, Offset, Records, Span, Step, Timestamp};
+use barelog_segments::{Frames, LOST, Offset, RecordBatch, Records, Scanned, Span, Timestamp};
 
 use super::Record;
 use super::windows::Window;
@@ -55,7 +55,7 @@ pub struct Cursor {
     pub(super) awaited: Option<Arc<Window>>,
     pub(super) read_ahead: ReadAhead,
     /// Checked batches. The first is cut to begin at its next record, which is at `position`.
-    batches: VecDeque<Batch<Frozen>>,
+    batches: VecDeque<RecordBatch<Frozen>>,
     position: usize,
     span: Option<(Frames, Frozen)>,
 }
@@ -191,7 +191,7 @@ impl Cursor {
     /// Takes batches from memory, which count up to `end`.
     pub(super) fn take_batches(
         &mut self,
-        batches: impl Iterator<Item = Batch<Frozen>>,
+        batches: impl Iterator<Item = RecordBatch<Frozen>>,
         end: Offset,
     ) {
         self.batches.extend(batches);
@@ -212,10 +212,10 @@ impl Cursor {
             let Some(batch) = self.batches.front_mut() else {
                 let (frames, bytes) = self.span.as_mut()?;
                 match frames.next(bytes) {
-                    Some(Step::Batch(batch)) => {
+                    Some(Scanned::Batch(batch)) => {
                         self.batches.push_back(batch.with(bytes.slice(batch.records.clone())))
                     }
-                    Some(Step::Lost(lost)) => {
+                    Some(Scanned::Lost(lost)) => {
                         return Some(Err(self.lose(Part::Records, lost.extent, lost.offsets.end)));
                     }
                     None => self.span = None,

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use barelog_segments::{Batch, Offset};
+use barelog_segments::{Offset, RecordBatch};
 
 use super::Cursor;
 use super::windows::Windows;
@@ -15,17 +15,17 @@ const LONGEST_COPY: usize = 256 << 10;
 /// Bodies are shared, and small batches copied, since a group that is forming may move. Returns
 /// false if none of the batches holds `offset`.
 pub(super) fn hand_over(
-    mut batches: VecDeque<Batch<Pending>>,
+    mut batches: VecDeque<RecordBatch<Pending>>,
     offset: Offset,
     cursor: &mut Cursor,
     windows: &mut Windows,
 ) -> Result<bool> {
-    let small = |batch: &Batch<Pending<'_>>| match batch.records {
+    let small = |batch: &RecordBatch<Pending<'_>>| match batch.records {
         Pending::Small(bytes) => bytes.len(),
         Pending::Body(_) => 0,
     };
     let (mut length, mut next) = (0, offset);
-    let wanted = |batch: &&Batch<Pending>| {
+    let wanted = |batch: &&RecordBatch<Pending>| {
         let follows = (batch.first_offset..batch.end()).contains(&next)
             && next < cursor.end
             && length < LONGEST_COPY;

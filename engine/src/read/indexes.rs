@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use barelog_nvme::{Address, IoError};
-use barelog_segments::{Generation, PartitionId, Segment, Span};
+use barelog_segments::{Choice, Generation, PartitionId, Segment, Span};
 
 use crate::Result;
 use crate::storage::{Load, Storage};
@@ -92,21 +92,17 @@ impl Indexes {
             Slot::Loading(loads) => loads.each_ref().map(|load| load.poll()),
         };
         let [Poll::Ready(first), Poll::Ready(second)] = loaded else { return Ok(Poll::Pending) };
-        let (mut intact, mut fault) = (None, None);
-        for copy in [first, second] {
-            match copy {
-                Ok(bytes) if segment.spans.matches(&storage.format, bytes) => intact = Some(bytes),
-                Ok(_) => fault = fault.or(Some(IndexFault::Damaged)),
-                Err(error) => fault = Some(IndexFault::Unreadable(*error)),
-            }
-        }
+        let Choice { intact, bad, unreadable } =
+            segment.spans.choose(&storage.format, [first, second]);
         let Some(list) = intact.and_then(|bytes| Segment::decode(bytes)).map(List::from) else {
             self.slots.remove(&key(segment));
-            return Ok(Poll::Ready(Err(fault.unwrap_or(IndexFault::Damaged))));
+            return Ok(Poll::Ready(Err(
+                unreadable.map_or(IndexFault::Damaged, IndexFault::Unreadable)
+            )));
         };
         *slot = Slot::Ready(Arc::clone(&list));
         self.failures.remove(&key(segment));
-        if fault.is_some() {
+        if bad.is_some() {
             self.note_lost_copy(partition, segment);
         }
         Ok(Poll::Ready(Ok(list)))

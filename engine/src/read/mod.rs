@@ -19,7 +19,7 @@ use self::locate::Located;
 pub(crate) use self::locate::Locator;
 pub use self::record::Record;
 use self::windows::{Urgency, Windows};
-use crate::options::Shares;
+use crate::options::Allotment;
 use crate::partition::{Partition, Partitions};
 use crate::storage::Storage;
 use crate::write::Writes;
@@ -37,12 +37,12 @@ pub(crate) struct Reads {
 }
 
 impl Reads {
-    pub(crate) fn new(queue: &Queue, shares: Shares) -> Self {
-        let windows = Windows::new(queue.pool(shares.reads));
+    pub(crate) fn new(queue: &Queue, allotment: Allotment) -> Self {
+        let windows = Windows::new(queue.pool(allotment.reads));
         Self {
             windows,
-            indexes: Indexes::new(shares.indexes),
-            most_read_ahead: (shares.reads / 18).min(4 << 20),
+            indexes: Indexes::new(allotment.indexes),
+            most_read_ahead: (allotment.reads / 18).min(4 << 20),
         }
     }
 

@@ -4,7 +4,7 @@ use std::mem;
 use std::ops::Range;
 
 use barelog_segments::{
-    Batch, Frames, LOST, Offset, PartitionId, Records, Span, Spans, Step, Timestamp,
+    Frames, LOST, Offset, PartitionId, RecordBatch, Records, Scanned, Span, Spans, Timestamp,
 };
 
 use super::Salvage;
@@ -31,7 +31,7 @@ impl<'a, 'b> Output<'a, 'b> {
     }
 
     /// Appends the records of a checked batch that are `wanted` and not there yet.
-    pub(super) fn add(&mut self, batch: Batch<&[u8]>, wanted: &Range<Offset>) -> Result<()> {
+    pub(super) fn add(&mut self, batch: RecordBatch<&[u8]>, wanted: &Range<Offset>) -> Result<()> {
         let offsets =
             batch.first_offset.max(wanted.start).max(self.next)..batch.end().min(wanted.end);
         if offsets.is_empty() || batch.records == LOST {
@@ -86,7 +86,8 @@ impl Copier<'_> {
             match *source {
                 Source::Wal(first_offset, timestamp, records) => {
                     let count = (offsets.end - first_offset) as u32;
-                    output.add(Batch { first_offset, timestamp, count, records }, &offsets)?;
+                    output
+                        .add(RecordBatch { first_offset, timestamp, count, records }, &offsets)?;
                 }
                 Source::Span(ref span) => self.span((id, name), span, offsets, &mut output)?,
                 Source::Segment(ref segment) => {
@@ -127,10 +128,10 @@ impl Copier<'_> {
         let mut frames = Frames::new(self.wreck.format.salt, id, span.clone(), offsets.clone());
         while let Some(step) = frames.next(&bytes) {
             match step {
-                Step::Batch(batch) => {
+                Scanned::Batch(batch) => {
                     output.add(batch.with(&bytes[batch.records.clone()]), &offsets)?
                 }
-                Step::Lost(lost) => {
+                Scanned::Lost(lost) => {
                     self.wreck
                         .damage
                         .push(Damage::new(Part::Records, lost.extent).of(name, &lost.offsets));

@@ -4,14 +4,14 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use barelog_nvme::Extent;
-use barelog_segments::{Batch, FRAME_HEADER, Offset, PartitionId, Span, Usage, find_frames};
+use barelog_segments::{FRAME_HEADER, Offset, PartitionId, RecordBatch, Span, Usage, find_frames};
 
 use super::plan::{Plans, Source};
 use super::wreck::{Wreck, chunks};
 use crate::Result;
 
 /// One frame, as a span of its own. Its payload is not checked yet.
-pub(super) type Frame = Batch<Span>;
+pub(super) type Frame = RecordBatch<Span>;
 
 /// The frames whose headers begin in `chunk`, which is part of `run`.
 pub(super) fn frames_in(

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use barelog_nvme::Frozen;
-use barelog_segments::{Batch, Frames, LOST, Offset, PartitionId, Step, Timestamp, Usage};
+use barelog_segments::{Frames, LOST, Offset, PartitionId, RecordBatch, Scanned, Timestamp, Usage};
 
 use super::Unconfirmed;
 use super::copy::{Copier, Output};
@@ -77,7 +77,7 @@ pub(super) fn copy(
 /// The parts of `wanted` that a batch has.
 fn overlapping<'a, B>(
     wanted: &'a [Range<Offset>],
-    batch: &Batch<B>,
+    batch: &RecordBatch<B>,
 ) -> impl Iterator<Item = Range<Offset>> + use<'a, B> {
     let (start, end) = (batch.first_offset, batch.end());
     let from = wanted.partition_point(|offsets| offsets.end <= start);
@@ -87,13 +87,17 @@ fn overlapping<'a, B>(
 }
 
 /// The intact batches of a frame.
-fn batches(copier: &mut Copier, id: PartitionId, frame: &Frame) -> Result<Vec<Batch<Frozen>>> {
+fn batches(
+    copier: &mut Copier,
+    id: PartitionId,
+    frame: &Frame,
+) -> Result<Vec<RecordBatch<Frozen>>> {
     let (span, salt) = (frame.records.clone(), copier.wreck.format.salt);
     let bytes = copier.wreck.read(&span.place)?;
     let mut frames = Frames::new(salt, id, span, frame.first_offset..frame.end());
     let intact = std::iter::from_fn(|| frames.next(&bytes)).filter_map(|step| match step {
-        Step::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
-        Step::Lost(_) => None,
+        Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
+        Scanned::Lost(_) => None,
     });
     Ok(intact.filter(|batch| *batch.records != *LOST).collect())
 }
@@ -119,7 +123,7 @@ fn versions(
     for frame in frames {
         seen = seen.split_off(&(frame.first_offset, Timestamp(0), 0));
         for batch in batches(copier, id, &frame)? {
-            let Batch { first_offset, timestamp, ref records, .. } = batch;
+            let RecordBatch { first_offset, timestamp, ref records, .. } = batch;
             if !seen.insert((first_offset, timestamp, crc32c::crc32c(records))) {
                 continue;
             }

@@ -38,7 +38,7 @@ impl Wreck {
     pub(super) fn new(queue: Queue, found: open::Contents, options: &Options) -> Result<Self> {
         let mut damage = Vec::new();
         let superblock = open::superblocks(found, &queue, &mut damage)?.current().clone();
-        let (pool, format) = (queue.pool(options.shares().reads), superblock.format());
+        let (pool, format) = (queue.pool(options.allotment().reads), superblock.format());
         Ok(Self { queue, pool, superblock, format, unreadable: Usage::default(), damage })
     }
 

@@ -1,14 +1,18 @@
 //! The scrub: finds damage before a reader does, while a lost copy can still be replaced.
 //!
-//! This file decides when a [`Pass`] runs, and how fast.
+//! This file decides when a [`Pass`] runs, and how fast. A store that is not in use has
+//! [`verify()`] instead.
 
+mod finding;
 mod pass;
+mod verify;
 
 use std::mem;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
-use self::pass::{Pass, Step};
+use self::pass::{Headway, Pass};
+pub use self::verify::{Verification, verify};
 use crate::polled::{Core, Token};
 use crate::storage::Storage;
 use crate::write::Bells;
@@ -122,8 +126,8 @@ impl Core {
         self.scrubs.paced_until = since + earned;
         self.scrubs.due = match outcome {
             Poll::Pending => Some(self.scrubs.paced_until).filter(|&until| until > now),
-            Poll::Ready(Ok(Step::More)) => Some(self.scrubs.paced_until),
-            Poll::Ready(Ok(Step::Done)) => return self.end_scrub(Ok(pass.report), &tokens),
+            Poll::Ready(Ok(Headway::More)) => Some(self.scrubs.paced_until),
+            Poll::Ready(Ok(Headway::Done)) => return self.end_scrub(Ok(pass.report), &tokens),
             Poll::Ready(Err(error)) => return self.end_scrub(Err(error), &tokens),
         };
         self.scrubs.running = Some((pass, tokens));

@@ -11,8 +11,9 @@ use barelog_nvme::{Extent, Extents, Frozen, IoError};
 use barelog_segments::{Blob, Offset, PartitionId, Segment};
 
 use super::Scrub;
+use super::finding::{Finding, check_next};
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
-use crate::open::{Finding, check_next, intact_copy};
+use crate::open::intact_copy;
 use crate::polled::{Core, Cursor, Token};
 use crate::read::Reads;
 use crate::storage::Load;
@@ -44,7 +45,7 @@ enum Stage {
     Checkpoint(Token),
 }
 
-pub(super) enum Step {
+pub(super) enum Headway {
     More,
     Done,
 }
@@ -71,7 +72,7 @@ impl Pass {
             partitions: core.partitions.named().map(|(id, _)| id).collect(),
             reads: Reads::new(
                 &core.storage.queue,
-                Options::default().memory_budget(budget).shares(),
+                Options::default().memory_budget(budget).allotment(),
             ),
             needs_repair: false,
             cost: 0,
@@ -83,7 +84,7 @@ impl Pass {
         mem::take(&mut self.cost)
     }
 
-    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Step>> {
+    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Headway>> {
         let block = core.storage.format.block();
         self.stage = match &mut self.stage {
             Stage::Start if !core.checkpoints.is_idle() => Stage::NextPage(0),
@@ -135,10 +136,10 @@ impl Pass {
                 None if self.needs_repair || core.partitions.has_changes() => {
                     match core.checkpoint() {
                         Ok(token) => Stage::Checkpoint(token),
-                        Err(_) => return Poll::Ready(Ok(Step::Done)),
+                        Err(_) => return Poll::Ready(Ok(Headway::Done)),
                     }
                 }
-                None => return Poll::Ready(Ok(Step::Done)),
+                None => return Poll::Ready(Ok(Headway::Done)),
             },
             &mut Stage::NextIndex(id, after) => self.next_index(core, id, after)?,
             &mut Stage::Index(id, ref segment, ref pair) => {
@@ -158,17 +159,17 @@ impl Pass {
                 mem::swap(&mut core.reads, &mut self.reads);
                 let checked = self.check_records(core);
                 mem::swap(&mut core.reads, &mut self.reads);
-                return checked.map_ok(|()| Step::More);
+                return checked.map_ok(|()| Headway::More);
             }
             Stage::Checkpoint(token) => {
                 let Some(outcome) = token.outcome() else { return Poll::Pending };
                 if let Err(error) = outcome {
                     tracing::warn!(%error, "what the scrub found is not repaired yet");
                 }
-                return Poll::Ready(Ok(Step::Done));
+                return Poll::Ready(Ok(Headway::Done));
             }
         };
-        Poll::Ready(Ok(Step::More))
+        Poll::Ready(Ok(Headway::More))
     }
 
     fn load(&mut self, core: &mut Core, blob: &Blob) -> Result<Pair> {

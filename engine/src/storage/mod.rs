@@ -57,7 +57,7 @@ impl Storage {
             clock: queue.clock(),
             format,
             space: Space::new(superblock.area(), format.block()),
-            loads: Loads::new(queue.pool(options.shares().background)),
+            loads: Loads::new(queue.pool(options.allotment().background)),
             deallocation: Deallocation::new(deallocates, format.block()),
             pins: Pins::default(),
             options: options.clone(),

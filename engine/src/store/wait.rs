@@ -2,12 +2,10 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-
 use std::time::{Duration, Instant};
 
 use super::driver::NAP;
 use super::shared::{Driver, Leader, Locked, Shared};
-
 use crate::write::Bells;
 use crate::{Result, polled};
 
@@ -66,11 +64,9 @@ impl Shared {
             drop(state);
             call.run();
             state = self.lock();
-            state
-                .core
-                .iter_mut()
-                .zip([call])
-                .for_each(|(core, call)| core.storage.queue.end_blocking_call(call));
+            if let Ok(core) = state.core() {
+                core.storage.queue.end_blocking_call(call);
+            }
         } else {
             let Some(mut turn) = queue.is_busy().then(|| queue.begin_turn()).flatten() else {
                 return Some(state);
@@ -80,11 +76,9 @@ impl Shared {
             drop(state);
             turn.run(left.map_or(NAP, |left| left.min(NAP)));
             state = self.lock();
-            state
-                .core
-                .iter_mut()
-                .zip([turn])
-                .for_each(|(core, turn)| core.storage.queue.end_turn(turn));
+            if let Ok(core) = state.core() {
+                core.storage.queue.end_turn(turn);
+            }
         }
         self.step_down(state, token);
         None

@@ -7,6 +7,7 @@ use std::time::Duration;
 use barelog_nvme::IoError;
 use barelog_wal::GroupSequence;
 
+use super::submission::{Outgoing, Submission, Touch};
 use super::{Bells, Charge, Lane, Writes};
 use crate::Error;
 use crate::partition::{Order, Partitions};
@@ -63,6 +64,25 @@ impl Receipts {
 }
 
 impl Writes {
+    /// Has a submission's tokens resolve with its group.
+    pub(super) fn await_acknowledgement(
+        &mut self,
+        submission: Submission,
+        bell: Bells,
+        partitions: &mut Partitions,
+    ) {
+        let (groups_end, mut charge) = (submission.groups_end, submission.charge);
+        for Touch { partition, place, .. } in submission.touches {
+            let Some((lane, number)) = place else { continue };
+            let receipt = Receipt { groups_end, number, bell, charge: std::mem::take(&mut charge) };
+            let order = &mut partitions[partition].order;
+            self.receipts.add(order, &lane, receipt, || submission.admitted_at);
+        }
+        for Outgoing { span, records, .. } in submission.bodies {
+            self.pending.keep_body(groups_end, span.generation, records);
+        }
+    }
+
     /// Acknowledges the next group, if it is proven, and says whether it was.
     pub(crate) fn acknowledge(
         &mut self,
@@ -75,7 +95,7 @@ impl Writes {
             debug_assert!(applied.is_ok(), "admission let through what replay would refuse");
             self.budget.confirm(group.watermark);
             self.last_proven_at = storage.clock.elapsed();
-            self.unproven.forget_before(group.end.sequence);
+            self.pending.forget_before(group.end.sequence);
             self.meters.count_group(group);
             self.rung |= Bells::ROOM;
         }

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::{AddAssign, SubAssign};
 
-use barelog_segments::{Batch, Format, Pack};
+use barelog_segments::{Format, Pack, RecordBatch};
 use barelog_wal::{GroupSequence, Log, Retained};
 
 use crate::format::key::entry_size;
@@ -56,7 +56,7 @@ impl SubAssign for Charge {
 
 impl Charge {
     /// A list may be twice as long as what it holds.
-    const LISTED_BATCH: u64 = 2 * size_of::<Batch<Held>>() as u64;
+    const LISTED_BATCH: u64 = 2 * size_of::<RecordBatch<Held>>() as u64;
 
     /// The sixteenth covers the padding of packs, and the spans in the catalog.
     pub(super) fn small(encoded: usize) -> Self {

@@ -3,12 +3,14 @@
 
 mod acknowledge;
 mod admit;
+mod bells;
 mod budget;
 mod operation;
+mod pending;
+mod price;
 mod read_limit;
 mod submission;
 mod token;
-mod unproven;
 mod waves;
 
 use std::time::Duration;
@@ -18,13 +20,14 @@ use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
 use self::acknowledge::Receipts;
 pub(crate) use self::admit::{Admission, Loan, Unfilled};
+pub(crate) use self::bells::Bells;
 pub(crate) use self::budget::{Budget, Charge, Era};
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
+pub(crate) use self::pending::Pending;
+use self::pending::PendingIndex;
 use self::read_limit::ReadLimit;
+pub(crate) use self::token::Lane;
 pub use self::token::Token;
-pub(crate) use self::token::{Bells, Lane};
-pub(crate) use self::unproven::Pending;
-use self::unproven::Unproven;
 pub(crate) use self::waves::WaveId;
 use self::waves::Waves;
 use crate::Options;
@@ -50,7 +53,7 @@ pub(crate) struct Writes {
     pub(crate) pool: Pool,
     loans: Loan,
     receipts: Receipts,
-    unproven: Unproven,
+    pending: PendingIndex,
     read_limit: ReadLimit,
     pub(crate) meters: Meters,
     /// The proofs of the bodies that were acknowledged since the last cut.
@@ -70,8 +73,8 @@ impl Writes {
         pool: Pool,
         options: &Options,
     ) -> Self {
-        let (ring, geometry, shares) =
-            (superblock.ring(), storage.queue.geometry(), options.shares());
+        let (ring, geometry, allotment) =
+            (superblock.ring(), storage.queue.geometry(), options.allotment());
         let cheap_overlap = geometry.native_fua || !geometry.volatile_cache;
         let overlap_from = if cheap_overlap { 0 } else { OVERLAP_WITHOUT_FUA };
         let pipeline = Pipeline { depth: GROUPS_IN_FLIGHT, overlap_from };
@@ -79,13 +82,13 @@ impl Writes {
             options.body_threshold.unwrap_or(BODY_BLOCKS * u64::from(ring.block_size)) as usize;
         Self {
             log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
-            budget: Budget::new(options.retained_capacity, shares.lists as u64),
+            budget: Budget::new(options.retained_capacity, allotment.lists as u64),
             waves: Waves::default(),
             body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
             pool,
             loans: Loan::default(),
             receipts: Receipts::default(),
-            unproven: Unproven::default(),
+            pending: PendingIndex::default(),
             read_limit: ReadLimit::default(),
             meters: Meters::default(),
             proofs: Vec::new(),
@@ -101,7 +104,7 @@ impl Writes {
 
     /// Whether bodies take memory that will come back without a checkpoint.
     pub(crate) fn holds_bodies(&self) -> bool {
-        !self.waves.is_empty() || self.unproven.holds_bodies()
+        !self.waves.is_empty() || self.pending.holds_bodies()
     }
 
     /// Whether a wave or a group is waiting, and there is room for it.

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use barelog_nvme::{Barrier, Command, Frozen, IoError, Pool};
-use barelog_segments::{Batch, Body, Offset, PartitionId, Span, Timestamp};
+use barelog_segments::{Body, Offset, PartitionId, RecordBatch, Span, Timestamp};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
 use smallvec::SmallVec;
 
-use super::acknowledge::Receipt;
 use super::admit::{now, partition_of};
 use super::operation::check_offset;
-use super::{Bells, Charge, Lane, Operation, Step, Token, Writes};
+use super::{Charge, Lane, Operation, Step};
 use crate::error::system;
 use crate::format::encode;
 use crate::format::entry::{Change, Entry};
@@ -39,7 +38,7 @@ pub(super) struct Outgoing {
 
 pub(super) struct Submission {
     pub(super) entries: SmallVec<[u8; 64]>,
-    admitted_at: Duration,
+    pub(super) admitted_at: Duration,
     body_work: BodyWork,
     pub(super) charge: Charge,
     pub(super) touches: SmallVec<[Touch; 1]>,
@@ -181,14 +180,24 @@ impl Submission {
     }
 
     /// Undoes [`draw_up`](Self::draw_up), and passes the reason on.
-    fn withdraw(&self, partitions: &mut Partitions, storage: &mut Storage, reason: Error) -> Error {
+    pub(super) fn withdraw(
+        &self,
+        partitions: &mut Partitions,
+        storage: &mut Storage,
+        reason: Error,
+    ) -> Error {
         self.rewind(partitions);
         self.bodies.iter().for_each(|body| storage.space.release_place(&body.span.place));
         reason
     }
 
     /// Gives each step its place in its lane, and turns the bodies into writes.
-    fn commit(&mut self, steps: &mut [Step], partitions: &mut Partitions, storage: &Storage) {
+    pub(super) fn commit(
+        &mut self,
+        steps: &mut [Step],
+        partitions: &mut Partitions,
+        storage: &Storage,
+    ) {
         let mut outgoing = self.bodies.iter_mut();
         for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
             partitions.stir_head(touch.partition);
@@ -206,7 +215,7 @@ impl Submission {
                     let Some(body) = share.body.take() else { continue };
                     let Some(Outgoing { span, write, records }) = outgoing.next() else { continue };
                     let (first_offset, timestamp) = (span.first_offset, span.timestamp);
-                    let batch = Batch {
+                    let batch = RecordBatch {
                         first_offset,
                         timestamp,
                         count: share.count as u32,
@@ -217,72 +226,6 @@ impl Submission {
                 }
                 _ => {}
             }
-        }
-    }
-}
-
-impl Writes {
-    /// The last step of admission: the submission joins the forming group, or waits in a wave if
-    /// it has bodies or anything before it in its partitions does.
-    pub(super) fn enter(
-        &mut self,
-        mut submission: Submission,
-        steps: &mut [Step],
-        partitions: &mut Partitions,
-        storage: &mut Storage,
-    ) -> Result<Token> {
-        let behind = |touch: &Touch| partitions[touch.partition].order.parked > 0;
-        let waits = !submission.bodies.is_empty() || submission.touches.iter().any(behind);
-        let entry_bytes = submission.entries.len();
-        let fits =
-            self.check_entries(entry_bytes).and_then(|()| match self.log.has_room(entry_bytes) {
-                false => Err(Error::Busy(Resource::Wal)),
-                true if waits => Ok(()),
-                true => submission.join(&mut self.log, &mut self.pool, Memory::WithinLimit),
-            });
-        fits.map_err(|error| submission.withdraw(partitions, storage, error))?;
-
-        if waits {
-            submission.charge.memory += entry_bytes as u64;
-        }
-        self.budget.admit(submission.charge);
-        submission.commit(steps, partitions, storage);
-        for share in steps.iter().filter_map(Step::share) {
-            self.meters.count_appended(share.count, share.payload);
-        }
-        let (lane, number) = submission.touches[0].place.clone().expect("it was just committed");
-        let bell = if waits {
-            self.log.promise(entry_bytes);
-            Bells::of_wave(self.waves.park(submission, partitions, &self.log))
-        } else {
-            for step in steps.iter().filter(|step| step.share().is_some()) {
-                partitions[step.writer.partition.id].order.paid_in = self.budget.era;
-            }
-            let bell = Bells::of_group(GroupSequence(self.log.end().0 - 1));
-            self.await_acknowledgement(submission, bell, partitions);
-            bell
-        };
-        let change = steps.iter().find(|step| !matches!(step.operation, Operation::Require(_)));
-        let offsets = &change.unwrap_or(&steps[0]).offsets;
-        Ok(Token { lane, number, bell, offsets: offsets.start.0..offsets.end.0 })
-    }
-
-    /// Has a submission's tokens resolve with its group.
-    pub(super) fn await_acknowledgement(
-        &mut self,
-        submission: Submission,
-        bell: Bells,
-        partitions: &mut Partitions,
-    ) {
-        let (groups_end, mut charge) = (submission.groups_end, submission.charge);
-        for Touch { partition, place, .. } in submission.touches {
-            let Some((lane, number)) = place else { continue };
-            let receipt = Receipt { groups_end, number, bell, charge: std::mem::take(&mut charge) };
-            let order = &mut partitions[partition].order;
-            self.receipts.add(order, &lane, receipt, || submission.admitted_at);
-        }
-        for Outgoing { span, records, .. } in submission.bodies {
-            self.unproven.keep_body(groups_end, span.generation, records);
         }
     }
 }

@@ -3,8 +3,8 @@ use std::ops::Range;
 use barelog_nvme::sim::Disk;
 use barelog_nvme::{Address, Extent, Salt};
 use barelog_segments::{
-    Batch, Blob, Body, FRAME_HEADER, Frames, Generation, Offset, Pack, PartitionId, Records, Span,
-    Step, Timestamp, encoded_length, put_record,
+    Blob, Body, FRAME_HEADER, Frames, Generation, Offset, Pack, PartitionId, RecordBatch, Records,
+    Scanned, Span, Timestamp, encoded_length, put_record,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -23,7 +23,7 @@ fn encode(records: &[Vec<u8>]) -> Vec<u8> {
     bytes
 }
 
-type Batches = Vec<Batch<Vec<u8>>>;
+type Batches = Vec<RecordBatch<Vec<u8>>>;
 
 /// A span on a disk, with the batches that it must hold.
 struct Written {
@@ -37,7 +37,7 @@ impl Written {
         self.span.first_offset..self.batches.last().unwrap().end()
     }
 
-    fn steps(&self, bytes: &[u8], wanted: Range<Offset>) -> Vec<Step> {
+    fn steps(&self, bytes: &[u8], wanted: Range<Offset>) -> Vec<Scanned> {
         let mut frames = Frames::new(FORMAT.salt, self.partition, self.span.clone(), wanted);
         std::iter::from_fn(|| frames.next(bytes)).collect()
     }
@@ -46,8 +46,8 @@ impl Written {
     fn read(&self, disk: &Disk, wanted: Range<Offset>) -> Batches {
         let bytes = bytes_at(disk, &self.span.place);
         let intact = |step| match step {
-            Step::Batch(batch) => Some(batch.with(bytes[batch.records.clone()].to_vec())),
-            Step::Lost(_) => None,
+            Scanned::Batch(batch) => Some(batch.with(bytes[batch.records.clone()].to_vec())),
+            Scanned::Lost(_) => None,
         };
         self.steps(&bytes, wanted).into_iter().filter_map(intact).collect()
     }
@@ -68,9 +68,9 @@ fn pack(runs: Runs, fragmented: bool) -> (Disk, Vec<Written>) {
     for (partition, batches) in runs {
         for (pause, records) in batches {
             time += pause;
-            let first_offset = sent[partition].last().map_or(Offset(5), Batch::end);
+            let first_offset = sent[partition].last().map_or(Offset(5), RecordBatch::end);
             let (timestamp, count) = (Timestamp(time), records.len() as u32);
-            let batch = Batch { first_offset, timestamp, count, records: encode(&records) };
+            let batch = RecordBatch { first_offset, timestamp, count, records: encode(&records) };
             let room = pack.room();
             pack.push(PartitionId(partition as u64), batch.with(&batch.records[..]));
             assert!(room - pack.room() <= Pack::most_for(batch.records.len()));
@@ -145,15 +145,15 @@ proptest! {
             assert!(found.iter().all(|batch| written.batches.contains(batch)));
             for (step, batch) in written.steps(&before, written.offsets()).iter().zip(&written.batches) {
                 // A batch begins where the one before it ends, so this takes its header in.
-                let Step::Batch(Batch { records, .. }) = step else { panic!("{step:?}") };
+                let Scanned::Batch(RecordBatch { records, .. }) = step else { panic!("{step:?}") };
                 let mut parts = written.span.place.parts(from..records.end);
                 assert!(found.contains(batch) || parts.any(|part| part.overlaps(block)));
                 from = records.end;
             }
             let bytes = bytes_at(&disk, &written.span.place);
             let lost = written.steps(&bytes, written.offsets()).into_iter().map(|step| match step {
-                Step::Batch(batch) => u64::from(batch.count),
-                Step::Lost(lost) => lost.offsets.end - lost.offsets.start,
+                Scanned::Batch(batch) => u64::from(batch.count),
+                Scanned::Lost(lost) => lost.offsets.end - lost.offsets.start,
             });
             assert_eq!(lost.sum::<u64>(), written.offsets().end - written.offsets().start);
         }
@@ -172,7 +172,7 @@ proptest! {
         let (first_offset, timestamp, checksum) = (Offset(5), Timestamp(6), body.checksum());
         let here = space(fragmented).allocate(length).unwrap();
         let span = Span { first_offset, timestamp, generation: Generation(3), place: here };
-        let (batch, owner) = (Batch { first_offset, timestamp, count, records: &span }, PartitionId(1));
+        let (batch, owner) = (RecordBatch { first_offset, timestamp, count, records: &span }, PartitionId(1));
         queue.run(body.into_write(&FORMAT, owner, batch).0).unwrap();
         let mut bytes = bytes_at(&disk, &span.place);
         assert!(Body::is_intact(&FORMAT, owner, batch, checksum, &bytes));

@@ -17,7 +17,7 @@ pub(super) struct Dropped {
     pub(super) unpublished: Vec<Extent>,
 }
 
-pub(super) struct Change {
+pub(super) struct Revision {
     pub(super) id: PartitionId,
     /// The stored records that stay.
     pub(super) keep: Range<Offset>,
@@ -34,7 +34,7 @@ pub(super) fn frozen(partition: &Partition) -> &(Layer, Bounds) {
     partition.frozen.as_deref().expect("a cut lists only partitions that it froze")
 }
 
-impl Change {
+impl Revision {
     /// Sorts what needs no I/O into what stays and what is dropped: the newest spans, and bodies.
     pub(super) fn new(
         id: PartitionId,

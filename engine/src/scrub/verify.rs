@@ -1,15 +1,15 @@
 //! Checks every checksum of a store, and its account of used space.
 
 use std::ops::Range;
-use std::task::{Poll, ready};
+use std::task::Poll;
 use std::time::Duration;
 
 use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
 
-use super::load::read_both;
-use super::{Device, recover};
+use super::finding::{Finding, check_next};
+use crate::open::{open, read_both};
 use crate::polled::{Core, Cursor};
-use crate::{Damage, Error, Options, Part, Progress, Recovery, Result};
+use crate::{Damage, Device, Error, Options, Part, Progress, Recovery, Result};
 
 /// What [`verify`] found.
 #[derive(Clone, Debug, Default)]
@@ -53,7 +53,7 @@ pub fn verify(
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
-    let mut core = recover::open(device.into(), &options.read_only(true))?;
+    let mut core = open(device.into(), &options.read_only(true))?;
     let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
     let mut found = Verification {
         damage: recovery.damaged_copies.clone(),
@@ -147,34 +147,4 @@ fn check_records(
             }
         }
     }
-}
-
-/// What comes next in a partition that is being checked.
-pub(crate) enum Finding {
-    Intact {
-        length: u64,
-    },
-    /// The cursor is past it.
-    Damage(Damage),
-    /// What a salvage left in the place of records.
-    Lost(Range<u64>),
-    End,
-}
-
-/// Checks a cursor's next record. Records that the device cannot read count as damage.
-pub(crate) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Finding>> {
-    Poll::Ready(Ok(match ready!(core.read(cursor)) {
-        None => Finding::End,
-        Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
-        Some(Err(Error::Damaged(damage))) => {
-            damage.lost_offsets().map_or(Finding::Damage(*damage), Finding::Lost)
-        }
-        Some(Err(Error::Unreadable { offsets, cause })) if !cause.status.is_device_wide() => {
-            cursor.skip_to(offsets.end);
-            let name = &core.partitions[cursor.partition.id].name;
-            let offsets = Offset(offsets.start)..Offset(offsets.end);
-            Finding::Damage(Damage::new(Part::Records, cause.extent).of(name, &offsets))
-        }
-        Some(Err(error)) => return Poll::Ready(Err(error)),
-    }))
 }

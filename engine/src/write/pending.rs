@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use barelog_nvme::Frozen;
-use barelog_segments::{Batch, Generation, Offset, PartitionId, Span};
+use barelog_segments::{Generation, Offset, PartitionId, RecordBatch, Span};
 use barelog_wal::{GroupSequence, Log};
 use rustc_hash::FxHashMap;
 
@@ -29,26 +29,31 @@ enum Position {
 }
 
 #[derive(Default)]
-pub(super) struct Unproven {
+pub(super) struct PendingIndex {
     /// The records of the bodies that unproven groups refer to, each with the group after its own.
     bodies: VecDeque<(GroupSequence, Generation, Frozen)>,
     /// By ascending offset: a batch that follows a truncation has displaced those that it cut.
-    index: FxHashMap<PartitionId, VecDeque<Batch<(GroupSequence, Position)>>>,
+    index: FxHashMap<PartitionId, VecDeque<RecordBatch<(GroupSequence, Position)>>>,
     /// The group, and the byte of it, up to which the index goes.
     indexed: (GroupSequence, usize),
 }
 
 /// The batches that some entries append. They are this open's own, and so well formed.
-fn appended(bytes: &[u8], base: usize) -> impl Iterator<Item = (PartitionId, Batch<Position>)> {
+fn appended(
+    bytes: &[u8],
+    base: usize,
+) -> impl Iterator<Item = (PartitionId, RecordBatch<Position>)> {
     entries(&bytes[base..]).flatten().filter_map(move |(entry, records)| {
         let batch = match entry.change {
             Change::Append { first_offset, timestamp, count, .. } => {
                 let records = Position::Small(base + records.start..base + records.end);
-                Batch { first_offset, timestamp, count, records }
+                RecordBatch { first_offset, timestamp, count, records }
             }
             Change::Body {
                 span: Span { first_offset, timestamp, generation, .. }, count, ..
-            } => Batch { first_offset, timestamp, count, records: Position::Body(generation) },
+            } => {
+                RecordBatch { first_offset, timestamp, count, records: Position::Body(generation) }
+            }
             _ => return None,
         };
         (batch.count > 0).then_some((entry.partition, batch))
@@ -56,14 +61,14 @@ fn appended(bytes: &[u8], base: usize) -> impl Iterator<Item = (PartitionId, Bat
 }
 
 /// Cuts a list of batches off at `end`.
-fn cut<T>(batches: &mut VecDeque<Batch<T>>, end: Offset) {
+fn cut<T>(batches: &mut VecDeque<RecordBatch<T>>, end: Offset) {
     while batches.pop_back_if(|batch| batch.first_offset >= end).is_some() {}
     if let Some(last) = batches.back_mut() {
         last.count = (last.end().min(end) - last.first_offset) as u32;
     }
 }
 
-impl Unproven {
+impl PendingIndex {
     pub(super) fn keep_body(
         &mut self,
         groups_end: GroupSequence,
@@ -109,9 +114,9 @@ impl Writes {
         (id, partition): (PartitionId, &Partition),
         offset: Offset,
         most: usize,
-    ) -> (Offset, VecDeque<Batch<Pending<'_>>>) {
-        self.unproven.catch_up(&self.log);
-        let Self { log, waves, unproven: Unproven { bodies, index, .. }, .. } = &*self;
+    ) -> (Offset, VecDeque<RecordBatch<Pending<'_>>>) {
+        self.pending.catch_up(&self.log);
+        let Self { log, waves, pending: PendingIndex { bodies, index, .. }, .. } = &*self;
         let mut found = VecDeque::new();
         let mut settled = partition.durable.next.min(partition.head.next);
 

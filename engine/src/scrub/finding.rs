@@ -1,0 +1,39 @@
+//! Checks a partition's records, one at a time.
+
+use std::ops::Range;
+use std::task::{Poll, ready};
+
+use barelog_segments::Offset;
+
+use crate::polled::{Core, Cursor};
+use crate::{Damage, Error, Part, Result};
+
+/// What comes next in a partition that is being checked.
+pub(super) enum Finding {
+    Intact {
+        length: u64,
+    },
+    /// The cursor is past it.
+    Damage(Damage),
+    /// What a salvage left in the place of records.
+    Lost(Range<u64>),
+    End,
+}
+
+/// Checks a cursor's next record. Records that the device cannot read count as damage.
+pub(super) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Finding>> {
+    Poll::Ready(Ok(match ready!(core.read(cursor)) {
+        None => Finding::End,
+        Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
+        Some(Err(Error::Damaged(damage))) => {
+            damage.lost_offsets().map_or(Finding::Damage(*damage), Finding::Lost)
+        }
+        Some(Err(Error::Unreadable { offsets, cause })) if !cause.status.is_device_wide() => {
+            cursor.skip_to(offsets.end);
+            let name = &core.partitions[cursor.partition.id].name;
+            let offsets = Offset(offsets.start)..Offset(offsets.end);
+            Finding::Damage(Damage::new(Part::Records, cause.extent).of(name, &offsets))
+        }
+        Some(Err(error)) => return Poll::Ready(Err(error)),
+    }))
+}

@@ -1,0 +1,137 @@
+//! What a submission will hold until its checkpoint, and whether it is within the limits.
+
+use barelog_segments::Body;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::admit::partition_of;
+use super::budget::Need;
+use super::{Admission, Charge, Operation, Share, Step, Writes};
+use crate::format::key::entry_size;
+use crate::limits::MAX_METADATA;
+use crate::partition::Partition;
+use crate::{Error, Resource, Result};
+
+/// A share shorter than this takes less room in the WAL than a reference to it would.
+const SHORTEST_BODY: usize = 128;
+
+impl Admission<'_> {
+    /// Checks the limits, and returns the length from which these shares become bodies. It is
+    /// lower than usual if the small ones would not fit the WAL together.
+    pub(super) fn threshold_for(&self, steps: &[Step]) -> Result<usize> {
+        steps.iter().try_for_each(|step| step.operation.check())?;
+        let shares = || steps.iter().filter_map(Step::share);
+        let total = |part: fn(&Share) -> usize| shares().map(part).fold(0, usize::saturating_add);
+        Share::check_totals(total(|share| share.count), total(|share| share.payload))?;
+        let small = |threshold| {
+            shares().map(|share| share.encoded).filter(move |&length| length < threshold)
+        };
+        let mut threshold = self.writes.body_threshold;
+        while threshold > SHORTEST_BODY
+            && small(threshold).sum::<usize>() > self.writes.largest_entries() / 2
+        {
+            threshold /= 2;
+        }
+        Ok(threshold)
+    }
+
+    /// What the steps hold until their checkpoint, if the store has that now.
+    pub(super) fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
+        let Writes { log, budget, .. } = &*self.writes;
+        let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
+        // What the earlier steps have paid for: partitions, and the growth of keys and in all.
+        let (mut paid, mut key_growth, mut metadata_growth) =
+            (FxHashSet::default(), FxHashMap::default(), FxHashMap::default());
+        for step in steps {
+            let id = step.writer.partition.id;
+            let partition = partition_of(self.partitions, &step.writer)?;
+            let quiet = partition.order.is_quiet(log.proven().sequence);
+            if quiet {
+                partition.order.metadata_growth = 0;
+            }
+            match step.operation {
+                Operation::Append(ref share) => {
+                    need = Need::Records;
+                    if is_large(share, threshold) {
+                        charge += Charge::body(Body::length(
+                            &self.storage.format,
+                            share.count as u32,
+                            share.encoded,
+                        ));
+                    } else {
+                        charge += Charge::small(share.encoded);
+                        entry_bytes += share.encoded;
+                    }
+                    // It is not known in which era a submission that waits in a wave will land.
+                    let pays = match steps.len() {
+                        1 => partition.order.paid_in != budget.era || partition.order.parked > 0,
+                        _ => paid.insert(id),
+                    };
+                    if pays {
+                        charge += Charge::first_append(partition, &self.storage.format, quiet);
+                    }
+                }
+                Operation::Create(name) | Operation::Stage(name) => {
+                    need = Need::Records;
+                    charge += Charge::catalog(name.len());
+                }
+                Operation::SetMetadata(key, value) => {
+                    let size =
+                        |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));
+                    let growth = size(value).saturating_sub(size(partition.metadata(key)));
+                    if growth > 0 {
+                        let counted: &mut usize = key_growth.entry((id, key)).or_default();
+                        let in_batch: &mut usize = metadata_growth.entry(id).or_default();
+                        *in_batch += growth.saturating_sub(*counted);
+                        *counted = growth.max(*counted);
+                        check_metadata(partition, *in_batch, quiet)?;
+                    }
+                    // A value that does not grow takes the place of the old one in the next snapshot.
+                    if growth > 0 || (value.is_some() && !quiet) {
+                        need = need.max(Need::Metadata);
+                        charge += Charge::catalog(size(value));
+                    }
+                }
+                Operation::Publish
+                | Operation::Trim(_)
+                | Operation::Purge
+                | Operation::Truncate(_)
+                | Operation::Delete
+                | Operation::Require(_) => {}
+            }
+        }
+        self.writes.check_bodies(charge.bodies as usize)?;
+        self.writes.check_entries(entry_bytes)?;
+        budget.check(self.storage, log, charge, entry_bytes, need)?;
+        Ok(charge)
+    }
+}
+
+impl Writes {
+    /// The most bytes of entries in one submission.
+    fn largest_entries(&self) -> usize {
+        self.log.ring().largest_submission().min(self.pool.largest() / 4)
+    }
+
+    pub(super) fn check_bodies(&self, bytes: usize) -> Result<()> {
+        let what = "the batch, in bytes of the memory budget's half for writes,";
+        Error::check_size(what, bytes, self.pool.largest())
+    }
+
+    pub(super) fn check_entries(&self, bytes: usize) -> Result<()> {
+        let what =
+            "the batch, in bytes of the WAL (half of it, or an eighth of the memory budget),";
+        Error::check_size(what, bytes, self.largest_entries())
+    }
+}
+
+pub(super) fn is_large(share: &Share, threshold: usize) -> bool {
+    share.encoded >= threshold
+}
+
+/// Checks that a partition's metadata stays within its limit, whatever is in flight.
+fn check_metadata(partition: &Partition, growth: usize, quiet: bool) -> Result<()> {
+    let durable: usize = partition.all_metadata().map(|(key, value)| entry_size(key, value)).sum();
+    let size = durable + partition.order.metadata_growth as usize + growth;
+    let checked = Error::check_size("the partition's metadata, in bytes,", size, MAX_METADATA);
+    checked.map_err(|too_large| if quiet { too_large } else { Error::Busy(Resource::Partition) })
+}
