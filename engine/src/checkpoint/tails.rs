@@ -48,7 +48,7 @@ impl Tails {
         Self { limit, ..Self::default() }
     }
 
-    /// The bytes of a revision's tail, if it has one that can be read. Changes come in order.
+    /// The bytes of a revision's tail, if it has one that can be read. Revisions come in order.
     pub(super) fn bytes_of(
         &mut self,
         revision: usize,
