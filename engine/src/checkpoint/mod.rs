@@ -22,6 +22,7 @@ use barelog_wal::{GroupSequence, Mark, OpenId};
 
 use self::output::Stop;
 use self::run::{Publication, Run};
+pub(crate) use self::segments::TRIES_TO_READ;
 pub(crate) use self::superblocks::Superblocks;
 use crate::Error;
 use crate::format::catalog::Chain;

@@ -18,7 +18,7 @@ const LOADS_AHEAD: usize = 16;
 const FEWEST_SPANS: usize = 32;
 const MOST_SPANS: usize = 1024;
 /// Runs that fail on one index that cannot be read, before its space is given up instead.
-const TRIES_TO_READ: u32 = 3;
+pub(crate) const TRIES_TO_READ: u32 = 3;
 
 pub(super) struct Narrowing {
     /// The stored segments that do not simply stay, as indexes into the revisions and into the

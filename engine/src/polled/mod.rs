@@ -26,13 +26,13 @@ mod inspect;
 mod lifecycle;
 mod submit;
 
-use barelog_nvme::IoError;
+use barelog_nvme::{Action, IoError};
 use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
 pub use self::lifecycle::Install;
 pub use crate::backup::Snapshot;
-use crate::checkpoint::Checkpoints;
+use crate::checkpoint::{Checkpoints, TRIES_TO_READ};
 use crate::partition::Partitions;
 pub use crate::read::Cursor;
 use crate::read::Reads;
@@ -158,9 +158,19 @@ impl Core {
 
     /// Makes the checkpoint that a recovery ends with, and nothing else meanwhile.
     pub(crate) fn finish_recovery(&mut self) -> Result<()> {
-        let token = self.checkpoint()?;
         self.state = State::Recovering;
-        self.wait_for(&token)?;
+        // The next open would count anew, so only this one can come to give an index up.
+        for retries_left in (0..=TRIES_TO_READ).rev() {
+            let token = self.checkpoints.request(&self.writes, false);
+            match self.wait_for(&token) {
+                Ok(()) => break,
+                Err(error)
+                    if retries_left > 0
+                        && is_failed_read(&error)
+                        && self.state == State::Recovering => {}
+                Err(error) => return Err(error),
+            }
+        }
         if self.state == State::Recovering {
             self.state = State::Open;
         }
@@ -200,6 +210,11 @@ impl Core {
             .filter(|found| handle.open == self.open.0 && !found.durable.deleted);
         found.ok_or(Error::StaleHandle)
     }
+}
+
+fn is_failed_read(error: &Error) -> bool {
+    let Error::CheckpointFailed(cause) = error else { return false };
+    matches!(**cause, Error::Io(IoError { action: Action::Read, .. }))
 }
 
 impl Drop for Core {

@@ -3,6 +3,7 @@
 mod backpressure;
 mod backup;
 mod driver;
+mod handle;
 mod install;
 #[cfg(test)]
 mod model;
@@ -20,26 +21,25 @@ mod writer;
 
 use std::future::poll_fn;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, mem, process};
+use std::{fmt, mem};
 
 use rustix::event::{EventfdFlags, eventfd};
 
 use self::backpressure::Backpressure;
+use self::handle::Handle;
 pub use self::install::Install;
 pub use self::partition::Partition;
 pub use self::records::Records;
 use self::shared::Shared;
-use self::sync::Mutex;
-use self::sync::thread::{self, JoinHandle};
 use self::task::{Awaited, Task};
 pub use self::token::Token;
 pub use self::writer::Writer;
 use crate::error::system;
-use crate::polled::{self, Core};
+use crate::polled::Core;
 use crate::write::{Bells, Step};
-use crate::{Batch, Device, Error, Info, Metrics, Options, Recovery, Result};
+use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
 
 /// An open store. Clones are cheap, and all of them can be used from any thread.
 ///
@@ -63,55 +63,20 @@ use crate::{Batch, Device, Error, Info, Metrics, Options, Recovery, Result};
 #[derive(Clone)]
 pub struct Store(Arc<Handle>);
 
-struct Handle {
-    shared: Arc<Shared>,
-    life: Mutex<Life>,
-    process: u32,
-    body_threshold: usize,
-    recovery: Recovery,
-    notes: Vec<String>,
-}
-
-enum Life {
-    /// With the store's own thread.
-    Open(JoinHandle<()>),
-    /// With the outcome of the close.
-    Closed(Result<()>),
-}
-
 impl Store {
     /// Opens a store, and recovers it if it was not closed.
     pub fn open(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::start(Core::open(device, options)?)
+        Handle::start(Core::open(device, options)?).map(Self)
     }
 
     /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
     pub fn create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::start(Core::create(device, options)?)
+        Handle::start(Core::create(device, options)?).map(Self)
     }
 
     /// Opens a store, or makes one where [`create`](Self::create) would.
     pub fn open_or_create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::start(Core::open_or_create(device, options)?)
-    }
-
-    fn start(core: Core) -> Result<Self> {
-        let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
-        notes.iter().for_each(|note| tracing::info!("{note}"));
-        let body_threshold = core.writes.body_threshold;
-        let shared = Arc::new(Shared::new(core));
-        let for_driver = Arc::clone(&shared);
-        let driver =
-            thread::Builder::new().name("barelog".into()).spawn(move || driver::drive(&for_driver));
-        let life = Mutex::new(Life::Open(driver.map_err(system)?));
-        Ok(Self(Arc::new(Handle {
-            shared,
-            life,
-            process: process::id(),
-            body_threshold,
-            recovery,
-            notes,
-        })))
+        Handle::start(Core::open_or_create(device, options)?).map(Self)
     }
 
     /// The partition of this name, which is made if there is none. A new one is durable with its
@@ -191,7 +156,7 @@ impl Store {
         submitted
     }
 
-    /// Resolves when a submission that got [`Error::Busy`] is worth another try.
+    /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.
     /// This is backpressure for a task that must not block.
     ///
     /// ```
@@ -269,7 +234,7 @@ impl Store {
     }
 
     /// Finishes what is in flight, makes a checkpoint, and releases the device. Other handles get
-    /// [`Error::Closed`] from then on, and their `close` has the same outcome.
+    /// [`Error::Closed`](crate::Error::Closed) from then on, and their `close` has the same outcome.
     ///
     /// After an error, what was acknowledged is safe all the same.
     pub fn close(self) -> Result<()> {
@@ -282,46 +247,6 @@ impl Store {
 
     fn with_core<T>(&self, look: impl FnOnce(&Core) -> Result<T>) -> Result<T> {
         look(self.shared().lock().core()?)
-    }
-}
-
-impl Handle {
-    fn close(&self) -> Result<()> {
-        let mut life = self.life.lock().unwrap_or_else(PoisonError::into_inner);
-        let outcome = match mem::replace(&mut *life, Life::Closed(Err(Error::Abandoned))) {
-            Life::Open(driver) => self.stop(driver),
-            Life::Closed(outcome) => outcome,
-        };
-        *life = Life::Closed(outcome.clone());
-        outcome
-    }
-
-    /// Has the driver make the last checkpoint, and end.
-    fn stop(&self, driver: JoinHandle<()>) -> Result<()> {
-        let mut state = self.shared.lock();
-        let token = state.core().and_then(Core::begin_close);
-        let token = token.unwrap_or_else(|error| polled::Token::resolved(Err(&error)));
-        state.closing = Some(token.clone());
-        state.wake_driver();
-        drop(state);
-        // A task that the driver wakes may hold the last handle.
-        if driver.thread().id() != thread::current().id() {
-            driver.join().map_err(|_| Error::Abandoned)?;
-        }
-        token.outcome().unwrap_or(Ok(()))
-    }
-}
-
-impl Drop for Handle {
-    fn drop(&mut self) {
-        let life = self.life.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let Life::Open(driver) = mem::replace(life, Life::Closed(Ok(()))) else { return };
-        if process::id() != self.process {
-            // A forked child has neither the driver nor the buffers.
-            mem::forget((Arc::clone(&self.shared), driver));
-        } else if let Err(error) = self.stop(driver) {
-            tracing::warn!(%error, "the store was not closed cleanly");
-        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use barelog::{Batch, Damage, Error, Options, Part};
 use barelog_nvme::sim::Fault;
-use barelog_nvme::{Address, Extent};
+use barelog_nvme::{Action, Address, Extent};
 
 use crate::rig::*;
 
@@ -313,4 +313,20 @@ fn an_index_that_stays_unreadable_holds_checkpoints_up_only_for_a_while() {
     rig.run(|core| core.trim(&writer, 40)).unwrap();
     rig.fail_all(Io::Read, Fault::FailBefore);
     assert_eq!([(); 4].map(|()| rig.checkpoint().is_ok()), [false, false, false, true]);
+}
+
+#[test]
+fn an_unreadable_index_under_a_replayed_trim_does_not_keep_the_store_from_opening() {
+    let (mut rig, _, copies) = with_a_segment();
+    rig.open().unwrap();
+    let writer = rig.writer("log");
+    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    rig.store("log", &mixed(40..43));
+    rig.cut_power();
+    rig.disk.inject(move |request| {
+        let bad = request.action == Action::Read && copies.contains(&request.extent);
+        bad.then_some(Fault::FailBefore)
+    });
+    rig.open().unwrap();
+    rig.assert_holds("log", &mixed(40..43));
 }

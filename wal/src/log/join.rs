@@ -1,0 +1,129 @@
+//! How submissions come together in groups.
+
+use std::io;
+
+use barelog_nvme::{Barrier, Buffer, Pool, prefetch};
+
+use super::Log;
+use crate::group::Forming;
+use crate::header::HEADER;
+use crate::{Cost, WalExtent};
+
+/// The most that a new group's buffer begins with. It doubles as the group grows.
+const LARGEST_FIRST_BUFFER: usize = 1 << 20;
+
+/// A group's buffer was last used half a ring ago, so it is fetched this far ahead of its entries.
+const LOOK_AHEAD: usize = 1024;
+
+/// Whether joining may pass the limit of the pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Memory {
+    /// No: the submission can still be refused.
+    WithinLimit,
+    /// Yes: the submission was admitted earlier, and its memory counted then.
+    Counted,
+}
+
+impl Log {
+    /// Adds a submission to the last group, or to a new one, and returns the bytes that its
+    /// entries must fill. Returns `None` if the pool has no memory now. The ring must have room.
+    #[inline(always)]
+    pub fn join(
+        &mut self,
+        pool: &mut Pool,
+        cost: Cost,
+        memory: Memory,
+    ) -> io::Result<Option<&mut [u8]>> {
+        let ring = &self.ring;
+        let has_room = |group: &Forming| {
+            !group.closed
+                && ring.may_join(&self.limits, group.cost, cost)
+                && ring.extent_of(group.cost.entry_bytes + cost.entry_bytes).0 as usize
+                    <= group.buffer.len()
+        };
+        if !self.forming.back().is_some_and(has_room) && !self.make_room(pool, cost, memory)? {
+            return Ok(None);
+        }
+        Ok(self.forming.back_mut().map(|group| {
+            let before = group.cost.entry_bytes;
+            if HEADER + before >= group.next_block && cost.entry_bytes > 0 {
+                self.starts.push_back((HEADER + before) as u32);
+                group.starts += 1;
+                group.next_block = ((HEADER + before) | (self.ring.block_size as usize - 1)) + 1;
+            }
+            group.cost = group.cost + cost;
+            self.promised += WalExtent(
+                self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
+            );
+            let (target, rest) = group.buffer[HEADER + before..].split_at_mut(cost.entry_bytes);
+            prefetch(
+                rest.get(LOOK_AHEAD..LOOK_AHEAD + cost.entry_bytes.min(LOOK_AHEAD))
+                    .unwrap_or_default(),
+            );
+            target
+        }))
+    }
+
+    /// Gives the last group a larger buffer, or begins a new one. Returns false without memory.
+    fn make_room(&mut self, pool: &mut Pool, cost: Cost, memory: Memory) -> io::Result<bool> {
+        let (ring, limits) = (self.ring, self.limits);
+        // What fills the pool of an empty log is records that readers keep, and may keep for ever.
+        let memory = if self.used().0 == 0 { Memory::Counted } else { memory };
+        let joins =
+            |group: &&mut Forming| !group.closed && ring.may_join(&limits, group.cost, cost);
+        match self.forming.back_mut().filter(joins) {
+            Some(group) => {
+                let after = ring.extent_of(group.cost.entry_bytes + cost.entry_bytes);
+                let ample = (group.buffer.len() * 2).min(limits.wal_extent.0 as usize);
+                let Some(mut larger) = take(pool, after, ample, memory)? else { return Ok(false) };
+                let filled = HEADER + group.cost.entry_bytes;
+                larger[..filled].copy_from_slice(&group.buffer[..filled]);
+                group.buffer = larger;
+            }
+            None => {
+                let extent = ring.extent_of(cost.entry_bytes);
+                let ample = (self.last_extent * 2).min(LARGEST_FIRST_BUFFER);
+                let ample = if self.last_extent > ring.block_size as usize { ample } else { 0 };
+                let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(false) };
+                self.close();
+                self.promised += ring.extent_of(0);
+                let (cost, closed, starts, bodies) = Default::default();
+                let next_block = ring.block_size as usize;
+                self.forming.push_back(Forming {
+                    buffer,
+                    cost,
+                    closed,
+                    starts,
+                    next_block,
+                    bodies,
+                });
+            }
+        }
+        Ok(true)
+    }
+
+    /// Makes the last group's acknowledgement wait for a barrier of bodies, whose writes have
+    /// all completed.
+    pub fn depend_on(&mut self, bodies: Barrier) {
+        self.forming.back_mut().expect("the references have joined").bodies.push(bodies);
+    }
+}
+
+/// A buffer of `ample` bytes if there is one, and of `needed` bytes otherwise.
+fn take(
+    pool: &mut Pool,
+    needed: WalExtent,
+    ample: usize,
+    memory: Memory,
+) -> io::Result<Option<Buffer>> {
+    let needed = needed.0 as usize;
+    if ample > needed
+        && let Some(buffer) = pool.take(ample)?
+    {
+        return Ok(Some(buffer));
+    }
+    match memory {
+        Memory::WithinLimit => pool.take(needed),
+        Memory::Counted => pool.take_past_limit(needed).map(Some),
+    }
+}
