@@ -3,6 +3,7 @@
 mod header;
 mod install;
 mod programs;
+mod released;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

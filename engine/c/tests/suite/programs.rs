@@ -45,19 +45,6 @@ fn example_is_clean_under_valgrind_with_the_static_library() {
     run_the_example(&prefix, &["--static"]);
 }
 
-fn run(prefix: &Prefix, name: &str) {
-    prefix.copy("tests/suite/support.h");
-    prefix.copy(&format!("tests/suite/{name}.c"));
-    prefix.build(name, &[]);
-    output(&mut prefix.valgrind(name));
-}
-
-#[test]
-#[ignore = "needs a C compiler, pkg-config and valgrind"]
-fn every_function_does_its_job() {
-    run(&Prefix::new(), "uses");
-}
-
 /// A line of C for each pointer of each function, which passes null for that one. The others get
 /// the variable of their name in `misuse.c`.
 fn calls_with_null() -> String {
@@ -90,5 +77,8 @@ fn misuse_gets_a_typed_error_and_changes_nothing() {
     let (prefix, calls) = (Prefix::new(), calls_with_null());
     assert!(calls.lines().count() > 100, "{calls}");
     fs::write(prefix.join("calls_with_null.h"), calls).unwrap();
-    run(&prefix, "misuse");
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/misuse.c");
+    prefix.build("misuse", &[]);
+    output(&mut prefix.valgrind("misuse"));
 }

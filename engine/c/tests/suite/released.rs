@@ -1,0 +1,40 @@
+//! A program that was written, or built, against release 0.1 goes on working.
+//!
+//! `released/` has that release's header without its comments, and a program that was written
+//! against it. Neither is ever changed.
+
+use std::fs;
+
+use crate::{Prefix, header, output, source};
+
+/// The code of a header, with its white space collapsed.
+fn declarations(header: &str) -> String {
+    let code = header.lines().filter(|line| !line.trim().starts_with("//"));
+    code.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+}
+
+#[test]
+fn the_header_has_all_that_was_released() {
+    let released = fs::read_to_string(source("tests/suite/released/barelog.h")).unwrap();
+    let (today, mut compared) = (declarations(&header()), 0);
+    for paragraph in released.split("\n\n").map(declarations) {
+        // The statuses may grow at their end, and so may a struct that says its own size.
+        let may_grow = paragraph.contains("{ uint64_t size;") || paragraph.contains("BARELOG_OK");
+        let fixed = if may_grow { paragraph.split('}').next().unwrap() } else { &paragraph };
+        assert!(today.contains(fixed), "this has changed: {fixed}");
+        compared += 1;
+    }
+    assert!(compared > 80, "{compared}");
+}
+
+#[test]
+#[ignore = "needs a C compiler, pkg-config and valgrind"]
+fn a_program_built_with_the_released_header_runs_on_todays_library() {
+    let prefix = Prefix::new();
+    let released = source("tests/suite/released/barelog.h");
+    fs::copy(released, prefix.join("include/barelog.h")).unwrap();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/released/uses.c");
+    prefix.build("uses", &[]);
+    output(&mut prefix.valgrind("uses"));
+}

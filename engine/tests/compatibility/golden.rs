@@ -1,0 +1,91 @@
+//! Stores and a backup of each released format open whole, and go on.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow;
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use barelog::Store;
+use miniz_oxide::{deflate, inflate};
+use tempfile::TempDir;
+
+use crate::story::{self, options};
+
+const FILES: [&str; 5] = ["closed", "crashed", "crashed-twice", "salvaged", "backup"];
+
+fn scratch() -> TempDir {
+    tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
+}
+
+fn kept(format: &Path, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("tests/compatibility")
+        .join(format)
+        .join(name)
+        .with_extension("zlib")
+}
+
+fn unpack(format: &str) -> TempDir {
+    let folder = scratch();
+    for name in FILES {
+        let packed = fs::read(kept(format.as_ref(), name)).unwrap();
+        let bytes = inflate::decompress_to_vec_zlib(&packed).unwrap();
+        fs::write(folder.path().join(name), bytes).unwrap();
+    }
+    folder
+}
+
+fn check_all_in(folder: &Path) {
+    barelog::restore(folder.join("backup"), folder.join("restored"), options(), |_| ()).unwrap();
+    for name in ["closed", "crashed", "crashed-twice", "salvaged", "restored"] {
+        eprintln!("{name}");
+        let (path, is_salvaged) = (folder.join(name), name == "salvaged");
+        let store = Store::open(&path, options().read_only(true)).unwrap();
+        assert_eq!(store.recovery().clean, !name.starts_with("crashed"));
+        assert_eq!(store.recovery().torn_tail, None);
+        story::check(&store, is_salvaged);
+        store.close().unwrap();
+
+        let store = Store::open(&path, options()).unwrap();
+        let mut writer = store.partition("later").unwrap().writer();
+        writer.append(b"a later record").unwrap().wait().unwrap();
+        writer.delete().unwrap().wait().unwrap();
+        store.close().unwrap();
+        assert_eq!(barelog::verify(&path, options(), |_| ()).unwrap().damage, []);
+        story::check(&Store::open(&path, options()).unwrap(), is_salvaged);
+    }
+}
+
+#[test]
+fn format_1_opens_whole_and_takes_appends() {
+    check_all_in(unpack("format-1").path());
+}
+
+#[test]
+fn the_golden_store_has_every_kind_of_structure() {
+    let (folder, mut kinds) = (unpack("format-1"), BTreeSet::new());
+    let note = |structure: barelog::Structure| {
+        kinds.insert(structure.kind);
+        ControlFlow::Continue(())
+    };
+    barelog::dump(folder.path().join("crashed"), options(), note).unwrap();
+    for kind in ["superblock", "catalog", "index", "span", "group", "entry"] {
+        assert!(kinds.contains(kind), "{kind} is not among {kinds:?}");
+    }
+}
+
+/// With `BARELOG_KEEP_GOLDEN=format-2`, what it writes becomes the golden files of that name.
+#[test]
+fn what_is_written_today_holds_the_same() {
+    let folder = scratch();
+    story::write(folder.path());
+    if let Some(format) = env::var_os("BARELOG_KEEP_GOLDEN") {
+        let place = |name| kept(format.as_ref(), name);
+        fs::create_dir(place("any").parent().unwrap()).expect("golden files are never replaced");
+        for name in FILES {
+            let bytes = fs::read(folder.path().join(name)).unwrap();
+            fs::write(place(name), deflate::compress_to_vec_zlib(&bytes, 9)).unwrap();
+        }
+    }
+    check_all_in(folder.path());
+}
