@@ -1,5 +1,7 @@
 //! The two ways to ask a cluster, and what their answers mean for the history.
 
+use std::io;
+
 use barelog_client::{Client, ErrorKind, Fetch, Partition};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
@@ -26,6 +28,7 @@ impl Caller {
             Self::Plain(node) => match over_http(node, partition, request).send().await {
                 Ok(answer) if answer.is_ok() => success(request, &answer.json()),
                 Ok(answer) => refusal(&answer),
+                Err(error) if never_left(&error) => Outcome::NotStored,
                 Err(_) => Outcome::Unknown,
             },
         }
@@ -105,6 +108,10 @@ fn over_http(node: &rig::Caller, partition: &str, request: &Request) -> rig::Req
         }
         Request::Position { consumer } => node.get(format!("{path}/positions/{consumer}")),
     }
+}
+
+fn never_left(error: &anyhow::Error) -> bool {
+    error.downcast_ref().is_some_and(|it: &io::Error| it.kind() == io::ErrorKind::ConnectionRefused)
 }
 
 fn number(body: &Value, field: &str) -> u64 {

@@ -38,7 +38,7 @@ async fn no_promise_is_broken_by_failing_disks() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-#[ignore = "takes ten minutes, and needs root, for loop devices"]
+#[ignore = "takes seven minutes, and needs root, for loop devices"]
 async fn soak_no_promise_is_broken_by_two_hundred_rounds_of_all_faults() {
     let setting = |name| {
         let text = std::env::var(name).ok()?;
@@ -50,6 +50,7 @@ async fn soak_no_promise_is_broken_by_two_hundred_rounds_of_all_faults() {
 }
 
 async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
+    assert!(rounds > 0, "BARELOG_ROUNDS must be at least 1");
     println!("seed {seed}, {rounds} rounds");
     let needs_disks = faults.iter().any(|fault| Fault::OF_DISKS.contains(fault));
     let faulty_disks: &[_] = if needs_disks { &[1, 2, 3] } else { &[] };
@@ -76,14 +77,17 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
     assert_eq!(violations, 0, "the history of seed {seed} has violations");
     println!("{} entries are the same on all nodes", replicas::compare(&cluster).await);
 
-    let logged = |text| -> usize {
-        cluster.founders().map(|id| cluster.node(id).log().matches(text).count()).sum()
-    };
-    let (installs, reopenings) = (logged("installed an image"), logged("the store is reopened"));
-    println!("{installs} installs, and {reopenings} reopenings of a store that had failed");
+    let logs: String = cluster.founders().map(|id| cluster.node(id).log()).collect();
+    let logged = |text| logs.lines().filter(|line| line.contains(text)).collect::<Vec<_>>();
+    let (installs, reopenings) = (logged("installed an image").len(), logged("store is reopened"));
+    println!("{installs} installs, and {} reopenings of a failed store", reopenings.len());
+    // A node gets over a bug in its log store in the same way, and no caller would notice.
+    for line in &reopenings {
+        assert!(needs_disks && line.contains("(os error 5)"), "no disk error explains: {line}");
+    }
     if rounds >= faults.len() {
         assert!(installs > 0 || !faults.contains(&Fault::Outrun), "no replica was outrun");
-        assert!(reopenings > 0 || !needs_disks, "no disk error has reached a store");
+        assert!(!reopenings.is_empty() || !needs_disks, "no disk error has reached a store");
     }
 }
 

@@ -15,6 +15,8 @@ pub(super) enum Fault {
     Stop,
     /// It is killed and started at once, twice.
     Restart,
+    /// It restarts with entries that its one live peer lacks, and those two must go on.
+    Rejoin,
     KillAll,
     Pause,
     /// Its connections to its peers are reset.
@@ -36,10 +38,11 @@ pub(super) enum Fault {
 }
 
 impl Fault {
-    pub(super) const OF_NODES_AND_LINKS: [Self; 12] = [
+    pub(super) const OF_NODES_AND_LINKS: [Self; 13] = [
         Self::Kill,
         Self::Stop,
         Self::Restart,
+        Self::Rejoin,
         Self::KillAll,
         Self::Pause,
         Self::Cut,
@@ -61,7 +64,7 @@ impl Fault {
 
     /// Whether it needs nothing of the other nodes, and so can strike beside another fault.
     fn mixes(self) -> bool {
-        !matches!(self, Self::KillAll | Self::Outrun | Self::Stop)
+        !matches!(self, Self::Stop | Self::Rejoin | Self::KillAll | Self::Outrun)
     }
 }
 
@@ -118,7 +121,10 @@ impl<'a> Nemesis<'a> {
             self.rng.shuffle(&mut victims);
         }
         let overlaps = self.rng.u8(..4) == 0 && first.mixes() && second.mixes();
-        [first, second].into_iter().zip(victims).take(1 + usize::from(overlaps)).collect()
+        let mut faults: Vec<_> = [first, second].into_iter().zip(victims).collect();
+        faults.truncate(1 + usize::from(overlaps));
+        self.rng.shuffle(&mut faults);
+        faults
     }
 
     async fn strike(&mut self, fault: Fault, victim: NodeId, load: &Load) {
@@ -131,6 +137,16 @@ impl<'a> Nemesis<'a> {
                 node.restart().await;
                 self.linger(1000).await;
                 node.restart().await;
+            }
+            Fault::Rejoin => {
+                cluster.node(peers[0]).kill();
+                cluster.link(victim, peers[1]).hold();
+                self.linger(600).await;
+                node.kill();
+                cluster.link(victim, peers[1]).cut();
+                cluster.heal_network();
+                node.start().await;
+                load.resumes().await;
             }
             Fault::KillAll => cluster.founders().for_each(|id| cluster.node(id).kill()),
             Fault::Pause => node.pause(),
@@ -157,6 +173,7 @@ impl<'a> Nemesis<'a> {
         let node = self.cluster.node(victim);
         match fault {
             Fault::Kill | Fault::Stop => node.start().await,
+            Fault::Rejoin => self.cluster.node(self.cluster.others(victim)[0]).start().await,
             Fault::KillAll => self.cluster.launch().await,
             Fault::Pause => node.resume(),
             Fault::Outrun => {
