@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
-use super::PATIENCE;
+use super::{PATIENCE, eventually};
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -76,6 +76,12 @@ impl Request {
 
     pub(crate) fn in_session(self, session: &str, number: u64) -> Self {
         self.header("barelog-session", session).header("barelog-request", number)
+    }
+
+    /// Sends it again for as long as it finds no primary, which is always safe.
+    pub(crate) async fn served(self) -> Answer {
+        let is_served = |answer: &Answer| !answer.is("not_primary") && !answer.is("unavailable");
+        eventually("a primary answers", async || Some(self.clone().await).filter(is_served)).await
     }
 
     /// It fails if no answer comes.

@@ -10,6 +10,7 @@ mod observe;
 mod process;
 mod relay;
 mod site;
+mod wire;
 
 use std::time::{Duration, Instant};
 
@@ -20,7 +21,9 @@ pub(crate) use self::node::{Node, NodeId};
 pub(crate) use self::process::Process;
 pub(crate) use self::relay::Relay;
 pub(crate) use self::site::Site;
+pub(crate) use self::wire::Wire;
 
+pub(crate) const MIB: usize = 1 << 20;
 /// For whatever must happen. Only a failing test waits so long.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -38,6 +41,15 @@ pub(crate) async fn eventually<T>(what: &str, mut look: impl AsyncFnMut() -> Opt
 
 pub(crate) async fn until(what: &str, mut holds: impl AsyncFnMut() -> bool) {
     eventually(what, async || holds().await.then_some(())).await;
+}
+
+/// Drives `call`, which must not end, until `meanwhile` has.
+pub(crate) async fn pending_during<T>(call: impl Future, meanwhile: impl Future<Output = T>) -> T {
+    tokio::select! {
+        biased;
+        _ = call => panic!("the call has ended too soon"),
+        outcome = meanwhile => outcome,
+    }
 }
 
 fn contains(bytes: &[u8], text: &str) -> bool {

@@ -50,6 +50,11 @@ impl Node {
         flags.push(format!("{name}={value}"));
     }
 
+    /// Adds a flag that takes none.
+    pub(crate) fn add_switch(&self, name: &str) {
+        self.flags.lock().unwrap().push(name.into());
+    }
+
     /// Starts the process, and waits for nothing.
     pub(crate) fn spawn(&self) {
         let mut arguments = self.flags.lock().unwrap().clone();

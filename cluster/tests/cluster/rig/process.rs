@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
-use super::eventually;
+use super::{Site, eventually};
 
 pub(crate) struct Process(Child);
 
@@ -23,6 +23,13 @@ impl Process {
         // SAFETY: it makes one system call and allocates nothing, as a forked child may.
         unsafe { command.pre_exec(die_along) };
         Self(command.process_group(0).spawn().unwrap())
+    }
+
+    /// Runs one that must end by itself. Returns its exit status and what it printed.
+    pub(crate) async fn run(site: &Site, arguments: &[&str]) -> (Option<i32>, String) {
+        let log = site.file("run.log", "");
+        let status = Self::start(arguments, log.as_ref()).ended().await;
+        (status.code(), std::fs::read_to_string(log).unwrap())
     }
 
     pub(crate) fn id(&self) -> u32 {

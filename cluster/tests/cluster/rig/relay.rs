@@ -29,6 +29,8 @@ enum Mode {
     Held,
     RepliesHeld,
     HeldFrom(&'static str),
+    RepliesHeldFrom(&'static str),
+    MarkedHeld,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -38,13 +40,15 @@ enum Way {
 }
 
 impl Mode {
-    /// `marked` is the last marker that the stream has carried.
+    /// `marked` is the last marker that the connection has carried.
     fn holds(self, way: Way, marked: Option<&str>) -> bool {
         match self {
             Self::Open => false,
             Self::Cut | Self::Held => true,
             Self::RepliesHeld => way == Way::ToCaller,
             Self::HeldFrom(marker) => way == Way::ToServer && marked == Some(marker),
+            Self::RepliesHeldFrom(marker) => way == Way::ToCaller && marked == Some(marker),
+            Self::MarkedHeld => way == Way::ToServer && marked.is_some(),
         }
     }
 }
@@ -111,6 +115,16 @@ impl Relay {
         self.set(Mode::HeldFrom(marker));
     }
 
+    /// Lets the request with this text pass, and holds that connection's replies from then on.
+    pub(crate) fn hold_replies_from(&self, marker: &'static str) {
+        self.set(Mode::RepliesHeldFrom(marker));
+    }
+
+    /// After `hold_from`: the connections that it has caught stay held, and it catches no more.
+    pub(crate) fn spare_new_connections(&self) {
+        self.set(Mode::MarkedHeld);
+    }
+
     /// Whether this text is among what it holds.
     pub(crate) fn holds(&self, text: &str) -> bool {
         contains(&self.shared.held.lock().unwrap(), text)
@@ -169,24 +183,32 @@ impl Shared {
             let _ = stream.set_nodelay(true);
             stream.into_split()
         });
+        let mark = Mutex::default();
         tokio::join!(
-            self.pump(from_caller, to_server, Way::ToServer),
-            self.pump(from_server, to_caller, Way::ToCaller)
+            self.pump(from_caller, to_server, Way::ToServer, &mark),
+            self.pump(from_server, to_caller, Way::ToCaller, &mark)
         );
     }
 
     /// The end of a stream is delayed like its bytes.
-    async fn pump(&self, mut from: OwnedReadHalf, mut to: OwnedWriteHalf, way: Way) {
+    async fn pump(
+        &self,
+        mut from: OwnedReadHalf,
+        mut to: OwnedWriteHalf,
+        way: Way,
+        mark: &Mutex<Option<&'static str>>,
+    ) {
         let (queue, mut queued) = mpsc::channel(HELD_CHUNKS);
         let take = async move {
-            let (mut buffer, mut marked) = (vec![0; CHUNK], None);
+            let mut buffer = vec![0; CHUNK];
             while let Ok(length @ 1..) = from.read(&mut buffer).await {
                 let (chunk, mode) = (buffer[..length].to_vec(), *self.mode.borrow());
-                if let Mode::HeldFrom(marker) = mode
+                if let Mode::HeldFrom(marker) | Mode::RepliesHeldFrom(marker) = mode
                     && contains(&chunk, marker)
                 {
-                    marked = Some(marker);
+                    *mark.lock().unwrap() = Some(marker);
                 }
+                let marked = *mark.lock().unwrap();
                 if mode.holds(way, marked) {
                     self.held.lock().unwrap().extend(&chunk);
                 }

@@ -1,0 +1,94 @@
+//! Disks that fail, stall, fill up or rot.
+
+use std::os::unix::fs::FileExt;
+
+use barelog_client::ErrorKind;
+
+use crate::rig::{Cluster, Disk, MIB, Plan, until};
+
+/// Node 2 leads `orders` when its disk goes wrong in this way.
+async fn primary_steps_down_and_comes_back(go_wrong: fn(&Disk), logged: &str) {
+    let cluster = Plan { faulty_disks: &[2], ..Plan::default() }.start().await;
+    let orders = cluster.client().partition("orders").unwrap();
+    orders.append("before").await.unwrap();
+    cluster.promote(2, "orders").await;
+
+    go_wrong(cluster.node(2).disk());
+
+    assert_eq!(orders.append("during").await.unwrap(), 1);
+    cluster.primary_among(&[1, 3], "orders").await;
+    cluster.node(2).logs(logged).await;
+    cluster.http(2).append("orders", "refused").unforwarded().await.refused("unavailable");
+    cluster.http(2).get("/health").await.refused("unavailable");
+
+    cluster.node(2).disk().heal();
+    cluster.healthy().await;
+    cluster.promote(2, "orders").await;
+    assert_eq!(orders.append("after").await.unwrap(), 2);
+    assert_eq!(cluster.records("orders").await, ["before", "during", "after"]);
+}
+
+#[tokio::test]
+#[ignore = "needs root, for a loop device"]
+async fn a_primary_whose_disk_fails_steps_down() {
+    primary_steps_down_and_comes_back(|disk| disk.fail("write lasting"), "is reopened").await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, for a loop device"]
+async fn a_primary_whose_disk_stalls_steps_down() {
+    primary_steps_down_and_comes_back(Disk::stall, "this node steps down").await;
+}
+
+#[tokio::test]
+async fn a_full_member_stops_appends_until_a_trim_makes_room() {
+    let cluster = Plan::default().prepare();
+    cluster.node(3).set_flag("--size", "48MiB");
+    cluster.launch().await;
+    cluster.healthy().await;
+    let orders = cluster.client().partition("orders").unwrap();
+
+    let mut stored = 0;
+    let full = loop {
+        match orders.append(vec![b'x'; MIB]).await {
+            Ok(offset) => stored = offset + 1,
+            Err(error) => break error,
+        }
+        assert!(stored < 48, "appends go on beyond the member's size");
+    };
+
+    assert_eq!((full.kind(), full.is_unknown()), (ErrorKind::Full, false), "{full}");
+    assert!(stored >= 16, "it is full after {stored} MiB");
+    cluster.http(1).append("orders", vec![b'x'; 4 * MIB]).served().await.refused("full");
+    cluster.applies(3, "orders", 0..stored).await;
+    assert_eq!(orders.get(stored - 1).await.unwrap().unwrap().len(), MIB);
+    orders.trim(stored).await.unwrap();
+    until("appends resume", async || orders.append(vec![b'x'; MIB]).await.is_ok()).await;
+    cluster.applies(3, "orders", stored..stored + 1).await;
+    assert!(!cluster.node(3).log().contains("is reopened"));
+}
+
+#[tokio::test]
+async fn a_damaged_record_is_reported_and_the_others_are_served() {
+    let cluster = Cluster::of(1).await;
+    let (node, orders) = (cluster.node(1), cluster.client().partition("orders").unwrap());
+    let records = (b'a'..=b'h').map(|letter| vec![letter; MIB]);
+    for record in records.clone() {
+        orders.append(record).await.unwrap();
+    }
+    node.stop().await;
+    let stored = std::fs::read(&node.store).unwrap();
+    let block = stored.chunks(4096).position(|block| block == [b'c'; 4096]).unwrap();
+    let file = std::fs::File::options().write(true).open(&node.store).unwrap();
+    file.write_all_at(b"rot", 4096 * block as u64).unwrap();
+    node.start().await;
+
+    for (offset, record) in records.enumerate() {
+        let read = cluster.http(1).get(format!("/v1/partitions/orders/records/{offset}"));
+        match (offset, read.served().await) {
+            (2, answer) => answer.refused_saying("damaged", "wipe it"),
+            (_, answer) => assert!(answer.bytes() == record, "record {offset} is wrong"),
+        }
+    }
+    assert_eq!(orders.append("more").await.unwrap(), 8);
+}
