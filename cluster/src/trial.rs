@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use anyhow::{Context, bail};
+use clap::ValueEnum;
 use futures_util::future::join_all;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::net::lookup_host;
@@ -30,6 +31,7 @@ pub(crate) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let (mut nodes, mut told) = (Vec::new(), String::new());
     for node in 1..=NODES {
         let mut command = Command::new(std::env::current_exe()?);
+        command.args(passed_on(arguments));
         command.args(["--bootstrap", "--node", &node.to_string(), "--roster", &roster.join(",")]);
         command.args(["--listen", &address(node).to_string(), "--"]);
         let child =
@@ -62,4 +64,22 @@ pub(crate) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
         bail!("all three nodes have ended");
     }
     Ok(())
+}
+
+/// The flags that tune a node. Those for its place in a cluster, or for security, conflict with `--try`.
+fn passed_on(arguments: &Arguments) -> Vec<String> {
+    let io = arguments.io.to_possible_value();
+    let mut flags = vec![
+        format!("--max-body={}", arguments.max_body),
+        format!("--max-connections={}", arguments.max_connections),
+        format!("--caller-timeout={}", arguments.caller_timeout.as_secs_f64()),
+        format!("--stall-timeout={}", arguments.stall_timeout.as_secs_f64()),
+        format!("--election-timeout={}", arguments.election_timeout.as_secs_f64()),
+    ];
+    flags.extend(io.map(|io| format!("--io={}", io.get_name())));
+    flags.extend(arguments.threads.map(|threads| format!("--threads={threads}")));
+    flags.extend(arguments.size.map(|size| format!("--size={size}")));
+    flags.extend(arguments.wal_size.map(|size| format!("--wal-size={size}")));
+    flags.extend((0..arguments.verbose).map(|_| "--verbose".into()));
+    flags
 }

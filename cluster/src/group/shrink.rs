@@ -39,7 +39,9 @@ impl Group {
         let taken = self.raft.wait(Some(RETRY));
         let taken =
             taken.metrics(|now| now.snapshot.is_some_and(|id| id.index >= index), "snapshot");
-        taken.await.map(drop).map_err(io::Error::other)
+        taken.await.map_err(io::Error::other)?;
+        tracing::debug!(group = self.id().0, index, "the log now begins with an image");
+        Ok(())
     }
 
     async fn last_needed_image(&self) -> io::Result<Option<u64>> {

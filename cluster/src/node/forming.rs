@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::{Cluster, End, Node};
 use crate::names::{Member, NodeId};
@@ -14,11 +14,14 @@ use crate::peer::{Call, Lane, Response};
 use crate::state::{Enrolment, Roster};
 
 const LOOK_AGAIN: Duration = Duration::from_millis(20);
+/// An obstacle is logged once it has lasted so long. Every founder passes through some: until its
+/// invitation comes, it looks like a node that was wiped.
+const LASTING: Duration = Duration::from_secs(2);
 const INVITATION: Duration = Duration::from_secs(1);
 
 impl Node {
     pub(super) async fn found(self: Arc<Self>) -> anyhow::Result<()> {
-        let (me, mut reported) = (self.context.me, String::new());
+        let (me, mut standing, mut unreported_since) = (self.context.me, String::new(), None);
         let is_founder =
             self.settings.bootstrap && self.settings.roster.keys().next() == Some(&me.node);
         loop {
@@ -26,9 +29,11 @@ impl Node {
                 Ok(nodes) if is_founder => {
                     return self.join(Cluster::new(me.store, Roster { version: 0, nodes })).await;
                 }
-                Err(obstacle) if obstacle != reported => {
-                    tracing::info!("{obstacle}");
-                    reported = obstacle;
+                Err(obstacle) if obstacle != standing => {
+                    (standing, unreported_since) = (obstacle, Some(Instant::now()));
+                }
+                Err(_) if unreported_since.take_if(|since| since.elapsed() > LASTING).is_some() => {
+                    tracing::info!("{standing}");
                 }
                 _ => tokio::time::sleep(LOOK_AGAIN).await,
             }
