@@ -127,9 +127,7 @@ async fn the_largest_body_is_forwarded_and_replicated() {
 
 #[tokio::test]
 async fn odd_names_stay_text_and_apart() {
-    let cluster = Plan { nodes: 1, ..Plan::default() }.prepare();
-    cluster.node(1).add_switch("-vv");
-    cluster.launch().await;
+    let cluster = Plan { nodes: 1, flags: &["-vv"], ..Plan::default() }.start().await;
     let (client, longest) = (cluster.client(), "é".repeat(127) + "!");
     let mut names = [
         ".",

@@ -62,7 +62,7 @@ async fn a_start_that_would_do_harm_is_refused_and_changes_nothing() {
         assert!(status == Some(1) && said.contains(words), "{status:?}: {said}");
     };
 
-    refused(&[store], 2, "in use").await;
+    refused(&[store], 2, "is locked").await;
     refused(&[site.path("unmade").to_str().unwrap()], 1, "cannot listen").await;
     cluster.node(1).stop().await;
     refused(&[store, "--node=2"], 2, "belongs to node 1").await;

@@ -1,6 +1,6 @@
 //! Restarts, and the repair of logs that differ.
 
-use crate::rig::{Cluster, MIB, NodeId, eventually, until};
+use crate::rig::{Cluster, MIB, NodeId, Plan, eventually, until};
 
 #[tokio::test]
 async fn the_same_client_writes_on_after_a_follower_and_then_the_primary_restart() {
@@ -134,7 +134,7 @@ async fn data_of_an_older_term_that_arrives_late_is_refused() {
 
 #[tokio::test]
 async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a_trimmed_log() {
-    let cluster = Cluster::of(3).await;
+    let cluster = Plan { flags: &["-v"], ..Plan::default() }.start().await;
     let orders = cluster.client().partition("orders").unwrap();
     orders.append("first").await.unwrap();
     let primary = cluster.primary("orders").await;
@@ -149,8 +149,7 @@ async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a
     orders.set_position("kitchen", 3).await.unwrap();
     orders.trim(7).await.unwrap();
     cluster.applies(heir, "orders", 7..8).await;
-    let used = async || cluster.metric(heir, "barelog_store_used_bytes").await;
-    until("the heir has purged its log", async || used().await < (4 * MIB) as f64).await;
+    cluster.node(heir).logs("the log now begins with an image").await;
     assert_eq!(cluster.replica(behind, "orders").await.unwrap().start, 0);
 
     cluster.node(primary).kill();

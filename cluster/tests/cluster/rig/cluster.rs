@@ -20,7 +20,7 @@ pub(crate) struct Plan {
     /// The nodes whose stores are on faulty disks.
     pub(crate) faulty_disks: &'static [NodeId],
     pub(crate) token: Option<&'static str>,
-    /// For every node, as `--name=value`. They replace the rig's own of the same name.
+    /// For every node, each as one word. A `--name=value` replaces the rig's own of that name.
     pub(crate) flags: &'static [&'static str],
 }
 
@@ -70,8 +70,11 @@ impl Plan {
         if let Some(token) = self.token {
             node.set_flag("--token-file", &site.file("token", token));
         }
-        for (name, value) in self.flags.iter().map(|flag| flag.split_once('=').unwrap()) {
-            node.set_flag(name, value);
+        for flag in self.flags {
+            match flag.split_once('=') {
+                Some((name, value)) => node.set_flag(name, value),
+                None => node.add_switch(flag),
+            }
         }
         node
     }

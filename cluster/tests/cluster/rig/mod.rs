@@ -1,7 +1,5 @@
 //! Server processes on loopback, and the means to kill them, part them and fail their disks.
 
-#![allow(dead_code, unused_imports)]
-
 mod cluster;
 mod disk;
 mod http;

@@ -2,6 +2,7 @@
 
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
@@ -21,6 +22,8 @@ pub(crate) struct Node {
     pub(crate) store: PathBuf,
     flags: Mutex<Vec<String>>,
     log: PathBuf,
+    /// How much of the log is from earlier processes.
+    logged_before: AtomicUsize,
     process: Mutex<Option<Process>>,
     disk: Option<Disk>,
 }
@@ -34,6 +37,7 @@ impl Node {
             store: disk.as_ref().map_or_else(file, |disk| disk.device.clone()),
             flags: Mutex::new(flags),
             log: site.path(&format!("{id}.log")),
+            logged_before: AtomicUsize::new(0),
             process: Mutex::default(),
             disk,
         }
@@ -51,7 +55,7 @@ impl Node {
     }
 
     /// Adds a flag that takes none.
-    pub(crate) fn add_switch(&self, name: &str) {
+    pub(super) fn add_switch(&self, name: &str) {
         self.flags.lock().unwrap().push(name.into());
     }
 
@@ -59,6 +63,7 @@ impl Node {
     pub(crate) fn spawn(&self) {
         let mut arguments = self.flags.lock().unwrap().clone();
         arguments.push(self.store.to_str().unwrap().into());
+        self.logged_before.store(self.log().len(), Ordering::Relaxed);
         let earlier = self.process().replace(Process::start(&arguments, &self.log));
         assert!(earlier.is_none(), "node {} was running already", self.id);
     }
@@ -133,8 +138,11 @@ impl Node {
         String::from_utf8(std::fs::read(&self.log).unwrap_or_default()).unwrap()
     }
 
+    /// Waits until its latest process has printed this.
     pub(crate) async fn logs(&self, text: &str) {
-        until(&format!("node {} logs {text:?}", self.id), async || self.log().contains(text)).await;
+        let before = self.logged_before.load(Ordering::Relaxed);
+        let has_logged = async || self.log()[before..].contains(text);
+        until(&format!("node {} logs {text:?}", self.id), has_logged).await;
     }
 }
 
