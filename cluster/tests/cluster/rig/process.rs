@@ -32,10 +32,6 @@ impl Process {
         (status.code(), std::fs::read_to_string(log).unwrap())
     }
 
-    pub(crate) fn id(&self) -> u32 {
-        self.0.id()
-    }
-
     pub(crate) fn signal(&mut self, signal: Signal) {
         assert_eq!(self.status(), None, "the server has ended by itself");
         kill_process(Pid::from_child(&self.0), signal).unwrap();
