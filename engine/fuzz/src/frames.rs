@@ -3,8 +3,8 @@
 
 use barelog_nvme::{Address, Salt};
 use barelog_segments::{
-    Body, FRAME_HEADER, Format, Frames, Generation, Offset, PartitionId, Records, Segment, Span,
-    Spans, Scanned, Timestamp,
+    Body, FRAME_HEADER, Format, Frames, Generation, Offset, PartitionId, Records, Scanned, Segment,
+    Span, Spans, Timestamp,
 };
 
 use crate::format::catalog::Contents;
