@@ -71,7 +71,9 @@ impl Connection {
         tokio::spawn(async move {
             let deliver = |number, response| {
                 let waiter = lock(&for_task).as_mut().and_then(|all| all.remove(&number));
-                drop(waiter.map(|waiter| waiter.send(response)));
+                if let Some(waiter) = waiter {
+                    drop(waiter.send(response));
+                }
             };
             drop(closed_for_task.run_until_cancelled(exchange(stream, frames, deliver)).await);
             *lock(&for_task) = None;
