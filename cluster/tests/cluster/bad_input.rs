@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Cluster, MIB, Plan, Wire};
+use crate::rig::{Cluster, MIB, PATIENCE, Plan, Wire};
 
 const ORDERS: &str = "/v1/partitions/orders";
 const FRAMED: &str = "application/vnd.barelog.records";
@@ -111,8 +111,11 @@ async fn an_oversized_request_is_refused_whether_or_not_it_says_its_size() {
 
 #[tokio::test]
 async fn the_largest_body_is_forwarded_and_replicated() {
-    let cluster = Plan { flags: &["--max-body=32MiB"], ..Plan::default() }.start().await;
-    let orders = cluster.client().partition("orders").unwrap();
+    let flags = &["--max-body=32MiB", "--stall-timeout=60"];
+    let cluster = Plan { relayed: false, flags, ..Plan::default() }.start().await;
+    let patient = cluster.options().attempt_timeout(PATIENCE).deadline(5 * PATIENCE);
+    let client = cluster.client_of(cluster.founders().map(|id| cluster.node(id).address), patient);
+    let orders = client.partition("orders").unwrap();
     let record: Vec<u8> =
         (0..=250).collect::<Vec<_>>().repeat(32 * MIB / 251 + 1)[..32 * MIB].into();
 

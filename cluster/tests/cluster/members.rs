@@ -28,11 +28,12 @@ async fn a_node_that_was_wiped_has_no_vote_until_it_is_added_again() {
     cluster.node(2).start().await;
     cluster.node(3).start().await;
 
-    cluster.node(2).logs("has no vote until it is added").await;
+    cluster.node(3).logs(&format!("answers at {}", cluster.link(3, 2).address)).await;
     let started = Instant::now();
     while started.elapsed() < ELECTIONS {
         cluster.http(3).append("orders", "in its place").await.refused("not_primary");
     }
+    cluster.node(2).logs("has no vote until it is added").await;
     assert!(!cluster.node(2).has_written("on all"));
     cluster.node(1).start().await;
     assert_eq!(cluster.http(2).append("orders", "forwarded").served().await.offset(), 2);
@@ -50,6 +51,8 @@ async fn a_node_that_was_wiped_has_no_vote_until_it_is_added_again() {
 async fn the_founder_begins_no_second_cluster_when_it_is_wiped() {
     let cluster = Cluster::of(3).await;
     cluster.client().partition("orders").unwrap().append("first").await.unwrap();
+    cluster.applies(2, "orders", 0..1).await;
+    cluster.applies(3, "orders", 0..1).await;
     cluster.founders().for_each(|id| cluster.node(id).kill());
     cluster.node(1).wipe();
 
