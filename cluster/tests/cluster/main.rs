@@ -12,3 +12,4 @@ mod outcomes;
 mod recovery;
 mod rig;
 mod security;
+mod stores;

@@ -7,7 +7,12 @@ use crate::rig::{Answer, Cluster, MIB, NodeId, Plan, until};
 /// Several times what an election takes.
 const ELECTIONS: Duration = Duration::from_secs(3);
 
-async fn add(cluster: &Cluster, through: NodeId, id: NodeId, listening: NodeId) -> Answer {
+pub(crate) async fn add(
+    cluster: &Cluster,
+    through: NodeId,
+    id: NodeId,
+    listening: NodeId,
+) -> Answer {
     let newcomer = format!(r#"{{"address": "{}"}}"#, cluster.site.address(listening));
     cluster.http(through).put(format!("/v1/members/{id}"), newcomer).served().await
 }
@@ -148,4 +153,28 @@ async fn a_change_of_members_that_cannot_work_is_refused() {
     );
     http.delete("/v1/members/3").served().await.ok();
     cluster.settles_on(&[1, 2]).await;
+}
+
+#[tokio::test]
+async fn a_member_that_the_majority_needs_is_not_replaced() {
+    let cluster = Plan { nodes: 2, spares: 1, ..Plan::default() }.start().await;
+    cluster.node(3).set_flag("--node", "2");
+    cluster.node(3).start().await;
+
+    add(&cluster, 1, 2, 3).await.refused_saying("conflict", "no live majority");
+
+    cluster.http(1).append("orders", "first").served().await.ok();
+}
+
+#[tokio::test]
+async fn a_node_that_was_removed_while_it_was_down_learns_of_it() {
+    let cluster = Cluster::of(3).await;
+    cluster.node(3).kill();
+    let remove = async || cluster.http(1).delete("/v1/members/3").await.is_ok();
+    until("node 3 is removed", remove).await;
+    cluster.settles_on(&[1, 2]).await;
+
+    cluster.node(3).start().await;
+
+    cluster.node(3).logs("the members are now nodes [1, 2]").await;
 }

@@ -41,6 +41,7 @@ async fn a_node_that_has_only_the_callers_token_is_no_peer() {
     cluster.founders().for_each(|id| cluster.node(id).set_flag("--peer-token-file", &peers));
     cluster.launch().await;
     cluster.healthy().await;
+    cluster.http(1).delete("/v1/members/3").await.refused("unauthorized");
 
     cluster.node(3).set_flag("--peer-token-file", &cluster.site.file("callers", TOKEN));
     cluster.node(3).restart().await;

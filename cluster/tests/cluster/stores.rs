@@ -1,0 +1,167 @@
+//! Stores from elsewhere: from a backup, from an earlier release, from a later one.
+
+use std::fs;
+
+use barelog::{Options, Store};
+use miniz_oxide::{deflate, inflate};
+
+use crate::members::add;
+use crate::rig::{Cluster, MIB, Node, Plan, Process};
+
+const GOLDEN: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cluster/format-1.zlib");
+const SESSIONS: &str = "/v1/partitions/orders/sessions";
+
+async fn back_up(node: &Node) {
+    node.stop().await;
+    let store = Store::open(&node.store, Options::default()).unwrap();
+    store.backup(node.store.with_extension("backup"), |_| ()).unwrap();
+    store.close().unwrap();
+    node.start().await;
+}
+
+async fn restore(node: &Node) {
+    node.kill();
+    node.wipe();
+    let backup = node.store.with_extension("backup");
+    barelog::restore(backup, &node.store, Options::default(), |_| ()).unwrap();
+    node.start().await;
+}
+
+async fn grow_to_two(cluster: &Cluster) {
+    cluster.node(2).start().await;
+    add(cluster, 1, 2, 2).await.ok();
+    cluster.settles_on(&[1, 2]).await;
+}
+
+#[tokio::test]
+async fn a_cluster_of_one_goes_on_from_a_backup_and_can_grow() {
+    let cluster = Plan { nodes: 1, spares: 1, ..Plan::default() }.start().await;
+    cluster.http(1).append("orders", "backed up").await.ok();
+    back_up(cluster.node(1)).await;
+
+    restore(cluster.node(1)).await;
+
+    cluster.healthy().await;
+    grow_to_two(&cluster).await;
+    cluster.node(1).restart().await;
+    cluster.client().partition("orders").unwrap().append("with both votes").await.unwrap();
+    assert_eq!(cluster.records("orders").await, ["backed up", "with both votes"]);
+}
+
+#[tokio::test]
+async fn a_backup_from_before_a_cluster_grew_does_not_pass_for_its_member() {
+    let cluster = Plan { nodes: 1, spares: 1, ..Plan::default() }.start().await;
+    cluster.http(1).append("orders", "backed up").await.ok();
+    back_up(cluster.node(1)).await;
+    cluster.healthy().await;
+    grow_to_two(&cluster).await;
+
+    restore(cluster.node(1)).await;
+
+    cluster.node(2).logs("belongs to another cluster").await;
+    cluster.http(2).append("orders", "refused").await.refused("not_primary");
+}
+
+#[tokio::test]
+async fn a_member_that_is_restored_has_no_vote_until_it_is_added_again() {
+    let cluster = Cluster::of(3).await;
+    let orders = cluster.client().partition("orders").unwrap();
+    orders.append("backed up").await.unwrap();
+    back_up(cluster.node(3)).await;
+    orders.append("later").await.unwrap();
+
+    restore(cluster.node(3)).await;
+
+    assert_eq!(cluster.http(3).append("orders", "forwarded").served().await.offset(), 2);
+    cluster.http(3).get("/health").await.refused("unavailable");
+    add(&cluster, 1, 3, 3).await.ok();
+    cluster.settles_on(&[1, 2, 3]).await;
+    cluster.node(1).kill();
+    orders.append("with its vote").await.unwrap();
+    assert_eq!(
+        cluster.records("orders").await,
+        ["backed up", "later", "forwarded", "with its vote"]
+    );
+}
+
+#[tokio::test]
+async fn a_store_of_a_later_server_is_refused() {
+    let cluster = Cluster::of(1).await;
+    let node = cluster.node(1);
+    node.stop().await;
+    let store = Store::open(&node.store, Options::default()).unwrap();
+    store
+        .partition("node")
+        .unwrap()
+        .writer()
+        .set_metadata(b"format", &[2])
+        .unwrap()
+        .wait()
+        .unwrap();
+    store.close().unwrap();
+
+    let listen = format!("--listen={}", node.address);
+    let (status, said) =
+        Process::run(&cluster.site, &[node.store.to_str().unwrap(), &listen]).await;
+
+    assert!(status == Some(1) && said.contains("format 2") && said.contains("upgrade"), "{said}");
+}
+
+/// Each kind of change is in an image, and in the log after it.
+async fn tell_the_story(cluster: &Cluster) {
+    let (client, http) = (cluster.client(), cluster.http(1));
+    let (orders, gone) = (client.partition("orders").unwrap(), client.partition("gone").unwrap());
+    for (number, era) in [(1, "old"), (2, "new")] {
+        let session = http.post(SESSIONS, "").await.ok();
+        let session = session["session"].as_str().unwrap();
+        http.append("orders", session.to_owned()).in_session(session, number).await.ok();
+        orders.append_many(&[era, ""]).await.unwrap();
+        orders.append_at(0, &["refused"]).await.unwrap_err();
+        orders.set_position(era, number).await.unwrap();
+        gone.append("deleted").await.unwrap();
+        gone.delete().await.unwrap();
+        if era == "old" {
+            orders.set_position("first session", 0).await.unwrap();
+            orders.append(vec![b'x'; 4 * MIB]).await.unwrap();
+        }
+    }
+    orders.remove_position("first session").await.unwrap();
+    orders.trim(4).await.unwrap();
+}
+
+async fn check_the_story(cluster: &Cluster) {
+    let (orders, http) = (cluster.client().partition("orders").unwrap(), cluster.http(1));
+    let records = cluster.records("orders").await;
+    assert_eq!(records[1..], ["new", ""]);
+    assert_eq!(orders.positions().await.unwrap(), [("old".into(), 1), ("new".into(), 2)].into());
+    assert_eq!(http.append("orders", "a retry").in_session(&records[0], 2).await.offset(), 4);
+    http.get("/v1/partitions/orders/records/3").await.refused("trimmed");
+    http.get("/v1/partitions/gone").served().await.refused("no_partition");
+    assert_eq!(orders.append("later").await.unwrap(), 7);
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_opens_whole() {
+    let cluster = Plan { nodes: 1, ..Plan::default() }.prepare();
+    let golden = inflate::decompress_to_vec_zlib(&fs::read(GOLDEN).unwrap()).unwrap();
+    fs::write(&cluster.node(1).store, golden).unwrap();
+    cluster.launch().await;
+    check_the_story(&cluster).await;
+}
+
+/// With `BARELOG_KEEP_GOLDEN=format-2`, what it writes becomes the golden file of that name.
+#[tokio::test]
+async fn a_store_of_today_holds_the_same() {
+    let flags = &["--wal-size=1MiB", "--size=24MiB"];
+    let cluster = Plan { nodes: 1, flags, ..Plan::default() }.start().await;
+    tell_the_story(&cluster).await;
+    cluster.node(1).kill();
+    if let Ok(format) = std::env::var("BARELOG_KEEP_GOLDEN") {
+        let place = GOLDEN.replace("format-1", &format);
+        fs::File::create_new(&place).expect("golden files are never replaced");
+        let store = fs::read(&cluster.node(1).store).unwrap();
+        fs::write(place, deflate::compress_to_vec_zlib(&store, 9)).unwrap();
+    }
+    cluster.node(1).start().await;
+    check_the_story(&cluster).await;
+}
