@@ -38,7 +38,7 @@ async fn no_promise_is_broken_by_failing_disks() {
 }
 
 #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
-#[ignore = "takes seven minutes, and needs root, for loop devices"]
+#[ignore = "takes over five minutes, and needs root, for loop devices"]
 async fn soak_no_promise_is_broken_by_two_hundred_rounds_of_all_faults() {
     let setting = |name| {
         let text = std::env::var(name).ok()?;
