@@ -4,11 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::{Stream, StreamExt, stream};
+use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
-    TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult,
+    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 
@@ -18,6 +20,8 @@ use crate::names::{GroupId, Member};
 
 /// For a follower that answers pings and is slow to store. A dead one ends its calls sooner.
 const PATIENCE: Duration = Duration::from_secs(20);
+/// How long the news of a commit waits for an entry to travel with.
+const LINGER: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
 pub(crate) struct Network {
@@ -80,8 +84,38 @@ impl Route {
     }
 }
 
+/// Openraft follows each commit with a request that has no entries, which would hold the next entry up
+/// for a round trip. Any later request says all that it does, so it is dropped if one comes soon.
+fn without_needless(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> {
+    stream::unfold(requests.fuse(), async |mut requests| {
+        let mut request = requests.next().await?;
+        if request.entries.is_empty()
+            && let Ok(Some(later)) = tokio::time::timeout(LINGER, requests.next()).await
+        {
+            request = later;
+        }
+        Some((request, requests))
+    })
+}
+
 impl RaftNetworkV2<Types> for Route {
     type SnapshotData = Entry;
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<
+        's,
+        Result<BoxStream<'s, Result<StreamAppendResult<Types>, RPCError<Types>>>, RPCError<Types>>,
+    >
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, without_needless(requests).boxed(), option)
+    }
 
     async fn append_entries(
         &mut self,
