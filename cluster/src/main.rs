@@ -31,6 +31,10 @@ use tracing_subscriber::prelude::*;
 
 use self::arguments::Arguments;
 
+/// A request makes dozens of small allocations, which another thread often frees.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     if let Err(mistake) = arguments.check() {

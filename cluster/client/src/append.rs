@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use bytes::Bytes;
 use http::Method;
-use http::header::HeaderName;
+use http::header::{HeaderName, HeaderValue};
 use serde::Deserialize;
 use tokio::time::timeout_at;
 
@@ -62,10 +62,13 @@ impl Partition {
         let mut backoff = Backoff::new();
         loop {
             let Some((session, number)) = seat.next_request() else {
-                seat.session = Some(self.find_session(deadline).await?);
+                seat.session = Some(Box::pin(self.find_session(deadline)).await?);
                 continue;
             };
-            call = call.header(SESSION, session).header(REQUEST, number.into());
+            // This keeps it out of HTTP/2's table of headers, where it would push the others out.
+            let mut number = HeaderValue::from(number);
+            number.set_sensitive(true);
+            call = call.header(SESSION, session).header(REQUEST, number);
             let error = match self.json(&call, deadline).await {
                 Ok(Offset { offset }) => return Ok(offset),
                 Err(error) => error,

@@ -23,6 +23,8 @@ pub(super) const QUEUE: usize = 16_384;
 /// No further write joins a round with this many bytes of records.
 const ROUND_BYTES: usize = 4 << 20;
 const ROUND_WRITES: usize = 4096;
+/// How often a round lets the other tasks run before it begins, while that brings more writes.
+const GATHERING: usize = 8;
 /// How long a write may take, in the queue and in its round.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// An image is due after this weight of entries; in a quiet group, after a sixteenth of it.
@@ -106,6 +108,7 @@ impl Group {
         queue: &mut mpsc::Receiver<Proposal>,
     ) -> Option<Reign> {
         let resumed = self.resume(reign).await;
+        gather(queue).await;
         let waiting = [first].into_iter().chain(std::iter::from_fn(|| queue.try_recv().ok()));
         let mut taken =
             waiting.filter_map(|Proposal { order, reply }| Some((order.take()?, reply)));
@@ -192,6 +195,18 @@ impl Group {
                 },
                 _ => return Err(Refusal::no_answer("the primary lost its place during the write")),
             }
+        }
+    }
+}
+
+/// Lets the requests that have reached this node already join the round. It waits for no timer, so
+/// it costs an idle node nothing, and gives a busy one fewer rounds to pay for.
+async fn gather(queue: &mpsc::Receiver<Proposal>) {
+    for _ in 0..GATHERING {
+        let waiting = queue.len();
+        tokio::task::yield_now().await;
+        if queue.len() == waiting {
+            return;
         }
     }
 }

@@ -1,4 +1,6 @@
 //! The way of a request: find its group, admit it, do it; or walk the roster for a node that will.
+//!
+//! What an append does not pass through is boxed, which keeps its future small to move.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,7 +69,7 @@ impl Node {
 
     async fn answer_within(&self, request: Request, patience: Duration) -> Answer {
         match request {
-            Request::Catalog(write) => self.on_catalog(write, patience).await,
+            Request::Catalog(write) => Box::pin(self.on_catalog(write, patience)).await,
             Request::Partition { name, creates, operation } => {
                 self.on_partition(&name, creates, operation, patience).await
             }
@@ -109,10 +111,10 @@ impl Node {
         for _ in 0..INCARNATIONS {
             let group = match known {
                 Some(group) if !group.is_deleted() => group,
-                deleted => match self.find(name, creates, deleted.map(|group| group.id())).await? {
-                    Some(group) => group,
-                    None => return Err(absent(name, &operation)),
-                },
+                deleted => {
+                    let found = self.find(name, creates, deleted.map(|group| group.id()));
+                    Box::pin(found).await?.ok_or_else(|| absent(name, &operation))?
+                }
             };
             group.admit(patience).await?;
             match self.perform(&group, operation.clone()).await? {
@@ -128,10 +130,10 @@ impl Node {
 
     async fn perform(&self, group: &Group, operation: Operation) -> Answer {
         match operation {
-            Operation::Read(read) => group.read(read).await,
+            Operation::Read(read) => Box::pin(group.read(read)).await,
             Operation::Write(Write::Delete) => {
                 let reply = group.write(Order::Partition(Write::Delete)).await?;
-                self.unlist(group).await;
+                Box::pin(self.unlist(group)).await;
                 Ok(reply)
             }
             Operation::Write(write) => group.write(self.order_for(write)?).await,

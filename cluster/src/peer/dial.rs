@@ -52,8 +52,8 @@ impl Dialer {
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
         tokio::spawn(connection.with_upgrades());
         let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await;
-        let response =
-            response.context("it gave no HTTP answer; do all nodes have TLS, or none?")?;
+        let response = response
+            .context("it gave no HTTP answer: it is going down, or only one of the two has TLS")?;
         match response.status() {
             StatusCode::SWITCHING_PROTOCOLS => {
                 Ok(TokioIo::new(hyper::upgrade::on(response).await?))
