@@ -2,21 +2,24 @@
 
 mod bank;
 
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
+use std::{env, fs};
 
 use barelog::{Options, Store};
 use tempfile::TempDir;
 
 /// A command that runs an example in a folder.
 fn example(name: &str, folder: &TempDir) -> Command {
-    // Cargo does not build examples for a single test. After `cargo test` this has nothing to do.
+    // Cargo does not build examples for a single test. `tools/check` has built them, with features
+    // that differ from these.
     static BUILT: LazyLock<PathBuf> = LazyLock::new(|| {
         let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
-        let mut build = Command::new(env!("CARGO"));
-        output(build.args(["build", "--workspace", "--examples", "--target-dir"]).arg(target));
+        if env::var_os("BARELOG_EXAMPLES_ARE_BUILT").is_none() {
+            let mut build = Command::new(env!("CARGO"));
+            output(build.args(["build", "--workspace", "--examples", "--target-dir"]).arg(target));
+        }
         target.join("debug/examples")
     });
     let mut command = Command::new(BUILT.join(name));
