@@ -10,7 +10,7 @@ use crate::refusal::Reason;
 use crate::request::{CatalogWrite, Reply};
 
 /// Each one is a Raft group on every node.
-const MAX_PARTITIONS: usize = 10_000;
+pub(super) const MAX_PARTITIONS: usize = 10_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Catalog {

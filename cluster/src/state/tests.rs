@@ -1,5 +1,6 @@
 use bytes::Bytes;
 
+use super::catalog::MAX_PARTITIONS;
 use super::partition::MAX_POSITIONS;
 use super::sessions::{GRACE, MAX_SESSIONS};
 use super::*;
@@ -138,4 +139,20 @@ fn neither_a_learner_nor_a_leaver_founds_a_partition() {
     primary.order(Order::Catalog(find, [1, 2].map(member).into())).unwrap();
     let Contents::Catalog(catalog) = primary.state.contents else { panic!() };
     assert_eq!(catalog.partitions["log"].founders, [member(2)].into());
+}
+
+#[test]
+fn a_partition_too_many_is_refused_until_one_is_deleted() {
+    let mut primary = Primary::of(Contents::Catalog(Catalog::new(Roster::default())));
+    let first = primary.find(true, None);
+    let create = |number: usize| {
+        let find = CatalogWrite::Find { name: number.to_string(), creates: true, deleted: None };
+        Order::Catalog(find, [].into())
+    };
+    assert!((1..MAX_PARTITIONS).all(|number| primary.order(create(number)).is_ok()));
+
+    assert_eq!(primary.order(create(0)), Err(Reason::Conflict));
+    assert_eq!(primary.find(true, None), first);
+    assert_eq!(primary.find(false, first), None);
+    assert!(primary.order(create(0)).is_ok());
 }

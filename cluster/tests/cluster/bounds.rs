@@ -1,12 +1,12 @@
-//! Connections, slow callers, sessions and positions are bounded.
+//! Connections, slow callers, bodies in flight, sessions and positions are bounded.
 
 use std::time::Duration;
 
 use barelog_client::ErrorKind;
-use futures_util::future::join_all;
+use futures_util::future::{join_all, select_all};
 use futures_util::{StreamExt, stream};
 
-use crate::rig::{Cluster, Plan, Wire, eventually, until};
+use crate::rig::{Cluster, MIB, Plan, Wire, eventually, until};
 
 const STATUS: &str = "GET /v1/status?local=true HTTP/1.1\r\n\r\n";
 const APPEND: &str =
@@ -67,6 +67,25 @@ async fn a_caller_that_is_silent_idle_or_slow_is_sent_away() {
     );
 
     assert_eq!(cluster.client().partition("orders").unwrap().append("first").await.unwrap(), 0);
+}
+
+#[tokio::test]
+async fn a_body_beyond_the_bytes_in_flight_is_told_busy_until_others_end() {
+    let flags = &["--max-body=32MiB", "--caller-timeout=60"];
+    let cluster = Plan { nodes: 1, flags, ..Plan::default() }.start().await;
+    let (http, head) = (cluster.http(1), APPEND.replace("100000", &(32 * MIB).to_string()));
+    let mut unfinished = Vec::new();
+    for _ in 0..9 {
+        let mut wire = Wire::open(http.address, &head).await;
+        wire.send(vec![0; 31 * MIB]).await;
+        unfinished.push(wire);
+    }
+
+    let first = select_all(unfinished.iter_mut().map(|wire| Box::pin(wire.answer()))).await.0;
+
+    first.unwrap().refused_saying("busy", "bytes are in flight");
+    unfinished.clear();
+    until("there is room", async || http.append("orders", vec![0; 9 * MIB]).await.is_ok()).await;
 }
 
 #[tokio::test]

@@ -1,8 +1,10 @@
 //! Disks that fail, stall, fill up or rot.
 
 use std::os::unix::fs::FileExt;
+use std::pin::pin;
 
 use barelog_client::ErrorKind;
+use futures_util::{StreamExt, stream};
 
 use crate::rig::{Cluster, Disk, MIB, Plan, until};
 
@@ -66,6 +68,27 @@ async fn a_full_member_stops_appends_until_a_trim_makes_room() {
     until("appends resume", async || orders.append(vec![b'x'; MIB]).await.is_ok()).await;
     cluster.applies(3, "orders", stored..stored + 1).await;
     assert!(!cluster.node(3).log().contains("is reopened"));
+}
+
+#[tokio::test]
+async fn positions_take_half_of_the_reserve_and_leave_the_rest_for_a_trim() {
+    let cluster = Plan { nodes: 1, flags: &["--size=24MiB"], ..Plan::default() }.start().await;
+    let orders = cluster.client().partition("orders").unwrap();
+    while orders.append(vec![b'x'; MIB / 4]).await.is_ok() {}
+    let stored = orders.info().await.unwrap().next_offset;
+    let set = async |turn: u64| {
+        orders.set_position(&format!("{:255}", turn % 64), turn / 64 % stored).await
+    };
+
+    let outcomes = stream::iter(0..100_000).map(set).buffer_unordered(64).enumerate();
+    let mut refusals = pin!(outcomes.filter_map(async |(turn, set)| Some((turn, set.err()?))));
+    let (taken, full) = refusals.next().await.expect("positions go on beyond the reserve");
+
+    assert_eq!((full.kind(), full.is_unknown()), (ErrorKind::Full, false), "{full}");
+    assert!(taken > 1000, "only {taken} positions were taken once appends were refused");
+    orders.trim(stored).await.unwrap();
+    until("appends resume", async || orders.append("more").await.is_ok()).await;
+    assert!(!cluster.node(1).log().contains("is reopened"));
 }
 
 #[tokio::test]

@@ -11,8 +11,16 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// The superblocks lie before this.
 pub const WAL_START: u64 = 128 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
+macro_rules! kinds {
+    ($($name:ident,)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub enum Kind { $($name,)* }
+
+        pub const EVERY_FAULT: [Kind; [$(Kind::$name,)*].len()] = [$(Kind::$name,)*];
+    };
+}
+
+kinds! {
     FailBefore,
     FailAfter,
     Tear,
@@ -27,25 +35,6 @@ pub enum Kind {
     Lose,
     Misdirect,
 }
-
-pub const EVERY_FAULT: [Kind; 13] = {
-    use Kind::*;
-    [
-        FailBefore,
-        FailAfter,
-        Tear,
-        DropCache,
-        ForgetCache,
-        Slow,
-        CompleteLate,
-        LandAfterDeadline,
-        Reset,
-        CutPower,
-        Kill,
-        Lose,
-        Misdirect,
-    ]
-};
 
 impl Kind {
     /// Whether the device reports success for it. Then data may be lost, as long as that is said.

@@ -5,6 +5,7 @@ mod connections;
 mod mock;
 mod operations;
 mod outcomes;
+mod released;
 mod routing;
 
 use barelog_client::{Client, ErrorKind, Options, Partition, Result};
