@@ -67,8 +67,8 @@ pub enum Plan {
         one_in: u32,
         superblocks_one_in: u32,
     },
-    /// One in `one_in` of the transfers that do this. A store outlives such errors of plain writes
-    /// and of reads, so these runs get far into what follows them.
+    /// One in `one_in` of the transfers that do this. A store outlives such errors of plain writes,
+    /// of reads and of growth, so these runs get far into what follows them.
     Only {
         action: Action,
         one_in: u32,

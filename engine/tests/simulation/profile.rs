@@ -104,7 +104,7 @@ impl Profile {
             acts.extend(stressed.repeat(12));
         }
         let size = pick(random, &[1664 * KIB, 2 * MIB, 3 * MIB]);
-        Self {
+        let profile = Self {
             disk: disk(random, size),
             options,
             // A device that lies does so once, and its damage then stays, so those runs are shorter.
@@ -117,7 +117,17 @@ impl Profile {
             small: pick(random, &[20, 300, threshold]).min(threshold),
             large: threshold * pick(random, &[2, 2, 6]).min(200_000 / threshold),
             threshold,
-        }
+        };
+        if mode == 0 && random.u8(..4) == 0 { profile.with_failing_growth() } else { profile }
+    }
+
+    /// A growth is tried in ever smaller steps, so only frequent errors on a file system that
+    /// fills make it fail for good.
+    fn with_failing_growth(mut self) -> Self {
+        (self.disk.size, self.disk.grows_to) = (0, Some(1664 * KIB));
+        self.acts.extend([Act::AppendLarge, Act::AppendLarge, Act::Drain].repeat(30));
+        let plan = Plan::Only { action: Action::Grow, one_in: 1 };
+        Self { plan, lives: 12, steps: 200, large: self.large.max(60_000), ..self }
     }
 
     /// Appends faster than a slow device takes them, so that the WAL and the memory run out and

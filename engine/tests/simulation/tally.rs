@@ -28,6 +28,7 @@ events! {
     UnknownFoundMissing,
     WriterStopped,
     Full,
+    CannotGrow,
     BusyForWal,
     BusyForMemory,
     BusyForSpace,

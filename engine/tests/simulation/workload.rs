@@ -448,6 +448,10 @@ impl<'a, 'w> Life<'a, 'w> {
                 );
                 Event::Full
             }
+            Error::CannotGrow(_) if changes.is_empty() || any(&Change::takes_space) => {
+                self.world.expect_fault(error);
+                Event::CannotGrow
+            }
             Error::WrongOffset { expected, next, .. }
                 if expected != next
                     && any(&|change| matches!(*change, Change::Expect(at) if at == expected)) =>
