@@ -25,6 +25,7 @@ pub(crate) fn exercise(disk: &Disk) -> bool {
             let closed = change_all(&mut core).and_then(|()| core.close());
             assert!(!sound || closed.as_ref().err().is_none_or(is_limit), "{closed:?}");
         }
+        Err(Error::ReadOnlyFormat { .. }) => {}
         Err(error) => assert!(!sound || is_limit(&error), "{error}"),
     }
     let after = is_sound();

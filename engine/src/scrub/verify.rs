@@ -61,7 +61,7 @@ pub fn verify(
         notes,
         ..Verification::default()
     };
-    check_space(&mut core, &mut found.damage)?;
+    let mut lost_indexes = check_space(&mut core, &mut found.damage)?;
     let total = core.storage.space.used();
     let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
     for id in ids {
@@ -70,12 +70,16 @@ pub fn verify(
         })?;
         found.partitions += 1;
     }
+    // No read meets the index of an unfinished install, or of records that the WAL drops.
+    lost_indexes.retain(|lost| found.damage.iter().all(|known| known.bytes != lost.bytes));
+    found.damage.extend(lost_indexes);
     Ok(found)
 }
 
 /// Reads both copies of each index, and compares what they list with what the catalog says is used.
-fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
-    let (mut listed, mut twice, mut complete) = (Usage::default(), Vec::new(), true);
+/// Returns the indexes that have no intact copy, for which a read can also name the records.
+fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<Vec<Damage>> {
+    let (mut listed, mut twice, mut lost) = (Usage::default(), Vec::new(), Vec::new());
     let mut list = |place: &Place| {
         for &extent in place.extents() {
             twice.extend(listed.overlaps(extent).then_some(extent));
@@ -96,9 +100,12 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
                     let spans = Spans { list: &spans, offsets: segment.offsets.clone() };
                     spans.from(Offset(0)).for_each(|(span, _)| list(&span.place));
                 }
-                // Reading the records reports it.
-                Ok(None) | Err(Error::Damaged(_)) => complete = false,
-                Err(Error::Io(cause)) if !cause.status.is_device_wide() => complete = false,
+                Err(Error::Io(cause)) if cause.status.is_device_wide() => {
+                    return Err(Error::Io(cause));
+                }
+                Ok(None) | Err(Error::Damaged(_) | Error::Io(_)) => {
+                    lost.push(Damage::new(Part::Index, segment.spans.copies[0].extents()[0]));
+                }
                 Err(error) => return Err(error),
             }
             damage
@@ -106,7 +113,7 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
         }
     }
     let used = &core.checkpoints.current.usage;
-    let leaked = used.beyond(&listed).filter(|_| complete);
+    let leaked = used.beyond(&listed).filter(|_| lost.is_empty());
     damage.extend(
         twice
             .into_iter()
@@ -114,7 +121,7 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<()> {
             .chain(leaked)
             .map(|extent| Damage::new(Part::Space, extent)),
     );
-    Ok(())
+    Ok(lost)
 }
 
 fn check_records(

@@ -330,3 +330,19 @@ fn an_unreadable_index_under_a_replayed_trim_does_not_keep_the_store_from_openin
     rig.open().unwrap();
     rig.assert_holds("log", &mixed(40..43));
 }
+
+#[test]
+fn verify_reports_a_lost_index_whose_records_only_the_wal_has_dropped() {
+    let (mut rig, _, copies) = with_a_segment();
+    rig.open().unwrap();
+    let writer = rig.writer("log");
+    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    rig.cut_power();
+    copies.iter().for_each(|copy| rig.zero(copy.start.0));
+
+    let found = rig.verify().unwrap();
+
+    let [damage] = &found.damage[..] else { panic!("{found:?}") };
+    assert_eq!((damage.part, damage.bytes.start), (Part::Index, copies[0].start.0));
+    assert!(!damage.redundant && damage.records.is_none());
+}
