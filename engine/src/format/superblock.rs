@@ -161,6 +161,7 @@ impl Superblock {
             && numbers.iter().chain(&counters).all(|&number| number < HUGE)
             && self.wal_size >= SMALLEST_WAL
             && self.size > WAL_START.0 + self.wal_size
+            && !(self.closed && self.handover.is_some())
             && self.handover.as_ref().is_none_or(|handover| self.lies_in_lap(&handover.skipped))
     }
 

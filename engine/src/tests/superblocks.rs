@@ -25,7 +25,7 @@ fn superblock(number: u64, page_blocks: u64) -> Superblock {
         sequence: small,
         open: OpenId(number),
         wal: Mark { position: blocks, sequence: GroupSequence(small), predecessor: number as u32 },
-        closed: number % 2 == 1,
+        closed: number % 5 == 2,
         next_partition: PartitionId(small),
         catalog: (page_blocks > 0).then(|| blob(place(2 * blocks, page_blocks))),
         over_invalid: number % 3 == 1,
@@ -52,11 +52,12 @@ fn the_longest_page_in_single_blocks_at_the_last_addresses_fits_a_superblock() {
 
 #[test]
 fn a_superblock_that_makes_no_sense_is_damaged() {
-    let changes: [fn(&mut Superblock); 8] = [
+    let changes: [fn(&mut Superblock); 9] = [
         |it| {
             let skipped = it.wal.position..it.wal.position + it.wal_size + 4096;
             it.handover = Some(Handover { earlier: it.open, skipped, watermark: it.wal.sequence });
         },
+        |it| it.closed = it.handover.is_some(),
         |it| it.block_size = 0,
         |it| it.block_size = 512,
         |it| it.block_size = 128 << 10,
