@@ -57,6 +57,11 @@ impl Place {
         self.parts(position..position + 1).next().map_or(self.start(), |part| part.start)
     }
 
+    /// Whether it shares no block with other bytes, as a body never does.
+    pub fn is_whole_blocks(&self, block: u64) -> bool {
+        self.0.iter().all(|extent| (extent.start.0 | extent.length).is_multiple_of(block))
+    }
+
     /// The whole blocks to read, and where in them the bytes begin.
     pub fn blocks(&self, block: u64) -> (Extents, usize) {
         let widen = |extent: &Extent| {

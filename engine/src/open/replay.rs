@@ -46,6 +46,10 @@ pub(super) fn replay_wal(
         let damage = || damage_at(&ring, ring.address(group.start.position));
         let confirmed = group.start.sequence < found.watermark;
         let bodies: Vec<_> = bodies(&group).collect::<Result<_, _>>().map_err(|_| damage())?;
+        let block = storage.format.block();
+        if !bodies.iter().all(|(_, batch, _)| batch.records.place.is_whole_blocks(block)) {
+            return Err(damage());
+        }
         if !confirmed && !all_intact(&bodies, storage)? {
             break;
         }
