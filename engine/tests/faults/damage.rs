@@ -26,6 +26,15 @@ fn with_a_segment() -> (Rig, Vec<Vec<u8>>, [Extent; 2]) {
     (rig, sent, [first, second])
 }
 
+/// The same, open, with all of its records dropped by a trim that only the WAL holds.
+fn with_a_trimmed_segment() -> (Rig, [Extent; 2]) {
+    let (mut rig, _, copies) = with_a_segment();
+    rig.open().unwrap();
+    let writer = rig.writer("log");
+    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    (rig, copies)
+}
+
 #[test]
 fn damage_to_any_acknowledged_block_of_a_sealed_wal_refuses_the_open() {
     let mut rig = Rig::new();
@@ -317,10 +326,7 @@ fn an_index_that_stays_unreadable_holds_checkpoints_up_only_for_a_while() {
 
 #[test]
 fn an_unreadable_index_under_a_replayed_trim_does_not_keep_the_store_from_opening() {
-    let (mut rig, _, copies) = with_a_segment();
-    rig.open().unwrap();
-    let writer = rig.writer("log");
-    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    let (mut rig, copies) = with_a_trimmed_segment();
     rig.store("log", &mixed(40..43));
     rig.cut_power();
     rig.disk.inject(move |request| {
@@ -333,10 +339,7 @@ fn an_unreadable_index_under_a_replayed_trim_does_not_keep_the_store_from_openin
 
 #[test]
 fn verify_reports_a_lost_index_whose_records_only_the_wal_has_dropped() {
-    let (mut rig, _, copies) = with_a_segment();
-    rig.open().unwrap();
-    let writer = rig.writer("log");
-    rig.run(|core| core.trim(&writer, 40)).unwrap();
+    let (mut rig, copies) = with_a_trimmed_segment();
     rig.cut_power();
     copies.iter().for_each(|copy| rig.zero(copy.start.0));
 

@@ -440,15 +440,13 @@ impl<'a, 'w> Life<'a, 'w> {
     fn refused(&mut self, error: &Error, changes: &[(Name, Change)]) {
         let any =
             |wanted: &dyn Fn(&Change) -> bool| changes.iter().any(|(_, change)| wanted(change));
+        let needs_space = changes.is_empty() || any(&Change::takes_space);
         let event = match *error {
             Error::Full | Error::TooLarge { .. } => {
-                assert!(
-                    changes.is_empty() || any(&Change::takes_space),
-                    "a full store refuses {changes:?}"
-                );
+                assert!(needs_space, "a full store refuses {changes:?}");
                 Event::Full
             }
-            Error::CannotGrow(_) if changes.is_empty() || any(&Change::takes_space) => {
+            Error::CannotGrow(_) if needs_space => {
                 self.world.expect_fault(error);
                 Event::CannotGrow
             }
