@@ -8,6 +8,7 @@ mod files;
 mod guest;
 mod model;
 mod recovery;
+mod released;
 mod support;
 mod system_calls;
 
