@@ -1,6 +1,6 @@
 //! A polled block layer in which every write has a completion of its own.
 //!
-//! [`open`] gives a [`Queue`] on a file, a block device or an NVMe namespace. Submit a
+//! [`open()`] gives a [`Queue`] on a file, a block device or an NVMe namespace. Submit a
 //! [`Command`] with an aligned [`Buffer`] and get a [`Ticket`]; polling returns the ticket's
 //! [`Completion`]. A completed write is not yet durable: a [`Barrier`] gathers writes, and yields
 //! a [`Proof`] only when each of them is on the medium.
@@ -23,22 +23,33 @@ mod address;
 mod backend;
 mod checksum;
 mod clock;
-mod device;
 mod error;
+mod geometry;
+mod id;
+mod interface;
+mod locator;
 mod memory;
+mod nvme_status;
+mod open;
+mod options;
 mod queue;
 mod wakeup;
 
 pub use address::{Address, Extent, Extents};
 pub use backend::file::NewFile;
-pub use backend::vfio::{NvmeStatus, admin};
-pub use backend::{BackendKind, Geometry, null, sim};
+pub use backend::vfio::admin;
+pub use backend::{null, sim};
 pub use checksum::Salt;
 pub use clock::Clock;
 use clock::SystemClock;
-pub use device::{DeviceOptions, IoMode, Locator, create_file, open};
 pub use error::{Action, IoError, OpenError, Status};
+pub use geometry::Geometry;
+pub use interface::BackendKind;
+pub use locator::Locator;
 pub use memory::{Buffer, Frozen, Pool, Supply, prefetch};
+pub use nvme_status::NvmeStatus;
+pub use open::{create_file, open};
+pub use options::{DeviceOptions, IoMode};
 pub use queue::{
     Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
     Verdict,

@@ -1,6 +1,5 @@
 //! Ends another thread's wait for the device.
 
-use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
@@ -8,6 +7,8 @@ use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
+
+use crate::OpenError;
 
 const AWAKE: u8 = 0;
 const ASLEEP: u8 = 1;
@@ -25,8 +26,9 @@ struct State {
 }
 
 impl Wakeup {
-    pub(crate) fn new() -> io::Result<Self> {
-        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
+    pub(crate) fn new() -> Result<Self, OpenError> {
+        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
+            .map_err(|error| OpenError::system("make an eventfd", error))?;
         Ok(Self(Arc::new(State { phase: AtomicU8::new(AWAKE), event })))
     }
 

@@ -17,10 +17,13 @@ use std::{ops::Range, slice};
 
 use memmap2::{MmapMut, MmapOptions};
 
-use super::{Backend, BackendKind, Finished, Geometry, Parts, Transfer, new_owner, new_wakeup};
+use crate::id::new_owner;
+use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::PlainMemory;
-use crate::queue::Cache;
-use crate::{Action, DeviceOptions, Extent, OpenError, Queue, SystemClock, Wakeup};
+use crate::queue::{Cache, Parts};
+use crate::{
+    Action, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, SystemClock, Wakeup,
+};
 
 /// The longest write that is kept.
 const LONGEST_KEPT: u64 = 128 << 10;
@@ -69,7 +72,7 @@ fn connect(
         needs_registration: false,
         cache: Cache::default(),
         clock: Arc::new(SystemClock::default()),
-        wakeup: new_wakeup()?,
+        wakeup: Wakeup::new()?,
         blocking: None,
         add_queue: Box::new(move |shape, options| connect(Arc::clone(&medium), shape, options)),
         notes: Vec::new(),

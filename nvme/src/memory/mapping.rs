@@ -17,7 +17,7 @@ pub(crate) trait Memory: Send + Sync {
 
 /// How a device knows a mapping.
 pub(crate) struct Registration {
-    /// Tells this device's registrations from another's. See [`crate::backend::Parts::owner`].
+    /// Tells this device's registrations from another's. See [`crate::queue::Parts::owner`].
     pub(crate) owner: u64,
     /// The back end's own name for the mapping's first byte: an IOVA, a registered buffer's index.
     pub(crate) handle: u64,

@@ -1,11 +1,7 @@
-//! The values that stand for writes on their way to the medium, and for their arrival.
-
-use smallvec::SmallVec;
+//! The value that stands for writes on their way to the medium.
 
 use super::ledger::AccountId;
-use crate::{Extent, IoError, Priority};
-
-pub(super) type Covered = SmallVec<[Extent; 4]>;
+use crate::{IoError, Priority, Proof};
 
 /// A set of writes to be proven together. Each joins through [`Command::under`] as it is
 /// submitted, so none can be left out afterwards.
@@ -20,19 +16,6 @@ pub(super) type Covered = SmallVec<[Extent; 4]>;
 pub struct Barrier {
     pub(super) account: AccountId,
     pub(super) priority: Priority,
-}
-
-/// Evidence that writes are on the medium. Only [`Queue::prove`](crate::Queue::prove) makes one.
-#[derive(Debug)]
-pub struct Proof {
-    pub(super) covered: Covered,
-}
-
-impl Proof {
-    /// What the proven writes wrote.
-    pub fn extents(&self) -> &[Extent] {
-        &self.covered
-    }
 }
 
 /// What is known of a barrier. There is no fourth case, so this enum is exhaustive.

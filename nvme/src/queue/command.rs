@@ -4,26 +4,13 @@ use smallvec::smallvec;
 
 use super::Barrier;
 use super::ledger::AccountId;
-use crate::backend::Transfer;
+use crate::interface::Transfer;
 use crate::memory::Mapping;
-use crate::{Action, Address, Buffer, Extent, Extents, Frozen, IoError};
+use crate::{Action, Address, Buffer, Extent, Extents, Frozen, IoError, Priority};
 
 /// Names one submitted command. No two of a queue are equal.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Ticket(pub(super) u64);
-
-/// Which commands go first when the device has no room for all.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Priority {
-    /// Small and waited for. Part of the queue is kept for these alone.
-    Urgent,
-    /// Waited for.
-    Foreground,
-    /// Everything else.
-    #[default]
-    Normal,
-}
 
 #[derive(Debug)]
 pub(super) enum Data {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::ledger::{Ledger, Serial};
-use crate::backend::{Finished, Transfer};
+use crate::interface::{Finished, Transfer};
 use crate::memory::PAGE;
 use crate::{
     Action, Command, Completion, Counters, Extent, Geometry, IoError, Priority, Status, Ticket,

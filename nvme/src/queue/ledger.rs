@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use slab::Slab;
 
-use super::barrier::Covered;
 use super::cache::{Cache, SharedProgress};
+use super::proof::Covered;
 use crate::{Action, Extent, Geometry, IoError, Proof, Status};
 
 /// The number of a sync on its queue, in the order in which they went to the device.
@@ -82,7 +82,7 @@ pub(super) struct Ledger {
 impl Ledger {
     pub(super) fn new(cache: Cache, geometry: &Geometry) -> Self {
         Self {
-            id: crate::backend::new_owner(),
+            id: crate::id::new_owner(),
             opened: 0,
             accounts: Slab::new(),
             progress: cache.join(),
@@ -260,9 +260,7 @@ impl Ledger {
         horizons.retain(|(peer, serial)| peer.finished.load(SeqCst) < *serial);
         (!horizons.is_empty()).then_some(Standing::WaitingForPeer)
     }
-}
 
-impl Ledger {
     /// Nobody will learn how this queue's last syncs end, so the others must assume the worst: a
     /// loss now, or unless the device has `stopped` them, at any later time.
     pub(super) fn give_up(&mut self, stopped: bool) {

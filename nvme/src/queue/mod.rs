@@ -5,21 +5,26 @@ mod cache;
 mod command;
 mod flight;
 mod ledger;
+mod priority;
+mod proof;
 mod turn;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use barrier::{Barrier, Proof, Verdict};
+pub use barrier::{Barrier, Verdict};
 pub(crate) use cache::Cache;
-pub use command::{Command, Completion, Counters, Priority, Ticket};
+pub use command::{Command, Completion, Counters, Ticket};
 use flight::{Flight, line_of};
 use ledger::{Ledger, Standing};
+pub use priority::Priority;
+pub use proof::Proof;
 use turn::Port;
 pub use turn::{BlockingCall, Turn};
 
-use crate::backend::{AddQueue, Blocking, Parts, new_owner};
+use crate::id::new_owner;
+use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
 use crate::{
     Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
@@ -28,6 +33,34 @@ use crate::{
 
 /// The longest that one wait lasts, whatever the caller asks for.
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+
+/// How often to look at another queue's progress while a proof waits for it.
+const PEER_WAIT: Duration = Duration::from_micros(50);
+
+/// Opens another queue under the same lock, given the shape that the device has by now.
+pub(crate) type AddQueue =
+    Box<dyn Fn(&Geometry, &DeviceOptions) -> Result<Queue, OpenError> + Send>;
+
+/// All that a queue is made from.
+pub(crate) struct Parts {
+    pub(crate) kind: BackendKind,
+    pub(crate) backend: Box<dyn Backend>,
+    pub(crate) geometry: Geometry,
+    pub(crate) memory: Arc<dyn Memory>,
+    /// From [`new_owner`]: the owner of the registrations that `memory` makes.
+    pub(crate) owner: u64,
+    /// Whether the device reaches registered memory only.
+    pub(crate) needs_registration: bool,
+    /// Shared by every queue whose writes pass through the same cache.
+    pub(crate) cache: Cache,
+    pub(crate) clock: Arc<dyn Clock>,
+    pub(crate) wakeup: Wakeup,
+    /// Set if a transfer can also be a plain blocking call.
+    pub(crate) blocking: Option<Arc<dyn Blocking>>,
+    pub(crate) add_queue: AddQueue,
+    /// What the user should know of how the device was opened.
+    pub(crate) notes: Vec<String>,
+}
 
 /// One thread's way to a device. In a steady state it neither allocates nor takes a lock.
 ///
@@ -294,6 +327,85 @@ impl Queue {
             }
             self.wait_for_device();
         }
+    }
+
+    /// Splits [`wait`](Self::wait) in three, so that the middle, [`Turn::run`], needs no access to
+    /// the queue. Returns `None` during another turn.
+    pub fn begin_turn(&mut self) -> Option<Turn> {
+        self.turn(0)
+    }
+
+    /// A turn that does not wait if more than `known` completions are ready.
+    #[inline]
+    fn turn(&mut self, known: usize) -> Option<Turn> {
+        let mut port = self.port.take()?;
+        // This lies between a completion and the next doorbell, and only deadlines depend on it.
+        let now = self.clock.roughly_elapsed();
+        (port.now, self.started_early) = (now, false);
+        let staged = self.flight.has_staged();
+        self.flight.start_all(now, &mut port.starting);
+        let refused = staged && !self.flight.is_busy();
+        let longest = if self.flight.completions.len() > known || refused {
+            Duration::ZERO
+        } else if std::mem::take(&mut self.waits_for_peer) {
+            PEER_WAIT
+        } else {
+            self.flight.next_check.saturating_sub(now).min(LONGEST_WAIT)
+        };
+        Some(Turn { port, queue: self.id, longest })
+    }
+
+    /// Takes a turn back, with what it collected.
+    ///
+    /// # Panics
+    /// If the turn is another queue's.
+    #[inline]
+    pub fn end_turn(&mut self, turn: Turn) {
+        assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
+        let mut port = turn.port;
+        let quiet = port.finished.is_empty();
+        port.finished.drain(..).for_each(|finished| self.flight.finish(finished));
+        self.port = Some(port);
+        // A busy queue saves reading the clock twice a poll, yet looks at its deadlines in time.
+        if quiet || turn.longest.is_zero() {
+            self.check_deadlines();
+        }
+    }
+
+    /// Whether a turn has anything to start or to collect. Blocking calls need none, only
+    /// [`check_deadlines`](Self::check_deadlines).
+    pub fn needs_turn(&self) -> bool {
+        self.flight.has_staged() || (self.is_busy() && self.flight.in_device() > self.calls_out)
+    }
+
+    /// Fails the commands that are past their deadlines, as a turn does.
+    pub fn check_deadlines(&mut self) {
+        self.flight.expire(self.clock.elapsed());
+    }
+
+    /// Whether [`begin_blocking_call`](Self::begin_blocking_call) ever returns a call.
+    pub fn has_blocking_calls(&self) -> bool {
+        self.blocking.is_some()
+    }
+
+    /// If just one short command above normal priority is unfinished, and it has yet to start,
+    /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
+    /// that waits for it needs no other. It may run beside a turn.
+    pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
+        let (device, line) = (self.blocking.as_ref()?, self.flight.lone_awaited()?);
+        let transfer = self.flight.start(line, self.clock.elapsed())?;
+        self.calls_out += 1;
+        Some(BlockingCall::new(Arc::clone(device), transfer, self.id))
+    }
+
+    /// Takes a blocking call back, and runs it first if nobody has.
+    ///
+    /// # Panics
+    /// If the call is another queue's.
+    pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
+        assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
+        self.calls_out -= 1;
+        self.flight.finish(call.outcome());
     }
 
     /// Waits although completions are ready.

@@ -8,8 +8,8 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::sys::stat::fstat;
 use nix::unistd::{fdatasync, ftruncate};
 
-use super::LockedFile;
-use crate::backend::{Blocking, Transfer};
+use super::lock::LockedFile;
+use crate::interface::{Blocking, Transfer};
 use crate::{Action, Extent, Status};
 
 const KEEP_SIZE: FallocateFlags = FallocateFlags::FALLOC_FL_KEEP_SIZE;
@@ -34,26 +34,6 @@ fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> Result<T, Statu
             Err(Errno::EINTR) => {}
             result => return result.map_err(|error| Status::Os(error as i32)),
         }
-    }
-}
-
-impl Transfer {
-    /// What is left after `bytes` more were moved, if anything is.
-    pub(crate) fn after(mut self, bytes: usize) -> Result<Option<Self>, Status> {
-        if bytes as u64 >= self.extent.length {
-            return Ok(None);
-        }
-        if bytes == 0 {
-            return Err(Status::OutOfRange);
-        }
-        self.extent = Extent::between(self.extent.start + bytes as u64, self.extent.end());
-        self.data = self.data.wrapping_add(bytes);
-        Ok(Some(self))
-    }
-
-    /// The flags of `pwritev2`, and of the ring's writes.
-    pub(crate) fn flags(&self) -> libc::c_int {
-        if self.action == Action::DurableWrite { libc::RWF_DSYNC } else { 0 }
     }
 }
 

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::linkat;
 
-use super::{LockedFile, access};
+use super::lock::{LockedFile, access};
+use super::queue::queue;
 use crate::{DeviceOptions, OpenError, Queue};
 
 /// A file from [`create_file`](crate::create_file) or [`NewFile::beside`]. Unless it gets its
@@ -62,7 +63,7 @@ fn make(
     };
     let new = NewFile { path: path.into(), state };
     let file = LockedFile::new(path, owner, || access(options).open(&source), options)?;
-    Ok((super::queue(file, path, options)?, new))
+    Ok((queue(file, path, options)?, new))
 }
 
 impl NewFile {

@@ -5,7 +5,8 @@
 //! keeps while a request or a ring refers to it. So a live holder is refused at once, and a dead
 //! one's last writes are waited for.
 
-use std::fs::File;
+use std::fs::{File, OpenOptions};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -52,7 +53,7 @@ impl LockedFile {
         retry(options.timeout, || set_lock(&owner, IO_BYTE, kind)).map_err(failed)?;
         set_lock(&owner, IO_BYTE, libc::F_UNLCK).map_err(failed)?;
         let io = retry(EXIT_GRACE, reopen).map_err(failed)?;
-        if !super::same_file(&owner, &io).map_err(failed)? {
+        if !same_file(&owner, &io).map_err(failed)? {
             let cause = format!("{path:?} was replaced while it was being opened");
             return Err(OpenError::unsupported(cause, "try again"));
         }
@@ -81,6 +82,15 @@ impl Drop for LockedFile {
             let _ = set_lock(&self.owner, OWNER_BYTE, libc::F_UNLCK);
         }
     }
+}
+
+pub(super) fn access(options: &DeviceOptions) -> OpenOptions {
+    File::options().read(true).write(!options.read_only).clone()
+}
+
+fn same_file(one: &File, other: &File) -> io::Result<bool> {
+    let (one, other) = (one.metadata()?, other.metadata()?);
+    Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
 fn set_lock(file: &File, byte: libc::off_t, kind: libc::c_int) -> io::Result<()> {

@@ -13,7 +13,7 @@ use nix::fcntl::{FcntlArg, OFlag, fcntl};
 use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
 use super::calls::file_size_limit;
-use crate::backend::uring::Polling;
+use super::uring::Polling;
 use crate::memory::PAGE;
 use crate::{DeviceOptions, Geometry, OpenError};
 

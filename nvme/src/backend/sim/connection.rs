@@ -6,21 +6,20 @@ use std::{io, ptr, slice};
 
 use memmap2::{MmapOptions, MmapRaw};
 
-use super::Disk;
-use super::controller::ConnectionId;
-use crate::backend::{Backend, Blocking, Finished, Transfer};
+use super::controller::{ConnectionId, SharedController};
+use crate::interface::{Backend, Blocking, Finished, Transfer};
 use crate::memory::{Mapping, Memory};
 use crate::{Action, Status, Wakeup};
 
 pub(super) struct Connection {
-    disk: Disk,
+    disk: SharedController,
     id: ConnectionId,
     /// By id, the transfers in flight.
     transfers: Vec<Option<Transfer>>,
 }
 
 impl Connection {
-    pub(super) fn new(disk: Disk, id: ConnectionId, depth: usize) -> Self {
+    pub(super) fn new(disk: SharedController, id: ConnectionId, depth: usize) -> Self {
         Self { disk, id, transfers: vec![None; depth] }
     }
 
@@ -69,7 +68,7 @@ impl Backend for Connection {
 }
 
 /// Blocking calls beside a connection. Each is a connection of its own while it lasts.
-pub(super) struct Calls(pub(super) Disk, pub(super) ConnectionId);
+pub(super) struct Calls(pub(super) SharedController, pub(super) ConnectionId);
 
 impl Blocking for Calls {
     unsafe fn call(&self, transfer: &Transfer) -> Result<(), Status> {

@@ -1,13 +1,14 @@
 //! Carries simulated transfers out, step by step and in a seeded order.
 
 use std::mem;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fastrand::Rng;
 
+use super::clock::SimClock;
 use super::medium::Medium;
-use super::{Config, Fault, Request, SimClock};
+use super::{Config, Fault, Request};
 use crate::queue::Cache;
 use crate::{Action, Clock, Extent, Status};
 
@@ -53,6 +54,20 @@ pub(super) struct Controller {
     requests: u64,
     connections: Vec<ConnectionId>,
     connected_ever: u64,
+}
+
+/// A controller, as the disk's handles and its queues share it.
+#[derive(Clone)]
+pub(super) struct SharedController(Arc<Mutex<Controller>>);
+
+impl SharedController {
+    pub(super) fn new(controller: Controller) -> Self {
+        Self(Arc::new(Mutex::new(controller)))
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, Controller> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl Controller {

@@ -14,88 +14,29 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod clock;
+mod config;
 mod connection;
 mod controller;
 mod fault;
 mod medium;
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
 
+use self::clock::SimClock;
+pub use self::config::Config;
 use self::connection::{Calls, Connection, RecycledMemory};
-use self::controller::Controller;
+use self::controller::{Controller, SharedController};
 pub use self::fault::{Fault, Request};
-use super::{Parts, new_owner};
-use crate::{
-    Address, BackendKind, Clock, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup,
-};
-
-/// What kind of disk to simulate.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct Config {
-    /// Decides every choice that the disk makes.
-    pub seed: u64,
-    /// Its size at first, in bytes.
-    pub size: u64,
-    /// If set, it grows like a file, until it is this large.
-    pub grows_to: Option<u64>,
-    /// The unit of addressing, and of tearing.
-    pub sector_size: u32,
-    /// The longest transfer.
-    pub max_transfer: u32,
-    /// Whether completed writes can be lost until they are flushed.
-    pub volatile_cache: bool,
-    /// Whether a durable write passes the cache by. If not, it is a write and then a flush.
-    pub native_fua: bool,
-    /// Whether transfers take effect and complete in any order, over several polls. If not, each
-    /// poll finishes all of them in order.
-    pub reorders: bool,
-    /// Whether its queues lend commands out as blocking calls, as those on a file do.
-    pub blocking_calls: bool,
-}
-
-impl Default for Config {
-    fn default() -> Self {
-        Self {
-            seed: 0,
-            size: 16 << 20,
-            grows_to: None,
-            sector_size: 512,
-            max_transfer: 1 << 20,
-            volatile_cache: true,
-            native_fua: true,
-            reorders: true,
-            blocking_calls: false,
-        }
-    }
-}
-
-/// Nanoseconds of simulated time.
-#[derive(Debug, Default)]
-struct SimClock(AtomicU64);
-
-impl SimClock {
-    fn advance(&self, time: Duration) {
-        self.0.fetch_add(time.as_nanos() as u64, Relaxed);
-    }
-}
-
-impl Clock for SimClock {
-    fn elapsed(&self) -> Duration {
-        Duration::from_nanos(self.0.load(Relaxed))
-    }
-
-    fn since_epoch(&self) -> Duration {
-        Duration::from_secs(1_000_000_000) + self.elapsed()
-    }
-}
+use crate::id::new_owner;
+use crate::queue::Parts;
+use crate::{Address, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup};
 
 /// A handle to a simulated disk, which outlives its queues as a real one outlives processes.
 #[derive(Clone)]
 pub struct Disk {
-    controller: Arc<Mutex<Controller>>,
+    controller: SharedController,
     clock: Arc<SimClock>,
     memory: Arc<RecycledMemory>,
 }
@@ -104,12 +45,12 @@ impl Disk {
     /// A disk full of zeros.
     pub fn new(config: Config) -> Self {
         let clock = Arc::<SimClock>::default();
-        let controller = Arc::new(Mutex::new(Controller::new(config, Arc::clone(&clock))));
+        let controller = SharedController::new(Controller::new(config, Arc::clone(&clock)));
         Self { controller, clock, memory: Arc::default() }
     }
 
     fn lock(&self) -> MutexGuard<'_, Controller> {
-        self.controller.lock().unwrap_or_else(PoisonError::into_inner)
+        self.controller.lock()
     }
 
     /// Opens and locks the disk with default options.
@@ -128,7 +69,7 @@ impl Disk {
 
     /// Opens one more queue, beside those that are open.
     pub fn add_queue(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
-        let wakeup = Wakeup::new().map_err(|error| OpenError::system("make an eventfd", error))?;
+        let wakeup = Wakeup::new()?;
         let mut controller = self.lock();
         let config = &controller.config;
         let geometry = Geometry {
@@ -152,7 +93,7 @@ impl Disk {
         let (blocks, connection) = (config.blocking_calls, controller.connect());
         let parts = Parts {
             kind: BackendKind::Sim,
-            backend: Box::new(Connection::new(self.clone(), connection, geometry.depth)),
+            backend: Box::new(Connection::new(self.controller.clone(), connection, geometry.depth)),
             geometry,
             memory: Arc::clone(&self.memory) as _,
             owner: new_owner(),
@@ -160,7 +101,7 @@ impl Disk {
             cache: controller.cache.clone(),
             clock: Arc::clone(&self.clock) as _,
             wakeup,
-            blocking: blocks.then(|| Arc::new(Calls(self.clone(), connection)) as _),
+            blocking: blocks.then(|| Arc::new(Calls(self.controller.clone(), connection)) as _),
             add_queue: Box::new(move |_, options| disk.add_queue(options)),
             notes: Vec::new(),
         };

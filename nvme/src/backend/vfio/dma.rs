@@ -4,13 +4,9 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
 use std::{io, process, slice};
 
-use super::transport::Transport;
-use crate::backend::new_owner;
+use super::transport::{GRANULE, Transport};
+use crate::id::new_owner;
 use crate::memory::{Mapping, Memory, Registration};
-
-/// Mappings are whole multiples of this, which every page size of a CPU or controller that we
-/// accept divides.
-pub(super) const GRANULE: usize = 64 << 10;
 
 /// One controller's source of memory. A registration's handle is its I/O virtual address.
 #[derive(Clone)]

@@ -24,9 +24,8 @@ use std::sync::Arc;
 
 use self::controller::{Access, Controller, Grant, Trouble};
 use self::pair::Driver;
-pub use self::spec::status::NvmeStatus;
 use self::supervisor::{Place, Supervisor};
-use super::{Parts, new_wakeup};
+use crate::queue::Parts;
 use crate::{BackendKind, DeviceOptions, Locator, OpenError, Queue, SystemClock, Wakeup};
 
 /// The controller and the namespace that a locator names.
@@ -47,7 +46,7 @@ pub(crate) fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, 
     let (place, namespace) = resolve(locator)?;
     let kind =
         if matches!(place, Place::Pci(_)) { BackendKind::Vfio } else { BackendKind::VfioUser };
-    let wakeup = new_wakeup()?;
+    let wakeup = Wakeup::new()?;
     let attach = attach(namespace, Access::Exclusive, options);
     let (supervisor, grant) = Supervisor::call_at(&place, options.timeout, attach)?;
     queue(kind, supervisor, grant, wakeup, options)
@@ -75,7 +74,7 @@ fn queue(
     let driver = Driver::new(supervisor.clone(), grant, Arc::clone(&clock), options.timeout)
         .map_err(|error| Trouble::Memory(error).explain("the controller"))?;
     let add_queue = move |_: &_, options: &DeviceOptions| {
-        let wakeup = new_wakeup()?;
+        let wakeup = Wakeup::new()?;
         let grant = supervisor.call(attach(namespace, Access::Beside, options));
         queue(kind, supervisor.clone(), grant.ok_or_else(supervisor::ended)??, wakeup, options)
     };

@@ -3,9 +3,10 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::transport::NVME_CLASS;
 use crate::OpenError;
 
+/// The PCI class code of an NVMe I/O controller.
+pub(super) const NVME_CLASS: u32 = 0x01_08_02;
 const DEVICES: &str = "/sys/bus/pci/devices";
 /// The drivers that do no DMA of their own, and so may share an IOMMU group with VFIO.
 const HARMLESS_DRIVERS: [&str; 3] = [PciFunction::VFIO_DRIVER, "pci-stub", "pcieport"];

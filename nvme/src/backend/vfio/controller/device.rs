@@ -7,7 +7,7 @@ use std::{io, thread};
 use super::Trouble;
 use super::admin::Admin;
 use super::power::Power;
-use crate::backend::vfio::dma::{Dma, GRANULE};
+use crate::backend::vfio::dma::Dma;
 use crate::backend::vfio::doorbell::{Doorbell, Shadow};
 use crate::backend::vfio::quirks::{INIT_DELAY, QUEUE_DELAY, Quirk};
 use crate::backend::vfio::ring::{Layout, Ring};
@@ -16,7 +16,7 @@ use crate::backend::vfio::spec::entry::{Feature, HEALTH_LOG, Subject, Submission
 use crate::backend::vfio::spec::health::{HEALTH_SIZE, Health};
 use crate::backend::vfio::spec::identify::{self, ControllerInfo, NamespaceInfo};
 use crate::backend::vfio::spec::register::{DOORBELLS, VS};
-use crate::backend::vfio::transport::Transport;
+use crate::backend::vfio::transport::{GRANULE, Transport};
 
 /// The most I/O queue pairs that we ask for.
 const MOST_PAIRS: usize = 1024;

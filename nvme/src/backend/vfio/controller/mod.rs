@@ -3,7 +3,6 @@
 
 mod admin;
 mod device;
-mod events;
 mod power;
 mod trouble;
 
@@ -11,13 +10,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use self::device::Device;
+use self::device::{Device, optional};
 pub(super) use self::trouble::Trouble;
 use super::dma::Dma;
 use super::link::{Link, State};
 use super::ring::{Layout, Ring};
 use super::shape::Shape;
-use super::spec::health::Health;
+use super::spec::DATA_SIZE;
+use super::spec::entry::{CHANGED_NAMESPACES_LOG, HEALTH_LOG};
+use super::spec::health::{HEALTH_SIZE, Health};
 use super::spec::identify::{ControllerInfo, NamespaceInfo};
 use super::transport::Transport;
 use crate::queue::Cache;
@@ -25,6 +26,9 @@ use crate::{DeviceOptions, OpenError};
 
 /// How often in a row a controller is enabled again before it is given up.
 const RESTARTS: usize = 2;
+/// The names of the event types.
+const EVENT_TYPES: [&str; 8] =
+    ["error", "health", "notice", "immediate", "one-shot", "reserved", "command set", "vendor"];
 
 /// A queue pair, as the controller's side knows it.
 struct Member {
@@ -243,6 +247,54 @@ impl Controller {
             tracing::error!(controller = self.name, "namespace {} is gone or changed", before.id);
         }
         same
+    }
+
+    /// Notices a fatal status, a removal or an event, and deals with it.
+    pub(super) fn tend(&mut self) {
+        // `ask` has recovered from any trouble, and nobody waits for the error.
+        let event = self.ask(|device| {
+            device.power.check()?;
+            device.admin.reap()?;
+            Ok(device.admin.take_event())
+        });
+        // A controller that refuses the request is not asked again until its next reset.
+        if let Ok(Some(Ok(event))) = event {
+            self.handle(event);
+        }
+    }
+
+    /// Reads the event's log, since the controller reports no more of its type until then.
+    fn handle(&mut self, event: u32) {
+        let (kind, detail, log) =
+            (EVENT_TYPES[event as usize & 7], (event >> 8) as u8, (event >> 16) as u8);
+        let mut warnings = Vec::new();
+        let _ = self.ask(|device| {
+            match log {
+                0 => {}
+                HEALTH_LOG => {
+                    warnings.extend(optional(device.health())?.iter().flat_map(|h| h.warnings()))
+                }
+                CHANGED_NAMESPACES_LOG => drop(optional(device.log(log, DATA_SIZE))?),
+                _ => drop(optional(device.log(log, HEALTH_SIZE))?),
+            }
+            device.admin.request_event();
+            Ok(())
+        });
+        tracing::warn!(
+            controller = self.name,
+            kind,
+            detail,
+            ?warnings,
+            "the controller reports an event"
+        );
+        if log == CHANGED_NAMESPACES_LOG {
+            for queue in self.members.keys().copied().collect::<Vec<_>>() {
+                if self.is_open(queue) && !self.has_same_namespace(queue) {
+                    self.retire(queue);
+                    self.cache.lose();
+                }
+            }
+        }
     }
 
     /// Leaves the controller ready to lose its power, and unable to touch our memory.

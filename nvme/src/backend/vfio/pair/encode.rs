@@ -3,10 +3,10 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::backend::Transfer;
 use crate::backend::vfio::dma::{Dma, Shared};
 use crate::backend::vfio::shape::Shape;
 use crate::backend::vfio::spec::entry::{Blocks, Submission};
+use crate::interface::Transfer;
 use crate::{Action, Status};
 
 /// Some controllers read a list in pieces of this size, whatever its length.

@@ -1,6 +1,6 @@
 //! Submission queue entries, with a constructor for each command, and completion queue entries.
 
-use super::status::NvmeStatus;
+use crate::NvmeStatus;
 
 pub(crate) const SUBMISSION_SIZE: usize = 64;
 pub(crate) const COMPLETION_SIZE: usize = 16;

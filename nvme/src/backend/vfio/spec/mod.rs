@@ -4,7 +4,6 @@ pub(super) mod entry;
 pub(super) mod health;
 pub(super) mod identify;
 pub(super) mod register;
-pub(super) mod status;
 
 /// The size of an Identify structure, and the most that any admin command of ours transfers.
 pub(super) const DATA_SIZE: usize = 4096;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::backend::vfio::dma::GRANULE;
+use super::GRANULE;
 
 /// A mapping this long is aligned to this, so that an IOMMU can use one entry for a huge page.
 pub(super) const HUGE_PAGE: u64 = 2 << 20;

@@ -17,8 +17,9 @@ pub(super) use user::{User, find_socket};
 use super::quirks::PciId;
 use crate::memory::Mapping;
 
-/// The PCI class code of an NVMe I/O controller.
-pub(super) const NVME_CLASS: u32 = 0x01_08_02;
+/// Mappings are whole multiples of this, which every page size of a CPU or controller that we
+/// accept divides.
+pub(super) const GRANULE: usize = 64 << 10;
 
 /// Offsets in PCI configuration space, and the bits of its command register.
 const CONFIG_ID: u64 = 0x00;
@@ -52,7 +53,7 @@ pub(super) trait Transport: Send + Sync {
     fn write(&self, offset: usize, value: u32);
 
     /// `length` bytes of zeros, and the address at which the controller sees them. Both numbers
-    /// are multiples of [`GRANULE`](super::dma::GRANULE).
+    /// are multiples of [`GRANULE`].
     fn map(&self, length: usize) -> io::Result<(Mapping, u64)>;
 
     /// Undoes one `map`.

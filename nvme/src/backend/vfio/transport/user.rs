@@ -25,9 +25,10 @@ use super::registers::Registers;
 use super::socket::{MAX_FILES, MAX_REPLY, Reply, Request, Socket};
 use super::{
     BUS_MASTER, CONFIG_CLASS, CONFIG_COMMAND, CONFIG_ID, Description, MEMORY_DECODE, NO_INTX,
-    NVME_CLASS, Transport, with_grace,
+    Transport, with_grace,
 };
 use crate::OpenError;
+use crate::backend::vfio::pci::NVME_CLASS;
 use crate::backend::vfio::spec::register::{ALL_ONES, DOORBELLS};
 use crate::memory::Mapping;
 

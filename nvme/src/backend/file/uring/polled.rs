@@ -10,17 +10,12 @@ use std::time::{Duration, Instant};
 use io_uring::types::Fd;
 use io_uring::{IoUring, opcode};
 
-use super::Uring;
-use crate::backend::{Finished, Transfer};
+use crate::Action;
+use crate::interface::Transfer;
 use crate::memory::Mapping;
-use crate::{Action, Wakeup};
 
 /// How long the trial read may take.
 const TRIAL_TIME: Duration = Duration::from_secs(1);
-/// A device that has been quiet for this long is no longer worth a core.
-const SPIN_TIME: Duration = Duration::from_millis(100);
-/// How often it is looked at from then on.
-const NAP: Duration = Duration::from_millis(1);
 
 /// What a device with poll queues can poll for: reads and writes, within these limits.
 #[derive(Clone, Copy, Debug)]
@@ -60,34 +55,4 @@ pub(super) fn ring(file: &File, entries: u32, sector_size: u32) -> Option<IoUrin
     }
     std::mem::forget(memory);
     None
-}
-
-impl Uring {
-    pub(super) fn poll_device(
-        &mut self,
-        finished: &mut Vec<Finished>,
-        patience: Duration,
-        wakeup: &Wakeup,
-    ) {
-        let started = Instant::now();
-        loop {
-            if self.in_ring > 0 {
-                // What the kernel does not take stays in the ring, as it does without polling.
-                let _ = self.ring.submit();
-            }
-            self.reap(finished, wakeup);
-            let waited = started.elapsed();
-            if !finished.is_empty() || waited >= patience {
-                return;
-            }
-            let woken = match self.in_ring {
-                0 => return wakeup.sleep(patience - waited),
-                _ if waited > SPIN_TIME => wakeup.nap(NAP.min(patience - waited)),
-                _ => wakeup.take(),
-            };
-            if woken {
-                return;
-            }
-        }
-    }
 }

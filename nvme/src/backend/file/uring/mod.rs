@@ -6,16 +6,16 @@ mod registered;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use io_uring::types::{Fd, Fixed, FsyncFlags, SubmitArgs, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
 pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
-use super::file::LockedFile;
+use super::lock::LockedFile;
 use super::sync::Workers;
-use super::{Backend, Finished, Transfer};
+use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::Memory;
 use crate::{Action, Geometry, Status, Wakeup};
 
@@ -27,6 +27,10 @@ const WAKEUP: u64 = u64::MAX;
 const RETRIES: u8 = 16;
 /// How long to stand back when the kernel is short of memory for requests.
 const BACK_OFF: Duration = Duration::from_micros(200);
+/// A polled device that has been quiet for this long is no longer worth a core.
+const SPIN_TIME: Duration = Duration::from_millis(100);
+/// How often it is looked at from then on.
+const NAP: Duration = Duration::from_millis(1);
 
 pub(super) struct Uring {
     /// Shared with `memory` for registrations only; the two queues are this struct's alone.
@@ -190,6 +194,29 @@ impl Uring {
                 // SAFETY: the end is not reported yet, so the memory is still kept.
                 Ok(Some((rest, retries))) => unsafe { self.start(rest, retries) },
                 result => finished.push(Finished { id: transfer.id, result: result.map(drop) }),
+            }
+        }
+    }
+
+    fn poll_device(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+        let started = Instant::now();
+        loop {
+            if self.in_ring > 0 {
+                // What the kernel does not take stays in the ring, as it does without polling.
+                let _ = self.ring.submit();
+            }
+            self.reap(finished, wakeup);
+            let waited = started.elapsed();
+            if !finished.is_empty() || waited >= patience {
+                return;
+            }
+            let woken = match self.in_ring {
+                0 => return wakeup.sleep(patience - waited),
+                _ if waited > SPIN_TIME => wakeup.nap(NAP.min(patience - waited)),
+                _ => wakeup.take(),
+            };
+            if woken {
+                return;
             }
         }
     }

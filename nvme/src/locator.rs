@@ -1,13 +1,11 @@
-//! Names a device and opens it with the right back end.
+//! Where a device is, as users write it.
 
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::path::PathBuf;
 
-use crate::backend::{file, vfio};
-use crate::{NewFile, OpenError, Queue};
+use crate::OpenError;
 
 /// Where a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,63 +96,6 @@ impl fmt::Display for Locator {
             }
         }
     }
-}
-
-/// The back end for a path.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IoMode {
-    /// io_uring where it is allowed; otherwise `Sync`, with a note that says so.
-    #[default]
-    Auto,
-    /// io_uring, or an error.
-    Uring,
-    /// `pwritev2` and `preadv2` on a few threads.
-    Sync,
-}
-
-/// How to open a device.
-#[derive(Clone, Debug)]
-#[non_exhaustive]
-pub struct DeviceOptions {
-    /// The back end for a path.
-    pub io: IoMode,
-    /// Refuse every write. Read-only opens of a path share it with each other, never with a writer.
-    pub read_only: bool,
-    /// The most transfers in flight. The device may allow fewer.
-    pub depth: usize,
-    /// How long the device may take over one transfer.
-    pub timeout: Duration,
-    /// Offer zeroing and deallocation on a file too. Both leave it with unwritten extents, into
-    /// which a durable write costs about twice as much; after a deallocation it can also find the
-    /// disk full.
-    pub punch_holes: bool,
-}
-
-impl Default for DeviceOptions {
-    fn default() -> Self {
-        Self {
-            io: IoMode::Auto,
-            read_only: false,
-            depth: 128,
-            timeout: Duration::from_secs(30),
-            punch_holes: false,
-        }
-    }
-}
-
-/// Opens and locks an existing device.
-pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
-    match locator {
-        Locator::Path(path) => file::open(path, options),
-        Locator::Vfio { .. } | Locator::VfioUser { .. } => vfio::open(locator, options),
-    }
-}
-
-/// Makes an empty file. It gets its name from [`NewFile::link`], so that a crash before then
-/// leaves nothing half made at `path`.
-pub fn create_file(path: &Path, options: &DeviceOptions) -> Result<(Queue, NewFile), OpenError> {
-    file::create(path, options)
 }
 
 #[cfg(test)]

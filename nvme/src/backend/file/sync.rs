@@ -11,8 +11,8 @@ use crossbeam::channel::{Sender, bounded};
 use crossbeam::queue::ArrayQueue;
 use nix::sys::signal::SigSet;
 
-use super::file::LockedFile;
-use super::{Backend, Finished, Transfer};
+use super::lock::LockedFile;
+use crate::interface::{Backend, Finished, Transfer};
 use crate::{Status, Wakeup};
 
 const THREADS: usize = 4;

@@ -1,4 +1,4 @@
-//! The status field of a completion.
+//! The status field of an NVMe completion.
 
 use std::fmt;
 

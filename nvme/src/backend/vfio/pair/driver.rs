@@ -10,7 +10,7 @@ use crate::backend::vfio::controller::Grant;
 use crate::backend::vfio::dma::Dma;
 use crate::backend::vfio::link::State;
 use crate::backend::vfio::supervisor::{LEAST_ADMIN_TIME, Supervisor};
-use crate::backend::{Backend, Finished, Transfer};
+use crate::interface::{Backend, Finished, Transfer};
 use crate::{Clock, SystemClock, Wakeup};
 
 /// A controller that has been quiet for this long is no longer worth a core.

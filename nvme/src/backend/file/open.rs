@@ -1,0 +1,50 @@
+//! Opens an existing file or block device.
+
+use std::fs::File;
+use std::io::ErrorKind;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::lock::{LockedFile, access};
+use super::queue::queue;
+use crate::{DeviceOptions, OpenError, Queue};
+
+pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    let failed = |error: std::io::Error| match error.kind() {
+        ErrorKind::NotFound => OpenError::NotFound(path.into()),
+        _ => OpenError::system(format!("open {path:?}"), error),
+    };
+    // Opening a FIFO or a terminal can block or have effects, so look first.
+    let kind = path.metadata().map_err(failed)?.file_type();
+    if !kind.is_file() && !kind.is_block_device() {
+        let what = if kind.is_dir() { "a directory" } else { "neither a file nor a block device" };
+        let remedy = "name a file or a block device";
+        return Err(OpenError::unsupported(format!("{path:?} is {what}"), remedy));
+    }
+    let owner = access(options).open(path).map_err(failed)?;
+    let exclusive = if kind.is_block_device() && !options.read_only { libc::O_EXCL } else { 0 };
+    let reopen = || access(options).custom_flags(exclusive).open(path);
+    let file = LockedFile::new(path, owner, reopen, options)?;
+    if kind.is_file() && !options.read_only {
+        sync_name(path)
+            .map_err(|error| OpenError::system(format!("sync the folder of {path:?}"), error))?;
+    }
+    queue(file, path, options)
+}
+
+/// Makes a file's name durable: whoever gave it may have been killed before doing so. A folder that
+/// cannot be read or synced is not one in which this user has made the file.
+fn sync_name(path: &Path) -> std::io::Result<()> {
+    let folder = path.canonicalize().and_then(|mut real| {
+        real.pop();
+        File::open(real)
+    });
+    match folder.map(|folder| folder.sync_all()) {
+        Ok(Err(error))
+            if !matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem) =>
+        {
+            Err(error)
+        }
+        _ => Ok(()),
+    }
+}

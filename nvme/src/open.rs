@@ -1,0 +1,20 @@
+//! Opens a device with the right back end.
+
+use std::path::Path;
+
+use crate::backend::{file, vfio};
+use crate::{DeviceOptions, Locator, NewFile, OpenError, Queue};
+
+/// Opens and locks an existing device.
+pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    match locator {
+        Locator::Path(path) => file::open(path, options),
+        Locator::Vfio { .. } | Locator::VfioUser { .. } => vfio::open(locator, options),
+    }
+}
+
+/// Makes an empty file. It gets its name from [`NewFile::link`], so that a crash before then
+/// leaves nothing half made at `path`.
+pub fn create_file(path: &Path, options: &DeviceOptions) -> Result<(Queue, NewFile), OpenError> {
+    file::create(path, options)
+}
