@@ -83,7 +83,7 @@ pub(crate) struct Finished {
 /// A way to reach a device. The queue checks, splits and orders commands, keeps their buffers,
 /// and watches their deadlines.
 pub(crate) trait Backend: Send {
-    /// Begins each turn, so that a back end with deadlines of its own need not read the clock.
+    /// Begins each poll, so that a back end with deadlines of its own need not read the clock.
     fn set_time(&mut self, _now: Duration) {}
 
     /// Takes a transfer, which need not start before the next `poll`.
@@ -103,9 +103,9 @@ pub(crate) trait Backend: Send {
     }
 
     /// Starts what was submitted, and adds what has ended to `finished`. If nothing has, it waits
-    /// for at most `patience`, or until `wakeup`; it may return early. It must not spin unless a
+    /// for at most `timeout`, or until `wakeup`; it may return early. It must not spin unless a
     /// transfer is in flight.
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup);
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup);
 
     /// The last call. Returns whether the device is certain to touch no memory any more, which
     /// is a given if `idle`. If not, the buffers in flight are leaked.

@@ -52,18 +52,18 @@ impl Wakeup {
         result
     }
 
-    /// Sleeps until a wake-up, for at most `patience`.
-    pub(crate) fn sleep(&self, patience: Duration) {
+    /// Sleeps until a wake-up, for at most `timeout`.
+    pub(crate) fn sleep(&self, timeout: Duration) {
         self.sleep_in(|| {
             let mut events = [PollFd::new(self.event(), PollFlags::POLLIN)];
-            if ppoll(&mut events, Some(patience.into()), None) == Ok(1) {
+            if ppoll(&mut events, Some(timeout.into()), None) == Ok(1) {
                 self.drain();
             }
         });
     }
 
     /// Sleeps for a moment in a loop that polls, and then does as [`Self::take`].
-    pub(crate) fn nap(&self, moment: Duration) -> bool {
+    pub(crate) fn sleep_briefly(&self, moment: Duration) -> bool {
         self.take() || {
             std::thread::sleep(moment);
             self.take()

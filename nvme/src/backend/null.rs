@@ -17,7 +17,7 @@ use std::{ops::Range, slice};
 
 use memmap2::{MmapMut, MmapOptions};
 
-use crate::id::new_owner;
+use crate::id::unique_id;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::PlainMemory;
 use crate::queue::{Cache, Parts};
@@ -68,13 +68,15 @@ fn connect(
         backend: Box::new(Null { medium: Arc::clone(&medium), done }),
         geometry: *geometry,
         memory: Arc::new(PlainMemory),
-        owner: new_owner(),
+        owner: unique_id(),
         needs_registration: false,
         cache: Cache::default(),
         clock: Arc::new(SystemClock::default()),
         wakeup: Wakeup::new()?,
         blocking: None,
-        add_queue: Box::new(move |shape, options| connect(Arc::clone(&medium), shape, options)),
+        add_queue: Box::new(move |geometry, options| {
+            connect(Arc::clone(&medium), geometry, options)
+        }),
         notes: Vec::new(),
     };
     Ok(Queue::new(parts, options))
@@ -134,9 +136,9 @@ impl Backend for Null {
         self.done.push(Finished { id, result: Ok(()) });
     }
 
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
-        if self.done.is_empty() && !patience.is_zero() {
-            wakeup.sleep(patience);
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
+        if self.done.is_empty() && !timeout.is_zero() {
+            wakeup.sleep(timeout);
         }
         finished.append(&mut self.done);
     }

@@ -1,6 +1,6 @@
 //! The value that stands for writes on their way to the medium.
 
-use super::ledger::AccountId;
+use super::barrier_table::BarrierId;
 use crate::{IoError, Priority, Proof};
 
 /// A set of writes to be proven together. Each joins through [`Command::under`] as it is
@@ -14,7 +14,7 @@ use crate::{IoError, Priority, Proof};
 #[derive(Debug)]
 #[must_use = "writes are not known to be durable until their barrier is proven"]
 pub struct Barrier {
-    pub(super) account: AccountId,
+    pub(super) id: BarrierId,
     pub(super) priority: Priority,
 }
 

@@ -29,7 +29,7 @@ struct Members {
     count: AtomicUsize,
     queues: Mutex<Vec<Weak<CachePadded<Progress>>>>,
     /// A queue is gone, and a sync of its own may still fail, at any time and unseen.
-    has_stray_sync: AtomicBool,
+    has_orphan_sync: AtomicBool,
 }
 
 impl Cache {
@@ -45,12 +45,12 @@ impl Cache {
     }
 
     /// Voids every write to this namespace from now on.
-    pub(super) fn leave_stray_sync(&self) {
-        self.members.has_stray_sync.store(true, SeqCst);
+    pub(super) fn mark_orphan_sync(&self) {
+        self.members.has_orphan_sync.store(true, SeqCst);
     }
 
-    pub(super) fn has_stray_sync(&self) -> bool {
-        self.members.has_stray_sync.load(SeqCst)
+    pub(super) fn has_orphan_sync(&self) -> bool {
+        self.members.has_orphan_sync.load(SeqCst)
     }
 
     pub(super) fn losses(&self) -> u64 {

@@ -3,7 +3,7 @@
 use smallvec::smallvec;
 
 use super::Barrier;
-use super::ledger::AccountId;
+use super::barrier_table::BarrierId;
 use crate::interface::Transfer;
 use crate::memory::Mapping;
 use crate::{Action, Address, Buffer, Extent, Extents, Frozen, IoError, Priority};
@@ -49,14 +49,14 @@ pub struct Command {
     pub(super) extents: Extents,
     pub(super) data: Data,
     pub(super) priority: Priority,
-    pub(super) account: Option<AccountId>,
+    pub(super) barrier_id: Option<BarrierId>,
     pub(super) tag: u64,
 }
 
 impl Command {
     #[inline]
     fn new(action: Action, extents: Extents, data: Data) -> Self {
-        Self { action, extents, data, priority: Priority::Normal, account: None, tag: 0 }
+        Self { action, extents, data, priority: Priority::Normal, barrier_id: None, tag: 0 }
     }
 
     /// The part that covers `extent`, and begins `position` bytes into the data.
@@ -135,7 +135,7 @@ impl Command {
 
     /// Adds a write or a growth to what `barrier` must prove, and gives it the barrier's priority.
     pub fn under(mut self, barrier: &Barrier) -> Self {
-        self.account = Some(barrier.account);
+        self.barrier_id = Some(barrier.id);
         self.priority(barrier.priority)
     }
 

@@ -1,29 +1,29 @@
 //! A queue: submit, poll, prove.
 
 mod barrier;
+mod barrier_table;
 mod cache;
 mod command;
-mod flight;
-mod ledger;
+mod in_flight;
+mod poll;
 mod priority;
 mod proof;
-mod turn;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use barrier::{Barrier, Verdict};
+use barrier_table::{BarrierState, BarrierTable};
 pub(crate) use cache::Cache;
 pub use command::{Command, Completion, Counters, Ticket};
-use flight::{Flight, line_of};
-use ledger::{Ledger, Standing};
+use in_flight::{InFlightTable, class_of};
+use poll::Poller;
+pub use poll::{BlockingCall, Turn};
 pub use priority::Priority;
 pub use proof::Proof;
-use turn::Port;
-pub use turn::{BlockingCall, Turn};
 
-use crate::id::new_owner;
+use crate::id::unique_id;
 use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
 use crate::{
@@ -47,7 +47,7 @@ pub(crate) struct Parts {
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) geometry: Geometry,
     pub(crate) memory: Arc<dyn Memory>,
-    /// From [`new_owner`]: the owner of the registrations that `memory` makes.
+    /// From [`unique_id`]: the owner of the registrations that `memory` makes.
     pub(crate) owner: u64,
     /// Whether the device reaches registered memory only.
     pub(crate) needs_registration: bool,
@@ -69,14 +69,14 @@ pub(crate) struct Parts {
 /// mapped in it.
 pub struct Queue {
     id: u64,
-    flight: Flight,
-    /// `None` during a turn.
-    port: Option<Box<Port>>,
+    in_flight: InFlightTable,
+    /// `None` while a [`Turn`] has it.
+    poller: Option<Box<Poller>>,
     submitted: u64,
-    calls_out: usize,
+    blocking_calls: usize,
     process: u32,
     waits_for_peer: bool,
-    /// Whether a command has started early since the last turn.
+    /// Whether a command has started early since the last poll.
     started_early: bool,
     options: DeviceOptions,
     kind: BackendKind,
@@ -93,8 +93,8 @@ pub struct Queue {
 impl Queue {
     pub(crate) fn new(parts: Parts, options: &DeviceOptions) -> Self {
         let Parts { backend, geometry, wakeup, .. } = parts;
-        let ledger = Ledger::new(parts.cache, &geometry);
-        let port = Port {
+        let barriers = BarrierTable::new(parts.cache, &geometry);
+        let poller = Poller {
             backend,
             wakeup: wakeup.clone(),
             now: Duration::ZERO,
@@ -102,11 +102,11 @@ impl Queue {
             finished: Vec::with_capacity(geometry.depth),
         };
         Self {
-            id: new_owner(),
-            flight: Flight::new(geometry, ledger, parts.owner, options.timeout),
-            port: Some(Box::new(port)),
+            id: unique_id(),
+            in_flight: InFlightTable::new(geometry, barriers, parts.owner, options.timeout),
+            poller: Some(Box::new(poller)),
             submitted: 0,
-            calls_out: 0,
+            blocking_calls: 0,
             process: std::process::id(),
             waits_for_peer: false,
             started_early: false,
@@ -135,7 +135,7 @@ impl Queue {
 
     /// The shape of the device.
     pub fn geometry(&self) -> &Geometry {
-        &self.flight.geometry
+        &self.in_flight.geometry
     }
 
     /// What the user should know of how the device was opened, such as a fallback and its cause.
@@ -150,12 +150,12 @@ impl Queue {
 
     /// How much has gone to the device.
     pub fn counters(&self) -> Counters {
-        self.flight.counters
+        self.in_flight.counters
     }
 
     /// How long the device has had its oldest transfer, to within some milliseconds.
     pub fn oldest_transfer(&self) -> Option<Duration> {
-        self.flight.oldest_start().map(|started| self.clock.elapsed().saturating_sub(started))
+        self.in_flight.oldest_start().map(|started| self.clock.elapsed().saturating_sub(started))
     }
 
     /// A new pool of at most `limit` bytes of buffers for this device.
@@ -175,17 +175,20 @@ impl Queue {
         self.submitted += 1;
         let ticket = Ticket(self.submitted);
         let mut refusal = self.check(&command).err();
-        if command.account.is_some_and(|account| !self.flight.ledger.enter(account)) {
-            command.account = None;
+        if command
+            .barrier_id
+            .is_some_and(|barrier_id| !self.in_flight.barriers.add_command(barrier_id))
+        {
+            command.barrier_id = None;
             refusal = Some(Status::Invalid("its barrier is decided, or belongs to another queue"));
         }
         let extent = command.extents.first().copied().unwrap_or_default();
         let failure = refusal.map(|status| IoError { action: command.action, extent, status });
-        let (early, line) = (failure.is_none() && self.start_early(&command), line_of(&command));
-        self.flight.stage(command, Some(ticket), failure);
+        let (early, class) = (failure.is_none() && self.start_early(&command), class_of(&command));
+        self.in_flight.stage(command, Some(ticket), failure);
         if early {
             self.started_early = true;
-            self.flight.start(line, self.clock.roughly_elapsed());
+            self.in_flight.start(class, self.clock.roughly_elapsed());
         }
         ticket
     }
@@ -195,12 +198,12 @@ impl Queue {
     #[inline]
     fn start_early(&mut self, command: &Command) -> bool {
         if matches!(self.kind, BackendKind::Vfio | BackendKind::VfioUser)
-            && let Some(port) = &mut self.port
-            && let Some(transfer) = self.flight.lone_transfer(command)
+            && let Some(poller) = &mut self.poller
+            && let Some(transfer) = self.in_flight.single_transfer(command)
         {
-            // SAFETY: as in `Port::run`. `submit` keeps the command next, and records this very
+            // SAFETY: as in `Poller::run`. `submit` keeps the command next, and records this very
             // transfer as started.
-            unsafe { port.backend.start_early(transfer) };
+            unsafe { poller.backend.start_early(transfer) };
             return true;
         }
         false
@@ -239,7 +242,7 @@ impl Queue {
     /// Gives the device about this many bytes of reads of normal priority at once, so that what is
     /// waited for does not queue behind more of them there. `None` is no limit.
     pub fn limit_reads(&mut self, bytes: Option<u64>) {
-        self.flight.read_limit = bytes.unwrap_or(u64::MAX);
+        self.in_flight.read_limit = bytes.unwrap_or(u64::MAX);
     }
 
     /// Starts what was submitted and collects what has ended, without waiting.
@@ -247,11 +250,11 @@ impl Queue {
         self.wait(Duration::ZERO);
     }
 
-    /// Like [`poll`](Self::poll), but if no completion is ready it waits for at most `patience`.
+    /// Like [`poll`](Self::poll), but if no completion is ready it waits for at most `timeout`.
     /// It may return early.
-    pub fn wait(&mut self, patience: Duration) {
+    pub fn wait(&mut self, timeout: Duration) {
         if let Some(mut turn) = self.begin_turn() {
-            turn.run(patience);
+            turn.run(timeout);
             self.end_turn(turn);
         }
     }
@@ -259,49 +262,49 @@ impl Queue {
     /// The next completion that polling has collected.
     #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
-        self.flight.completions.pop_front()
+        self.in_flight.completions.pop_front()
     }
 
     /// Drops the completions that polling has collected, for a caller whose barriers tell it all.
     pub fn discard_completions(&mut self) {
-        self.flight.completions.clear();
+        self.in_flight.completions.clear();
     }
 
     /// Whether a command is waiting for, or is in, the device.
     pub fn is_busy(&self) -> bool {
-        self.flight.is_busy()
+        self.in_flight.is_busy()
     }
 
     /// Whether a command is waiting for a poll to start it, or has started early and has yet to
     /// be polled for.
     pub fn has_staged(&self) -> bool {
-        self.started_early || self.flight.has_staged()
+        self.started_early || self.in_flight.has_staged()
     }
 
     /// A new, empty barrier. Its writes and its flush have this priority.
     pub fn barrier(&mut self, priority: Priority) -> Barrier {
-        Barrier { account: self.flight.ledger.open(), priority }
+        Barrier { id: self.in_flight.barriers.open(), priority }
     }
 
     /// Says what is known of a barrier, and submits a flush if it needs one that no other barrier
     /// has asked for. There is no verdict while one of its commands is incomplete.
     pub fn prove(&mut self, barrier: Barrier) -> Verdict {
-        let flight = &mut self.flight;
-        match flight.ledger.judge(barrier.account, self.clock.elapsed(), flight.timeout) {
-            Standing::Decided(Ok(proof)) => return Verdict::Proven(proof),
-            Standing::Decided(Err(error)) => return Verdict::Failed(error),
-            Standing::NeedsFlush if !flight.has_staged_flush() => {
-                flight.stage(Command::flush().priority(barrier.priority), None, None);
+        let in_flight = &mut self.in_flight;
+        match in_flight.barriers.evaluate(barrier.id, self.clock.elapsed(), in_flight.timeout) {
+            BarrierState::Decided(Ok(proof)) => return Verdict::Proven(proof),
+            BarrierState::Decided(Err(error)) => return Verdict::Failed(error),
+            BarrierState::NeedsFlush if !in_flight.has_staged_flush() => {
+                in_flight.stage(Command::flush().priority(barrier.priority), None, None);
             }
-            Standing::WaitingForPeer => self.waits_for_peer = true,
-            Standing::NeedsFlush | Standing::Waiting => {}
+            BarrierState::WaitingForPeer => self.waits_for_peer = true,
+            BarrierState::NeedsFlush | BarrierState::Waiting => {}
         }
         Verdict::Pending(barrier)
     }
 
     /// Gives up a barrier. Its writes go on, and nothing will prove them.
     pub fn abandon(&mut self, barrier: Barrier) {
-        self.flight.ledger.close(barrier.account);
+        self.in_flight.barriers.close(barrier.id);
     }
 
     /// Polls until the barrier is decided. The completions that arrive meanwhile are kept.
@@ -320,7 +323,7 @@ impl Queue {
     pub fn run(&mut self, command: Command) -> Result<Option<Buffer>, IoError> {
         let ticket = self.submit(command);
         loop {
-            let completions = &mut self.flight.completions;
+            let completions = &mut self.in_flight.completions;
             let index = completions.iter().position(|completion| completion.ticket == ticket);
             if let Some(completion) = index.and_then(|index| completions.remove(index)) {
                 return completion.result.map(|()| completion.buffer);
@@ -332,27 +335,27 @@ impl Queue {
     /// Splits [`wait`](Self::wait) in three, so that the middle, [`Turn::run`], needs no access to
     /// the queue. Returns `None` during another turn.
     pub fn begin_turn(&mut self) -> Option<Turn> {
-        self.turn(0)
+        self.begin_poll(0)
     }
 
-    /// A turn that does not wait if more than `known` completions are ready.
+    /// Begins a poll that does not wait if more than `known` completions are ready.
     #[inline]
-    fn turn(&mut self, known: usize) -> Option<Turn> {
-        let mut port = self.port.take()?;
+    fn begin_poll(&mut self, known: usize) -> Option<Turn> {
+        let mut poller = self.poller.take()?;
         // This lies between a completion and the next doorbell, and only deadlines depend on it.
         let now = self.clock.roughly_elapsed();
-        (port.now, self.started_early) = (now, false);
-        let staged = self.flight.has_staged();
-        self.flight.start_all(now, &mut port.starting);
-        let refused = staged && !self.flight.is_busy();
-        let longest = if self.flight.completions.len() > known || refused {
+        (poller.now, self.started_early) = (now, false);
+        let staged = self.in_flight.has_staged();
+        self.in_flight.start_all(now, &mut poller.starting);
+        let refused = staged && !self.in_flight.is_busy();
+        let longest = if self.in_flight.completions.len() > known || refused {
             Duration::ZERO
         } else if std::mem::take(&mut self.waits_for_peer) {
             PEER_WAIT
         } else {
-            self.flight.next_check.saturating_sub(now).min(LONGEST_WAIT)
+            self.in_flight.next_check.saturating_sub(now).min(LONGEST_WAIT)
         };
-        Some(Turn { port, queue: self.id, longest })
+        Some(Turn { poller, queue: self.id, longest })
     }
 
     /// Takes a turn back, with what it collected.
@@ -362,10 +365,10 @@ impl Queue {
     #[inline]
     pub fn end_turn(&mut self, turn: Turn) {
         assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
-        let mut port = turn.port;
-        let quiet = port.finished.is_empty();
-        port.finished.drain(..).for_each(|finished| self.flight.finish(finished));
-        self.port = Some(port);
+        let mut poller = turn.poller;
+        let quiet = poller.finished.is_empty();
+        poller.finished.drain(..).for_each(|finished| self.in_flight.finish(finished));
+        self.poller = Some(poller);
         // A busy queue saves reading the clock twice a poll, yet looks at its deadlines in time.
         if quiet || turn.longest.is_zero() {
             self.check_deadlines();
@@ -375,12 +378,13 @@ impl Queue {
     /// Whether a turn has anything to start or to collect. Blocking calls need none, only
     /// [`check_deadlines`](Self::check_deadlines).
     pub fn needs_turn(&self) -> bool {
-        self.flight.has_staged() || (self.is_busy() && self.flight.in_device() > self.calls_out)
+        self.in_flight.has_staged()
+            || (self.is_busy() && self.in_flight.in_device() > self.blocking_calls)
     }
 
-    /// Fails the commands that are past their deadlines, as a turn does.
+    /// Fails the commands that are past their deadlines, as a poll does.
     pub fn check_deadlines(&mut self) {
-        self.flight.expire(self.clock.elapsed());
+        self.in_flight.expire(self.clock.elapsed());
     }
 
     /// Whether [`begin_blocking_call`](Self::begin_blocking_call) ever returns a call.
@@ -392,9 +396,9 @@ impl Queue {
     /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
     /// that waits for it needs no other. It may run beside a turn.
     pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
-        let (device, line) = (self.blocking.as_ref()?, self.flight.lone_awaited()?);
-        let transfer = self.flight.start(line, self.clock.elapsed())?;
-        self.calls_out += 1;
+        let (device, class) = (self.blocking.as_ref()?, self.in_flight.single_foreground()?);
+        let transfer = self.in_flight.start(class, self.clock.elapsed())?;
+        self.blocking_calls += 1;
         Some(BlockingCall::new(Arc::clone(device), transfer, self.id))
     }
 
@@ -404,14 +408,15 @@ impl Queue {
     /// If the call is another queue's.
     pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
         assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
-        self.calls_out -= 1;
-        self.flight.finish(call.outcome());
+        self.blocking_calls -= 1;
+        self.in_flight.finish(call.outcome());
     }
 
     /// Waits although completions are ready.
     fn wait_for_device(&mut self) {
-        let ready = self.flight.completions.len();
-        let mut turn = self.turn(ready).expect("a blocking wait during a turn would never end");
+        let ready = self.in_flight.completions.len();
+        let mut turn =
+            self.begin_poll(ready).expect("a blocking wait during a turn would never end");
         turn.run(LONGEST_WAIT);
         self.end_turn(turn);
     }
@@ -421,17 +426,17 @@ impl Drop for Queue {
     fn drop(&mut self) {
         if std::process::id() != self.process {
             // A forked child shares its parent's ring, and has none of its threads or memory.
-            return std::mem::forget(self.port.take());
+            return std::mem::forget(self.poller.take());
         }
-        self.flight.cancel_staged();
-        while self.port.is_some() && self.flight.is_busy() {
+        self.in_flight.cancel_staged();
+        while self.poller.is_some() && self.in_flight.is_busy() {
             self.wait_for_device();
         }
-        let idle = self.flight.in_device() == 0;
+        let idle = self.in_flight.in_device() == 0;
         // A blocking call that is still out holds the file, and no back end can stop it.
-        let stopped = self.port.as_mut().is_some_and(|port| port.backend.close(idle));
-        self.flight.stopped = idle || (stopped && self.calls_out == 0);
-        if !self.flight.stopped {
+        let stopped = self.poller.as_mut().is_some_and(|poller| poller.backend.close(idle));
+        self.in_flight.stopped = idle || (stopped && self.blocking_calls == 0);
+        if !self.in_flight.stopped {
             tracing::warn!("the device still has transfers; their memory is never freed");
         }
     }
@@ -439,6 +444,11 @@ impl Drop for Queue {
 
 impl fmt::Debug for Queue {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Queue({}, {} transfers in flight)", self.kind, self.flight.in_device())
+        write!(
+            formatter,
+            "Queue({}, {} transfers in flight)",
+            self.kind,
+            self.in_flight.in_device()
+        )
     }
 }

@@ -75,7 +75,7 @@ fn a_batch_shares_a_doorbell_and_completions_need_hardly_any() {
     assert_eq!(model.seen().doorbells, [200, 800 / 256]);
 }
 
-/// A thread that the scheduler starves makes the driver nap, so one clean run in five is enough.
+/// A thread that the scheduler starves makes the driver sleep, so one clean run in five is enough.
 pub(crate) fn assert_steady_state_makes_no_system_call(device: &mut Device) {
     mixed_round(device);
     let mut run = || system_calls_during(|| (0..100).for_each(|_| mixed_round(device)));

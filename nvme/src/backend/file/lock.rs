@@ -28,7 +28,7 @@ pub(crate) struct LockedFile {
     io: File,
     /// A forked child shares the descriptions, and must not unlock them for its parent.
     process: u32,
-    has_stray_writes: AtomicBool,
+    has_orphan_writes: AtomicBool,
 }
 
 impl LockedFile {
@@ -58,7 +58,7 @@ impl LockedFile {
             return Err(OpenError::unsupported(cause, "try again"));
         }
         set_lock(&io, IO_BYTE, kind).map_err(failed)?;
-        Ok(Self { owner, io, process: process::id(), has_stray_writes: AtomicBool::new(false) })
+        Ok(Self { owner, io, process: process::id(), has_orphan_writes: AtomicBool::new(false) })
     }
 
     pub(crate) fn io(&self) -> &File {
@@ -66,8 +66,8 @@ impl LockedFile {
     }
 
     /// Leaves the unlocking of the I/O byte to the kernel, which waits for the last request.
-    pub(crate) fn keep_locked_for_stray_writes(&self) {
-        self.has_stray_writes.store(true, Ordering::Relaxed);
+    pub(crate) fn keep_locked_for_orphan_writes(&self) {
+        self.has_orphan_writes.store(true, Ordering::Relaxed);
     }
 }
 
@@ -76,7 +76,7 @@ impl Drop for LockedFile {
     fn drop(&mut self) {
         if process::id() == self.process {
             // If unlocking fails, closing does it.
-            if !*self.has_stray_writes.get_mut() {
+            if !*self.has_orphan_writes.get_mut() {
                 let _ = set_lock(&self.io, IO_BYTE, libc::F_UNLCK);
             }
             let _ = set_lock(&self.owner, OWNER_BYTE, libc::F_UNLCK);
@@ -105,14 +105,14 @@ fn set_lock(file: &File, byte: libc::off_t, kind: libc::c_int) -> io::Result<()>
     }
 }
 
-/// Repeats `attempt` while somebody else is in the way, for at most `patience`.
-fn retry<T>(patience: Duration, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
+/// Repeats `attempt` while somebody else is in the way, for at most `timeout`.
+fn retry<T>(timeout: Duration, attempt: impl Fn() -> io::Result<T>) -> io::Result<T> {
     let started = Instant::now();
     loop {
         match attempt() {
             Err(error)
                 if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EBUSY))
-                    && started.elapsed() < patience =>
+                    && started.elapsed() < timeout =>
             {
                 thread::sleep(Duration::from_millis(1));
             }

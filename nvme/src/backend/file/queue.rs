@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::lock::LockedFile;
 use super::{probe, sync, uring};
-use crate::id::new_owner;
+use crate::id::unique_id;
 use crate::interface::Backend;
 use crate::memory::PlainMemory;
 use crate::queue::{Cache, Parts};
@@ -28,7 +28,7 @@ fn queue_on(
     mut notes: Vec<String>,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
-    let (owner, wakeup, polling) = (new_owner(), Wakeup::new()?, probe::polling(file.io()));
+    let (owner, wakeup, polling) = (unique_id(), Wakeup::new()?, probe::polling(file.io()));
 
     let ring = match options.io {
         IoMode::Sync => None,

@@ -56,9 +56,9 @@ impl Backend for Workers {
         }
     }
 
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
-        if self.done.is_empty() && !patience.is_zero() {
-            wakeup.sleep(patience);
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
+        if self.done.is_empty() && !timeout.is_zero() {
+            wakeup.sleep(timeout);
         }
         finished.extend(std::iter::from_fn(|| self.done.pop()));
     }

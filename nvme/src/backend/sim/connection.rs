@@ -23,15 +23,15 @@ impl Connection {
         Self { disk, id, transfers: vec![None; depth] }
     }
 
-    fn reap(&mut self, finished: &mut Vec<Finished>, patience: Duration) {
+    fn reap(&mut self, finished: &mut Vec<Finished>, timeout: Duration) {
         let mut controller = self.disk.lock();
         if !controller.serves(self.id) {
             let lost = self.transfers.iter_mut().filter_map(Option::take);
             finished
                 .extend(lost.map(|lost| Finished { id: lost.id, result: Err(Status::Removed) }));
         }
-        let patience = if finished.is_empty() { patience } else { Duration::ZERO };
-        controller.poll(self.id, patience, |job, result| {
+        let timeout = if finished.is_empty() { timeout } else { Duration::ZERO };
+        controller.poll(self.id, timeout, |job, result| {
             let Some(transfer) = self.transfers[usize::from(job.id)].take() else { return };
             if transfer.action == Action::Read {
                 let length = job.data.len().min(transfer.extent.length as usize);
@@ -56,8 +56,8 @@ impl Backend for Connection {
         self.disk.lock().submit(self.id, id, (action, extent), bytes);
     }
 
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, _: &Wakeup) {
-        self.reap(finished, patience);
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, _: &Wakeup) {
+        self.reap(finished, timeout);
     }
 
     /// The disk has its own copy of each write, and only `poll` touches a read's memory.

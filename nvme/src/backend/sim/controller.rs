@@ -157,11 +157,11 @@ impl Controller {
     }
 
     /// Moves transfers on, and hands `complete` those of `connection` that have ended. If it is
-    /// `patience` or less until one can, and none has, that much time passes.
+    /// `timeout` or less until one can, and none has, that much time passes.
     pub(super) fn poll(
         &mut self,
         connection: ConnectionId,
-        patience: Duration,
+        timeout: Duration,
         mut complete: impl FnMut(&Job, Result<(), Status>),
     ) {
         self.clock.advance(TICK);
@@ -171,7 +171,7 @@ impl Controller {
             self.random.shuffle(&mut jobs);
         }
         let own = jobs.iter().filter(|job| job.connection == connection);
-        let idle = own.map(|job| job.due.saturating_sub(now)).min().unwrap_or(patience);
+        let idle = own.map(|job| job.due.saturating_sub(now)).min().unwrap_or(timeout);
         jobs.retain_mut(|job| {
             while job.due <= now && (!self.config.reorders || self.random.bool()) {
                 match job.stage {
@@ -187,7 +187,7 @@ impl Controller {
             true
         });
         self.jobs = jobs;
-        self.clock.advance(idle.min(patience));
+        self.clock.advance(idle.min(timeout));
     }
 
     fn step(&mut self, job: &mut Job) {

@@ -29,7 +29,7 @@ pub use self::config::Config;
 use self::connection::{Calls, Connection, RecycledMemory};
 use self::controller::{Controller, SharedController};
 pub use self::fault::{Fault, Request};
-use crate::id::new_owner;
+use crate::id::unique_id;
 use crate::queue::Parts;
 use crate::{Address, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup};
 
@@ -96,7 +96,7 @@ impl Disk {
             backend: Box::new(Connection::new(self.controller.clone(), connection, geometry.depth)),
             geometry,
             memory: Arc::clone(&self.memory) as _,
-            owner: new_owner(),
+            owner: unique_id(),
             needs_registration: false,
             cache: controller.cache.clone(),
             clock: Arc::clone(&self.clock) as _,

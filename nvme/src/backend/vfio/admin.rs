@@ -11,20 +11,20 @@ pub use super::spec::identify::{ControllerInfo, NamespaceInfo};
 use super::supervisor::Supervisor;
 use crate::{DeviceOptions, Locator, OpenError};
 
-fn ask<T: Send + 'static>(
+fn query<T: Send + 'static>(
     locator: &Locator,
-    question: fn(&mut Controller) -> Result<T, OpenError>,
+    command: fn(&mut Controller) -> Result<T, OpenError>,
 ) -> Result<T, OpenError> {
-    let (place, _) = super::resolve(locator)?;
-    Ok(Supervisor::call_at(&place, DeviceOptions::default().timeout, question)?.1)
+    let (location, _) = super::resolve(locator)?;
+    Ok(Supervisor::call_at(&location, DeviceOptions::default().timeout, command)?.1)
 }
 
 /// The controller that `locator` names, and all its active namespaces.
 pub fn identify(locator: &Locator) -> Result<(ControllerInfo, Vec<NamespaceInfo>), OpenError> {
-    ask(locator, Controller::identify)
+    query(locator, Controller::identify)
 }
 
 /// The SMART log of the controller that `locator` names.
 pub fn health(locator: &Locator) -> Result<Health, OpenError> {
-    ask(locator, Controller::health)
+    query(locator, Controller::health)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use std::{io, process, slice};
 
 use super::transport::{GRANULE, Transport};
-use crate::id::new_owner;
+use crate::id::unique_id;
 use crate::memory::{Mapping, Memory, Registration};
 
 /// One controller's source of memory. A registration's handle is its I/O virtual address.
@@ -27,7 +27,7 @@ struct Guard {
 
 impl Dma {
     pub(super) fn new(transport: &Arc<dyn Transport>) -> Self {
-        Self { transport: Arc::downgrade(transport), owner: new_owner(), process: process::id() }
+        Self { transport: Arc::downgrade(transport), owner: unique_id(), process: process::id() }
     }
 
     pub(super) fn is_forked(&self) -> bool {

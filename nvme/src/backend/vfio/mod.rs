@@ -2,7 +2,7 @@
 //!
 //! A [`transport`] gives registers and memory. One [`supervisor`] thread for each controller
 //! brings it up, runs its admin queue and resets it ([`controller`]). Each [`Queue`] has a
-//! [`pair`] of its own, which shares one word with the supervisor ([`link`]) and nothing with
+//! [`pair`] of its own, which shares one word with the supervisor ([`pair_state`]) and nothing with
 //! other pairs.
 
 pub mod admin;
@@ -10,30 +10,32 @@ mod controller;
 mod dma;
 mod doorbell;
 mod fence;
-mod link;
 mod pair;
+mod pair_state;
 mod pci;
+mod queue_config;
 mod quirks;
 mod ring;
-mod shape;
 mod spec;
 mod supervisor;
 mod transport;
 
 use std::sync::Arc;
 
-use self::controller::{Access, Controller, Grant, Trouble};
+use self::controller::{Access, Controller, ControllerError, PairResources};
 use self::pair::Driver;
-use self::supervisor::{Place, Supervisor};
+use self::supervisor::{Location, Supervisor};
 use crate::queue::Parts;
 use crate::{BackendKind, DeviceOptions, Locator, OpenError, Queue, SystemClock, Wakeup};
 
 /// The controller and the namespace that a locator names.
-fn resolve(locator: &Locator) -> Result<(Place, u32), OpenError> {
+fn resolve(locator: &Locator) -> Result<(Location, u32), OpenError> {
     match locator {
-        Locator::Vfio { controller, namespace } => Ok((Place::Pci(controller.clone()), *namespace)),
+        Locator::Vfio { controller, namespace } => {
+            Ok((Location::Pci(controller.clone()), *namespace))
+        }
         Locator::VfioUser { socket, namespace } => {
-            Ok((Place::Socket(transport::find_socket(socket)?), *namespace))
+            Ok((Location::Socket(transport::find_socket(socket)?), *namespace))
         }
         Locator::Path(path) => Err(OpenError::unsupported(
             format!("{path:?} is a path, not a controller"),
@@ -43,20 +45,23 @@ fn resolve(locator: &Locator) -> Result<(Place, u32), OpenError> {
 }
 
 pub(crate) fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
-    let (place, namespace) = resolve(locator)?;
-    let kind =
-        if matches!(place, Place::Pci(_)) { BackendKind::Vfio } else { BackendKind::VfioUser };
+    let (location, namespace) = resolve(locator)?;
+    let kind = if matches!(location, Location::Pci(_)) {
+        BackendKind::Vfio
+    } else {
+        BackendKind::VfioUser
+    };
     let wakeup = Wakeup::new()?;
     let attach = attach(namespace, Access::Exclusive, options);
-    let (supervisor, grant) = Supervisor::call_at(&place, options.timeout, attach)?;
-    queue(kind, supervisor, grant, wakeup, options)
+    let (supervisor, resources) = Supervisor::call_at(&location, options.timeout, attach)?;
+    queue(kind, supervisor, resources, wakeup, options)
 }
 
 fn attach(
     namespace: u32,
     access: Access,
     options: &DeviceOptions,
-) -> impl FnOnce(&mut Controller) -> Result<Grant, OpenError> + Clone + use<> {
+) -> impl FnOnce(&mut Controller) -> Result<PairResources, OpenError> + Clone + use<> {
     let options = options.clone();
     move |controller| controller.attach(namespace, access, &options)
 }
@@ -64,19 +69,20 @@ fn attach(
 fn queue(
     kind: BackendKind,
     supervisor: Supervisor,
-    mut grant: Grant,
+    mut resources: PairResources,
     wakeup: Wakeup,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
-    let (namespace, geometry) = (grant.shape.namespace, grant.shape.geometry);
-    let (dma, cache) = (grant.dma.clone(), grant.cache.clone());
-    let (notes, clock) = (std::mem::take(&mut grant.shape.notes), Arc::<SystemClock>::default());
-    let driver = Driver::new(supervisor.clone(), grant, Arc::clone(&clock), options.timeout)
-        .map_err(|error| Trouble::Memory(error).explain("the controller"))?;
+    let (namespace, geometry) = (resources.config.namespace, resources.config.geometry);
+    let (dma, cache) = (resources.dma.clone(), resources.cache.clone());
+    let (notes, clock) =
+        (std::mem::take(&mut resources.config.notes), Arc::<SystemClock>::default());
+    let driver = Driver::new(supervisor.clone(), resources, Arc::clone(&clock), options.timeout)
+        .map_err(|error| ControllerError::Memory(error).into_open_error("the controller"))?;
     let add_queue = move |_: &_, options: &DeviceOptions| {
         let wakeup = Wakeup::new()?;
-        let grant = supervisor.call(attach(namespace, Access::Beside, options));
-        queue(kind, supervisor.clone(), grant.ok_or_else(supervisor::ended)??, wakeup, options)
+        let resources = supervisor.call(attach(namespace, Access::Beside, options));
+        queue(kind, supervisor.clone(), resources.ok_or_else(supervisor::ended)??, wakeup, options)
     };
     let parts = Parts {
         kind,

@@ -24,7 +24,7 @@ pub(super) const LEAST_ADMIN_TIME: Duration = Duration::from_secs(5);
 
 /// Where a controller is, spelled in one way only.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
+pub(super) enum Location {
     Pci(String),
     Socket(PathBuf),
 }
@@ -39,18 +39,18 @@ struct Request {
 pub(super) struct Supervisor(Sender<Request>);
 
 impl Supervisor {
-    /// Runs `job` on the controller at `place`, which is brought up first unless this process
+    /// Runs `job` on the controller at `location`, which is brought up first unless this process
     /// has it already.
     pub(super) fn call_at<T: Send + 'static>(
-        place: &Place,
+        location: &Location,
         timeout: Duration,
         job: impl FnOnce(&mut Controller) -> Result<T, OpenError> + Clone + Send + 'static,
     ) -> Result<(Self, T), OpenError> {
         type Slot = Arc<Mutex<Option<Supervisor>>>;
         // A forked child inherits the entries and not the threads, hence the process id.
-        static KNOWN: Mutex<BTreeMap<(u32, Place), Slot>> = Mutex::new(BTreeMap::new());
+        static KNOWN: Mutex<BTreeMap<(u32, Location), Slot>> = Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        let slot = Arc::clone(known.entry((process::id(), place.clone())).or_default());
+        let slot = Arc::clone(known.entry((process::id(), location.clone())).or_default());
         drop(known);
 
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
@@ -59,14 +59,14 @@ impl Supervisor {
         {
             return Ok((running.clone(), result?));
         }
-        let started = slot.insert(Self::start(place, timeout.max(LEAST_ADMIN_TIME))?);
+        let started = slot.insert(Self::start(location, timeout.max(LEAST_ADMIN_TIME))?);
         Ok((started.clone(), started.call(job).unwrap_or_else(|| Err(ended()))?))
     }
 
-    fn start(place: &Place, timeout: Duration) -> Result<Self, OpenError> {
-        let (name, transport): (_, Arc<dyn Transport>) = match place {
-            Place::Pci(address) => (address.clone(), Arc::new(Kernel::open(address)?)),
-            Place::Socket(path) => {
+    fn start(location: &Location, timeout: Duration) -> Result<Self, OpenError> {
+        let (name, transport): (_, Arc<dyn Transport>) = match location {
+            Location::Pci(address) => (address.clone(), Arc::new(Kernel::open(address)?)),
+            Location::Socket(path) => {
                 (format!("{path:?}"), Arc::new(User::open(path, LEAST_ADMIN_TIME)?))
             }
         };
@@ -114,7 +114,7 @@ fn supervise(mut controller: Controller, requests: Receiver<Request>) {
                     break Some(_done);
                 }
             }
-            Err(RecvTimeoutError::Timeout) => controller.tend(),
+            Err(RecvTimeoutError::Timeout) => controller.tick(),
             Err(RecvTimeoutError::Disconnected) => break None,
         }
     };

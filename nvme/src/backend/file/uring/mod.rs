@@ -30,7 +30,7 @@ const BACK_OFF: Duration = Duration::from_micros(200);
 /// A polled device that has been quiet for this long is no longer worth a core.
 const SPIN_TIME: Duration = Duration::from_millis(100);
 /// How often it is looked at from then on.
-const NAP: Duration = Duration::from_millis(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Uring {
     /// Shared with `memory` for registrations only; the two queues are this struct's alone.
@@ -198,7 +198,7 @@ impl Uring {
         }
     }
 
-    fn poll_device(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+    fn poll_device(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
         let started = Instant::now();
         loop {
             if self.in_ring > 0 {
@@ -207,12 +207,14 @@ impl Uring {
             }
             self.reap(finished, wakeup);
             let waited = started.elapsed();
-            if !finished.is_empty() || waited >= patience {
+            if !finished.is_empty() || waited >= timeout {
                 return;
             }
             let woken = match self.in_ring {
-                0 => return wakeup.sleep(patience - waited),
-                _ if waited > SPIN_TIME => wakeup.nap(NAP.min(patience - waited)),
+                0 => return wakeup.sleep(timeout - waited),
+                _ if waited > SPIN_TIME => {
+                    wakeup.sleep_briefly(POLL_INTERVAL.min(timeout - waited))
+                }
                 _ => wakeup.take(),
             };
             if woken {
@@ -226,14 +228,14 @@ impl Uring {
         !unsafe { self.ring.submission_shared() }.is_empty()
     }
 
-    fn enter_and_wait(&mut self, patience: Duration, wakeup: &Wakeup) -> Option<io::Result<usize>> {
+    fn enter_and_wait(&mut self, timeout: Duration, wakeup: &Wakeup) -> Option<io::Result<usize>> {
         if !std::mem::replace(&mut self.watching_wakeup, true) {
             let watch = opcode::PollAdd::new(Fd(wakeup.event().as_raw_fd()), libc::POLLIN as u32);
             // SAFETY: the entry points to no memory.
             unsafe { self.push(&watch.build().user_data(WAKEUP)) };
         }
-        let patience = Timespec::from(patience);
-        let arguments = SubmitArgs::new().timespec(&patience);
+        let timeout = Timespec::from(timeout);
+        let arguments = SubmitArgs::new().timespec(&timeout);
         wakeup.sleep_in(|| self.ring.submitter().submit_with_args(1, &arguments))
     }
 }
@@ -244,14 +246,14 @@ impl Backend for Uring {
         unsafe { self.start(transfer, 0) };
     }
 
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
         finished.append(&mut self.refused);
         self.reap(finished, wakeup);
         if self.polling.is_some() {
-            return self.poll_device(finished, patience, wakeup);
+            return self.poll_device(finished, timeout, wakeup);
         }
-        let waits = finished.is_empty() && !patience.is_zero();
-        let mut entered = if waits { self.enter_and_wait(patience, wakeup) } else { None };
+        let waits = finished.is_empty() && !timeout.is_zero();
+        let mut entered = if waits { self.enter_and_wait(timeout, wakeup) } else { None };
         if entered.is_none() && self.has_unsubmitted() {
             entered = Some(self.ring.submit());
         }
@@ -259,7 +261,7 @@ impl Backend for Uring {
         // deadlines end a failure that lasts.
         let errno = entered.and_then(Result::err).and_then(|error| error.raw_os_error());
         if waits && errno.is_some_and(|errno| errno != libc::ETIME && errno != libc::EINTR) {
-            std::thread::sleep(patience.min(BACK_OFF));
+            std::thread::sleep(timeout.min(BACK_OFF));
         }
         self.reap(finished, wakeup);
     }
@@ -274,17 +276,17 @@ impl Backend for Uring {
             let _ = self.ring.submitter().unregister_files();
             let _ = self.ring.submitter().unregister_buffers();
         } else {
-            self.file.keep_locked_for_stray_writes();
+            self.file.keep_locked_for_orphan_writes();
         }
         idle
     }
 }
 
 impl Drop for Uring {
-    /// A turn that is never ended drops the ring without closing it.
+    /// A [`Turn`](crate::Turn) that is never ended drops the ring without closing it.
     fn drop(&mut self) {
         if self.in_ring > 0 {
-            self.file.keep_locked_for_stray_writes();
+            self.file.keep_locked_for_orphan_writes();
         }
     }
 }

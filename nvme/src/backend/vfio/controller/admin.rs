@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::Trouble;
-use super::power::{Power, poll_for};
+use super::ControllerError;
+use super::control::{Control, poll_for};
 use crate::NvmeStatus;
 use crate::backend::vfio::dma::{Dma, Shared};
 use crate::backend::vfio::doorbell::{Doorbell, Shadow};
@@ -39,10 +39,10 @@ pub(super) struct Admin {
 }
 
 impl Admin {
-    pub(super) fn new(power: &Power, dma: &Dma, timeout: Duration) -> io::Result<Self> {
-        let doorbells = Doorbell::pair(&power.transport, power.capabilities, 0);
+    pub(super) fn new(control: &Control, dma: &Dma, timeout: Duration) -> io::Result<Self> {
+        let doorbells = Doorbell::pair(&control.transport, control.capabilities, 0);
         Ok(Self {
-            ring: Ring::new(dma, ENTRIES, power.capabilities.page_size(), doorbells)?,
+            ring: Ring::new(dma, ENTRIES, control.capabilities.page_size(), doorbells)?,
             data: dma.shared(DATA_SIZE)?,
             timeout,
             outstanding: Vec::new(),
@@ -78,10 +78,10 @@ impl Admin {
     }
 
     /// Takes in what has completed.
-    pub(super) fn reap(&mut self) -> Result<(), Trouble> {
+    pub(super) fn reap(&mut self) -> Result<(), ControllerError> {
         while let Some(completion) = self.ring.pop() {
             let known = self.outstanding.iter().position(|&(id, _)| id == completion.id);
-            let index = known.ok_or(Trouble::UnknownCommand(completion.id))?;
+            let index = known.ok_or(ControllerError::UnknownCommand(completion.id))?;
             match self.outstanding.swap_remove(index).1 {
                 Purpose::Awaited => self.answer = Some(completion.result),
                 Purpose::Event => self.event = Some(completion.result),
@@ -94,38 +94,38 @@ impl Admin {
         Ok(())
     }
 
-    /// Runs a command, and returns dword 0 of its completion. After any trouble but a refusal,
+    /// Runs a command, and returns dword 0 of its completion. After any error but a refusal,
     /// the controller must be disabled before the next.
     pub(super) fn run(
         &mut self,
-        power: &Power,
+        control: &Control,
         command: &'static str,
         submission: Submission,
-    ) -> Result<u32, Trouble> {
+    ) -> Result<u32, ControllerError> {
         self.post(Purpose::Awaited, submission);
         let mut checked = Instant::now();
         let answer = poll_for(command, self.timeout, || {
             self.reap()?;
             if self.answer.is_none() && checked.elapsed() > STATUS_INTERVAL {
-                power.check()?;
+                control.check()?;
                 checked = Instant::now();
             }
             Ok(self.answer.take())
         })?;
-        answer.map_err(|status| Trouble::Refused { command, status })
+        answer.map_err(|status| ControllerError::Refused { command, status })
     }
 
     /// Runs a command whose data is `first_word` and then zeros, and returns what is there after.
     pub(super) fn exchange(
         &mut self,
-        power: &Power,
+        control: &Control,
         command: &'static str,
         submission: Submission,
         first_word: u64,
-    ) -> Result<Data, Trouble> {
+    ) -> Result<Data, ControllerError> {
         self.data.words()[..DATA_SIZE / 8].iter().for_each(|word| word.store(0, Relaxed));
         self.data.words()[0].store(first_word.to_le(), Relaxed);
-        self.run(power, command, submission.with_data([self.data.address, 0]))?;
+        self.run(control, command, submission.with_data([self.data.address, 0]))?;
         let mut data = Box::new([0; DATA_SIZE]);
         for (bytes, word) in data.as_chunks_mut().0.iter_mut().zip(self.data.words()) {
             *bytes = word.load(Relaxed).to_ne_bytes();

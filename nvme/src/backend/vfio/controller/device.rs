@@ -4,9 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{io, thread};
 
-use super::Trouble;
+use super::ControllerError;
 use super::admin::Admin;
-use super::power::Power;
+use super::control::Control;
 use crate::backend::vfio::dma::Dma;
 use crate::backend::vfio::doorbell::{Doorbell, Shadow};
 use crate::backend::vfio::quirks::{INIT_DELAY, QUEUE_DELAY, Quirk};
@@ -32,44 +32,49 @@ pub(super) struct Device {
     pub(super) admin: Admin,
     shadow: Option<Arc<Shadow>>,
     pub(super) dma: Dma,
-    pub(super) power: Power,
+    pub(super) control: Control,
 }
 
 /// Turns the refusal of a command that a controller need not have into `None`.
-pub(super) fn optional<T>(result: Result<T, Trouble>) -> Result<Option<T>, Trouble> {
+pub(super) fn optional<T>(
+    result: Result<T, ControllerError>,
+) -> Result<Option<T>, ControllerError> {
     match result {
-        Err(Trouble::Refused { .. }) => Ok(None),
+        Err(ControllerError::Refused { .. }) => Ok(None),
         result => result.map(Some),
     }
 }
 
 impl Device {
     /// Takes a controller over, in whatever state its last owner left it.
-    pub(super) fn start(transport: Arc<dyn Transport>, timeout: Duration) -> Result<Self, Trouble> {
+    pub(super) fn start(
+        transport: Arc<dyn Transport>,
+        timeout: Duration,
+    ) -> Result<Self, ControllerError> {
         let dma = Dma::new(&transport);
-        let power = Power::new(transport)?;
-        refuse_unsupported(&power)?;
-        if power.has(Quirk::DelayBeforeInit) {
+        let control = Control::new(transport)?;
+        refuse_unsupported(&control)?;
+        if control.has(Quirk::DelayBeforeInit) {
             thread::sleep(INIT_DELAY);
         }
         // Nothing is mapped before this, so the last owner's commands cannot reach our memory.
-        power.disable()?;
-        let mut admin = Admin::new(&power, &dma, timeout)?;
-        let info = power.enable(admin.restart()).and_then(|()| describe(&power, &mut admin));
-        let info = info.inspect_err(|_| _ = power.transport.sever())?;
-        let mut device = Self { info, admin, shadow: None, dma, power };
-        device.configure_first().inspect_err(|_| _ = device.power.transport.sever())?;
+        control.disable()?;
+        let mut admin = Admin::new(&control, &dma, timeout)?;
+        let info = control.enable(admin.restart()).and_then(|()| describe(&control, &mut admin));
+        let info = info.inspect_err(|_| _ = control.transport.revoke_dma())?;
+        let mut device = Self { info, admin, shadow: None, dma, control };
+        device.configure_first().inspect_err(|_| _ = device.control.transport.revoke_dma())?;
         Ok(device)
     }
 
-    fn configure_first(&mut self) -> Result<(), Trouble> {
+    fn configure_first(&mut self) -> Result<(), ControllerError> {
         let page_size = self.info.page_size;
         if self.info.shadow_doorbells {
             let memory = self.dma.shared(2 * page_size)?;
             self.shadow = Some(Arc::new(Shadow { memory, page_size }));
         }
         match self.configure() {
-            Err(Trouble::NoShadow) => {
+            Err(ControllerError::NoShadow) => {
                 (self.shadow, self.info.shadow_doorbells) = (None, false);
                 self.admin.set_shadow(None);
                 self.configure()
@@ -79,26 +84,27 @@ impl Device {
     }
 
     /// Enables the controller again after it was disabled, as it was before.
-    pub(super) fn restart(&mut self) -> Result<(), Trouble> {
-        self.power.enable(self.admin.restart())?;
-        let (now, before) = (describe(&self.power, &mut self.admin)?, &self.info);
+    pub(super) fn restart(&mut self) -> Result<(), ControllerError> {
+        self.control.enable(self.admin.restart())?;
+        let (now, before) = (describe(&self.control, &mut self.admin)?, &self.info);
         // A reset activates new firmware, which may withdraw what the open queues rely on.
         let promises = |info: &ControllerInfo| {
             (info.serial.clone(), info.volatile_cache, info.max_transfer, info.page_size)
         };
         if promises(&now) != promises(before) {
-            return Err(Trouble::Changed);
+            return Err(ControllerError::Changed);
         }
         self.configure()
     }
 
     /// Sets what a reset clears.
-    fn configure(&mut self) -> Result<(), Trouble> {
+    fn configure(&mut self) -> Result<(), ControllerError> {
         if let Some(shadow) = self.shadow.clone() {
             self.admin.set_shadow(Some(&shadow));
             let (first, page) = (shadow.memory.address, shadow.page_size as u64);
             let command = Submission::configure_shadow_doorbells(first, first + page);
-            optional(self.run("set shadow doorbells up", command))?.ok_or(Trouble::NoShadow)?;
+            optional(self.run("set shadow doorbells up", command))?
+                .ok_or(ControllerError::NoShadow)?;
         }
         // Both counts are zero-based, and the controller may grant more than was asked for.
         let wanted = self.doorbell_pairs().clamp(2, MOST_PAIRS + 1) as u32 - 2;
@@ -109,7 +115,7 @@ impl Device {
         if self.info.retry_delays.iter().any(|delay| !delay.is_zero()) {
             // Only a host that says it honours retry delays (ACRE) is given any.
             let command = Submission::set_feature(Feature::HostBehavior, 0);
-            optional(self.admin.exchange(&self.power, "enable retry delays", command, 1))?;
+            optional(self.admin.exchange(&self.control, "enable retry delays", command, 1))?;
         }
         let notices = if self.info.reports_namespace_changes { NAMESPACE_EVENTS } else { 0 };
         let command = Submission::set_feature(Feature::Events, WARNING_EVENTS | notices);
@@ -120,30 +126,34 @@ impl Device {
 
     /// How many queue pairs, the admin one included, have room for their doorbells.
     fn doorbell_pairs(&self) -> usize {
-        let registers = self.power.transport.describe().register_bytes - DOORBELLS;
+        let registers = self.control.transport.describe().register_bytes - DOORBELLS;
         let room = self.shadow.as_ref().map_or(registers, |shadow| registers.min(shadow.page_size));
-        room / (2 * self.power.capabilities.doorbell_stride())
+        room / (2 * self.control.capabilities.doorbell_stride())
     }
 
-    fn run(&mut self, command: &'static str, submission: Submission) -> Result<u32, Trouble> {
-        self.admin.run(&self.power, command, submission)
+    fn run(
+        &mut self,
+        command: &'static str,
+        submission: Submission,
+    ) -> Result<u32, ControllerError> {
+        self.admin.run(&self.control, command, submission)
     }
 
-    fn identify(&mut self, subject: Subject, namespace: u32) -> Result<Data, Trouble> {
+    fn identify(&mut self, subject: Subject, namespace: u32) -> Result<Data, ControllerError> {
         let command = Submission::identify(subject, namespace);
-        self.admin.exchange(&self.power, "identify a namespace", command, 0)
+        self.admin.exchange(&self.control, "identify a namespace", command, 0)
     }
 
     /// `None` if the controller has no such active namespace.
-    pub(super) fn namespace(&mut self, id: u32) -> Result<Option<NamespaceInfo>, Trouble> {
+    pub(super) fn namespace(&mut self, id: u32) -> Result<Option<NamespaceInfo>, ControllerError> {
         if !(1..=self.info.highest_namespace).contains(&id) {
             return Ok(None);
         }
         let data = optional(self.identify(Subject::Namespace, id))?;
         let mut namespace = data.and_then(|data| NamespaceInfo::parse(id, &data));
         if let Some(namespace) = &mut namespace
-            && self.power.capabilities.has_command_sets()
-            && !self.power.has(Quirk::BasicIdentify)
+            && self.control.capabilities.has_command_sets()
+            && !self.control.has(Quirk::BasicIdentify)
             && let Some(descriptors) = optional(self.identify(Subject::NamespaceDescriptors, id))?
         {
             namespace.command_set = identify::command_set(&descriptors);
@@ -152,9 +162,9 @@ impl Device {
     }
 
     /// The active namespaces; the first 1,024 of them.
-    pub(super) fn namespaces(&mut self) -> Result<Vec<NamespaceInfo>, Trouble> {
+    pub(super) fn namespaces(&mut self) -> Result<Vec<NamespaceInfo>, ControllerError> {
         let mut ids = (1..=self.info.highest_namespace.min(MOST_TRIED)).collect();
-        if has_later_identify(&self.power, &self.info)
+        if has_later_identify(&self.control, &self.info)
             && let Some(list) = optional(self.identify(Subject::ActiveNamespaces, 0))?
         {
             ids = identify::namespace_list(&list);
@@ -162,89 +172,93 @@ impl Device {
         ids.into_iter().filter_map(|id| self.namespace(id).transpose()).collect()
     }
 
-    pub(super) fn log(&mut self, log: u8, bytes: usize) -> Result<Data, Trouble> {
-        self.admin.exchange(&self.power, "read a log", Submission::get_log(log, bytes), 0)
+    pub(super) fn log(&mut self, log: u8, bytes: usize) -> Result<Data, ControllerError> {
+        self.admin.exchange(&self.control, "read a log", Submission::get_log(log, bytes), 0)
     }
 
-    pub(super) fn health(&mut self) -> Result<Health, Trouble> {
+    pub(super) fn health(&mut self) -> Result<Health, ControllerError> {
         self.log(HEALTH_LOG, HEALTH_SIZE).map(|data| Health::parse(&data))
     }
 
     /// Memory and doorbells for the I/O queue pair `queue`.
     pub(super) fn new_ring(&self, queue: u16, entries: u32) -> io::Result<Ring> {
-        let doorbells = Doorbell::pair(&self.power.transport, self.power.capabilities, queue);
+        let doorbells = Doorbell::pair(&self.control.transport, self.control.capabilities, queue);
         let mut ring = Ring::new(&self.dma, entries, self.info.page_size, doorbells)?;
         ring.set_shadow(self.shadow.as_ref());
         Ok(ring)
     }
 
     /// Gives the controller an empty ring. If it refuses, it has neither queue.
-    pub(super) fn create_queues(&mut self, queue: u16, ring: Layout) -> Result<(), Trouble> {
+    pub(super) fn create_queues(
+        &mut self,
+        queue: u16,
+        ring: Layout,
+    ) -> Result<(), ControllerError> {
         let command = Submission::create_completion_queue(queue, ring.entries, ring.completions);
         self.run("create a completion queue", command)?;
         let command = Submission::create_submission_queue(queue, ring.entries, ring.submissions);
         let created = self.run("create a submission queue", command);
-        if let Err(Trouble::Refused { .. }) = created {
+        if let Err(ControllerError::Refused { .. }) = created {
             self.delete(Submission::delete_completion_queue(queue))?;
         }
-        if self.power.has(Quirk::DelayAfterQueueCreation) {
+        if self.control.has(Quirk::DelayAfterQueueCreation) {
             thread::sleep(QUEUE_DELAY);
         }
         created.map(drop)
     }
 
     /// On success, every command of the pair has ended and the controller has let go of its ring.
-    pub(super) fn delete_queues(&mut self, queue: u16) -> Result<(), Trouble> {
+    pub(super) fn delete_queues(&mut self, queue: u16) -> Result<(), ControllerError> {
         self.delete(Submission::delete_submission_queue(queue))?;
         self.delete(Submission::delete_completion_queue(queue))
     }
 
-    fn delete(&mut self, command: Submission) -> Result<(), Trouble> {
-        optional(self.run("delete a queue", command))?.map(drop).ok_or(Trouble::KeepsQueue)
+    fn delete(&mut self, command: Submission) -> Result<(), ControllerError> {
+        optional(self.run("delete a queue", command))?.map(drop).ok_or(ControllerError::KeepsQueue)
     }
 }
 
-fn refuse_unsupported(power: &Power) -> Result<(), Trouble> {
-    let (capabilities, stride) = (power.capabilities, power.capabilities.doorbell_stride());
+fn refuse_unsupported(control: &Control) -> Result<(), ControllerError> {
+    let (capabilities, stride) = (control.capabilities, control.capabilities.doorbell_stride());
     let lacking = if !capabilities.has_nvm_command_set() && !capabilities.has_command_sets() {
         "has no NVM command set".into()
     } else if capabilities.page_size() > GRANULE {
         format!("needs memory pages of {} KiB", capabilities.page_size() / 1024)
-    } else if capabilities.queue_entries() < 2 && !power.has(Quirk::MissingQueueSize) {
+    } else if capabilities.queue_entries() < 2 && !control.has(Quirk::MissingQueueSize) {
         "reports queues of a single entry".into()
-    } else if power.transport.describe().register_bytes < DOORBELLS + 4 * stride {
+    } else if control.transport.describe().register_bytes < DOORBELLS + 4 * stride {
         "has no doorbells for an I/O queue".into()
-    } else if power.has(Quirk::WideSubmissions) {
+    } else if control.has(Quirk::WideSubmissions) {
         "needs submission entries of 128 bytes".into()
     } else {
         return Ok(());
     };
-    Err(Trouble::Unsupported(lacking))
+    Err(ControllerError::Unsupported(lacking))
 }
 
-fn has_later_identify(power: &Power, info: &ControllerInfo) -> bool {
-    info.version >= (1, 2, 0) && !power.has(Quirk::BasicIdentify)
+fn has_later_identify(control: &Control, info: &ControllerInfo) -> bool {
+    info.version >= (1, 2, 0) && !control.has(Quirk::BasicIdentify)
 }
 
 /// What the controller says of itself, less what is known to be untrue or of no use.
-fn describe(power: &Power, admin: &mut Admin) -> Result<ControllerInfo, Trouble> {
+fn describe(control: &Control, admin: &mut Admin) -> Result<ControllerInfo, ControllerError> {
     let mut identify =
-        |subject| admin.exchange(power, "identify itself", Submission::identify(subject, 0), 0);
-    let version = power.transport.read(VS);
+        |subject| admin.exchange(control, "identify itself", Submission::identify(subject, 0), 0);
+    let version = control.transport.read(VS);
     let mut info =
-        ControllerInfo::parse(&identify(Subject::Controller)?, power.capabilities, version);
-    if has_later_identify(power, &info)
+        ControllerInfo::parse(&identify(Subject::Controller)?, control.capabilities, version);
+    if has_later_identify(control, &info)
         && let Some(limits) = optional(identify(Subject::NvmLimits))?
     {
         info.add_limits(&limits);
     }
-    if power.has(Quirk::DepthOne) {
+    if control.has(Quirk::DepthOne) {
         info.queue_entries = 2;
     } else if info.queue_entries < 2 {
         info.queue_entries = 64;
     }
-    info.write_zeroes &= !power.has(Quirk::BrokenWriteZeroes);
-    info.shadow_doorbells &= !power.transport.describe().doorbells_are_memory
-        && 4 * power.capabilities.doorbell_stride() <= info.page_size;
+    info.write_zeroes &= !control.has(Quirk::BrokenWriteZeroes);
+    info.shadow_doorbells &= !control.transport.describe().doorbells_are_memory
+        && 4 * control.capabilities.doorbell_stride() <= info.page_size;
     Ok(info)
 }

@@ -6,9 +6,9 @@ use std::{hint, io};
 
 use super::encode::Encoder;
 use super::{Pair, Tracker};
-use crate::backend::vfio::controller::Grant;
+use crate::backend::vfio::controller::PairResources;
 use crate::backend::vfio::dma::Dma;
-use crate::backend::vfio::link::State;
+use crate::backend::vfio::pair_state::State;
 use crate::backend::vfio::supervisor::{LEAST_ADMIN_TIME, Supervisor};
 use crate::interface::{Backend, Finished, Transfer};
 use crate::{Clock, SystemClock, Wakeup};
@@ -16,7 +16,7 @@ use crate::{Clock, SystemClock, Wakeup};
 /// A controller that has been quiet for this long is no longer worth a core.
 const SPIN_TIME: Duration = Duration::from_millis(100);
 /// How often it is looked at from then on, and during a reset.
-const NAP: Duration = Duration::from_millis(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// Looks at the completion queue between two looks at the clock.
 const SPINS: usize = 256;
 
@@ -32,11 +32,11 @@ pub(crate) struct Driver {
 impl Driver {
     pub(in crate::backend::vfio) fn new(
         supervisor: Supervisor,
-        Grant { queue, link, ring, dma, shape, .. }: Grant,
+        PairResources { queue, shared, ring, dma, config, .. }: PairResources,
         clock: Arc<SystemClock>,
         timeout: Duration,
     ) -> io::Result<Self> {
-        let encoder = match Encoder::new(&dma, &shape) {
+        let encoder = match Encoder::new(&dma, &config) {
             Ok(encoder) => encoder,
             Err(error) => {
                 supervisor.call(move |controller| {
@@ -46,10 +46,10 @@ impl Driver {
                 return Err(error);
             }
         };
-        let depth = shape.geometry.depth;
+        let depth = config.geometry.depth;
         let pair = Pair {
             queue,
-            link,
+            shared,
             supervisor,
             ring,
             encoder,
@@ -57,12 +57,12 @@ impl Driver {
             ready: Vec::with_capacity(depth),
             refused: Vec::new(),
             active: 0,
-            distrusts: false,
+            awaits_reset: false,
             timeout,
             half_timeout: timeout / 2,
-            retry_delays: shape.retry_delays,
+            retry_delays: config.retry_delays,
             now: Duration::ZERO,
-            next_watch: Duration::MAX,
+            next_deadline: Duration::MAX,
         };
         Ok(Self { pair: Some(pair), dma, clock, last_activity: Duration::ZERO })
     }
@@ -92,28 +92,32 @@ impl Backend for Driver {
         self.last_activity = pair.now;
     }
 
-    fn poll(&mut self, finished: &mut Vec<Finished>, patience: Duration, wakeup: &Wakeup) {
+    fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
         let Some(pair) = &mut self.pair else { return };
-        let end = pair.now.saturating_add(patience);
-        pair.exchange(finished);
+        let end = pair.now.saturating_add(timeout);
+        pair.poll(finished);
         while finished.is_empty() && pair.now < end {
             if pair.active == 0 {
                 return wakeup.sleep(end - pair.now);
             }
             let quiet = pair.now.saturating_sub(self.last_activity);
-            let naps = quiet > SPIN_TIME || pair.distrusts || !pair.link.is_open();
+            let sleeps = quiet > SPIN_TIME || pair.awaits_reset || !pair.shared.is_open();
             let spin = |_| {
                 hint::spin_loop();
                 pair.ring.has_completion()
             };
-            if naps || !(0..SPINS).any(spin) {
-                let woken = if naps { wakeup.nap(NAP.min(end - pair.now)) } else { wakeup.take() };
+            if sleeps || !(0..SPINS).any(spin) {
+                let woken = if sleeps {
+                    wakeup.sleep_briefly(POLL_INTERVAL.min(end - pair.now))
+                } else {
+                    wakeup.take()
+                };
                 if woken {
                     return;
                 }
                 pair.now = self.clock.elapsed();
             }
-            pair.exchange(finished);
+            pair.poll(finished);
         }
         if !finished.is_empty() {
             self.last_activity = pair.now;
@@ -127,16 +131,16 @@ impl Backend for Driver {
             std::mem::forget(pair);
             return true;
         }
-        let (supervisor, link) = (pair.supervisor.clone(), Arc::clone(&pair.link));
+        let (supervisor, shared) = (pair.supervisor.clone(), Arc::clone(&pair.shared));
         let idle = pair.active == 0;
-        let patience = if idle { pair.timeout.max(LEAST_ADMIN_TIME) } else { pair.timeout };
+        let limit = if idle { pair.timeout.max(LEAST_ADMIN_TIME) } else { pair.timeout };
         let done = supervisor.post(move |controller| {
-            controller.detach(pair.queue, idle && !pair.distrusts);
+            controller.detach(pair.queue, idle && !pair.awaits_reset);
             // The rings must outlast the controller's use of them, however long that is.
             drop(pair);
         });
-        let _ = done.recv_timeout(patience);
-        idle || matches!(link.state(), State::Stopped | State::Cleared | State::Dead)
+        let _ = done.recv_timeout(limit);
+        idle || matches!(shared.state(), State::Stopped | State::Cleared | State::Dead)
     }
 }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::backend::vfio::dma::{Dma, Shared};
-use crate::backend::vfio::shape::Shape;
+use crate::backend::vfio::queue_config::QueueConfig;
 use crate::backend::vfio::spec::entry::{Blocks, Submission};
 use crate::interface::Transfer;
 use crate::{Action, Status};
@@ -24,8 +24,8 @@ pub(super) struct Encoder {
 }
 
 impl Encoder {
-    pub(super) fn new(dma: &Dma, shape: &Shape) -> io::Result<Self> {
-        let Shape { namespace, geometry, page_size, .. } = *shape;
+    pub(super) fn new(dma: &Dma, config: &QueueConfig) -> io::Result<Self> {
+        let QueueConfig { namespace, geometry, page_size, .. } = *config;
         // PRP1 has the first page, and memory that is not aligned touches one more.
         let entries = (geometry.max_transfer as usize).div_ceil(page_size);
         let stride = match entries * 8 {

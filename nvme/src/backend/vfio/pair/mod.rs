@@ -9,8 +9,8 @@ use std::time::Duration;
 
 pub(super) use self::driver::Driver;
 use self::encode::Encoder;
-use super::controller::Trouble;
-use super::link::{Link, State};
+use super::controller::ControllerError;
+use super::pair_state::{PairState, State};
 use super::ring::Ring;
 use super::spec::entry::{Completion, Submission};
 use super::supervisor::Supervisor;
@@ -35,7 +35,7 @@ enum Stage {
     /// The controller has it.
     Sent,
     /// It failed, and is ready again at this time.
-    Resting(Duration),
+    BackingOff(Duration),
 }
 
 /// What is kept of a transfer from its submission to its end.
@@ -54,7 +54,7 @@ struct Tracker {
 
 struct Pair {
     queue: u16,
-    link: Arc<Link>,
+    shared: Arc<PairState>,
     supervisor: Supervisor,
     ring: Ring,
     encoder: Encoder,
@@ -66,13 +66,13 @@ struct Pair {
     /// Trackers that are not free.
     active: usize,
     /// Whether the pair has asked for a reset, and so believes no completion until then.
-    distrusts: bool,
+    awaits_reset: bool,
     timeout: Duration,
     half_timeout: Duration,
     retry_delays: [Duration; 3],
     now: Duration,
     /// No tracker needs attention before this.
-    next_watch: Duration,
+    next_deadline: Duration,
 }
 
 impl Pair {
@@ -99,17 +99,17 @@ impl Pair {
 
     /// Sends what is ready, and collects what has ended.
     #[inline]
-    fn exchange(&mut self, finished: &mut Vec<Finished>) {
+    fn poll(&mut self, finished: &mut Vec<Finished>) {
         if !self.ready.is_empty() {
             self.send();
         }
-        if self.link.is_open() {
+        if self.shared.is_open() {
             self.reap(finished);
         } else {
-            self.follow(self.link.state(), finished);
+            self.follow_reset(self.shared.state(), finished);
         }
-        if self.now >= self.next_watch {
-            self.watch(finished);
+        if self.now >= self.next_deadline {
+            self.check_deadlines(finished);
         }
         if !self.refused.is_empty() {
             finished.append(&mut self.refused);
@@ -119,8 +119,8 @@ impl Pair {
     /// Hands the whole batch over with one doorbell write.
     fn send(&mut self) {
         let due = self.now.saturating_add(self.half_timeout);
-        self.next_watch = self.next_watch.min(due);
-        if self.distrusts || !self.link.advance(State::Open, State::Ringing) {
+        self.next_deadline = self.next_deadline.min(due);
+        if self.awaits_reset || !self.shared.advance(State::Open, State::Ringing) {
             return;
         }
         for id in self.ready.drain(..) {
@@ -133,19 +133,19 @@ impl Pair {
             self.ring.push(tracker.command_id, &tracker.submission);
         }
         self.ring.ring();
-        self.link.set(State::Open);
+        self.shared.set(State::Open);
     }
 
     #[inline]
     fn reap(&mut self, finished: &mut Vec<Finished>) {
-        while !self.distrusts
+        while !self.awaits_reset
             && let Some(Completion { id: command_id, result }) = self.ring.pop()
         {
             let id = command_id & ID_MASK;
             let is_ours =
                 |known: &Tracker| known.stage == Stage::Sent && known.command_id == command_id;
             if !self.trackers.get(usize::from(id)).is_some_and(is_ours) {
-                return self.distrust(Trouble::UnknownCommand(command_id));
+                return self.request_reset(ControllerError::UnknownCommand(command_id));
             }
             match result {
                 Ok(_) => self.finish(id, Ok(()), finished),
@@ -179,24 +179,24 @@ impl Pair {
         }
         tracing::debug!(queue = self.queue, id, %status, "retrying a command");
         tracker.retries += 1;
-        tracker.stage = Stage::Resting(again);
-        self.next_watch = self.next_watch.min(again);
+        tracker.stage = Stage::BackingOff(again);
+        self.next_deadline = self.next_deadline.min(again);
     }
 
     /// Acts on every tracker whose time has come. A command is aborted after half the timeout,
     /// and the controller is reset if it is still out after the other half.
     #[cold]
-    fn watch(&mut self, finished: &mut Vec<Finished>) {
+    fn check_deadlines(&mut self, finished: &mut Vec<Finished>) {
         let (now, queue) = (self.now, self.queue);
-        self.next_watch = Duration::MAX;
+        self.next_deadline = Duration::MAX;
         for id in 0..self.trackers.len() as u16 {
             let tracker = &mut self.trackers[usize::from(id)];
             match tracker.stage {
                 Stage::Free => continue,
-                Stage::Resting(until) if now < until => {
-                    self.next_watch = self.next_watch.min(until)
+                Stage::BackingOff(until) if now < until => {
+                    self.next_deadline = self.next_deadline.min(until)
                 }
-                Stage::Resting(_) => {
+                Stage::BackingOff(_) => {
                     tracker.stage = Stage::Ready;
                     self.ready.push(id);
                 }
@@ -213,26 +213,26 @@ impl Pair {
                 }
                 Stage::Sent => {
                     tracker.due = Duration::MAX;
-                    self.distrust(Trouble::Stalled);
+                    self.request_reset(ControllerError::Stalled);
                 }
             }
-            self.next_watch = self.next_watch.min(self.trackers[usize::from(id)].due);
+            self.next_deadline = self.next_deadline.min(self.trackers[usize::from(id)].due);
         }
     }
 
     /// Asks for a reset. Until it is done, the controller may touch any buffer that it was given.
     #[cold]
-    fn distrust(&mut self, trouble: Trouble) {
-        if !std::mem::replace(&mut self.distrusts, true) {
+    fn request_reset(&mut self, error: ControllerError) {
+        if !std::mem::replace(&mut self.awaits_reset, true) {
             let queue = self.queue;
-            self.supervisor.post(move |controller| controller.reset_for(queue, trouble));
+            self.supervisor.post(move |controller| controller.reset_for(queue, error));
         }
     }
 
     /// Does the pair's part while the controller does not serve it. What was never sent waits
     /// for the reset to end.
     #[cold]
-    fn follow(&mut self, state: State, finished: &mut Vec<Finished>) {
+    fn follow_reset(&mut self, state: State, finished: &mut Vec<Finished>) {
         match state {
             State::Open | State::Ringing | State::Halted | State::Cleared => {}
             State::Stopped => {
@@ -241,10 +241,10 @@ impl Pair {
                     stage == Stage::Sent || retries > 0
                 });
                 self.ring.clear();
-                self.distrusts = false;
-                if self.link.advance(State::Stopped, State::Cleared) {
+                self.awaits_reset = false;
+                if self.shared.advance(State::Stopped, State::Cleared) {
                     let queue = self.queue;
-                    self.supervisor.post(move |controller| controller.rejoin(queue));
+                    self.supervisor.post(move |controller| controller.recreate_queues(queue));
                 }
             }
             State::Dead => self.fail(Status::Removed, finished, |_, _| true),

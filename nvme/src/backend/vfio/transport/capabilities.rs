@@ -2,9 +2,9 @@
 
 /// An answer in the CPU's byte order. Whatever lies outside it reads as `None`.
 #[derive(Clone, Copy)]
-pub(super) struct Answer<'a>(pub(super) &'a [u8]);
+pub(super) struct Fields<'a>(pub(super) &'a [u8]);
 
-impl Answer<'_> {
+impl Fields<'_> {
     fn bytes<const N: usize>(self, offset: usize) -> Option<[u8; N]> {
         self.0.get(offset..)?.first_chunk().copied()
     }

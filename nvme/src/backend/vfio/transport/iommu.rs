@@ -13,7 +13,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use vfio_bindings::bindings::vfio::*;
 
 use super::addresses::{Addresses, END, HUGE_PAGE};
-use super::capabilities::Answer;
+use super::capabilities::Fields;
 use crate::memory::Mapping;
 
 /// The number of a VFIO request.
@@ -48,7 +48,7 @@ impl Iommu {
             set_iommu(container.as_raw_fd(), VFIO_TYPE1v2_IOMMU as _)?;
             get_info(container.as_raw_fd(), &mut info)?;
         }
-        let addresses = Addresses::within(&translated_ranges(Answer(&info)));
+        let addresses = Addresses::within(&translated_ranges(Fields(&info)));
         Ok(Self { container, addresses: Mutex::new(Some(addresses)) })
     }
 
@@ -101,7 +101,7 @@ impl Iommu {
     }
 }
 
-fn translated_ranges(info: Answer) -> Vec<Range<u64>> {
+fn translated_ranges(info: Fields) -> Vec<Range<u64>> {
     let chain = info.u32(offset_of!(vfio_iommu_type1_info, cap_offset)).unwrap_or(0);
     // Before Linux 5.4 there is no list. Every IOMMU has 39 bits, and x86 keeps a range for MSI.
     let assumed = || vec![(0, 0xfedf_ffff), (0xfef0_0000, (1 << 39) - 1)];

@@ -101,7 +101,7 @@ impl Transport for Kernel {
         self.iommu.unmap(address, length);
     }
 
-    fn sever(&self) -> bool {
+    fn revoke_dma(&self) -> bool {
         // A device that is gone or deaf ignores this; the IOMMU is what makes it certain.
         let _ = self.set_bus_master(false);
         self.iommu.unmap_all()

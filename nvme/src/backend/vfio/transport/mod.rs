@@ -60,7 +60,7 @@ pub(super) trait Transport: Send + Sync {
     fn unmap(&self, address: u64, length: usize);
 
     /// Cuts the controller off from all memory, without its help. Says whether that is certain.
-    fn sever(&self) -> bool;
+    fn revoke_dma(&self) -> bool;
 }
 
 /// Repeats `attempt` for a short while, as long as it fails with `busy`.

@@ -13,7 +13,7 @@ use nix::sys::socket::{
     connect, recvmsg, sendmsg, socket,
 };
 
-use super::capabilities::Answer;
+use super::capabilities::Fields;
 
 const HEADER_SIZE: usize = 16;
 /// No reply to a request of ours is longer.
@@ -104,10 +104,10 @@ impl Socket {
             }
         };
         self.stream.read_exact(&mut header[received..])?;
-        let field = |offset| Answer(&header).u32(offset).unwrap_or_default();
+        let field = |offset| Fields(&header).u32(offset).unwrap_or_default();
         let (size, flags) = (field(4) as usize, field(8));
         let answers =
-            Answer(&header).u16(0) == Some(self.last_id) && flags & TYPE_MASK == TYPE_REPLY;
+            Fields(&header).u16(0) == Some(self.last_id) && flags & TYPE_MASK == TYPE_REPLY;
         if !answers || !(HEADER_SIZE..=HEADER_SIZE + MAX_REPLY).contains(&size) {
             return Err(io::Error::new(ErrorKind::InvalidData, "its answer is not vfio-user"));
         }

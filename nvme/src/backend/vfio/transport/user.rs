@@ -20,7 +20,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 use vfio_bindings::bindings::vfio::*;
 
 use super::addresses::{Addresses, HUGE_PAGE, PREFERRED_START};
-use super::capabilities::Answer;
+use super::capabilities::Fields;
 use super::registers::Registers;
 use super::socket::{MAX_FILES, MAX_REPLY, Reply, Request, Socket};
 use super::{
@@ -50,7 +50,7 @@ pub(crate) struct User {
 struct Windows {
     files: Vec<(Range<u64>, File)>,
     free: Addresses,
-    severed: bool,
+    revoked: bool,
 }
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -104,7 +104,7 @@ impl User {
         let mut socket = Socket::connect(path, timeout)?;
         let limits = format!("{{\"capabilities\":{{\"max_msg_fds\":{MAX_FILES}}}}}\0");
         let version = [&0_u16.to_ne_bytes()[..], &1_u16.to_ne_bytes(), limits.as_bytes()];
-        if Answer(&socket.call(Request::Version, &version, None)?.body).u16(0) != Some(0) {
+        if Fields(&socket.call(Request::Version, &version, None)?.body).u16(0) != Some(0) {
             return Err(io::Error::other("it speaks a later version of the protocol"));
         }
         if read(&mut socket, CONFIG, CONFIG_CLASS)? >> 8 != NVME_CLASS {
@@ -113,7 +113,7 @@ impl User {
         let id = read(&mut socket, CONFIG, CONFIG_ID)?;
         let question = [MAX_REPLY as u32, 0, BAR, 0, 0, 0, 0, 0].map(u32::to_ne_bytes);
         let bar = socket.call(Request::RegionInfo, &[question.as_flattened()], None)?;
-        let size = Answer(&bar.body).u64(offset_of!(vfio_region_info, size)).unwrap_or(0);
+        let size = Fields(&bar.body).u64(offset_of!(vfio_region_info, size)).unwrap_or(0);
         let doorbells = map_doorbells(&bar, size);
         let command = MEMORY_DECODE | BUS_MASTER | NO_INTX;
         write(&mut socket, CONFIG, CONFIG_COMMAND, &command.to_le_bytes())?;
@@ -142,7 +142,7 @@ impl User {
         file.set_len(size)?;
         // If the server could shorten the file, touching a buffer would raise `SIGBUS`.
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
-        if !windows.severed {
+        if !windows.revoked {
             let head = [32, VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE].map(u32::to_ne_bytes);
             let place = [0, start, size].map(u64::to_ne_bytes);
             let parts = [head.as_flattened(), place.as_flattened()];
@@ -180,7 +180,7 @@ impl Transport for User {
 
     fn map(&self, length: usize) -> io::Result<(Mapping, u64)> {
         let mut windows = lock(&self.memory);
-        if windows.severed {
+        if windows.revoked {
             // A server that hung may wake, and write to any address that it was ever given.
             return Ok((Mapping::anonymous(length)?, 0));
         }
@@ -209,10 +209,10 @@ impl Transport for User {
     }
 
     /// A server that hangs still has our memory, so this is not always certain.
-    fn sever(&self) -> bool {
+    fn revoke_dma(&self) -> bool {
         let mut windows = lock(&self.memory);
         let mut socket = lock(&self.socket);
-        windows.severed = true;
+        windows.revoked = true;
         let _ =
             write(&mut socket, CONFIG, CONFIG_COMMAND, &(MEMORY_DECODE | NO_INTX).to_le_bytes());
         let unmapped = windows.files.iter().all(|(range, _)| {
@@ -229,7 +229,7 @@ impl Transport for User {
 fn read(socket: &mut Socket, region: u32, offset: u64) -> io::Result<u32> {
     let parts = [&offset.to_ne_bytes()[..], &region.to_ne_bytes(), &4_u32.to_ne_bytes()];
     let reply = socket.call(Request::ReadRegion, &parts, None)?;
-    Ok(u32::from_le(Answer(&reply.body).u32(16).ok_or(ErrorKind::InvalidData)?))
+    Ok(u32::from_le(Fields(&reply.body).u32(16).ok_or(ErrorKind::InvalidData)?))
 }
 
 fn write(socket: &mut Socket, region: u32, offset: u64, bytes: &[u8]) -> io::Result<()> {
@@ -240,7 +240,7 @@ fn write(socket: &mut Socket, region: u32, offset: u64, bytes: &[u8]) -> io::Res
 
 /// Maps the area of BAR 0 that begins with the doorbells, if the server offers it.
 fn map_doorbells(bar: &Reply, size: u64) -> Option<Registers> {
-    let (info, file, start) = (Answer(&bar.body), bar.files.first()?, DOORBELLS as u64);
+    let (info, file, start) = (Fields(&bar.body), bar.files.first()?, DOORBELLS as u64);
     let chain = info.u32(offset_of!(vfio_region_info, cap_offset))? as usize;
     let areas = info.pairs(chain, VFIO_REGION_INFO_CAP_SPARSE_MMAP).unwrap_or(vec![(0, size)]);
     let mut areas = areas.into_iter().map(|(offset, length)| offset..offset.saturating_add(length));

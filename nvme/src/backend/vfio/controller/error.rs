@@ -7,7 +7,7 @@ use crate::{NvmeStatus, OpenError};
 
 /// Each text goes on from "the controller".
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Trouble {
+pub(crate) enum ControllerError {
     #[error("is gone: its registers read as all ones")]
     Removed,
     #[error("reports a fatal status")]
@@ -34,13 +34,13 @@ pub(crate) enum Trouble {
     Memory(#[from] io::Error),
 }
 
-impl Trouble {
+impl ControllerError {
     /// Whether the controller's state is now unknown.
     pub(super) fn needs_reset(&self) -> bool {
         !matches!(self, Self::Refused { .. } | Self::Unsupported(_) | Self::Memory(_))
     }
 
-    pub(crate) fn explain(self, name: &str) -> OpenError {
+    pub(crate) fn into_open_error(self, name: &str) -> OpenError {
         let remedy = match self {
             Self::Memory(error) => {
                 return OpenError::system(format!("make queues on {name}"), error);

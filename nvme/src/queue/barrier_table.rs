@@ -22,18 +22,18 @@ use crate::{Action, Extent, Geometry, IoError, Proof, Status};
 /// The number of a sync on its queue, in the order in which they went to the device.
 pub(super) type Serial = u64;
 
-/// Names an account. The stamp tells it from a closed one in the same slot, and from another
+/// Names a barrier's entry. The generation tells it from a closed one in the same slot, and from another
 /// queue's.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct AccountId {
+pub(super) struct BarrierId {
     slot: usize,
-    stamp: (u64, u64),
+    generation: (u64, u64),
 }
 
 /// The state of one barrier.
 #[derive(Debug, Default)]
-struct Account {
-    stamp: (u64, u64),
+struct Entry {
+    generation: (u64, u64),
     pending: usize,
     failure: Option<IoError>,
     /// The cache's count of losses when the first write was submitted.
@@ -41,13 +41,13 @@ struct Account {
     /// A flush with a higher serial is needed.
     flush_after: Option<Serial>,
     /// This queue's syncs up to here must have ended.
-    horizon: Serial,
+    required_sync: Serial,
     /// The other queues' syncs that must have ended, and since when they are awaited.
-    peer_horizons: Option<(Vec<(SharedProgress, Serial)>, Duration)>,
+    peer_syncs: Option<(Vec<(SharedProgress, Serial)>, Duration)>,
     covered: Covered,
 }
 
-pub(super) enum Standing {
+pub(super) enum BarrierState {
     Waiting,
     /// Waiting for another queue, whose progress wakes nobody here.
     WaitingForPeer,
@@ -55,10 +55,10 @@ pub(super) enum Standing {
     Decided(Result<Proof, IoError>),
 }
 
-pub(super) struct Ledger {
+pub(super) struct BarrierTable {
     id: u64,
     opened: u64,
-    accounts: Slab<Account>,
+    entries: Slab<Entry>,
     cache: Cache,
     progress: SharedProgress,
     peers: Vec<SharedProgress>,
@@ -79,12 +79,12 @@ pub(super) struct Ledger {
     overdue: usize,
 }
 
-impl Ledger {
+impl BarrierTable {
     pub(super) fn new(cache: Cache, geometry: &Geometry) -> Self {
         Self {
-            id: crate::id::new_owner(),
+            id: crate::id::unique_id(),
             opened: 0,
-            accounts: Slab::new(),
+            entries: Slab::new(),
             progress: cache.join(),
             cache,
             peers: Vec::new(),
@@ -105,60 +105,63 @@ impl Ledger {
         self.finished + self.unfinished.len() as u64
     }
 
-    fn account(&mut self, id: AccountId) -> Option<&mut Account> {
-        self.accounts.get_mut(id.slot).filter(|account| account.stamp == id.stamp)
+    fn entry(&mut self, id: BarrierId) -> Option<&mut Entry> {
+        self.entries.get_mut(id.slot).filter(|entry| entry.generation == id.generation)
     }
 
-    pub(super) fn open(&mut self) -> AccountId {
+    pub(super) fn open(&mut self) -> BarrierId {
         self.opened += 1;
-        let stamp = (self.id, self.opened);
-        AccountId { slot: self.accounts.insert(Account { stamp, ..Account::default() }), stamp }
-    }
-
-    pub(super) fn close(&mut self, id: AccountId) {
-        if self.account(id).is_some() {
-            self.accounts.remove(id.slot);
+        let generation = (self.id, self.opened);
+        BarrierId {
+            slot: self.entries.insert(Entry { generation, ..Entry::default() }),
+            generation,
         }
     }
 
-    /// Enters a submitted command. Returns false if the account is closed or another queue's.
-    pub(super) fn enter(&mut self, id: AccountId) -> bool {
+    pub(super) fn close(&mut self, id: BarrierId) {
+        if self.entry(id).is_some() {
+            self.entries.remove(id.slot);
+        }
+    }
+
+    /// Adds a submitted command. Returns false if the barrier is closed or another queue's.
+    pub(super) fn add_command(&mut self, id: BarrierId) -> bool {
         let losses = self.cache.losses();
-        let Some(account) = self.account(id) else { return false };
-        account.pending += 1;
-        account.losses.get_or_insert(losses);
-        account.peer_horizons = None;
+        let Some(entry) = self.entry(id) else { return false };
+        entry.pending += 1;
+        entry.losses.get_or_insert(losses);
+        entry.peer_syncs = None;
         true
     }
 
-    /// Records the outcome of a command that was entered.
+    /// Records the outcome of a command that was added.
     pub(super) fn record(
         &mut self,
-        id: AccountId,
+        id: BarrierId,
         action: Action,
         extents: &[Extent],
         result: Result<(), IoError>,
     ) {
         let (started, volatile, native_fua) =
             (self.started(), self.volatile_cache, self.native_fua);
-        let Some(account) = self.account(id) else { return };
-        account.pending -= 1;
+        let Some(entry) = self.entry(id) else { return };
+        entry.pending -= 1;
         if let Err(error) = result {
-            account.failure.get_or_insert(error);
+            entry.failure.get_or_insert(error);
             return;
         }
         match action {
             Action::Write | Action::WriteZeroes | Action::Deallocate | Action::Grow if volatile => {
-                account.flush_after = Some(started);
+                entry.flush_after = Some(started);
             }
-            Action::DurableWrite if volatile && !native_fua => account.horizon = started,
+            Action::DurableWrite if volatile && !native_fua => entry.required_sync = started,
             _ => {}
         }
         if action.is_write() || action == Action::WriteZeroes {
             for &extent in extents {
-                match account.covered.last_mut() {
+                match entry.covered.last_mut() {
                     Some(last) if last.end() == extent.start => last.length += extent.length,
-                    _ => account.covered.push(extent),
+                    _ => entry.covered.push(extent),
                 }
             }
         }
@@ -202,71 +205,76 @@ impl Ledger {
         self.last_loss = Some((self.cache.losses(), cause));
     }
 
-    /// Judges an account, and closes it if it is decided. Another queue's syncs are awaited for
+    /// Evaluates a barrier, and closes it if it is decided. Another queue's syncs are awaited for
     /// at most `timeout`.
-    pub(super) fn judge(&mut self, id: AccountId, now: Duration, timeout: Duration) -> Standing {
+    pub(super) fn evaluate(
+        &mut self,
+        id: BarrierId,
+        now: Duration,
+        timeout: Duration,
+    ) -> BarrierState {
         let failed = |status| IoError { action: Action::Flush, extent: Extent::default(), status };
-        if self.account(id).is_none() {
+        if self.entry(id).is_none() {
             let error = failed(Status::Invalid("the barrier belongs to another queue"));
-            return Standing::Decided(Err(error));
+            return BarrierState::Decided(Err(error));
         }
-        if self.accounts[id.slot].pending > 0 {
-            return Standing::Waiting;
+        if self.entries[id.slot].pending > 0 {
+            return BarrierState::Waiting;
         }
-        let wait = self.wait_of(id.slot, now);
+        let wait = self.pending_state(id.slot, now);
         // The losses are read after the syncs' progress: a failed sync counts its loss first.
         let losses = self.cache.losses();
-        let account = &self.accounts[id.slot];
-        let since = account.peer_horizons.as_ref().map_or(now, |(_, since)| *since);
-        let failure = if account.failure.is_some() {
-            account.failure
-        } else if account.losses.is_some_and(|before| before != losses) {
-            let seen_here = self.last_loss.filter(|(count, _)| Some(*count) > account.losses);
+        let entry = &self.entries[id.slot];
+        let since = entry.peer_syncs.as_ref().map_or(now, |(_, since)| *since);
+        let failure = if entry.failure.is_some() {
+            entry.failure
+        } else if entry.losses.is_some_and(|before| before != losses) {
+            let seen_here = self.last_loss.filter(|(count, _)| Some(*count) > entry.losses);
             Some(seen_here.map_or(failed(Status::Voided), |(_, cause)| cause))
-        } else if self.cache.has_stray_sync() {
+        } else if self.cache.has_orphan_sync() {
             Some(failed(Status::Voided))
-        } else if let Some(standing) = wait {
+        } else if let Some(state) = wait {
             if self.overdue == 0 && now.saturating_sub(since) <= timeout {
-                return standing;
+                return state;
             }
             Some(failed(Status::TimedOut))
         } else {
             None
         };
-        let covered = self.accounts.remove(id.slot).covered;
-        Standing::Decided(failure.map_or(Ok(Proof { covered }), Err))
+        let covered = self.entries.remove(id.slot).covered;
+        BarrierState::Decided(failure.map_or(Ok(Proof { covered }), Err))
     }
 
-    /// What an account whose commands have all ended still waits for.
-    fn wait_of(&mut self, slot: usize, now: Duration) -> Option<Standing> {
-        let account = &mut self.accounts[slot];
-        match account.flush_after {
+    /// What a barrier whose commands have all ended still waits for.
+    fn pending_state(&mut self, slot: usize, now: Duration) -> Option<BarrierState> {
+        let entry = &mut self.entries[slot];
+        match entry.flush_after {
             Some(serial) if self.flushed > serial => {}
-            Some(serial) if self.newest_flush > serial => return Some(Standing::Waiting),
-            Some(_) => return Some(Standing::NeedsFlush),
-            None if account.horizon == 0 => return None,
+            Some(serial) if self.newest_flush > serial => return Some(BarrierState::Waiting),
+            Some(_) => return Some(BarrierState::NeedsFlush),
+            None if entry.required_sync == 0 => return None,
             None => {}
         }
-        if self.finished < account.horizon {
-            return Some(Standing::Waiting);
+        if self.finished < entry.required_sync {
+            return Some(BarrierState::Waiting);
         }
         self.cache.refresh(&self.progress, &mut self.members_seen, &mut self.peers);
-        let (horizons, _) = account.peer_horizons.get_or_insert_with(|| {
+        let (syncs, _) = entry.peer_syncs.get_or_insert_with(|| {
             let started = |peer: &SharedProgress| (peer.clone(), peer.started.load(SeqCst));
             let busy =
                 |(peer, serial): &(SharedProgress, Serial)| peer.finished.load(SeqCst) < *serial;
             (self.peers.iter().map(started).filter(busy).collect(), now)
         });
-        horizons.retain(|(peer, serial)| peer.finished.load(SeqCst) < *serial);
-        (!horizons.is_empty()).then_some(Standing::WaitingForPeer)
+        syncs.retain(|(peer, serial)| peer.finished.load(SeqCst) < *serial);
+        (!syncs.is_empty()).then_some(BarrierState::WaitingForPeer)
     }
 
     /// Nobody will learn how this queue's last syncs end, so the others must assume the worst: a
     /// loss now, or unless the device has `stopped` them, at any later time.
-    pub(super) fn give_up(&mut self, stopped: bool) {
+    pub(super) fn abandon_syncs(&mut self, stopped: bool) {
         if !self.unfinished.is_empty() {
             if !stopped {
-                self.cache.leave_stray_sync();
+                self.cache.mark_orphan_sync();
             }
             self.cache.lose();
             self.progress.finished.store(self.started(), SeqCst);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::Trouble;
+use super::ControllerError;
 use crate::backend::vfio::fence;
 use crate::backend::vfio::quirks::{DISABLE_DELAY, Quirk};
 use crate::backend::vfio::ring::Layout;
@@ -14,7 +14,7 @@ use crate::backend::vfio::transport::Transport;
 /// The least and the most time that a shutdown gets, whatever the controller asks for.
 const SHUTDOWN_TIME: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
 
-pub(super) struct Power {
+pub(super) struct Control {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) capabilities: Capabilities,
 }
@@ -23,25 +23,25 @@ pub(super) struct Power {
 pub(super) fn poll_for<T>(
     what: &'static str,
     limit: Duration,
-    mut attempt: impl FnMut() -> Result<Option<T>, Trouble>,
-) -> Result<T, Trouble> {
+    mut attempt: impl FnMut() -> Result<Option<T>, ControllerError>,
+) -> Result<T, ControllerError> {
     let started = Instant::now();
     loop {
         // The time is taken first, so that a process that stood still looks once more.
         let waited = started.elapsed();
         match attempt()? {
             Some(answer) => return Ok(answer),
-            None if waited > limit => return Err(Trouble::Late { what, limit }),
+            None if waited > limit => return Err(ControllerError::Late { what, limit }),
             None => thread::sleep((waited / 4).min(Duration::from_millis(5))),
         }
     }
 }
 
-impl Power {
-    pub(super) fn new(transport: Arc<dyn Transport>) -> Result<Self, Trouble> {
-        let power = Self { capabilities: read_capabilities(&*transport), transport };
-        power.status()?;
-        Ok(power)
+impl Control {
+    pub(super) fn new(transport: Arc<dyn Transport>) -> Result<Self, ControllerError> {
+        let control = Self { capabilities: read_capabilities(&*transport), transport };
+        control.status()?;
+        Ok(control)
     }
 
     pub(super) fn has(&self, quirk: Quirk) -> bool {
@@ -49,15 +49,17 @@ impl Power {
     }
 
     /// CSTS. All ones would also read as fatal, so removal is tested first.
-    fn status(&self) -> Result<u32, Trouble> {
-        Some(self.transport.read(CSTS)).filter(|&status| status != ALL_ONES).ok_or(Trouble::Removed)
+    fn status(&self) -> Result<u32, ControllerError> {
+        Some(self.transport.read(CSTS))
+            .filter(|&status| status != ALL_ONES)
+            .ok_or(ControllerError::Removed)
     }
 
     /// Whether the controller, which should be running, is.
-    pub(super) fn check(&self) -> Result<(), Trouble> {
+    pub(super) fn check(&self) -> Result<(), ControllerError> {
         match self.status()? {
-            status if status & CSTS_FATAL != 0 => Err(Trouble::Fatal),
-            status if status & CSTS_READY == 0 => Err(Trouble::NotReady),
+            status if status & CSTS_FATAL != 0 => Err(ControllerError::Fatal),
+            status if status & CSTS_READY == 0 => Err(ControllerError::NotReady),
             _ => Ok(()),
         }
     }
@@ -77,15 +79,15 @@ impl Power {
     }
 
     /// On success the controller has no queue, runs no command and touches no memory.
-    pub(super) fn disable(&self) -> Result<(), Trouble> {
+    pub(super) fn disable(&self) -> Result<(), ControllerError> {
         let (limit, configuration) = (self.ready_time(), self.transport.read(CC));
         self.status()?;
         if configuration & CC_ENABLE != 0 {
             // Clearing EN before the controller is ready is undefined. If it never gets there,
             // that is still the only thing left to try.
             let settled = || Ok((self.status()? & (CSTS_READY | CSTS_FATAL) != 0).then_some(()));
-            if let Err(Trouble::Removed) = poll_for("settle", limit, settled) {
-                return Err(Trouble::Removed);
+            if let Err(ControllerError::Removed) = poll_for("settle", limit, settled) {
+                return Err(ControllerError::Removed);
             }
         }
         if configuration & (CC_ENABLE | CC_SHUTDOWN_MASK) != 0 {
@@ -101,7 +103,7 @@ impl Power {
     }
 
     /// Starts a disabled controller with an empty admin ring.
-    pub(super) fn enable(&self, admin: Layout) -> Result<(), Trouble> {
+    pub(super) fn enable(&self, admin: Layout) -> Result<(), ControllerError> {
         let (transport, capabilities) = (&self.transport, self.capabilities);
         transport.write(AQA, (admin.entries - 1) << 16 | (admin.entries - 1));
         for (register, address) in [(ASQ, admin.submissions), (ACQ, admin.completions)] {
@@ -118,13 +120,13 @@ impl Power {
         let ready =
             poll_for("get ready", limit, || Ok((self.status()? & CSTS_READY != 0).then_some(())));
         match self.check() {
-            Err(Trouble::NotReady) => ready.and(Err(Trouble::NotReady)),
+            Err(ControllerError::NotReady) => ready.and(Err(ControllerError::NotReady)),
             verdict => verdict,
         }
     }
 
     /// Has the controller save what it holds, so that its power can be cut.
-    pub(super) fn shut_down(&self, asked_for: Duration) -> Result<(), Trouble> {
+    pub(super) fn shut_down(&self, asked_for: Duration) -> Result<(), ControllerError> {
         self.transport.write(CC, self.transport.read(CC) & !CC_SHUTDOWN_MASK | CC_SHUTDOWN_NORMAL);
         poll_for("shut down", asked_for.clamp(SHUTDOWN_TIME.0, SHUTDOWN_TIME.1), || {
             Ok((self.status()? & CSTS_SHUTDOWN_MASK == CSTS_SHUTDOWN_COMPLETE).then_some(()))

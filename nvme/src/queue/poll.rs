@@ -9,17 +9,17 @@ use crate::Wakeup;
 use crate::interface::{Backend, Blocking, Finished, Transfer};
 
 /// The back end, with the transfers to hand it and the ends that it has reported.
-pub(super) struct Port {
+pub(super) struct Poller {
     pub(super) backend: Box<dyn Backend>,
     pub(super) wakeup: Wakeup,
-    /// When the current turn began.
+    /// When the current poll began.
     pub(super) now: Duration,
     pub(super) starting: Vec<Transfer>,
     pub(super) finished: Vec<Finished>,
 }
 
-impl Port {
-    fn run(&mut self, patience: Duration) {
+impl Poller {
+    fn run(&mut self, timeout: Duration) {
         self.backend.set_time(self.now);
         for transfer in self.starting.drain(..) {
             // SAFETY: the queue keeps a transfer's buffer, and lets nobody else write to it (or
@@ -27,14 +27,14 @@ impl Port {
             // queue is dropped before that, it leaks the buffer.
             unsafe { self.backend.submit(transfer) };
         }
-        self.backend.poll(&mut self.finished, patience, &self.wakeup);
+        self.backend.poll(&mut self.finished, timeout, &self.wakeup);
     }
 }
 
-/// One exchange with the device, from [`Queue::begin_turn`](crate::Queue::begin_turn).
+/// One poll of the device, from [`Queue::begin_turn`](crate::Queue::begin_turn).
 #[must_use = "the queue cannot reach its device until the turn is ended"]
 pub struct Turn {
-    pub(super) port: Box<Port>,
+    pub(super) poller: Box<Poller>,
     pub(super) queue: u64,
     /// The time to the next deadline.
     pub(super) longest: Duration,
@@ -42,10 +42,10 @@ pub struct Turn {
 
 impl Turn {
     /// Starts the staged commands, and collects what has ended. If nothing has, it waits for at
-    /// most `patience`, or until the queue's [`Wakeup`]; it may return early.
+    /// most `timeout`, or until the queue's [`Wakeup`]; it may return early.
     #[inline]
-    pub fn run(&mut self, patience: Duration) {
-        self.port.run(patience.min(self.longest));
+    pub fn run(&mut self, timeout: Duration) {
+        self.poller.run(timeout.min(self.longest));
     }
 }
 
@@ -71,7 +71,7 @@ impl BlockingCall {
 
     pub(super) fn outcome(&mut self) -> Finished {
         *self.finished.get_or_insert_with(|| {
-            // SAFETY: as in `Port::run`; the queue learns of the end only by taking this value.
+            // SAFETY: as in `Poller::run`; the queue learns of the end only by taking this value.
             let result = unsafe { self.device.call(&self.transfer) };
             Finished { id: self.transfer.id, result }
         })

@@ -36,9 +36,9 @@ pub(super) enum State {
 
 use State::*;
 
-pub(super) struct Link(CachePadded<AtomicU8>);
+pub(super) struct PairState(CachePadded<AtomicU8>);
 
-impl Link {
+impl PairState {
     pub(super) fn new() -> Self {
         Self(CachePadded::new(AtomicU8::new(Cleared as u8)))
     }

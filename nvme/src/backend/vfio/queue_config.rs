@@ -17,7 +17,7 @@ const BLOCK_SIZES: std::ops::RangeInclusive<u32> = 512..=64 << 10;
 /// Even a shallow queue gets this many entries, so that its head doorbell is seldom written.
 const FEWEST_ENTRIES: u32 = 64;
 
-pub(super) struct Shape {
+pub(super) struct QueueConfig {
     pub(super) namespace: u32,
     pub(super) geometry: Geometry,
     /// Of each of the two queues.
@@ -27,7 +27,7 @@ pub(super) struct Shape {
     pub(super) notes: Vec<String>,
 }
 
-impl Shape {
+impl QueueConfig {
     pub(super) fn new(
         name: &str,
         controller: &ControllerInfo,

@@ -1,11 +1,12 @@
-//! Commands between submission and completion: split into transfers, ordered, and timed.
+//! The in-flight table: commands between submission and completion, split into transfers, ordered
+//! and timed.
 
 use std::collections::VecDeque;
 use std::time::Duration;
 
 use slab::Slab;
 
-use super::ledger::{Ledger, Serial};
+use super::barrier_table::{BarrierTable, Serial};
 use crate::interface::{Finished, Transfer};
 use crate::memory::PAGE;
 use crate::{
@@ -17,11 +18,11 @@ const WINDOW: u64 = 4 << 20;
 /// A transfer that is found late gets this much longer, in case it was the process that stood
 /// still and not the device.
 const GRACE: Duration = Duration::from_millis(50);
-/// Commands wait in a line for each priority, and the reads of normal priority in one more.
-const LINES: usize = 4;
-const READS: usize = LINES - 1;
+/// Staged commands wait by class: one for each priority, and one more for reads of normal priority.
+const CLASSES: usize = 4;
+const READS: usize = CLASSES - 1;
 
-pub(super) fn line_of(command: &Command) -> usize {
+pub(super) fn class_of(command: &Command) -> usize {
     match (command.priority, command.action) {
         (Priority::Normal, Action::Read) => READS,
         (priority, _) => priority as usize,
@@ -49,7 +50,7 @@ impl Pending {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Lateness {
+enum DeadlineState {
     InTime,
     Suspected,
     Overdue,
@@ -62,12 +63,12 @@ struct Slot {
     sync: Option<Serial>,
     started: Duration,
     deadline: Duration,
-    lateness: Lateness,
+    state: DeadlineState,
 }
 
-pub(super) struct Flight {
+pub(super) struct InFlightTable {
     pub(super) geometry: Geometry,
-    pub(super) ledger: Ledger,
+    pub(super) barriers: BarrierTable,
     pub(super) completions: VecDeque<Completion>,
     pub(super) counters: Counters,
     pub(super) timeout: Duration,
@@ -77,24 +78,29 @@ pub(super) struct Flight {
     pub(super) stopped: bool,
     owner: u64,
     commands: Slab<Pending>,
-    /// By line, the commands that could start a transfer.
-    staged: [VecDeque<usize>; LINES],
-    /// The bytes that the line of reads has in the device, and the most that it may.
+    /// By class, the commands that could start a transfer.
+    staged: [VecDeque<usize>; CLASSES],
+    /// The bytes that the class of reads has in the device, and the most that it may.
     reading: u64,
     pub(super) read_limit: u64,
     staged_flushes: usize,
     /// By transfer id.
     slots: Slab<Slot>,
     /// Transfers in flight that are not of normal priority.
-    awaited: usize,
+    foreground_transfers: usize,
     overdue: usize,
 }
 
-impl Flight {
-    pub(super) fn new(geometry: Geometry, ledger: Ledger, owner: u64, timeout: Duration) -> Self {
+impl InFlightTable {
+    pub(super) fn new(
+        geometry: Geometry,
+        barriers: BarrierTable,
+        owner: u64,
+        timeout: Duration,
+    ) -> Self {
         Self {
             geometry,
-            ledger,
+            barriers,
             completions: VecDeque::with_capacity(geometry.depth),
             counters: Counters::default(),
             timeout,
@@ -107,7 +113,7 @@ impl Flight {
             read_limit: u64::MAX,
             staged_flushes: 0,
             slots: Slab::with_capacity(geometry.depth),
-            awaited: 0,
+            foreground_transfers: 0,
             overdue: 0,
         }
     }
@@ -128,20 +134,20 @@ impl Flight {
     }
 
     pub(super) fn has_staged(&self) -> bool {
-        (0..LINES).any(|line| self.may_start(line))
+        (0..CLASSES).any(|class| self.may_start(class))
     }
 
-    /// Whether a line has a command that the limit on reads does not hold back. Behind a transfer
+    /// Whether a class has a command that the limit on reads does not hold back. Behind a transfer
     /// that is overdue, it would hold them for ever.
     #[inline]
-    fn may_start(&self, line: usize) -> bool {
-        !self.staged[line].is_empty()
-            && (line != READS || self.reading <= self.read_limit / 2 || self.overdue > 0)
+    fn may_start(&self, class: usize) -> bool {
+        !self.staged[class].is_empty()
+            && (class != READS || self.reading <= self.read_limit / 2 || self.overdue > 0)
     }
 
     fn longest(&self, command: &Command) -> u64 {
         let longest = self.geometry.longest(command.action);
-        if line_of(command) != READS || self.read_limit == u64::MAX {
+        if class_of(command) != READS || self.read_limit == u64::MAX {
             return longest;
         }
         let unit = u64::from(self.geometry.sector_size).max(PAGE as u64);
@@ -152,23 +158,23 @@ impl Flight {
         self.staged_flushes > 0
     }
 
-    /// The line of the one command that somebody waits for, if there is no other such.
-    pub(super) fn lone_awaited(&self) -> Option<usize> {
+    /// The class of the one command that somebody waits for, if there is no other such.
+    pub(super) fn single_foreground(&self) -> Option<usize> {
         let [urgent, foreground, ..] = &self.staged;
         let pending = &self.commands[*urgent.front().or(foreground.front())?];
         let short = pending.command.extents[0].length <= u64::from(self.geometry.max_transfer);
-        (self.awaited == 0 && urgent.len() + foreground.len() == 1 && short)
-            .then(|| line_of(&pending.command))
+        (self.foreground_transfers == 0 && urgent.len() + foreground.len() == 1 && short)
+            .then(|| class_of(&pending.command))
     }
 
     /// If nothing else is staged or in the device and `command` is one transfer: the transfer that
     /// staging and starting it will give. A sync does not qualify, because other queues must know
     /// of one before the device does.
     #[inline]
-    pub(super) fn lone_transfer(&self, command: &Command) -> Option<Transfer> {
+    pub(super) fn single_transfer(&self, command: &Command) -> Option<Transfer> {
         let (&[extent], action) = (&command.extents[..], command.action) else { return None };
-        let lone = self.commands.is_empty() && extent.length <= self.longest(command);
-        (lone && !action.syncs())
+        let single = self.commands.is_empty() && extent.length <= self.longest(command);
+        (single && !action.syncs())
             .then(|| command.transfer(self.slots.vacant_key(), extent, 0, self.owner))
     }
 
@@ -180,7 +186,7 @@ impl Flight {
         ticket: Option<Ticket>,
         failure: Option<IoError>,
     ) {
-        let (flush, line) = (command.action == Action::Flush, line_of(&command));
+        let (flush, class) = (command.action == Action::Flush, class_of(&command));
         let needless = flush && !self.geometry.volatile_cache;
         let staged = failure.is_none() && !needless && !command.extents.is_empty();
         let key = self.commands.insert(Pending {
@@ -196,7 +202,7 @@ impl Flight {
         });
         if staged {
             self.staged_flushes += usize::from(flush);
-            self.staged[line].push_back(key);
+            self.staged[class].push_back(key);
         } else {
             self.complete(key);
         }
@@ -213,10 +219,10 @@ impl Flight {
             if pending.bytes_in_flight < WINDOW {
                 pending.staged = true;
                 self.staged_flushes += usize::from(pending.command.action == Action::Flush);
-                match line_of(&pending.command) {
-                    // Reads that took turns would all end at once, and wake their readers in a herd.
+                match class_of(&pending.command) {
+                    // Interleaved reads would all end at once, and wake their readers in a herd.
                     READS if self.read_limit < u64::MAX => self.staged[READS].push_front(key),
-                    line => self.staged[line].push_back(key),
+                    class => self.staged[class].push_back(key),
                 }
             }
         } else if pending.transfers == 0 {
@@ -234,8 +240,8 @@ impl Flight {
     fn deliver(&mut self, key: usize) {
         let Pending { command, ticket, transfers, failure, .. } = &mut self.commands[key];
         let result = failure.map_or(Ok(()), Err);
-        if let Some(account) = command.account.take() {
-            self.ledger.record(account, command.action, &command.extents, result);
+        if let Some(barrier_id) = command.barrier_id.take() {
+            self.barriers.record(barrier_id, command.action, &command.extents, result);
         }
         if let Some(ticket) = ticket.take() {
             let buffer = if *transfers == 0 { command.data.take_buffer() } else { None };
@@ -245,26 +251,26 @@ impl Flight {
 
     /// Starts as many transfers as there is room for.
     pub(super) fn start_all(&mut self, now: Duration, transfers: &mut Vec<Transfer>) {
-        for line in 0..LINES {
-            while self.may_start(line)
-                && let Some(transfer) = self.start(line, now)
+        for class in 0..CLASSES {
+            while self.may_start(class)
+                && let Some(transfer) = self.start(class, now)
             {
                 transfers.push(transfer);
             }
         }
     }
 
-    /// Starts the next transfer of this line.
+    /// Starts the next transfer of this class.
     #[inline(always)]
-    pub(super) fn start(&mut self, line: usize, now: Duration) -> Option<Transfer> {
+    pub(super) fn start(&mut self, class: usize, now: Duration) -> Option<Transfer> {
         let depth = self.geometry.depth;
-        let room = if line == Priority::Urgent as usize { depth } else { depth - depth / 16 };
+        let room = if class == Priority::Urgent as usize { depth } else { depth - depth / 16 };
         loop {
             let stuck = self.overdue >= room;
             if self.slots.len() >= room && !stuck {
                 return None;
             }
-            let key = self.staged[line].pop_front()?;
+            let key = self.staged[class].pop_front()?;
             let pending = &mut self.commands[key];
             pending.staged = false;
             let action = pending.command.action;
@@ -273,7 +279,7 @@ impl Flight {
                 let extent = pending.command.extents[0];
                 pending.failure.get_or_insert(IoError { action, extent, status: Status::TimedOut });
                 if action == Action::Flush {
-                    self.ledger.lose_cache(IoError { action, extent, status: Status::TimedOut });
+                    self.barriers.lose_cache(IoError { action, extent, status: Status::TimedOut });
                 }
             }
             let transfer = pending.has_more().then(|| self.cut_transfer(key, now));
@@ -300,15 +306,21 @@ impl Flight {
         }
         pending.transfers += 1;
         pending.bytes_in_flight += extent.length;
-        self.reading += if line_of(&pending.command) == READS { extent.length } else { 0 };
-        self.awaited += usize::from(pending.command.priority != Priority::Normal);
+        self.reading += if class_of(&pending.command) == READS { extent.length } else { 0 };
+        self.foreground_transfers += usize::from(pending.command.priority != Priority::Normal);
         self.counters.count(action, extent.length);
 
-        let sync = action.syncs().then(|| self.ledger.sync_started(action));
+        let sync = action.syncs().then(|| self.barriers.sync_started(action));
         let deadline = now.saturating_add(self.timeout);
         self.next_check = self.next_check.min(deadline);
-        let slot =
-            Slot { pending: key, extent, sync, started: now, deadline, lateness: Lateness::InTime };
+        let slot = Slot {
+            pending: key,
+            extent,
+            sync,
+            started: now,
+            deadline,
+            state: DeadlineState::InTime,
+        };
         self.slots.insert(slot);
         transfer
     }
@@ -316,14 +328,14 @@ impl Flight {
     #[inline]
     pub(super) fn finish(&mut self, Finished { id, result }: Finished) {
         let slot = self.slots.remove(usize::from(id));
-        let overdue = slot.lateness == Lateness::Overdue;
+        let overdue = slot.state == DeadlineState::Overdue;
         self.overdue -= usize::from(overdue);
         let pending = &mut self.commands[slot.pending];
         let action = pending.command.action;
         pending.transfers -= 1;
         pending.bytes_in_flight -= slot.extent.length;
-        self.reading -= if line_of(&pending.command) == READS { slot.extent.length } else { 0 };
-        self.awaited -= usize::from(pending.command.priority != Priority::Normal);
+        self.reading -= if class_of(&pending.command) == READS { slot.extent.length } else { 0 };
+        self.foreground_transfers -= usize::from(pending.command.priority != Priority::Normal);
         match result {
             Ok(()) if action == Action::Grow => {
                 self.geometry.size = self.geometry.size.max(slot.extent.end().0);
@@ -333,12 +345,12 @@ impl Flight {
                 let error = IoError { action, extent: slot.extent, status };
                 pending.failure.get_or_insert(error);
                 if action.syncs() || status.is_device_wide() {
-                    self.ledger.lose_cache(error);
+                    self.barriers.lose_cache(error);
                 }
             }
         }
         if let Some(serial) = slot.sync {
-            self.ledger.sync_finished(serial, action == Action::Flush && result.is_ok(), overdue);
+            self.barriers.sync_finished(serial, action == Action::Flush && result.is_ok(), overdue);
         }
         self.advance(slot.pending);
     }
@@ -351,16 +363,16 @@ impl Flight {
         self.next_check = Duration::MAX;
         for id in 0..self.geometry.depth {
             let Some(slot) = self.slots.get_mut(id) else { continue };
-            match slot.lateness {
-                Lateness::Overdue => continue,
+            match slot.state {
+                DeadlineState::Overdue => continue,
                 _ if now < slot.deadline => {}
-                Lateness::InTime => {
-                    (slot.lateness, slot.deadline) = (Lateness::Suspected, now + GRACE);
+                DeadlineState::InTime => {
+                    (slot.state, slot.deadline) = (DeadlineState::Suspected, now + GRACE);
                 }
-                Lateness::Suspected => {
-                    slot.lateness = Lateness::Overdue;
+                DeadlineState::Suspected => {
+                    slot.state = DeadlineState::Overdue;
                     let slot = *slot;
-                    self.give_up_on(slot);
+                    self.time_out(slot);
                     continue;
                 }
             }
@@ -368,7 +380,7 @@ impl Flight {
         }
     }
 
-    fn give_up_on(&mut self, slot: Slot) {
+    fn time_out(&mut self, slot: Slot) {
         self.overdue += 1;
         let pending = &mut self.commands[slot.pending];
         let action = pending.command.action;
@@ -376,8 +388,8 @@ impl Flight {
         // A timeout outranks an earlier error: it tells the submitter that a write may yet land.
         pending.failure = Some(error);
         if slot.sync.is_some() {
-            self.ledger.lose_cache(error);
-            self.ledger.sync_overdue();
+            self.barriers.lose_cache(error);
+            self.barriers.sync_overdue();
         }
         self.deliver(slot.pending);
     }
@@ -386,17 +398,17 @@ impl Flight {
     pub(super) fn cancel_staged(&mut self) {
         for (_, pending) in &mut self.commands {
             (pending.extent, pending.staged) = (pending.command.extents.len(), false);
-            (pending.ticket, pending.command.account) = (None, None);
+            (pending.ticket, pending.command.barrier_id) = (None, None);
         }
         self.staged.iter_mut().for_each(VecDeque::clear);
     }
 }
 
-impl Drop for Flight {
+impl Drop for InFlightTable {
     /// Gives up, for good, the memory that the device may still touch. That is the default, so
     /// that it also holds when the queue's own drop is cut short by a panic.
     fn drop(&mut self) {
-        self.ledger.give_up(self.stopped);
+        self.barriers.abandon_syncs(self.stopped);
         if !self.stopped {
             self.commands
                 .drain()
