@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::{fmt, io};
 
+use crate::device_name::DeviceId;
 use crate::{Extent, NvmeStatus};
 
 /// What a command does.
@@ -51,6 +52,10 @@ impl fmt::Display for Action {
     }
 }
 
+const UNLINKED: &str =
+    "was deleted or replaced while it was open, so its contents vanish when it is closed";
+const FORKED: &str = "was opened before a fork, and only the parent process can use it";
+
 /// Why a command failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
@@ -79,6 +84,12 @@ pub enum Status {
     /// The command was refused before it reached the device, for this reason.
     #[error("{0}")]
     Invalid(&'static str),
+    /// The file has lost its last name. See [`Queue::check_linked`](crate::Queue::check_linked).
+    #[error("it {UNLINKED}")]
+    Unlinked,
+    /// The caller is a child of `fork`, and the device was opened by its parent.
+    #[error("it {FORKED}")]
+    Forked,
 }
 
 impl Status {
@@ -92,12 +103,20 @@ impl Status {
 
     /// Whether the failure concerns the whole device, so that no write in flight can be trusted.
     pub fn is_device_wide(self) -> bool {
-        matches!(self, Self::TimedOut | Self::Reset | Self::Removed | Self::Voided)
+        matches!(
+            self,
+            Self::TimedOut
+                | Self::Reset
+                | Self::Removed
+                | Self::Voided
+                | Self::Unlinked
+                | Self::Forked
+        )
     }
 }
 
-/// A failed command, with its status and its place.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// A failed command, with its status and its place. Equality does not compare the devices.
+#[derive(Clone, Copy, Debug, Eq)]
 #[non_exhaustive]
 pub struct IoError {
     /// What the command was to do.
@@ -106,14 +125,36 @@ pub struct IoError {
     pub extent: Extent,
     /// Why.
     pub status: Status,
+    device: DeviceId,
+}
+
+impl IoError {
+    pub(crate) fn new(device: DeviceId, action: Action, extent: Extent, status: Status) -> Self {
+        Self { action, extent, status, device }
+    }
+
+    /// The [name](crate::Queue::name) of the device. It is known while the device is open, and
+    /// until at least a thousand other devices have been opened and closed.
+    pub fn device(&self) -> Option<String> {
+        self.device.name()
+    }
+}
+
+impl PartialEq for IoError {
+    fn eq(&self, other: &Self) -> bool {
+        (self.action, self.extent, self.status) == (other.action, other.extent, other.status)
+    }
 }
 
 impl fmt::Display for IoError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { action, extent, status } = self;
-        match extent.length {
-            0 => write!(formatter, "a {action} failed: {status}"),
-            _ => write!(formatter, "the {action} of {extent} failed: {status}"),
+        let Self { action, extent, status, .. } = self;
+        let device = self.device().map_or("a closed device".into(), |name| format!("{name:?}"));
+        match (status, extent.length) {
+            (Status::Unlinked, _) => write!(formatter, "{device} {UNLINKED}"),
+            (Status::Forked, _) => write!(formatter, "{device} {FORKED}"),
+            (_, 0) => write!(formatter, "a {action} on {device} failed: {status}"),
+            _ => write!(formatter, "the {action} of {extent} on {device} failed: {status}"),
         }
     }
 }
@@ -175,6 +216,10 @@ fn remedy_for(error: &io::Error) -> &'static str {
 }
 
 impl OpenError {
+    pub(crate) fn forked(device: &str) -> Self {
+        Self::unsupported(format!("{device:?} {FORKED}"), "open the device after the fork")
+    }
+
     pub(crate) fn unsupported(cause: impl Into<String>, remedy: impl Into<String>) -> Self {
         Self::Unsupported { cause: cause.into(), remedy: remedy.into() }
     }

@@ -23,6 +23,8 @@ mod address;
 mod backend;
 mod checksum;
 mod clock;
+mod descriptor;
+mod device_name;
 mod error;
 mod geometry;
 mod id;
@@ -32,6 +34,7 @@ mod memory;
 mod nvme_status;
 mod open;
 mod options;
+mod process;
 mod queue;
 mod wakeup;
 
@@ -42,6 +45,8 @@ pub use backend::{null, sim};
 pub use checksum::Salt;
 pub use clock::Clock;
 use clock::SystemClock;
+#[doc(hidden)]
+pub use descriptor::open_private;
 pub use error::{Action, IoError, OpenError, Status};
 pub use geometry::Geometry;
 pub use interface::BackendKind;
@@ -50,6 +55,8 @@ pub use memory::{Buffer, Frozen, Pool, Supply, prefetch};
 pub use nvme_status::NvmeStatus;
 pub use open::{create_file, open};
 pub use options::{DeviceOptions, IoMode};
+#[doc(hidden)]
+pub use process::Process;
 pub use queue::{
     Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
     Verdict,

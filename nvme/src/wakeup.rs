@@ -9,6 +9,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::OpenError;
+use crate::descriptor::Private;
 
 const AWAKE: u8 = 0;
 const ASLEEP: u8 = 1;
@@ -22,19 +23,21 @@ pub struct Wakeup(Arc<State>);
 #[derive(Debug)]
 struct State {
     phase: AtomicU8,
-    event: EventFd,
+    event: Private<EventFd>,
 }
 
 impl Wakeup {
-    pub(crate) fn new() -> Result<Self, OpenError> {
-        let event = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)
-            .map_err(|error| OpenError::system("make an eventfd", error))?;
+    /// `device` is for the error.
+    pub(crate) fn new(device: &str) -> Result<Self, OpenError> {
+        let flags = EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK;
+        let event = Private::open(|| EventFd::from_flags(flags))
+            .map_err(|error| OpenError::system(format!("make an eventfd for {device:?}"), error))?;
         Ok(Self(Arc::new(State { phase: AtomicU8::new(AWAKE), event })))
     }
 
     /// Ends the wait.
     pub fn wake(&self) {
-        if self.0.phase.swap(WOKEN, SeqCst) == ASLEEP {
+        if self.0.phase.swap(WOKEN, SeqCst) == ASLEEP && self.0.event.is_open() {
             // The only failure is a full counter, which is readable already.
             let _ = self.0.event.write(1);
         }

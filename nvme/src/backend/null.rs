@@ -20,7 +20,7 @@ use memmap2::{MmapMut, MmapOptions};
 use crate::id::unique_id;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::PlainMemory;
-use crate::queue::{Cache, Parts};
+use crate::queue::{Cache, Device, Parts};
 use crate::{
     Action, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, SystemClock, Wakeup,
 };
@@ -54,16 +54,19 @@ pub fn open(size: u64, options: &DeviceOptions) -> Result<Queue, OpenError> {
         native_fua: true,
         growable: false,
     };
-    connect(Arc::new(Mutex::new(medium)), &geometry, options)
+    connect(Device::new("the null device"), Arc::new(Mutex::new(medium)), &geometry, options)
 }
 
 fn connect(
+    device: Arc<Device>,
     medium: Arc<Mutex<Medium>>,
     geometry: &Geometry,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
     let done = Vec::with_capacity(geometry.depth);
     let parts = Parts {
+        device: Arc::clone(&device),
+        is_unlinked: None,
         kind: BackendKind::Null,
         backend: Box::new(Null { medium: Arc::clone(&medium), done }),
         geometry: *geometry,
@@ -72,10 +75,10 @@ fn connect(
         needs_registration: false,
         cache: Cache::default(),
         clock: Arc::new(SystemClock::default()),
-        wakeup: Wakeup::new()?,
+        wakeup: Wakeup::new(device.name())?,
         blocking: None,
         add_queue: Box::new(move |geometry, options| {
-            connect(Arc::clone(&medium), geometry, options)
+            connect(Arc::clone(&device), Arc::clone(&medium), geometry, options)
         }),
         notes: Vec::new(),
     };

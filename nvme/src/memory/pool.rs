@@ -6,6 +6,7 @@ use std::{fmt, io};
 use super::buffer::pages_for;
 use super::region::Region;
 use super::{Buffer, Mapping, Memory, PAGE, REGION};
+use crate::{Process, Status};
 
 /// The smallest region, and a multiple of every CPU page size that Linux has.
 const SMALLEST_REGION: usize = 256 << 10;
@@ -23,6 +24,7 @@ pub struct Pool {
     limit: usize,
     /// Whether its owner maps ahead of need.
     supplied: bool,
+    process: Process,
 }
 
 /// The mapping of a pool's next region, which can take milliseconds, as a value that needs no
@@ -32,17 +34,21 @@ pub struct Supply {
     memory: Arc<dyn Memory>,
     size: usize,
     region: Option<Region>,
+    process: Process,
 }
 
 impl Supply {
     /// Maps the memory, and has the kernel back all of it now.
     pub fn run(&mut self) {
-        self.region = self.memory.map(self.size).ok().inspect(Mapping::populate).map(Region::new);
+        if self.process.is_current() {
+            self.region =
+                self.memory.map(self.size).ok().inspect(Mapping::populate).map(Region::new);
+        }
     }
 }
 
 impl Pool {
-    pub(crate) fn new(memory: Arc<dyn Memory>, limit: usize) -> Self {
+    pub(crate) fn new(memory: Arc<dyn Memory>, limit: usize, process: Process) -> Self {
         let step = (limit / 8).clamp(SMALLEST_REGION, REGION).next_power_of_two();
         Self {
             memory,
@@ -51,14 +57,16 @@ impl Pool {
             mapped: 0,
             limit: limit.max(step),
             supplied: false,
+            process,
         }
     }
 
     /// A buffer of `length` bytes, or `None` if other buffers must come back first.
     ///
     /// # Errors
-    /// If the kernel refuses to map or pin more memory.
+    /// If the kernel refuses to map or pin more memory, or if the caller is a child of `fork`.
     pub fn take(&mut self, length: usize) -> io::Result<Option<Buffer>> {
+        self.check_process()?;
         if length > self.largest() {
             return Ok(None);
         }
@@ -72,6 +80,7 @@ impl Pool {
     /// Like [`take`](Self::take), but passes the limit rather than wait. The pool shrinks back
     /// as it is used again.
     pub fn take_past_limit(&mut self, length: usize) -> io::Result<Buffer> {
+        self.check_process()?;
         if length > isize::MAX as usize / 2 {
             return Err(io::ErrorKind::OutOfMemory.into());
         }
@@ -104,6 +113,7 @@ impl Pool {
             memory: Arc::clone(&self.memory),
             size: self.step,
             region: None,
+            process: self.process,
         })
     }
 
@@ -127,12 +137,19 @@ impl Pool {
         self.mapped
     }
 
+    /// A child of `fork` has none of the pool's memory.
+    #[inline]
+    fn check_process(&self) -> io::Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(io::Error::other(Status::Forked)) }
+    }
+
     fn region_size(&self, length: usize) -> usize {
         (pages_for(length) * PAGE).next_multiple_of(self.step)
     }
 
     /// A buffer from the memory that is mapped already.
     pub fn reuse(&mut self, length: usize) -> Option<Buffer> {
+        self.check_process().ok()?;
         let buffer = self.regions.iter().find_map(|region| Buffer::lend(region, length))?;
         self.make_room(0);
         Some(buffer)
@@ -178,7 +195,7 @@ mod tests {
     const MIB: usize = 1 << 20;
 
     fn pool(limit: usize) -> Pool {
-        Pool::new(Arc::new(PlainMemory), limit)
+        Pool::new(Arc::new(PlainMemory), limit, Process::current())
     }
 
     #[test]

@@ -1,11 +1,12 @@
 //! One mapping, and which of its pages are lent out.
 
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::{mem, process};
 
 use super::{Mapping, PAGE};
+use crate::Process;
 
 const BITS: usize = u64::BITS as usize;
 
@@ -18,14 +19,14 @@ pub(super) struct Region {
     free_pages: AtomicUsize,
     /// For the first page of a frozen buffer, how many handles share it.
     pub(super) shares: Box<[AtomicUsize]>,
-    process: u32,
+    process: Process,
 }
 
 impl Drop for Region {
     /// In a forked child the mapping is a hole, which something else may fill by now, and its
     /// registration is the parent's.
     fn drop(&mut self) {
-        if process::id() != self.process {
+        if !self.process.is_current() {
             mem::forget((self.mapping.registration.take(), Arc::clone(&self.mapping.bytes)));
         }
     }
@@ -36,7 +37,7 @@ impl Region {
         let pages = mapping.length / PAGE;
         Self {
             mapping,
-            process: process::id(),
+            process: Process::current(),
             lent: (0..pages.div_ceil(BITS)).map(|_| AtomicU64::new(0)).collect(),
             free_pages: AtomicUsize::new(pages),
             shares: (0..pages).map(|_| AtomicUsize::new(0)).collect(),

@@ -17,6 +17,7 @@ use slab::Slab;
 
 use super::cache::{Cache, SharedProgress};
 use super::proof::Covered;
+use crate::device_name::DeviceId;
 use crate::{Action, Extent, Geometry, IoError, Proof, Status};
 
 /// The number of a sync on its queue, in the order in which they went to the device.
@@ -57,6 +58,7 @@ pub(super) enum BarrierState {
 
 pub(super) struct BarrierTable {
     id: u64,
+    pub(super) device: DeviceId,
     opened: u64,
     entries: Slab<Entry>,
     cache: Cache,
@@ -80,9 +82,10 @@ pub(super) struct BarrierTable {
 }
 
 impl BarrierTable {
-    pub(super) fn new(cache: Cache, geometry: &Geometry) -> Self {
+    pub(super) fn new(device: DeviceId, cache: Cache, geometry: &Geometry) -> Self {
         Self {
             id: crate::id::unique_id(),
+            device,
             opened: 0,
             entries: Slab::new(),
             progress: cache.join(),
@@ -213,7 +216,8 @@ impl BarrierTable {
         now: Duration,
         timeout: Duration,
     ) -> BarrierState {
-        let failed = |status| IoError { action: Action::Flush, extent: Extent::default(), status };
+        let device = self.device;
+        let failed = |status| IoError::new(device, Action::Flush, Extent::default(), status);
         if self.entry(id).is_none() {
             let error = failed(Status::Invalid("the barrier belongs to another queue"));
             return BarrierState::Decided(Err(error));

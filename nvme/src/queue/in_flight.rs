@@ -277,9 +277,10 @@ impl InFlightTable {
             self.staged_flushes -= usize::from(action == Action::Flush);
             if stuck {
                 let extent = pending.command.extents[0];
-                pending.failure.get_or_insert(IoError { action, extent, status: Status::TimedOut });
+                let error = IoError::new(self.barriers.device, action, extent, Status::TimedOut);
+                pending.failure.get_or_insert(error);
                 if action == Action::Flush {
-                    self.barriers.lose_cache(IoError { action, extent, status: Status::TimedOut });
+                    self.barriers.lose_cache(error);
                 }
             }
             let transfer = pending.has_more().then(|| self.cut_transfer(key, now));
@@ -342,7 +343,7 @@ impl InFlightTable {
             }
             Ok(()) => {}
             Err(status) => {
-                let error = IoError { action, extent: slot.extent, status };
+                let error = IoError::new(self.barriers.device, action, slot.extent, status);
                 pending.failure.get_or_insert(error);
                 if action.syncs() || status.is_device_wide() {
                     self.barriers.lose_cache(error);
@@ -384,7 +385,7 @@ impl InFlightTable {
         self.overdue += 1;
         let pending = &mut self.commands[slot.pending];
         let action = pending.command.action;
-        let error = IoError { action, extent: slot.extent, status: Status::TimedOut };
+        let error = IoError::new(self.barriers.device, action, slot.extent, Status::TimedOut);
         // A timeout outranks an earlier error: it tells the submitter that a write may yet land.
         pending.failure = Some(error);
         if slot.sync.is_some() {
@@ -392,6 +393,21 @@ impl InFlightTable {
             self.barriers.sync_overdue();
         }
         self.deliver(slot.pending);
+    }
+
+    /// Completes every command with `status`, for a queue that will never hear from its device.
+    #[cold]
+    pub(super) fn fail_all(&mut self, status: Status) {
+        let keys: Vec<usize> = self.commands.iter().map(|(key, _)| key).collect();
+        for key in keys {
+            let Pending { command, failure, .. } = &mut self.commands[key];
+            let (action, extent) = (command.action, command.extents[0]);
+            *failure = Some(IoError::new(self.barriers.device, action, extent, status));
+            self.deliver(key);
+        }
+        self.cancel_staged();
+        self.slots.iter_mut().for_each(|(_, slot)| slot.state = DeadlineState::Overdue);
+        self.overdue = self.slots.len();
     }
 
     /// Drops the commands that have not started, and starts no more of the others.

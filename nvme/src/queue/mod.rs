@@ -4,12 +4,14 @@ mod barrier;
 mod barrier_table;
 mod cache;
 mod command;
+mod device;
 mod in_flight;
 mod poll;
 mod priority;
 mod proof;
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,6 +19,7 @@ pub use barrier::{Barrier, Verdict};
 use barrier_table::{BarrierState, BarrierTable};
 pub(crate) use cache::Cache;
 pub use command::{Command, Completion, Counters, Ticket};
+pub(crate) use device::Device;
 use in_flight::{InFlightTable, class_of};
 use poll::Poller;
 pub use poll::{BlockingCall, Turn};
@@ -28,7 +31,7 @@ use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
 use crate::{
     Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
-    Status, Wakeup,
+    Process, Status, Wakeup,
 };
 
 /// The longest that one wait lasts, whatever the caller asks for.
@@ -41,8 +44,13 @@ const PEER_WAIT: Duration = Duration::from_micros(50);
 pub(crate) type AddQueue =
     Box<dyn Fn(&Geometry, &DeviceOptions) -> Result<Queue, OpenError> + Send>;
 
+/// Says whether the device is a file that has lost its last name.
+pub(crate) type IsUnlinked = Box<dyn Fn() -> bool + Send>;
+
 /// All that a queue is made from.
 pub(crate) struct Parts {
+    pub(crate) device: Arc<Device>,
+    pub(crate) is_unlinked: Option<IsUnlinked>,
     pub(crate) kind: BackendKind,
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) geometry: Geometry,
@@ -65,8 +73,8 @@ pub(crate) struct Parts {
 /// One thread's way to a device. In a steady state it neither allocates nor takes a lock.
 ///
 /// Dropping it waits for the transfers in flight, until their deadlines at most. A child of `fork`
-/// may drop its parent's queues, pools and buffers, and must not use them: their memory is not
-/// mapped in it.
+/// does not inherit the device or its lock. It may drop its parent's queues, pools and buffers.
+/// Its commands fail with [`Status::Forked`], and a buffer's memory is not mapped in it.
 pub struct Queue {
     id: u64,
     in_flight: InFlightTable,
@@ -74,7 +82,10 @@ pub struct Queue {
     poller: Option<Box<Poller>>,
     submitted: u64,
     blocking_calls: usize,
-    process: u32,
+    process: Process,
+    device: Arc<Device>,
+    has_claim: bool,
+    is_unlinked: Option<IsUnlinked>,
     waits_for_peer: bool,
     /// Whether a command has started early since the last poll.
     started_early: bool,
@@ -93,9 +104,11 @@ pub struct Queue {
 impl Queue {
     pub(crate) fn new(parts: Parts, options: &DeviceOptions) -> Self {
         let Parts { backend, geometry, wakeup, .. } = parts;
-        let barriers = BarrierTable::new(parts.cache, &geometry);
+        let process = Process::current();
+        let barriers = BarrierTable::new(parts.device.name.id, parts.cache, &geometry);
         let poller = Poller {
-            backend,
+            backend: ManuallyDrop::new(backend),
+            process,
             wakeup: wakeup.clone(),
             now: Duration::ZERO,
             starting: Vec::with_capacity(geometry.depth),
@@ -107,7 +120,10 @@ impl Queue {
             poller: Some(Box::new(poller)),
             submitted: 0,
             blocking_calls: 0,
-            process: std::process::id(),
+            process,
+            device: parts.device,
+            has_claim: false,
+            is_unlinked: parts.is_unlinked,
             waits_for_peer: false,
             started_early: false,
             options: options.clone(),
@@ -125,7 +141,51 @@ impl Queue {
     /// Opens one more queue on this device, for another thread. The lock lasts until the last
     /// of them is dropped. Use each queue with its own pools; only it sees a growth that it made.
     pub fn add_queue(&self) -> Result<Self, OpenError> {
+        self.check_process().map_err(|_| OpenError::forked(self.name()))?;
         (self.add_queue)(self.geometry(), &self.options)
+    }
+
+    /// Claims the device for one writer, among the queues that [`add_queue`](Self::add_queue)
+    /// made. The lock keeps other opens out, and the claim does the same for these siblings. It
+    /// restricts no command: it only makes their claims fail with [`OpenError::Locked`].
+    ///
+    /// The claim ends when this queue is dropped, unless a transfer is then still in the device.
+    /// The next queue to claim the device learns how far this one has grown it.
+    pub fn claim(&mut self) -> Result<(), OpenError> {
+        self.check_process().map_err(|_| OpenError::forked(self.name()))?;
+        if !self.has_claim {
+            let size = self.device.claim()?;
+            self.in_flight.geometry.size = self.geometry().size.max(size);
+            self.has_claim = true;
+        }
+        Ok(())
+    }
+
+    /// Fails with [`Status::Unlinked`] if the device is a file that had a name and has none now.
+    /// Commands still work on such a file, but its contents vanish when it is closed. On a file
+    /// this takes one system call.
+    pub fn check_linked(&self) -> Result<(), IoError> {
+        self.check_process().map_err(|status| self.error(Action::Write, status))?;
+        if self.is_unlinked.as_ref().is_some_and(|is_unlinked| is_unlinked()) {
+            return Err(self.error(Action::Write, Status::Unlinked));
+        }
+        Ok(())
+    }
+
+    /// The device's name for messages: its path as it was given, or its locator.
+    pub fn name(&self) -> &str {
+        self.device.name()
+    }
+
+    /// An error about this device, for a failure that the caller has found by itself.
+    #[doc(hidden)]
+    pub fn error(&self, action: Action, status: Status) -> IoError {
+        IoError::new(self.device.name.id, action, Extent::default(), status)
+    }
+
+    #[inline]
+    fn check_process(&self) -> Result<(), Status> {
+        if self.process.is_current() { Ok(()) } else { Err(Status::Forked) }
     }
 
     /// The back end.
@@ -160,7 +220,7 @@ impl Queue {
 
     /// A new pool of at most `limit` bytes of buffers for this device.
     pub fn pool(&self, limit: usize) -> Pool {
-        Pool::new(Arc::clone(&self.memory), limit)
+        Pool::new(Arc::clone(&self.memory), limit, self.process)
     }
 
     /// A handle with which another thread ends this queue's wait.
@@ -183,7 +243,8 @@ impl Queue {
             refusal = Some(Status::Invalid("its barrier is decided, or belongs to another queue"));
         }
         let extent = command.extents.first().copied().unwrap_or_default();
-        let failure = refusal.map(|status| IoError { action: command.action, extent, status });
+        let failure =
+            refusal.map(|status| IoError::new(self.device.name.id, command.action, extent, status));
         let (early, class) = (failure.is_none() && self.start_early(&command), class_of(&command));
         self.in_flight.stage(command, Some(ticket), failure);
         if early {
@@ -211,6 +272,7 @@ impl Queue {
 
     #[inline]
     fn check(&self, command: &Command) -> Result<(), Status> {
+        self.check_process()?;
         let geometry = self.geometry();
         let require =
             |holds: bool, reason| if holds { Ok(()) } else { Err(Status::Invalid(reason)) };
@@ -289,6 +351,9 @@ impl Queue {
     /// Says what is known of a barrier, and submits a flush if it needs one that no other barrier
     /// has asked for. There is no verdict while one of its commands is incomplete.
     pub fn prove(&mut self, barrier: Barrier) -> Verdict {
+        if let Err(status) = self.check_process() {
+            return Verdict::Failed(self.error(Action::Flush, status));
+        }
         let in_flight = &mut self.in_flight;
         match in_flight.barriers.evaluate(barrier.id, self.clock.elapsed(), in_flight.timeout) {
             BarrierState::Decided(Ok(proof)) => return Verdict::Proven(proof),
@@ -333,7 +398,7 @@ impl Queue {
     }
 
     /// Splits [`wait`](Self::wait) in three, so that the middle, [`Turn::run`], needs no access to
-    /// the queue. Returns `None` during another turn.
+    /// the queue. Returns `None` during another turn, and in a child of `fork`.
     pub fn begin_turn(&mut self) -> Option<Turn> {
         self.begin_poll(0)
     }
@@ -341,6 +406,11 @@ impl Queue {
     /// Begins a poll that does not wait if more than `known` completions are ready.
     #[inline]
     fn begin_poll(&mut self, known: usize) -> Option<Turn> {
+        if let Err(status) = self.check_process() {
+            self.started_early = false;
+            self.in_flight.fail_all(status);
+            return None;
+        }
         let mut poller = self.poller.take()?;
         // This lies between a completion and the next doorbell, and only deadlines depend on it.
         let now = self.clock.roughly_elapsed();
@@ -366,6 +436,9 @@ impl Queue {
     pub fn end_turn(&mut self, turn: Turn) {
         assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
         let mut poller = turn.poller;
+        if let Err(status) = self.check_process() {
+            return self.in_flight.fail_all(status);
+        }
         let quiet = poller.finished.is_empty();
         poller.finished.drain(..).for_each(|finished| self.in_flight.finish(finished));
         self.poller = Some(poller);
@@ -399,7 +472,7 @@ impl Queue {
         let (device, class) = (self.blocking.as_ref()?, self.in_flight.single_foreground()?);
         let transfer = self.in_flight.start(class, self.clock.elapsed())?;
         self.blocking_calls += 1;
-        Some(BlockingCall::new(Arc::clone(device), transfer, self.id))
+        Some(BlockingCall::new(Arc::clone(device), transfer, self.id, self.process))
     }
 
     /// Takes a blocking call back, and runs it first if nobody has.
@@ -409,14 +482,22 @@ impl Queue {
     pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
         assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
         self.blocking_calls -= 1;
-        self.in_flight.finish(call.outcome());
+        match self.check_process() {
+            Ok(()) => self.in_flight.finish(call.outcome()),
+            Err(status) => self.in_flight.fail_all(status),
+        }
     }
 
     /// Waits although completions are ready.
     fn wait_for_device(&mut self) {
         let ready = self.in_flight.completions.len();
-        let mut turn =
-            self.begin_poll(ready).expect("a blocking wait during a turn would never end");
+        let Some(mut turn) = self.begin_poll(ready) else {
+            // In a child of `fork`, every command has just failed.
+            return assert!(
+                !self.process.is_current(),
+                "a blocking wait during a turn would never end"
+            );
+        };
         turn.run(LONGEST_WAIT);
         self.end_turn(turn);
     }
@@ -424,9 +505,8 @@ impl Queue {
 
 impl Drop for Queue {
     fn drop(&mut self) {
-        if std::process::id() != self.process {
-            // A forked child shares its parent's ring, and has none of its threads or memory.
-            return std::mem::forget(self.poller.take());
+        if !self.process.is_current() {
+            return;
         }
         self.in_flight.cancel_staged();
         while self.poller.is_some() && self.in_flight.is_busy() {
@@ -436,6 +516,10 @@ impl Drop for Queue {
         // A blocking call that is still out holds the file, and no back end can stop it.
         let stopped = self.poller.as_mut().is_some_and(|poller| poller.backend.close(idle));
         self.in_flight.stopped = idle || (stopped && self.blocking_calls == 0);
+        // A write that is still in the device could land on top of the next writer's.
+        if self.has_claim && idle {
+            self.device.release(self.geometry().size);
+        }
         if !self.in_flight.stopped {
             tracing::warn!("the device still has transfers; their memory is never freed");
         }

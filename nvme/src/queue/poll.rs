@@ -2,15 +2,17 @@
 //!
 //! A queue behind a lock lends these out, so that other threads can submit while one waits.
 
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::Wakeup;
 use crate::interface::{Backend, Blocking, Finished, Transfer};
+use crate::{Process, Status, Wakeup};
 
 /// The back end, with the transfers to hand it and the ends that it has reported.
 pub(super) struct Poller {
-    pub(super) backend: Box<dyn Backend>,
+    pub(super) backend: ManuallyDrop<Box<dyn Backend>>,
+    pub(super) process: Process,
     pub(super) wakeup: Wakeup,
     /// When the current poll began.
     pub(super) now: Duration,
@@ -20,6 +22,9 @@ pub(super) struct Poller {
 
 impl Poller {
     fn run(&mut self, timeout: Duration) {
+        if !self.process.is_current() {
+            return;
+        }
         self.backend.set_time(self.now);
         for transfer in self.starting.drain(..) {
             // SAFETY: the queue keeps a transfer's buffer, and lets nobody else write to it (or
@@ -28,6 +33,16 @@ impl Poller {
             unsafe { self.backend.submit(transfer) };
         }
         self.backend.poll(&mut self.finished, timeout, &self.wakeup);
+    }
+}
+
+impl Drop for Poller {
+    /// A child of `fork` has none of the back end's threads, descriptors or memory to free.
+    fn drop(&mut self) {
+        if self.process.is_current() {
+            // SAFETY: the back end is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.backend) };
+        }
     }
 }
 
@@ -56,12 +71,18 @@ pub struct BlockingCall {
     device: Arc<dyn Blocking>,
     transfer: Transfer,
     pub(super) queue: u64,
+    process: Process,
     finished: Option<Finished>,
 }
 
 impl BlockingCall {
-    pub(super) fn new(device: Arc<dyn Blocking>, transfer: Transfer, queue: u64) -> Self {
-        Self { device, transfer, queue, finished: None }
+    pub(super) fn new(
+        device: Arc<dyn Blocking>,
+        transfer: Transfer,
+        queue: u64,
+        process: Process,
+    ) -> Self {
+        Self { device, transfer, queue, process, finished: None }
     }
 
     /// Makes the call, once, however long it takes.
@@ -71,6 +92,9 @@ impl BlockingCall {
 
     pub(super) fn outcome(&mut self) -> Finished {
         *self.finished.get_or_insert_with(|| {
+            if !self.process.is_current() {
+                return Finished { id: self.transfer.id, result: Err(Status::Forked) };
+            }
             // SAFETY: as in `Poller::run`; the queue learns of the end only by taking this value.
             let result = unsafe { self.device.call(&self.transfer) };
             Finished { id: self.transfer.id, result }

@@ -83,6 +83,8 @@ suite! {
     dropping_a_busy_queue_lets_nothing_land_later,
     a_queue_moves_between_threads,
     added_queues_share_the_device_and_its_lock,
+    one_queue_at_a_time_has_the_claim,
+    an_error_names_its_device_even_after_the_close,
     a_wakeup_ends_an_idle_wait,
     zeroing_is_exact_or_refused,
     deallocation_spares_the_neighbours_or_is_refused,
@@ -326,6 +328,43 @@ fn added_queues_share_the_device_and_its_lock(target: &Target) {
 }
 
 /// If the wake-up is lost, this sits for an hour.
+fn assert_siblings_share_one_claim(mut first: Queue) {
+    // Some controllers have a single queue pair.
+    let mut second = match first.add_queue() {
+        Ok(second) => second,
+        Err(error) => return assert!(error.to_string().contains("queue pairs"), "{error}"),
+    };
+    second.claim().unwrap();
+    second.claim().unwrap();
+    let refused = first.claim().unwrap_err();
+    assert!(matches!(&refused, OpenError::Locked(name) if name == first.name()), "{refused}");
+    drop(first);
+    let mut third = second.add_queue().unwrap();
+    assert!(third.claim().is_err(), "a refused queue releases nothing");
+    drop(second);
+    third.claim().unwrap();
+}
+
+fn one_queue_at_a_time_has_the_claim(target: &Target) {
+    assert_siblings_share_one_claim(target.open().queue);
+}
+
+fn an_error_names_its_device_even_after_the_close(target: &Target) {
+    let name = match target {
+        Target::At(Locator::Path(path), _) => path.display().to_string(),
+        Target::At(locator, _) => locator.to_string(),
+        Target::Sim(_) => "the simulated disk".into(),
+    };
+    let mut device = target.open();
+    assert_eq!(device.queue.name(), name);
+    device.queue.check_linked().unwrap();
+    let end = device.queue.geometry().size as usize;
+    let error = device.write_and_prove(end, &[1; BLOCK]).unwrap_err();
+    drop(device);
+    assert!(error.to_string().contains(&name), "{error}");
+    assert_eq!(error.device(), Some(name));
+}
+
 fn a_wakeup_ends_an_idle_wait(target: &Target) {
     let mut device = target.open();
     let wakeup = device.queue.wakeup().clone();
@@ -421,4 +460,32 @@ pub(crate) fn assert_steady_state_allocates_nothing(target: &Target) {
 fn a_steady_state_on_a_file_allocates_nothing() {
     on_file(IoMode::Uring, assert_steady_state_allocates_nothing);
     on_file(IoMode::Sync, assert_steady_state_allocates_nothing);
+}
+
+#[test]
+fn queues_on_the_null_device_share_one_claim() {
+    assert_siblings_share_one_claim(null::open(MIB as u64, &DeviceOptions::default()).unwrap());
+}
+
+#[test]
+fn a_claim_outlasts_its_queue_while_a_write_can_land_and_ends_with_a_kill() {
+    let disk = sim::Disk::new(sim::Config::default());
+    let mut first = Device::from(disk.open().unwrap());
+    let mut second = disk.add_queue(&DeviceOptions::default()).unwrap();
+    first.queue.claim().unwrap();
+    disk.inject(|_| Some(sim::Fault::Stall(Duration::from_secs(3600))));
+    assert_eq!(first.write(0, &[1; BLOCK]).unwrap_err().status, Status::TimedOut);
+    drop(first);
+    assert!(matches!(second.claim(), Err(OpenError::Locked(_))));
+    disk.kill();
+    disk.open().unwrap().claim().unwrap();
+}
+
+#[test]
+fn the_simulated_disk_can_lose_its_name() {
+    let disk = sim::Disk::new(sim::Config::default());
+    let mut device = Device::from(disk.open().unwrap());
+    disk.unlink();
+    assert_eq!(device.queue.check_linked().unwrap_err().status, Status::Unlinked);
+    device.write_and_prove(0, &[1; BLOCK]).unwrap();
 }

@@ -1,6 +1,7 @@
 //! Opening, locking, creating and growing files.
 
 use std::io::{BufRead, BufReader};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::Path;
 use std::process::Stdio;
@@ -216,4 +217,50 @@ fn a_buffer_in_a_turn_that_outlives_its_queue_is_never_lent_again() {
     drop(queue);
     assert!(pool.take(BLOCK).unwrap().is_none());
     turn.run(std::time::Duration::ZERO);
+}
+
+#[test]
+fn a_file_is_unlinked_once_its_last_name_is_gone_and_can_still_be_read() {
+    let folder = scratch();
+    let [path, moved, hard] =
+        [image(&folder, "a"), folder.path().join("b"), folder.path().join("c")];
+    let mut device = Device::from(open_path(&path, |_| {}).unwrap());
+    device.write_and_prove(0, &[1; BLOCK]).unwrap();
+    fs::rename(&path, &moved).unwrap();
+    fs::hard_link(&moved, &hard).unwrap();
+    fs::remove_file(&moved).unwrap();
+    device.queue.check_linked().unwrap();
+
+    fs::rename(image(&folder, "other"), &hard).unwrap();
+    let error = device.queue.check_linked().unwrap_err();
+    assert!(error.to_string().starts_with(&format!("{path:?} was deleted or replaced")), "{error}");
+    assert_eq!(device.queue.add_queue().unwrap().check_linked(), Err(error));
+    device.assert_holds(0, &[1; BLOCK]);
+}
+
+#[test]
+fn a_file_has_no_name_to_lose_until_it_gets_one() {
+    let folder = scratch();
+    let nameless = tempfile::tempfile_in(&folder).unwrap();
+    let by_descriptor = format!("/proc/self/fd/{}", nameless.as_raw_fd());
+    open_path(Path::new(&by_descriptor), |_| {}).unwrap().check_linked().unwrap();
+
+    let path = folder.path().join("new");
+    let (queue, new) = create_file(&path, &DeviceOptions::default()).unwrap();
+    queue.check_linked().unwrap();
+    new.link().unwrap();
+    fs::remove_file(&path).unwrap();
+    assert_eq!(queue.check_linked().unwrap_err().status, Status::Unlinked);
+}
+
+#[test]
+fn the_next_claim_sees_how_far_the_last_writer_grew_the_file() {
+    let folder = scratch();
+    let mut first = open_path(&image(&folder, "a"), |_| {}).unwrap();
+    let mut second = first.add_queue().unwrap();
+    first.claim().unwrap();
+    first.run(Command::grow(extent(DEVICE_SIZE, MIB))).unwrap();
+    drop(first);
+    second.claim().unwrap();
+    assert_eq!(second.geometry().size as usize, DEVICE_SIZE + MIB);
 }

@@ -15,6 +15,10 @@ use tempfile::TempDir;
 use crate::conformance::{Target, assert_steady_state_allocates_nothing, run_all};
 use crate::driver::{assert_namespaces_work_at_once, assert_steady_state_makes_no_system_call};
 use crate::files::{assert_opens_after_a_kill, keep_writing_if_child};
+use crate::hosts::{
+    assert_opens_after_a_fork_and_a_kill, assert_standard_descriptors_are_avoided,
+    play_the_host_if_child,
+};
 use crate::support::*;
 
 const IN_GUEST: &str = "BARELOG_IN_GUEST";
@@ -105,6 +109,7 @@ fn use_without_privilege() -> process::Output {
 #[ignore = "boots a QEMU guest"]
 fn the_driver_lives_with_namespaces_kills_huge_pages_and_ordinary_users() {
     keep_writing_if_child();
+    play_the_host_if_child();
     if env::var_os("BARELOG_UNPRIVILEGED").is_some() {
         let mut device = open_device(&namespace(1));
         device.write_and_prove(0, &[1; BLOCK]).unwrap();
@@ -125,6 +130,8 @@ fn the_driver_lives_with_namespaces_kills_huge_pages_and_ordinary_users() {
         assert_steady_state_allocates_nothing(&Target::At(namespace(1), IoMode::Auto));
         assert_steady_state_makes_no_system_call(&mut open_device(&namespace(1)));
         assert_opens_after_a_kill(&namespace(1).to_string());
+        assert_opens_after_a_fork_and_a_kill(&namespace(1).to_string());
+        assert_standard_descriptors_are_avoided(&namespace(1).to_string());
 
         shell("echo 2 >/proc/sys/vm/nr_hugepages");
         let free_huge_pages = || shell("cat /sys/kernel/mm/hugepages/*-2048kB/free_hugepages");

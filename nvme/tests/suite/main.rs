@@ -6,6 +6,7 @@ mod conformance;
 mod driver;
 mod files;
 mod guest;
+mod hosts;
 mod model;
 mod recovery;
 mod released;

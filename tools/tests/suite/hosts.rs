@@ -1,12 +1,16 @@
 //! A store in a program that forks, runs other programs, and starts and ends threads.
 
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::process::Command;
-use std::{fs, thread};
+use std::time::Duration;
+use std::{fs, panic, thread};
 
-use barelog::{Options, Store};
+use barelog::{IoMode, Options, Store};
 use nix::sys::wait::{WaitStatus, waitpid};
-use nix::unistd::{ForkResult, fork};
+use nix::unistd::{ForkResult, Pid, fork};
 
+use crate::support::disk::Disk;
 use crate::support::*;
 
 fn open(folder: &Folder) -> Store {
@@ -59,6 +63,128 @@ fn a_forked_child_that_drops_a_polled_core_leaves_its_ring_alone() {
     });
 }
 
+/// Runs `body` in a forked child, which then exits.
+fn in_child(body: impl FnOnce()) -> Pid {
+    // SAFETY: the callers run in a process of their own, and the child touches no inherited lock.
+    let ForkResult::Parent { child } = unsafe { fork() }.unwrap() else {
+        let failed = panic::catch_unwind(panic::AssertUnwindSafe(body)).is_err();
+        // SAFETY: it ends the process, and runs none of the parent's handlers.
+        unsafe { libc::_exit(failed.into()) }
+    };
+    child
+}
+
+/// A process that has the store open, and that has forked a worker which never uses it.
+struct Owner {
+    process: Pid,
+    /// The owner answers on this, and after its death the worker does.
+    socket: UnixStream,
+}
+
+impl Owner {
+    /// Returns once "first" is durable. The owner submits "second" when it is next asked.
+    fn start(folder: &Folder, io: IoMode) -> Self {
+        let (socket, mut theirs) = UnixStream::pair().unwrap();
+        socket.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let process = in_child(|| {
+            let store = Store::open(folder.path("s"), Options::default().io(io)).unwrap();
+            let mut writer = store.partition("p").unwrap().writer();
+            writer.append(b"first").unwrap().wait().unwrap();
+            let (mut owner_is_gone, held) = std::io::pipe().unwrap();
+            let mut held = Some(held);
+            in_child(|| {
+                held = None;
+                owner_is_gone.read_to_end(&mut Vec::new()).unwrap();
+                while theirs.read_exact(&mut [0]).is_ok() && theirs.write_all(b"w").is_ok() {}
+            });
+            for record in [None, Some(b"second")] {
+                theirs.read_exact(&mut [0]).unwrap();
+                let _token = record.map(|record| writer.append(record).unwrap());
+                theirs.write_all(b"o").unwrap();
+            }
+            theirs.read_exact(&mut [0]).ok();
+        });
+        let mut owner = Self { process, socket };
+        assert_eq!(owner.ask(), b'o');
+        owner
+    }
+
+    fn ask(&mut self) -> u8 {
+        let mut answer = [0];
+        self.socket.write_all(b"?").and_then(|()| self.socket.read_exact(&mut answer)).unwrap();
+        answer[0]
+    }
+
+    fn kill(&self) {
+        // SAFETY: the call touches no memory, and the process is our child, not yet reaped.
+        assert_eq!(unsafe { libc::kill(self.process.as_raw(), libc::SIGKILL) }, 0);
+    }
+}
+
+impl Drop for Owner {
+    /// Ends the worker.
+    fn drop(&mut self) {
+        self.socket.shutdown(std::net::Shutdown::Both).unwrap();
+    }
+}
+
+#[test]
+fn a_forked_child_does_not_keep_the_lock_of_an_owner_that_died() {
+    in_own_process(|| {
+        for io in [IoMode::Auto, IoMode::Sync] {
+            let folder = Folder::with_store();
+            let mut owner = Owner::start(&folder, io);
+            folder.run("info s").fails("is locked");
+            owner.kill();
+            waitpid(owner.process, None).unwrap();
+            folder.feed("append s p", "next\n").succeeds();
+            folder.run("read s p").prints("first\nnext\n");
+            assert_eq!(owner.ask(), b'w', "the child lived all along");
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root, FUSE and a loop device"]
+fn after_a_fork_the_next_open_still_waits_for_the_last_write_of_an_owner_that_died() {
+    in_own_process(|| {
+        for io in [IoMode::Auto, IoMode::Sync] {
+            let folder = Folder::new();
+            let mut disk =
+                Disk::new(&folder.blank("image", 32 * MIB), 512).linked_as(&folder.path("s"));
+            folder.run("create s --wal-size 1MiB").succeeds();
+            let name = disk.device.file_name().unwrap().display().to_string();
+            let writes_in_flight = || {
+                let counts = fs::read_to_string(format!("/sys/block/{name}/inflight")).unwrap();
+                counts.split_whitespace().last() != Some("0")
+            };
+            let mut owner = Owner::start(&folder, io);
+            disk.stall();
+            owner.ask();
+            let mut tries = (0..1000).inspect(|_| thread::sleep(Duration::from_millis(10)));
+            let stalled = tries.any(|_| writes_in_flight());
+            owner.kill();
+            // An open that got the lock would wait for the disk, so the disk is healed meanwhile.
+            let early = thread::scope(|scope| {
+                let impatient = Options::default().timeout(Duration::from_millis(500));
+                let early = scope.spawn(|| Store::open(folder.path("s"), impatient).map(drop));
+                (0..1000)
+                    .take_while(|_| !early.is_finished())
+                    .for_each(|_| thread::sleep(Duration::from_millis(10)));
+                disk.heal();
+                early.join().unwrap()
+            });
+            waitpid(owner.process, None).unwrap();
+            assert!(stalled, "the owner's write never reached the disk");
+            assert!(early.unwrap_err().to_string().contains("is locked"));
+
+            folder.feed("append s p", "next\n").succeeds();
+            folder.run("read s p").prints("first\nsecond\nnext\n");
+            assert_eq!(owner.ask(), b'w', "the child lived all along");
+        }
+    });
+}
+
 #[test]
 fn a_program_that_the_host_runs_inherits_nothing_of_the_store() {
     let folder = Folder::with_store();
@@ -86,7 +212,7 @@ fn an_append_outlives_the_thread_that_made_it() {
         let submit = || {
             let token = partition.writer().append(record).unwrap();
             // This starts the write, and is too short to see it end.
-            token.wait_timeout(std::time::Duration::from_micros(20));
+            token.wait_timeout(Duration::from_micros(20));
             token
         };
         thread::scope(|scope| scope.spawn(submit).join().unwrap())

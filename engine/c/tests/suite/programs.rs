@@ -82,3 +82,13 @@ fn misuse_gets_a_typed_error_and_changes_nothing() {
     prefix.build("misuse", &[]);
     output(&mut prefix.valgrind("misuse"));
 }
+
+#[test]
+#[ignore = "needs a C compiler and pkg-config"]
+fn a_host_that_logs_to_its_closed_standard_streams_writes_to_nothing_of_the_store() {
+    let prefix = Prefix::new();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/closed_streams.c");
+    prefix.build("closed_streams", &[]);
+    output(&mut prefix.command(prefix.join("closed_streams")));
+}

@@ -10,9 +10,11 @@ use std::path::{Path, PathBuf};
 use nix::fcntl::{AT_FDCWD, AtFlags};
 use nix::unistd::linkat;
 
+use super::links::Links;
 use super::lock::{LockedFile, access};
 use super::queue::queue;
-use crate::{DeviceOptions, OpenError, Queue};
+use crate::descriptor::{Private, open_private};
+use crate::{DeviceOptions, OpenError, Process, Queue};
 
 /// A file from [`create_file`](crate::create_file) or [`NewFile::beside`]. Unless it gets its
 /// name, it vanishes.
@@ -21,11 +23,13 @@ use crate::{DeviceOptions, OpenError, Queue};
 pub struct NewFile {
     path: PathBuf,
     state: State,
+    links: Links,
+    process: Process,
 }
 
 #[derive(Debug)]
 enum State {
-    Nameless(File),
+    Nameless(Private<File>),
     /// It has this name for now: its final one, or a temporary one beside that.
     Named(PathBuf),
     Linked,
@@ -50,20 +54,23 @@ fn make(
         let cause = format!("the device {path:?} does not exist, and no file is made under /dev");
         return Err(OpenError::unsupported(cause, "check its name with lsblk"));
     }
-    let nameless = access(options).custom_flags(libc::O_TMPFILE).open(&folder);
+    let nameless = Private::open(|| access(options).custom_flags(libc::O_TMPFILE).open(&folder));
     let (owner, source, state) = match nameless {
         Ok(file) if by_descriptor(&file).exists() => {
             let source = by_descriptor(&file);
-            (access(options).open(&source).map_err(failed)?, source, State::Nameless(file))
+            let owner = Private::open(|| access(options).open(&source)).map_err(failed)?;
+            (owner, source, State::Nameless(file))
         }
         _ => {
-            let file = access(options).create_new(true).open(&fallback).map_err(failed)?;
-            (file, fallback.clone(), State::Named(fallback))
+            let file = Private::open(|| access(options).create_new(true).open(&fallback));
+            (file.map_err(failed)?, fallback.clone(), State::Named(fallback))
         }
     };
-    let new = NewFile { path: path.into(), state };
+    let links = Links::new(matches!(state, State::Named(_)));
+    let new =
+        NewFile { path: path.into(), state, links: links.clone(), process: Process::current() };
     let file = LockedFile::new(path, owner, || access(options).open(&source), options)?;
-    Ok((queue(file, path, options)?, new))
+    Ok((queue(file, links, path, options)?, new))
 }
 
 impl NewFile {
@@ -105,12 +112,16 @@ impl NewFile {
 
     /// Moves the file to its path. A nameless one gets `first_name` on the way.
     fn settle(mut self, first_name: &Path) -> Result<(), OpenError> {
+        if !self.process.is_current() {
+            return Err(OpenError::forked(&self.path.to_string_lossy()));
+        }
         let (path, source) = (self.path.clone(), self.source());
         let failed = |error| creation_error(&path, error);
-        let file = File::open(&source).map_err(failed)?;
+        let file = open_private(|| File::open(&source)).map_err(failed)?;
         if matches!(self.state, State::Nameless(_)) {
             linkat(AT_FDCWD, &source, AT_FDCWD, first_name, AtFlags::AT_SYMLINK_FOLLOW)
                 .map_err(|error| failed(error.into()))?;
+            self.links.set_named();
             // Under its final name, others may have found it already.
             let temporary = first_name != path;
             self.state = if temporary { State::Named(first_name.into()) } else { State::Linked };
@@ -122,7 +133,8 @@ impl NewFile {
         {
             fs::rename(name, &path).map_err(failed)?;
         }
-        File::open(folder_of(&path)).and_then(|folder| folder.sync_all()).map_err(failed)?;
+        let folder = open_private(|| File::open(folder_of(&path)));
+        folder.and_then(|folder| folder.sync_all()).map_err(failed)?;
         self.state = State::Linked;
         Ok(())
     }
@@ -139,7 +151,9 @@ impl NewFile {
 
 impl Drop for NewFile {
     fn drop(&mut self) {
-        if let State::Named(name) = &self.state {
+        if let State::Named(name) = &self.state
+            && self.process.is_current()
+        {
             // The error that led here is the one to report.
             let _ = fs::remove_file(name);
         }

@@ -3,18 +3,19 @@
 //! Two open file descriptions each lock one byte. The *owner* byte is free as soon as the holder
 //! is dead. The *I/O* byte is locked through the description that does the I/O, which the kernel
 //! keeps while a request or a ring refers to it. So a live holder is refused at once, and a dead
-//! one's last writes are waited for.
+//! one's last writes are waited for. A child of `fork` inherits neither description.
 
 use std::fs::{File, OpenOptions};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
-use std::{io, mem, process, thread};
+use std::{io, mem, thread};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
+use crate::descriptor::Private;
 use crate::{DeviceOptions, OpenError};
 
 const OWNER_BYTE: libc::off_t = 0;
@@ -24,10 +25,8 @@ const EXIT_GRACE: Duration = Duration::from_millis(250);
 
 /// An open file or block device that no other open of ours is writing to.
 pub(crate) struct LockedFile {
-    owner: File,
-    io: File,
-    /// A forked child shares the descriptions, and must not unlock them for its parent.
-    process: u32,
+    owner: Private<File>,
+    io: Private<File>,
     has_orphan_writes: AtomicBool,
 }
 
@@ -35,7 +34,7 @@ impl LockedFile {
     /// Locks the file that `owner` has open. `reopen` makes a second description of it.
     pub(super) fn new(
         path: &Path,
-        owner: File,
+        owner: Private<File>,
         reopen: impl Fn() -> io::Result<File>,
         options: &DeviceOptions,
     ) -> Result<Self, OpenError> {
@@ -52,13 +51,13 @@ impl LockedFile {
         // A block device's exclusive claim ends with the I/O byte's lock, so wait before opening.
         retry(options.timeout, || set_lock(&owner, IO_BYTE, kind)).map_err(failed)?;
         set_lock(&owner, IO_BYTE, libc::F_UNLCK).map_err(failed)?;
-        let io = retry(EXIT_GRACE, reopen).map_err(failed)?;
+        let io = retry(EXIT_GRACE, || Private::open(&reopen)).map_err(failed)?;
         if !same_file(&owner, &io).map_err(failed)? {
             let cause = format!("{path:?} was replaced while it was being opened");
             return Err(OpenError::unsupported(cause, "try again"));
         }
         set_lock(&io, IO_BYTE, kind).map_err(failed)?;
-        Ok(Self { owner, io, process: process::id(), has_orphan_writes: AtomicBool::new(false) })
+        Ok(Self { owner, io, has_orphan_writes: AtomicBool::new(false) })
     }
 
     pub(crate) fn io(&self) -> &File {
@@ -72,9 +71,9 @@ impl LockedFile {
 }
 
 impl Drop for LockedFile {
-    /// Closing is not enough: a child between its fork and its exec shares the descriptions.
+    /// Closing is not enough: a child of `posix_spawn` that has yet to exec shares the descriptions.
     fn drop(&mut self) {
-        if process::id() == self.process {
+        if self.owner.is_open() {
             // If unlocking fails, closing does it.
             if !*self.has_orphan_writes.get_mut() {
                 let _ = set_lock(&self.io, IO_BYTE, libc::F_UNLCK);

@@ -2,6 +2,7 @@
 
 mod calls;
 mod create;
+mod links;
 mod lock;
 mod open;
 mod probe;

@@ -2,11 +2,13 @@
 
 use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
+use super::links::Links;
 use super::lock::{LockedFile, access};
 use super::queue::queue;
+use crate::descriptor::{Private, open_private};
 use crate::{DeviceOptions, OpenError, Queue};
 
 pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenError> {
@@ -15,13 +17,14 @@ pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenEr
         _ => OpenError::system(format!("open {path:?}"), error),
     };
     // Opening a FIFO or a terminal can block or have effects, so look first.
-    let kind = path.metadata().map_err(failed)?.file_type();
+    let found = path.metadata().map_err(failed)?;
+    let kind = found.file_type();
     if !kind.is_file() && !kind.is_block_device() {
         let what = if kind.is_dir() { "a directory" } else { "neither a file nor a block device" };
         let remedy = "name a file or a block device";
         return Err(OpenError::unsupported(format!("{path:?} is {what}"), remedy));
     }
-    let owner = access(options).open(path).map_err(failed)?;
+    let owner = Private::open(|| access(options).open(path)).map_err(failed)?;
     let exclusive = if kind.is_block_device() && !options.read_only { libc::O_EXCL } else { 0 };
     let reopen = || access(options).custom_flags(exclusive).open(path);
     let file = LockedFile::new(path, owner, reopen, options)?;
@@ -29,7 +32,8 @@ pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenEr
         sync_name(path)
             .map_err(|error| OpenError::system(format!("sync the folder of {path:?}"), error))?;
     }
-    queue(file, path, options)
+    // A block device's contents do not depend on its node.
+    queue(file, Links::new(kind.is_file() && found.nlink() > 0), path, options)
 }
 
 /// Makes a file's name durable: whoever gave it may have been killed before doing so. A folder that
@@ -37,7 +41,7 @@ pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenEr
 fn sync_name(path: &Path) -> std::io::Result<()> {
     let folder = path.canonicalize().and_then(|mut real| {
         real.pop();
-        File::open(real)
+        open_private(|| File::open(real))
     });
     match folder.map(|folder| folder.sync_all()) {
         Ok(Err(error))

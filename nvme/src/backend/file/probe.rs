@@ -15,7 +15,7 @@ use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 use super::calls::file_size_limit;
 use super::uring::Polling;
 use crate::memory::PAGE;
-use crate::{DeviceOptions, Geometry, OpenError};
+use crate::{DeviceOptions, Geometry, OpenError, open_private};
 
 /// Large enough that the cost of a request vanishes, small enough not to hold others up.
 const MAX_TRANSFER: u32 = 2 << 20;
@@ -91,7 +91,7 @@ fn queue_setting(file: &File, name: &str) -> Option<u64> {
     let device = file.metadata().ok().filter(|found| found.file_type().is_block_device())?.rdev();
     let folder = format!("/sys/dev/block/{}:{}", libc::major(device), libc::minor(device));
     // A partition has its disk's queue.
-    let read = |queue| fs::read_to_string(format!("{folder}/{queue}/{name}"));
+    let read = |queue| open_private(|| fs::read_to_string(format!("{folder}/{queue}/{name}")));
     read("queue").or_else(|_| read("../queue")).ok()?.trim().parse().ok()
 }
 

@@ -3,32 +3,46 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::links::Links;
 use super::lock::LockedFile;
 use super::{probe, sync, uring};
 use crate::id::unique_id;
 use crate::interface::Backend;
 use crate::memory::PlainMemory;
-use crate::queue::{Cache, Parts};
+use crate::queue::{Cache, Device, Parts};
 use crate::{BackendKind, DeviceOptions, Geometry, IoMode, OpenError, Queue, SystemClock, Wakeup};
+
+/// What the queues on one open file share.
+#[derive(Clone)]
+struct Shared {
+    file: Arc<LockedFile>,
+    device: Arc<Device>,
+    cache: Cache,
+    links: Links,
+}
 
 pub(super) fn queue(
     file: LockedFile,
+    links: Links,
     path: &Path,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
     let mut notes = Vec::new();
     let geometry = probe::geometry(file.io(), path, options, &mut notes)?;
-    queue_on(Arc::new(file), Cache::default(), geometry, notes, options)
+    let device = Device::new(&path.to_string_lossy());
+    let shared = Shared { file: Arc::new(file), device, cache: Cache::default(), links };
+    queue_on(shared, geometry, notes, options)
 }
 
 fn queue_on(
-    file: Arc<LockedFile>,
-    cache: Cache,
+    shared: Shared,
     geometry: Geometry,
     mut notes: Vec<String>,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
-    let (owner, wakeup, polling) = (unique_id(), Wakeup::new()?, probe::polling(file.io()));
+    let Shared { file, device, cache, links } = shared.clone();
+    let name = device.name();
+    let (owner, wakeup, polling) = (unique_id(), Wakeup::new(name)?, probe::polling(file.io()));
 
     let ring = match options.io {
         IoMode::Sync => None,
@@ -42,7 +56,8 @@ fn queue_on(
                 None
             }
             Err(error) => {
-                let cause = format!("io_uring was asked for and is not available ({error})");
+                let cause =
+                    format!("io_uring was asked for and is not available for {name:?} ({error})");
                 return Err(OpenError::unsupported(cause, "choose the auto or sync back end"));
             }
         },
@@ -50,17 +65,19 @@ fn queue_on(
     let (kind, memory, backend): (_, _, Box<dyn Backend>) = match ring {
         Some(ring) => (BackendKind::Uring, ring.memory(), Box::new(ring)),
         None => {
-            let workers = sync::Workers::new(&file, geometry.depth, &wakeup)
-                .map_err(|error| OpenError::system("start the I/O threads", error))?;
+            let workers = sync::Workers::new(&file, geometry.depth, &wakeup).map_err(|error| {
+                OpenError::system(format!("start the I/O threads of {name:?}"), error)
+            })?;
             (BackendKind::Sync, Arc::new(PlainMemory) as _, Box::new(workers))
         }
     };
-    let shared = (Arc::clone(&file), cache.clone());
+    let watched = Arc::clone(&file);
     let add_queue = move |geometry: &Geometry, options: &DeviceOptions| {
-        let (file, cache) = shared.clone();
-        queue_on(file, cache, *geometry, Vec::new(), options)
+        queue_on(shared.clone(), *geometry, Vec::new(), options)
     };
     let parts = Parts {
+        device,
+        is_unlinked: Some(Box::new(move || links.is_unlinked(watched.io()))),
         kind,
         backend,
         geometry,

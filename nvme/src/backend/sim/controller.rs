@@ -1,7 +1,7 @@
 //! Carries simulated transfers out, step by step and in a seeded order.
 
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use fastrand::Rng;
@@ -9,7 +9,7 @@ use fastrand::Rng;
 use super::clock::SimClock;
 use super::medium::Medium;
 use super::{Config, Fault, Request};
-use crate::queue::Cache;
+use crate::queue::{Cache, Device};
 use crate::{Action, Clock, Extent, Status};
 
 const FAILED: Result<(), Status> = Err(Status::Os(libc::EIO));
@@ -47,6 +47,9 @@ pub(super) struct Controller {
     pub(super) config: Config,
     pub(super) medium: Medium,
     pub(super) cache: Cache,
+    /// What the open queues share, while there are any.
+    pub(super) device: Weak<Device>,
+    pub(super) unlinked: bool,
     pub(super) choose: Choose,
     clock: Arc<SimClock>,
     random: Rng,
@@ -75,6 +78,8 @@ impl Controller {
         Self {
             medium: Medium::new(config.size, config.sector_size),
             cache: Cache::default(),
+            device: Weak::new(),
+            unlinked: false,
             choose: Box::new(|_| None),
             clock,
             random: Rng::with_seed(config.seed),
@@ -299,5 +304,6 @@ impl Controller {
         self.jobs.clear();
         self.connections.clear();
         self.cache = Cache::default();
+        self.device = Weak::new();
     }
 }

@@ -30,8 +30,10 @@ use self::connection::{Calls, Connection, RecycledMemory};
 use self::controller::{Controller, SharedController};
 pub use self::fault::{Fault, Request};
 use crate::id::unique_id;
-use crate::queue::Parts;
+use crate::queue::{Device, Parts};
 use crate::{Address, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup};
+
+const NAME: &str = "the simulated disk";
 
 /// A handle to a simulated disk, which outlives its queues as a real one outlives processes.
 #[derive(Clone)]
@@ -62,15 +64,17 @@ impl Disk {
     /// queue can still land.
     pub fn open_with(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
         if self.lock().is_locked() {
-            return Err(OpenError::Locked("the simulated disk".into()));
+            return Err(OpenError::Locked(NAME.into()));
         }
         self.add_queue(options)
     }
 
     /// Opens one more queue, beside those that are open.
     pub fn add_queue(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
-        let wakeup = Wakeup::new()?;
+        let wakeup = Wakeup::new(NAME)?;
         let mut controller = self.lock();
+        let device = controller.device.upgrade().unwrap_or_else(|| Device::new(NAME));
+        controller.device = Arc::downgrade(&device);
         let config = &controller.config;
         let geometry = Geometry {
             size: controller.medium.size(),
@@ -89,9 +93,11 @@ impl Disk {
             native_fua: config.native_fua,
             growable: config.grows_to.is_some(),
         };
-        let disk = self.clone();
+        let (disk, shared) = (self.clone(), self.controller.clone());
         let (blocks, connection) = (config.blocking_calls, controller.connect());
         let parts = Parts {
+            device,
+            is_unlinked: Some(Box::new(move || shared.lock().unlinked)),
             kind: BackendKind::Sim,
             backend: Box::new(Connection::new(self.controller.clone(), connection, geometry.depth)),
             geometry,
@@ -129,6 +135,12 @@ impl Disk {
     /// keeps what it holds, and its queues reach the disk no more.
     pub fn kill(&self) {
         self.lock().kill();
+    }
+
+    /// Takes the disk's name away, as deleting an open file does. Commands still work, and
+    /// [`Queue::check_linked`] fails from now on.
+    pub fn unlink(&self) {
+        self.lock().unlinked = true;
     }
 
     /// Whether a queue is open and was neither killed nor lost its power.

@@ -2,9 +2,10 @@
 
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::sync::{Arc, Weak};
-use std::{io, process, slice};
+use std::{io, slice};
 
 use super::transport::{GRANULE, Transport};
+use crate::Process;
 use crate::id::unique_id;
 use crate::memory::{Mapping, Memory, Registration};
 
@@ -14,8 +15,8 @@ pub(super) struct Dma {
     /// Weak, so that neither a pool nor a buffer keeps the device open.
     transport: Weak<dyn Transport>,
     pub(super) owner: u64,
-    /// A forked child shares the device's descriptors, and must not unmap for its parent.
-    process: u32,
+    /// A forked child has none of the device's descriptors.
+    process: Process,
 }
 
 /// Takes a mapping away from the device.
@@ -27,15 +28,15 @@ struct Guard {
 
 impl Dma {
     pub(super) fn new(transport: &Arc<dyn Transport>) -> Self {
-        Self { transport: Arc::downgrade(transport), owner: unique_id(), process: process::id() }
-    }
-
-    pub(super) fn is_forked(&self) -> bool {
-        process::id() != self.process
+        Self {
+            transport: Arc::downgrade(transport),
+            owner: unique_id(),
+            process: Process::current(),
+        }
     }
 
     fn transport(&self) -> Option<Arc<dyn Transport>> {
-        self.transport.upgrade().filter(|_| !self.is_forked())
+        self.transport.upgrade().filter(|_| self.process.is_current())
     }
 
     /// At least `length` bytes of zeros, aligned to [`GRANULE`] as the controller sees them.

@@ -25,7 +25,7 @@ use std::sync::Arc;
 use self::controller::{Access, Controller, ControllerError, PairResources};
 use self::pair::Driver;
 use self::supervisor::{Location, Supervisor};
-use crate::queue::Parts;
+use crate::queue::{Device, Parts};
 use crate::{BackendKind, DeviceOptions, Locator, OpenError, Queue, SystemClock, Wakeup};
 
 /// The controller and the namespace that a locator names.
@@ -51,10 +51,11 @@ pub(crate) fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, 
     } else {
         BackendKind::VfioUser
     };
-    let wakeup = Wakeup::new()?;
+    let device = Device::new(&locator.to_string());
+    let wakeup = Wakeup::new(device.name())?;
     let attach = attach(namespace, Access::Exclusive, options);
     let (supervisor, resources) = Supervisor::call_at(&location, options.timeout, attach)?;
-    queue(kind, supervisor, resources, wakeup, options)
+    queue(kind, device, supervisor, resources, wakeup, options)
 }
 
 fn attach(
@@ -68,6 +69,7 @@ fn attach(
 
 fn queue(
     kind: BackendKind,
+    device: Arc<Device>,
     supervisor: Supervisor,
     mut resources: PairResources,
     wakeup: Wakeup,
@@ -78,13 +80,17 @@ fn queue(
     let (notes, clock) =
         (std::mem::take(&mut resources.config.notes), Arc::<SystemClock>::default());
     let driver = Driver::new(supervisor.clone(), resources, Arc::clone(&clock), options.timeout)
-        .map_err(|error| ControllerError::Memory(error).into_open_error("the controller"))?;
+        .map_err(|error| ControllerError::Memory(error).into_open_error(device.name()))?;
+    let sibling = Arc::clone(&device);
     let add_queue = move |_: &_, options: &DeviceOptions| {
-        let wakeup = Wakeup::new()?;
+        let wakeup = Wakeup::new(sibling.name())?;
         let resources = supervisor.call(attach(namespace, Access::Beside, options));
-        queue(kind, supervisor.clone(), resources.ok_or_else(supervisor::ended)??, wakeup, options)
+        let resources = resources.ok_or_else(|| supervisor::ended(sibling.name()))??;
+        queue(kind, Arc::clone(&sibling), supervisor.clone(), resources, wakeup, options)
     };
     let parts = Parts {
+        device,
+        is_unlinked: None,
         kind,
         backend: Box::new(driver),
         geometry,

@@ -16,6 +16,7 @@ use nix::sys::signal::SigSet;
 use super::controller::Controller;
 use super::transport::{Kernel, Transport, User};
 use crate::OpenError;
+use crate::descriptor::without_fork;
 
 /// How often a controller's status and events are looked at.
 const TICK: Duration = Duration::from_millis(250);
@@ -27,6 +28,16 @@ pub(super) const LEAST_ADMIN_TIME: Duration = Duration::from_secs(5);
 pub(super) enum Location {
     Pci(String),
     Socket(PathBuf),
+}
+
+impl Location {
+    /// For messages.
+    fn name(&self) -> String {
+        match self {
+            Self::Pci(address) => address.clone(),
+            Self::Socket(path) => format!("{path:?}"),
+        }
+    }
 }
 
 struct Request {
@@ -49,9 +60,10 @@ impl Supervisor {
         type Slot = Arc<Mutex<Option<Supervisor>>>;
         // A forked child inherits the entries and not the threads, hence the process id.
         static KNOWN: Mutex<BTreeMap<(u32, Location), Slot>> = Mutex::new(BTreeMap::new());
-        let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-        let slot = Arc::clone(known.entry((process::id(), location.clone())).or_default());
-        drop(known);
+        let slot = without_fork(|| {
+            let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
+            Arc::clone(known.entry((process::id(), location.clone())).or_default())
+        });
 
         let mut slot = slot.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(running) = slot.as_ref()
@@ -60,22 +72,22 @@ impl Supervisor {
             return Ok((running.clone(), result?));
         }
         let started = slot.insert(Self::start(location, timeout.max(LEAST_ADMIN_TIME))?);
-        Ok((started.clone(), started.call(job).unwrap_or_else(|| Err(ended()))?))
+        Ok((started.clone(), started.call(job).unwrap_or_else(|| Err(ended(&location.name())))?))
     }
 
     fn start(location: &Location, timeout: Duration) -> Result<Self, OpenError> {
-        let (name, transport): (_, Arc<dyn Transport>) = match location {
-            Location::Pci(address) => (address.clone(), Arc::new(Kernel::open(address)?)),
-            Location::Socket(path) => {
-                (format!("{path:?}"), Arc::new(User::open(path, LEAST_ADMIN_TIME)?))
-            }
+        let transport: Arc<dyn Transport> = match location {
+            Location::Pci(address) => Arc::new(Kernel::open(address)?),
+            Location::Socket(path) => Arc::new(User::open(path, LEAST_ADMIN_TIME)?),
         };
-        let controller = Controller::start(name, transport, timeout)?;
+        let controller = Controller::start(location.name(), transport, timeout)?;
         let (sender, requests) = unbounded();
         thread::Builder::new()
             .name("barelog-nvme".into())
             .spawn(move || supervise(controller, requests))
-            .map_err(|error| OpenError::system("start the controller's thread", error))?;
+            .map_err(|error| {
+                OpenError::system(format!("start the thread of {}", location.name()), error)
+            })?;
         Ok(Self(sender))
     }
 
@@ -99,8 +111,8 @@ impl Supervisor {
     }
 }
 
-pub(super) fn ended() -> OpenError {
-    OpenError::unsupported("the controller was closed meanwhile", "open it again")
+pub(super) fn ended(name: &str) -> OpenError {
+    OpenError::unsupported(format!("the controller {name} was closed meanwhile"), "open it again")
 }
 
 fn supervise(mut controller: Controller, requests: Receiver<Request>) {

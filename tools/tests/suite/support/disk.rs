@@ -39,6 +39,11 @@ impl Disk {
         self.tell(&format!("fail {how}"));
     }
 
+    /// Answers no request until it is healed.
+    pub(crate) fn stall(&mut self) {
+        self.tell("stall");
+    }
+
     pub(crate) fn heal(&mut self) {
         self.tell("heal");
     }

@@ -15,6 +15,7 @@ pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
 use super::lock::LockedFile;
 use super::sync::Workers;
+use crate::descriptor::Private;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::Memory;
 use crate::{Action, Geometry, Status, Wakeup};
@@ -34,7 +35,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Uring {
     /// Shared with `memory` for registrations only; the two queues are this struct's alone.
-    ring: Arc<IoUring>,
+    ring: Arc<Private<IoUring>>,
     file: Arc<LockedFile>,
     memory: Arc<RegisteredMemory>,
     /// By id, what is left of each transfer in flight, and how often it was retried.
@@ -67,8 +68,8 @@ impl Uring {
                 "the device has poll queues, so io_uring polls it while I/O is in flight".into(),
             );
         }
-        let ring =
-            Arc::new(polled.map_or_else(|| IoUring::builder().dontfork().build(entries), Ok)?);
+        let plain = || Private::open(|| IoUring::builder().dontfork().build(entries));
+        let ring = Arc::new(polled.map_or_else(plain, Ok)?);
         if !ring.params().is_feature_ext_arg() {
             return Err(io::Error::other("waits with a deadline need Linux 5.11"));
         }

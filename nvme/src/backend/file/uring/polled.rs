@@ -11,6 +11,7 @@ use io_uring::types::Fd;
 use io_uring::{IoUring, opcode};
 
 use crate::Action;
+use crate::descriptor::Private;
 use crate::interface::Transfer;
 use crate::memory::Mapping;
 
@@ -41,8 +42,9 @@ impl Polling {
 }
 
 /// A polling ring, if a real read works on it. The kernel makes one for any file.
-pub(super) fn ring(file: &File, entries: u32, sector_size: u32) -> Option<IoUring> {
-    let mut ring: IoUring = IoUring::builder().dontfork().setup_iopoll().build(entries).ok()?;
+pub(super) fn ring(file: &File, entries: u32, sector_size: u32) -> Option<Private<IoUring>> {
+    let build = || IoUring::builder().dontfork().setup_iopoll().build(entries);
+    let mut ring: Private<IoUring> = Private::open(build).ok()?;
     let memory = Mapping::anonymous(sector_size as usize).ok()?;
     let read = opcode::Read::new(Fd(file.as_raw_fd()), memory.start(), sector_size).build();
     // SAFETY: `memory` is this long, and is kept until the read has completed, or for ever.

@@ -10,6 +10,7 @@ use nix::sys::resource::{Resource, getrlimit};
 use nix::unistd::geteuid;
 use slab::Slab;
 
+use crate::descriptor::Private;
 use crate::memory::{Mapping, Memory, REGION, Registration};
 
 const SLOTS: usize = 1024;
@@ -21,7 +22,7 @@ pub(super) struct RegisteredMemory {
 
 struct Table {
     /// Weak, so that a buffer that outlives its queue does not keep the ring.
-    ring: Weak<IoUring>,
+    ring: Weak<Private<IoUring>>,
     /// The length of the mapping in each slot.
     slots: Mutex<Slab<usize>>,
     allowance: usize,
@@ -31,7 +32,7 @@ struct Table {
 struct Guard(Arc<Table>, usize);
 
 impl RegisteredMemory {
-    pub(super) fn new(ring: &Arc<IoUring>, owner: u64, notes: &mut Vec<String>) -> Self {
+    pub(super) fn new(ring: &Arc<Private<IoUring>>, owner: u64, notes: &mut Vec<String>) -> Self {
         let limit = getrlimit(Resource::RLIMIT_MEMLOCK).map_or(0, |(soft, _)| soft);
         let limit = usize::try_from(limit).unwrap_or(usize::MAX);
         let table = |allowance| {

@@ -7,7 +7,6 @@ use std::{hint, io};
 use super::encode::Encoder;
 use super::{Pair, Tracker};
 use crate::backend::vfio::controller::PairResources;
-use crate::backend::vfio::dma::Dma;
 use crate::backend::vfio::pair_state::State;
 use crate::backend::vfio::supervisor::{LEAST_ADMIN_TIME, Supervisor};
 use crate::interface::{Backend, Finished, Transfer};
@@ -23,7 +22,6 @@ const SPINS: usize = 256;
 pub(crate) struct Driver {
     /// `None` once it is closed.
     pair: Option<Pair>,
-    dma: Dma,
     clock: Arc<SystemClock>,
     /// When a command was last sent or completed.
     last_activity: Duration,
@@ -64,7 +62,7 @@ impl Driver {
             now: Duration::ZERO,
             next_deadline: Duration::MAX,
         };
-        Ok(Self { pair: Some(pair), dma, clock, last_activity: Duration::ZERO })
+        Ok(Self { pair: Some(pair), clock, last_activity: Duration::ZERO })
     }
 }
 
@@ -126,11 +124,6 @@ impl Backend for Driver {
 
     fn close(&mut self, _: bool) -> bool {
         let Some(pair) = self.pair.take() else { return true };
-        if self.dma.is_forked() {
-            // The controller is the parent's, and this process has none of its memory.
-            std::mem::forget(pair);
-            return true;
-        }
         let (supervisor, shared) = (pair.supervisor.clone(), Arc::clone(&pair.shared));
         let idle = pair.active == 0;
         let limit = if idle { pair.timeout.max(LEAST_ADMIN_TIME) } else { pair.timeout };

@@ -14,6 +14,7 @@ use vfio_bindings::bindings::vfio::*;
 
 use super::addresses::{Addresses, END, HUGE_PAGE};
 use super::capabilities::Fields;
+use crate::descriptor::Private;
 use crate::memory::Mapping;
 
 /// The number of a VFIO request.
@@ -31,14 +32,14 @@ nix::ioctl_write_ptr_bad!(map_dma, request(13), vfio_iommu_type1_dma_map);
 nix::ioctl_readwrite_bad!(unmap_dma, request(14), vfio_iommu_type1_dma_unmap);
 
 pub(super) struct Iommu {
-    container: File,
+    container: Private<File>,
     /// `None` once everything is unmapped for good.
     addresses: Mutex<Option<Addresses>>,
 }
 
 impl Iommu {
     /// Gives `group` an address space of its own.
-    pub(super) fn new(container: File, group: &File) -> io::Result<Self> {
+    pub(super) fn new(container: Private<File>, group: &File) -> io::Result<Self> {
         let mut info: InfoBuffer = [0; _];
         info[..4].copy_from_slice(&(size_of::<InfoBuffer>() as u32).to_ne_bytes());
         // SAFETY: the first request reads one descriptor, the second takes a number, and the

@@ -17,6 +17,7 @@ use super::{
 use crate::OpenError;
 use crate::backend::vfio::pci::PciFunction;
 use crate::backend::vfio::spec::register::ALL_ONES;
+use crate::descriptor::Private;
 use crate::memory::Mapping;
 
 const CONTAINER: &str = "/dev/vfio/vfio";
@@ -29,9 +30,9 @@ nix::ioctl_readwrite_bad!(get_region, request(8), vfio_region_info);
 /// device is opened and when it is closed, also by a kill.
 pub(crate) struct Kernel {
     registers: Registers,
-    device: File,
+    device: Private<File>,
     /// Only one process at a time can have it open, so it is also the lock.
-    _group: File,
+    _group: Private<File>,
     iommu: Iommu,
     /// Where `device` has the configuration space.
     config: u64,
@@ -43,7 +44,8 @@ impl Kernel {
         let function = PciFunction::find(address)?;
         let failed = |action: &str, error| OpenError::system(format!("{action} {address}"), error);
         let group = open_group(&function)?;
-        let container = open_node(CONTAINER).map_err(|error| node_error(CONTAINER, error))?;
+        let container =
+            open_node(CONTAINER).map_err(|error| node_error(CONTAINER, address, error))?;
         let iommu = Iommu::new(container, &group).map_err(|error| match error.raw_os_error() {
             Some(libc::EPERM) => OpenError::unsupported(
                 format!("the IOMMU cannot isolate the interrupts of {address}"),
@@ -108,47 +110,50 @@ impl Transport for Kernel {
     }
 }
 
-fn open_node(path: &str) -> io::Result<File> {
-    File::options().read(true).write(true).open(path)
+fn open_node(path: &str) -> io::Result<Private<File>> {
+    Private::open(|| File::options().read(true).write(true).open(path))
 }
 
-fn node_error(path: &str, error: io::Error) -> OpenError {
+fn node_error(path: &str, address: &str, error: io::Error) -> OpenError {
     match error.kind() {
         io::ErrorKind::PermissionDenied => OpenError::unsupported(
-            format!("this user may not open {path}"),
+            format!("this user may not open {path}, which {address} needs"),
             format!("as root, run: chown {} {path}", nix::unistd::geteuid()),
         ),
         io::ErrorKind::NotFound => OpenError::unsupported(
-            format!("{path} does not exist"),
+            format!("{path} does not exist, and {address} needs it"),
             "load vfio-pci with modprobe; in a container, pass that device in",
         ),
-        _ => OpenError::system(format!("open {path}"), error),
+        _ => OpenError::system(format!("open {path} for {address}"), error),
     }
 }
 
-fn open_group(function: &PciFunction) -> Result<File, OpenError> {
+fn open_group(function: &PciFunction) -> Result<Private<File>, OpenError> {
     let path = format!("/dev/vfio/{}", function.protected_group()?);
     function.require_vfio()?;
     let group = with_grace(libc::EBUSY, || open_node(&path)).map_err(|error| {
         if error.raw_os_error() == Some(libc::EBUSY) {
             return OpenError::Locked(format!("vfio://{}", function.address).into());
         }
-        node_error(&path, error)
+        node_error(&path, &function.address, error)
     })?;
     let mut status = vfio_group_status { argsz: size_of::<vfio_group_status>() as u32, flags: 0 };
     // SAFETY: the kernel writes no more than `argsz` bytes.
-    unsafe { get_group_status(group.as_raw_fd(), &mut status) }
-        .map_err(|error| OpenError::system(format!("examine {path}"), error))?;
+    unsafe { get_group_status(group.as_raw_fd(), &mut status) }.map_err(|error| {
+        OpenError::system(format!("examine {path} for {}", function.address), error)
+    })?;
     if status.flags & VFIO_GROUP_FLAGS_VIABLE == 0 {
         return Err(function.group_not_viable());
     }
     Ok(group)
 }
 
-fn open_device(group: &File, address: &str) -> io::Result<File> {
+fn open_device(group: &File, address: &str) -> io::Result<Private<File>> {
     let name = CString::new(address).map_err(|_| Errno::EINVAL)?;
-    // SAFETY: the request reads a C string, and returns a new descriptor that nobody else owns.
-    Ok(unsafe { File::from_raw_fd(get_device(group.as_raw_fd(), name.as_ptr())?) })
+    Private::open(|| {
+        // SAFETY: the request reads a C string, and returns a new descriptor that nobody else owns.
+        unsafe { get_device(group.as_raw_fd(), name.as_ptr()).map(|new| File::from_raw_fd(new)) }
+    })
 }
 
 fn region(device: &File, index: u32) -> io::Result<vfio_region_info> {

@@ -5,6 +5,8 @@ use std::io;
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 
+use crate::descriptor::without_fork;
+
 /// BAR 0, from the offset `start`.
 pub(super) struct Registers {
     memory: MmapRaw,
@@ -14,10 +16,12 @@ pub(super) struct Registers {
 impl Registers {
     /// Maps `length` bytes of registers from `start`, which `file` has at `position`.
     pub(super) fn map(file: &File, position: u64, start: usize, length: usize) -> io::Result<Self> {
-        let memory = MmapOptions::new().offset(position).len(length).map_raw(file)?;
         // A child's copy of the mapping would keep the device open.
-        memory.advise(Advice::DontFork)?;
-        Ok(Self { memory, start })
+        without_fork(|| {
+            let memory = MmapOptions::new().offset(position).len(length).map_raw(file)?;
+            memory.advise(Advice::DontFork)?;
+            Ok(Self { memory, start })
+        })
     }
 
     #[inline]

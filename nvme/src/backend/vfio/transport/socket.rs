@@ -14,6 +14,7 @@ use nix::sys::socket::{
 };
 
 use super::capabilities::Fields;
+use crate::descriptor::{Private, open_private};
 
 const HEADER_SIZE: usize = 16;
 /// No reply to a request of ours is longer.
@@ -40,7 +41,7 @@ pub(super) struct Reply {
 }
 
 pub(super) struct Socket {
-    stream: UnixStream,
+    stream: Private<UnixStream>,
     last_id: u16,
     /// Why requests and replies are no longer in step.
     broken: Option<ErrorKind>,
@@ -49,8 +50,8 @@ pub(super) struct Socket {
 impl Socket {
     /// `timeout` bounds the connecting, and each later wait for the server.
     pub(super) fn connect(path: &Path, timeout: Duration) -> io::Result<Self> {
-        let socket = socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None)?;
-        let stream = UnixStream::from(socket);
+        let new = || socket(AddressFamily::Unix, SockType::Stream, SockFlag::SOCK_CLOEXEC, None);
+        let stream = Private::open(|| new().map(UnixStream::from))?;
         stream.set_read_timeout(Some(timeout))?;
         stream.set_write_timeout(Some(timeout))?;
         connect(stream.as_raw_fd(), &UnixAddr::new(path)?)?;
@@ -74,7 +75,8 @@ impl Socket {
             return Err(kind.into());
         }
         self.last_id = self.last_id.wrapping_add(1);
-        let outcome = self.send(request, &parts.concat(), file).and_then(|()| self.receive());
+        let outcome =
+            self.send(request, &parts.concat(), file).and_then(|()| self.receive(request));
         outcome.inspect_err(|error| self.broken = Some(error.kind()))?.map_err(Into::into)
     }
 
@@ -95,13 +97,19 @@ impl Socket {
     }
 
     /// The inner error is the server's refusal, which leaves the connection usable.
-    fn receive(&mut self) -> io::Result<Result<Reply, Errno>> {
+    fn receive(&mut self, request: Request) -> io::Result<Result<Reply, Errno>> {
         let mut header = [0; HEADER_SIZE];
-        let (received, files) = loop {
-            match self.receive_with_files(&mut header) {
-                Err(Errno::EINTR) => {}
-                result => break result?,
-            }
+        // A plain read discards any descriptor that comes with it.
+        let (received, files) = match request {
+            Request::RegionInfo => open_private(|| {
+                loop {
+                    match self.receive_with_files(&mut header) {
+                        Err(Errno::EINTR) => {}
+                        result => break result,
+                    }
+                }
+            })?,
+            _ => (0, Vec::new()),
         };
         self.stream.read_exact(&mut header[received..])?;
         let field = |offset| Fields(&header).u32(offset).unwrap_or_default();
@@ -134,8 +142,10 @@ impl Socket {
 }
 
 impl Drop for Socket {
-    /// Closing is not enough: a child between its fork and its exec shares the socket.
+    /// Closing is not enough: a child of `posix_spawn` that has yet to exec shares the socket.
     fn drop(&mut self) {
-        let _ = self.stream.shutdown(std::net::Shutdown::Both);
+        if self.stream.is_open() {
+            let _ = self.stream.shutdown(std::net::Shutdown::Both);
+        }
     }
 }

@@ -30,6 +30,7 @@ use super::{
 use crate::OpenError;
 use crate::backend::vfio::pci::NVME_CLASS;
 use crate::backend::vfio::spec::register::{ALL_ONES, DOORBELLS};
+use crate::descriptor::Private;
 use crate::memory::Mapping;
 
 const BAR: u32 = VFIO_PCI_BAR0_REGION_INDEX;
@@ -42,13 +43,13 @@ pub(crate) struct User {
     doorbells: Option<Registers>,
     memory: Mutex<Windows>,
     description: Description,
-    _lock: UnixDatagram,
+    _lock: Private<UnixDatagram>,
 }
 
 /// The shared files, with the addresses at which the server sees each.
 #[derive(Default)]
 struct Windows {
-    files: Vec<(Range<u64>, File)>,
+    files: Vec<(Range<u64>, Private<File>)>,
     free: Addresses,
     revoked: bool,
 }
@@ -77,11 +78,11 @@ pub(crate) fn find_socket(path: &Path) -> Result<PathBuf, OpenError> {
 
 /// A server leaves a second client waiting without a word. So that ours are told at once, each
 /// holds an abstract socket name, which the kernel frees when its holder dies.
-fn claim(socket: &Path) -> io::Result<UnixDatagram> {
+fn claim(socket: &Path) -> io::Result<Private<UnixDatagram>> {
     let found = socket.metadata()?;
     let name = format!("barelog-nvme/{}/{}", found.dev(), found.ino());
     let name = SocketAddr::from_abstract_name(name)?;
-    with_grace(libc::EADDRINUSE, || UnixDatagram::bind_addr(&name))
+    with_grace(libc::EADDRINUSE, || Private::open(|| UnixDatagram::bind_addr(&name)))
 }
 
 impl User {
@@ -138,10 +139,10 @@ impl User {
         let size =
             length.max(FIRST_WINDOW).max(start - PREFERRED_START).next_multiple_of(HUGE_PAGE);
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
-        let file = File::from(memfd_create(c"barelog-dma", flags)?);
+        let file = Private::open(|| memfd_create(c"barelog-dma", flags).map(File::from))?;
         file.set_len(size)?;
         // If the server could shorten the file, touching a buffer would raise `SIGBUS`.
-        fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
+        fcntl(&*file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         if !windows.revoked {
             let head = [32, VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE].map(u32::to_ne_bytes);
             let place = [0, start, size].map(u64::to_ne_bytes);
