@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::process::Command;
 use std::thread;
 use std::time::Duration;
 
@@ -115,7 +116,7 @@ fn a_device_with_a_file_system_is_left_alone_and_a_mounted_one_even_by_force() {
 #[test]
 #[ignore = "needs root to mount"]
 fn in_memory_or_without_direct_io_it_works_and_says_what_that_means() {
-    for (kind, meaning) in [("ramfs", "no O_DIRECT"), ("tmpfs", "not a power cut")] {
+    for (kind, meaning) in [("ramfs", "not a power cut"), ("tmpfs", "not a power cut")] {
         let folder = Folder::new();
         let _mount = Mount::new(kind, "rw", "none", folder.path("m"));
         let lines = [numbers(0..1000).as_bytes(), &noise(1, 3 * MIB), b"\n"].concat();
@@ -124,4 +125,73 @@ fn in_memory_or_without_direct_io_it_works_and_says_what_that_means() {
             folder.run(&format!("read m/s {io} --io {io}")).prints(&lines).says(meaning);
         }
     }
+}
+
+#[test]
+#[ignore = "needs root and a loop device"]
+fn a_file_system_that_accepts_direct_io_and_buffers_anyway_gets_a_note() {
+    for (mode, buffers) in [("journal", true), ("ordered", false)] {
+        let folder = Folder::new();
+        make_ext4(&folder.blank("image", 32 * MIB));
+        let options = format!("loop,data={mode}");
+        let _mount = Mount::new("ext4", &options, folder.path("image"), folder.path("m"));
+        folder.run("create m/s --wal-size 1MiB").succeeds();
+        let append = folder.feed("append m/s p", numbers(0..1000)).succeeds();
+        for run in [append, folder.run("read m/s p").prints(numbers(0..1000))] {
+            assert_eq!(run.stderr.contains("may see the cache"), buffers, "{mode}: {}", run.stderr);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a C compiler"]
+fn where_direct_io_needs_128_kib_of_alignment_it_works_and_says_how() {
+    let folder = Folder::with_numbers(10);
+    folder.write("shim.c", include_str!("coarse_alignment.c"));
+    Run::of(&mut folder.shell("cc -shared -fPIC -o shim.so shim.c"), "").succeeds();
+    let run = |arguments: &str, input: &[u8]| {
+        Run::of(folder.command(arguments).env("LD_PRELOAD", folder.path("shim.so")), input)
+    };
+    run("read s p", b"").prints(numbers(0..10)).says("alignment of 128 KiB");
+    let lines = [numbers(0..1000).as_bytes(), &noise(1, 3 * MIB), b"\n"].concat();
+    run("append new p", &lines).succeeds().says("alignment of 128 KiB");
+    run("read new p", b"").prints(&lines);
+    folder.run("read new p").prints(&lines);
+}
+
+fn mount_btrfs(folder: &Folder) -> Mount {
+    let image = folder.blank("image", 400 * MIB);
+    Run::of(Command::new("mkfs.btrfs").arg("-q").arg(&image), "").succeeds();
+    Mount::new("btrfs", "loop", image, folder.path("m"))
+}
+
+#[test]
+#[ignore = "needs root, btrfs and a loop device"]
+fn on_a_full_btrfs_a_trim_works_and_appends_resume() {
+    const LENGTH: usize = 300_000;
+    let folder = Folder::new();
+    let mount = mount_btrfs(&folder);
+    let [p, q] = fill_and_crash(&mount, LENGTH);
+    add_ballast(&mount);
+
+    let (half, more) = (p.len() / 2, noise(0, 8 * MIB));
+    let trim = folder.run(&format!("trim m/s p --before {half}")).succeeds();
+    assert!(!trim.stderr.contains("copy-on-write"), "{}", trim.stderr);
+    folder.feed("append m/s p", &more).succeeds();
+    folder.run("read m/s p --format raw").prints([p[half..].concat(), more].concat());
+    folder.run("read m/s q --format raw").prints(q.concat());
+}
+
+#[test]
+#[ignore = "needs root, btrfs and a loop device"]
+fn a_copy_on_write_file_on_btrfs_gets_a_note_whose_remedy_works() {
+    let folder = Folder::with_numbers(10);
+    let mount = mount_btrfs(&folder);
+    fs::write(mount.path("s"), folder.read("s")).unwrap();
+    folder.feed("append m/s p", numbers(10..20)).succeeds().says("copy-on-write");
+
+    folder.run("backup m/s b").succeeds();
+    folder.run("restore b m/new").succeeds();
+    folder.feed("append m/new p", numbers(20..30)).succeeds().says_nothing();
+    folder.run("read m/new p").prints(numbers(0..30));
 }

@@ -1,4 +1,4 @@
-//! Machines that forbid io_uring, or limit locked memory or the size of files.
+//! Machines that forbid io_uring or `RWF_DSYNC`, or limit locked memory or the size of files.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
@@ -6,7 +6,11 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::{env, thread};
 
-use seccompiler::{BpfProgram, SeccompAction, SeccompFilter};
+use barelog::{IoMode, Options, Store};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
+};
 
 use crate::support::*;
 
@@ -15,10 +19,10 @@ fn mixed_lines() -> Vec<u8> {
     [numbers(0..1000).as_bytes(), &noise(1, 3 * MIB), b"\n"].concat()
 }
 
-/// A filter binds the thread that applies it, and the processes that this thread starts.
-fn without_io_uring(errno: i32, body: impl FnOnce() + Send) {
-    let calls = [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
-    let rules = calls.map(|call| (call as _, Vec::new())).into();
+/// Runs `body` while each of `calls` fails with `errno` if it matches `rules`, or if those are empty.
+/// A filter binds the thread that applies it, and the threads and processes that this one starts.
+fn refusing(calls: &[libc::c_long], rules: &[SeccompRule], errno: i32, body: impl FnOnce() + Send) {
+    let rules = calls.iter().map(|&call| (call as _, rules.to_vec())).collect();
     let (refuse, machine) = (SeccompAction::Errno(errno as u32), env::consts::ARCH.try_into());
     let filter = SeccompFilter::new(rules, SeccompAction::Allow, refuse, machine.unwrap());
     let program = BpfProgram::try_from(filter.unwrap()).unwrap();
@@ -28,6 +32,62 @@ fn without_io_uring(errno: i32, body: impl FnOnce() + Send) {
             body();
         });
     });
+}
+
+fn without_io_uring(errno: i32, body: impl FnOnce() + Send) {
+    let calls = [libc::SYS_io_uring_setup, libc::SYS_io_uring_enter, libc::SYS_io_uring_register];
+    refusing(&calls, &[], errno, body);
+}
+
+/// As in gVisor, which has `pwritev2` and refuses its flag.
+fn without_dsync(errno: i32, body: impl FnOnce() + Send) {
+    let (flag, size) = (libc::RWF_DSYNC as u64, SeccompCmpArgLen::Dword);
+    let has_flag = SeccompCondition::new(5, size, SeccompCmpOp::MaskedEq(flag), flag).unwrap();
+    refusing(&[libc::SYS_pwritev2], &[SeccompRule::new(vec![has_flag]).unwrap()], errno, body);
+}
+
+#[test]
+fn where_dsync_is_rejected_it_works_and_says_how() {
+    for (errno, io) in [(libc::EOPNOTSUPP, "sync"), (libc::ENOSYS, "auto"), (libc::EPERM, "sync")] {
+        without_dsync(errno, || {
+            let folder = Folder::new();
+            let append = folder.feed(&format!("append s p --io {io}"), mixed_lines());
+            append.succeeds().says("a write and a flush");
+            folder.run("read s p").prints(mixed_lines());
+        });
+    }
+}
+
+#[test]
+fn where_dsync_is_rejected_a_durable_write_fails_with_its_flush() {
+    use barelog_nvme::{Address, Command, DeviceOptions, Locator, Status};
+    for io in [IoMode::Auto, IoMode::Sync] {
+        let (folder, mut options) = (Folder::new(), DeviceOptions::default());
+        options.io = io;
+        let write = || {
+            let locator = Locator::Path(folder.blank("device", MIB));
+            let mut queue = barelog_nvme::open(&locator, &options).unwrap();
+            let buffer = queue.pool(MIB).take_past_limit(4096).unwrap();
+            let error = queue.run(Command::write(Address(0), buffer).durable()).unwrap_err();
+            assert_eq!(error.status, Status::Os(libc::EIO));
+        };
+        without_dsync(libc::EOPNOTSUPP, || refusing(&[libc::SYS_fdatasync], &[], libc::EIO, write));
+    }
+}
+
+#[test]
+fn a_thread_that_enters_such_a_sandbox_after_the_open_goes_on_appending() {
+    let folder = Folder::with_store();
+    let store = Store::open(folder.path("s"), Options::default()).unwrap();
+    let mut writer = store.partition("p").unwrap().writer();
+    // A caller that waits for a single append makes the system call itself.
+    without_dsync(libc::EOPNOTSUPP, || {
+        for number in 0..100 {
+            writer.append(number.to_string().as_bytes()).unwrap().wait().unwrap();
+        }
+    });
+    store.close().unwrap();
+    folder.run("read s p").prints(numbers(0..100));
 }
 
 #[test]

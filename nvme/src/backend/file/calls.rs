@@ -1,6 +1,8 @@
 //! Transfers as blocking system calls.
 
+use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, fallocate};
@@ -37,26 +39,101 @@ fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> Result<T, Statu
     }
 }
 
-impl Blocking for LockedFile {
+/// Whether a write with `RWF_DSYNC` that got this answer was refused for its flag, before it began.
+/// gVisor answers `EOPNOTSUPP`, and so does the C library for a kernel without `pwritev2`.
+pub(super) fn rejects_dsync(errno: i32) -> bool {
+    matches!(errno, libc::EOPNOTSUPP | libc::ENOSYS)
+}
+
+/// A locked file or block device, and the system calls that carry transfers out on it.
+pub(crate) struct DeviceFile {
+    pub(super) locked: LockedFile,
+    /// Whether a durable write is made as a plain write and then a flush.
+    emulates_dsync: AtomicBool,
+}
+
+impl Blocking for DeviceFile {
     unsafe fn call(&self, transfer: &Transfer) -> Result<(), Status> {
         // SAFETY: the caller's promise is the same.
         unsafe { self.perform(transfer) }
     }
 }
 
-impl LockedFile {
+impl DeviceFile {
+    pub(super) fn new(locked: LockedFile, read_only: bool, notes: &mut Vec<String>) -> Self {
+        let nothing = libc::iovec { iov_base: std::ptr::dangling_mut(), iov_len: 0 };
+        let probe = || {
+            let descriptor = locked.io().as_raw_fd();
+            // SAFETY: a write of no bytes reads no memory, and changes nothing in the file.
+            Errno::result(unsafe { libc::pwritev2(descriptor, &nothing, 1, 0, libc::RWF_DSYNC) })
+        };
+        // A seccomp filter may answer with any error, and nothing else fails an empty write.
+        let refusal = if read_only { None } else { uninterrupted(probe).err() };
+        notes.extend(refusal.map(|cause| {
+            format!(
+                "this system rejects RWF_DSYNC ({cause}), so a durable write is a write and a \
+                 flush: it is as durable, and slower"
+            )
+        }));
+        Self { locked, emulates_dsync: refusal.is_some().into() }
+    }
+
+    pub(super) fn io(&self) -> &File {
+        self.locked.io()
+    }
+
+    pub(super) fn emulates_dsync(&self) -> bool {
+        self.emulates_dsync.load(Relaxed)
+    }
+
     /// Carries a transfer out on this thread.
     ///
     /// # Safety
     /// The transfer's memory must be valid, and free of conflicting access, during the call.
     pub(crate) unsafe fn perform(&self, transfer: &Transfer) -> Result<(), Status> {
-        let mut rest = match transfer.action {
-            Action::Flush => return uninterrupted(|| fdatasync(self.io())),
-            Action::Grow => return self.grow(transfer.extent),
-            Action::WriteZeroes => return self.write_zeroes(transfer.extent),
-            Action::Deallocate => return self.deallocate(transfer.extent),
-            Action::Read | Action::Write | Action::DurableWrite => Some(*transfer),
-        };
+        match transfer.action {
+            Action::Flush => self.flush(),
+            Action::Grow => self.grow(transfer.extent),
+            Action::WriteZeroes => self.write_zeroes(transfer.extent),
+            Action::Deallocate => self.deallocate(transfer.extent),
+            // SAFETY: the caller's promise is the same.
+            Action::Read | Action::Write => unsafe { self.move_bytes(*transfer) },
+            // SAFETY: the caller's promise is the same.
+            Action::DurableWrite => unsafe { self.write_durably(*transfer) },
+        }
+    }
+
+    fn flush(&self) -> Result<(), Status> {
+        uninterrupted(|| fdatasync(self.io()))
+    }
+
+    /// # Safety
+    /// As for [`Self::perform`].
+    unsafe fn write_durably(&self, transfer: Transfer) -> Result<(), Status> {
+        if !self.emulates_dsync() {
+            // SAFETY: the caller's promise is the same.
+            match unsafe { self.move_bytes(transfer) } {
+                // No failure of the medium is retried: a second flush could hide a lost cache.
+                Err(Status::Os(errno)) if rejects_dsync(errno) => {
+                    tracing::warn!(
+                        "RWF_DSYNC is rejected, so a durable write is a write and a flush"
+                    );
+                    self.emulates_dsync.store(true, Relaxed);
+                }
+                result => return result,
+            }
+        }
+        // SAFETY: the caller's promise is the same.
+        unsafe { self.move_bytes(Transfer { action: Action::Write, ..transfer }) }?;
+        self.flush()
+    }
+
+    /// Reads or writes until the transfer is complete.
+    ///
+    /// # Safety
+    /// As for [`Self::perform`].
+    unsafe fn move_bytes(&self, transfer: Transfer) -> Result<(), Status> {
+        let mut rest = Some(transfer);
         while let Some(part) = rest {
             let (descriptor, at) = (self.io().as_raw_fd(), part.extent.start.0 as libc::off_t);
             let memory =
@@ -66,6 +143,7 @@ impl LockedFile {
                 Errno::result(unsafe {
                     match part.action {
                         Action::Read => libc::preadv(descriptor, &memory, 1, at),
+                        Action::Write => libc::pwritev(descriptor, &memory, 1, at),
                         _ => libc::pwritev2(descriptor, &memory, 1, at, part.flags()),
                     }
                 })

@@ -2,6 +2,7 @@
 
 mod calls;
 mod create;
+mod file_system;
 mod links;
 mod lock;
 mod open;

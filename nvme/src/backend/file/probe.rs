@@ -2,17 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, Seek, SeekFrom};
-use std::mem;
 use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 
-use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
-use nix::sys::statfs::{TMPFS_MAGIC, fstatfs};
 
 use super::calls::file_size_limit;
+use super::file_system::FileSystem;
 use super::uring::Polling;
 use crate::memory::PAGE;
 use crate::{DeviceOptions, Geometry, OpenError, open_private};
@@ -36,29 +34,23 @@ pub(super) fn geometry(
     let failed = |error: io::Error| OpenError::system(format!("examine {path:?}"), error);
     let is_file = file.metadata().map_err(failed)?.is_file();
     let size = file.seek(SeekFrom::End(0)).map_err(failed)?;
-    let (sector_size, write_unit) = if is_file {
-        let sector_size = direct_alignment(file, path)?;
-        (sector_size, sector_size)
-    } else {
-        sector_sizes(file).map_err(failed)?
+    let file_system = is_file.then(|| FileSystem::of(file));
+    let (sector_size, write_unit) = match &file_system {
+        Some(file_system) => (file_system.sector_size(), file_system.sector_size()),
+        None => sector_sizes(file).map_err(failed)?,
     };
 
     let mut trailing = vec![0; (size % u64::from(sector_size)) as usize];
     let size = size - trailing.len() as u64;
     file.read_exact_at(&mut trailing, size).map_err(failed)?;
 
-    match fcntl(file, FcntlArg::F_SETFL(OFlag::O_DIRECT)) {
-        Ok(_) => {}
-        Err(Errno::EINVAL) => notes.push(
-            "this file system has no O_DIRECT, so writes pass through the page cache and are \
-             synced: what is acknowledged is as durable as the file system's fdatasync"
-                .into(),
-        ),
-        Err(error) => return Err(failed(error.into())),
-    }
-    if is_file && fstatfs(file).is_ok_and(|found| found.filesystem_type() == TMPFS_MAGIC) {
-        let note = "this file is on tmpfs: it survives a kill, but not a power cut or a restart";
-        notes.push(note.into());
+    if let Some(file_system) = &file_system {
+        notes.extend(file_system.enable_direct_io(file).map_err(failed)?);
+        if !options.read_only {
+            notes.extend(file_system.disable_copy_on_write(file, size == 0 && trailing.is_empty()));
+        }
+    } else {
+        fcntl(file, FcntlArg::F_SETFL(OFlag::O_DIRECT)).map_err(|error| failed(error.into()))?;
     }
     // The kernel answers any write past the limit with SIGXFSZ, even one inside the file.
     if is_file && !options.read_only && size > file_size_limit() {
@@ -115,22 +107,4 @@ fn sector_sizes(device: &File) -> io::Result<(u32, u32)> {
         physical_sector_size(device.as_raw_fd(), &mut physical)?;
     }
     Ok((logical as u32, physical.max(logical as u32)))
-}
-
-/// What direct I/O on a file must be aligned to. Before Linux 6.1, assume a page.
-fn direct_alignment(file: &File, path: &Path) -> Result<u32, OpenError> {
-    // SAFETY: `statx` is plain integers.
-    let mut found: libc::statx = unsafe { mem::zeroed() };
-    let (flags, mask) = (libc::AT_EMPTY_PATH, libc::STATX_DIOALIGN);
-    // SAFETY: the path is a C string and `found` is valid for writing.
-    let result = unsafe { libc::statx(file.as_raw_fd(), c"".as_ptr(), flags, mask, &mut found) };
-    if result != 0 || found.stx_mask & mask == 0 || found.stx_dio_offset_align == 0 {
-        return Ok(PAGE as u32);
-    }
-    if found.stx_dio_mem_align as usize > PAGE {
-        let alignment = found.stx_dio_mem_align;
-        let cause = format!("{path:?} needs memory aligned to {alignment} bytes, not {PAGE}");
-        return Err(OpenError::unsupported(cause, "use another file system"));
-    }
-    Ok(found.stx_dio_offset_align)
 }

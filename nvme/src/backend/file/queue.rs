@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::calls::DeviceFile;
 use super::links::Links;
 use super::lock::LockedFile;
 use super::{probe, sync, uring};
@@ -15,7 +16,7 @@ use crate::{BackendKind, DeviceOptions, Geometry, IoMode, OpenError, Queue, Syst
 /// What the queues on one open file share.
 #[derive(Clone)]
 struct Shared {
-    file: Arc<LockedFile>,
+    file: Arc<DeviceFile>,
     device: Arc<Device>,
     cache: Cache,
     links: Links,
@@ -29,6 +30,7 @@ pub(super) fn queue(
 ) -> Result<Queue, OpenError> {
     let mut notes = Vec::new();
     let geometry = probe::geometry(file.io(), path, options, &mut notes)?;
+    let file = DeviceFile::new(file, options.read_only, &mut notes);
     let device = Device::new(&path.to_string_lossy());
     let shared = Shared { file: Arc::new(file), device, cache: Cache::default(), links };
     queue_on(shared, geometry, notes, options)

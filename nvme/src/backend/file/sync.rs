@@ -11,7 +11,7 @@ use crossbeam::channel::{Sender, bounded};
 use crossbeam::queue::ArrayQueue;
 use nix::sys::signal::SigSet;
 
-use super::lock::LockedFile;
+use super::calls::DeviceFile;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::{Status, Wakeup};
 
@@ -25,7 +25,7 @@ pub(super) struct Workers {
 }
 
 impl Workers {
-    pub(super) fn new(file: &Arc<LockedFile>, depth: usize, wakeup: &Wakeup) -> io::Result<Self> {
+    pub(super) fn new(file: &Arc<DeviceFile>, depth: usize, wakeup: &Wakeup) -> io::Result<Self> {
         let (work, transfers) = bounded::<Transfer>(depth);
         let done = Arc::new(ArrayQueue::new(depth));
         let spawn = |_| {

@@ -13,7 +13,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 
 pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
-use super::lock::LockedFile;
+use super::calls::{DeviceFile, rejects_dsync};
 use super::sync::Workers;
 use crate::descriptor::Private;
 use crate::interface::{Backend, Finished, Transfer};
@@ -36,7 +36,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(1);
 pub(super) struct Uring {
     /// Shared with `memory` for registrations only; the two queues are this struct's alone.
     ring: Arc<Private<IoUring>>,
-    file: Arc<LockedFile>,
+    file: Arc<DeviceFile>,
     memory: Arc<RegisteredMemory>,
     /// By id, what is left of each transfer in flight, and how often it was retried.
     transfers: Vec<Option<(Transfer, u8)>>,
@@ -53,7 +53,7 @@ pub(super) struct Uring {
 
 impl Uring {
     pub(super) fn new(
-        file: &Arc<LockedFile>,
+        file: &Arc<DeviceFile>,
         geometry: &Geometry,
         polling: Option<Polling>,
         owner: u64,
@@ -108,7 +108,8 @@ impl Uring {
     unsafe fn start(&mut self, transfer: Transfer, retries: u8) {
         let Transfer { id, action, extent, data, registered } = transfer;
         let (at, length, flags) = (extent.start.0, extent.length as u32, transfer.flags());
-        let declined = self.polling.is_some_and(|polling| !polling.covers(&transfer));
+        let declined = self.polling.is_some_and(|polling| !polling.covers(&transfer))
+            || (action == Action::DurableWrite && self.file.emulates_dsync());
         let entry = match (action, registered.map(|(index, _)| index as u16)) {
             // SAFETY: the caller's promise is the same.
             _ if declined => return unsafe { self.delegate(transfer) },
@@ -183,6 +184,11 @@ impl Uring {
                 }
                 (_, libc::EOPNOTSUPP) if self.polling.is_some() => {
                     // The device has lost its poll queues, as it can when the kernel resets it.
+                    // SAFETY: the end is not reported yet, so the memory is still kept.
+                    unsafe { self.delegate(transfer) };
+                    continue;
+                }
+                (Action::DurableWrite, errno) if rejects_dsync(errno) => {
                     // SAFETY: the end is not reported yet, so the memory is still kept.
                     unsafe { self.delegate(transfer) };
                     continue;
@@ -277,7 +283,7 @@ impl Backend for Uring {
             let _ = self.ring.submitter().unregister_files();
             let _ = self.ring.submitter().unregister_buffers();
         } else {
-            self.file.keep_locked_for_orphan_writes();
+            self.file.locked.keep_locked_for_orphan_writes();
         }
         idle
     }
@@ -287,7 +293,7 @@ impl Drop for Uring {
     /// A [`Turn`](crate::Turn) that is never ended drops the ring without closing it.
     fn drop(&mut self) {
         if self.in_ring > 0 {
-            self.file.keep_locked_for_orphan_writes();
+            self.file.locked.keep_locked_for_orphan_writes();
         }
     }
 }
