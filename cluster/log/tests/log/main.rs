@@ -4,6 +4,7 @@ mod conformance;
 mod durability;
 mod installs;
 mod refusals;
+mod released;
 
 use barelog::{Options, Store};
 use barelog_nvme::sim::{Config, Disk};
