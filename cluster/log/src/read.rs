@@ -1,62 +1,75 @@
-//! Reads entries, those in flight too.
+//! Reads a log's entries, those in flight too.
 
-use std::fmt::Debug;
 use std::io;
 use std::ops::{Bound, RangeBounds};
+use std::sync::{Arc, PoisonError, RwLock};
 
-use barelog::{Error, Record, Records};
+use barelog::{Error, Partition, Record, Records};
 use futures_util::{Stream, stream};
-use openraft::type_config::alias::VoteOf;
-use openraft::{LogIdOptionExt, OptionalSend, RaftLogReader, RaftTypeConfig};
+use openraft::type_config::alias::{LogIdOf, VoteOf};
+use openraft::{LogIdOptionExt, RaftTypeConfig};
 
-use crate::{LogStore, codec};
+use crate::codec;
 
-/// No further entry joins a message to a follower that has this many bytes.
-const MESSAGE: usize = 4 << 20;
+pub(crate) type Indexes = (Bound<u64>, Bound<u64>);
 
-/// A place in the log. What is purged before its first entry is passed over.
+/// What a reader needs to know of a log, apart from its entries.
+#[derive(Clone)]
+pub(crate) struct View<C: RaftTypeConfig> {
+    /// An install replaces the partition.
+    pub(crate) partition: Partition,
+    pub(crate) vote: Option<VoteOf<C>>,
+    pub(crate) purged: Option<LogIdOf<C>>,
+}
+
+/// The reading side of a log. It never waits for the writer.
+#[derive(Clone)]
+pub(crate) struct LogReader<C: RaftTypeConfig>(Arc<RwLock<View<C>>>);
+
+/// A position in the log. It skips whatever is purged before it has returned its first entry.
 struct Cursor {
     records: Records,
     end: Bound<u64>,
     has_begun: bool,
 }
 
-impl<C: RaftTypeConfig> LogStore<C> {
-    fn cursor(&self, indexes: &impl RangeBounds<u64>) -> Cursor {
-        let view = self.view();
-        let start = match indexes.start_bound() {
-            Bound::Included(&start) => start,
-            Bound::Excluded(&before) => before.saturating_add(1),
-            Bound::Unbounded => 0,
-        };
-        let (start, end) = (start.max(view.purged.next_index()), indexes.end_bound().cloned());
-        let records = view.partition.read((Bound::Included(start), end)).in_flight();
-        Cursor { records, end, has_begun: false }
+pub(crate) fn bounds(indexes: &impl RangeBounds<u64>) -> Indexes {
+    (indexes.start_bound().cloned(), indexes.end_bound().cloned())
+}
+
+impl<C: RaftTypeConfig> LogReader<C> {
+    pub(crate) fn new(view: View<C>) -> Self {
+        Self(Arc::new(RwLock::new(view)))
     }
 
-    async fn next(&self, cursor: &mut Cursor) -> Option<Result<Record, Error>> {
-        loop {
-            match cursor.records.next_async().await? {
-                Err(Error::Trimmed { first, .. }) if !cursor.has_begun => {
-                    *cursor = self.cursor(&(Bound::Included(first), cursor.end));
-                }
-                next => {
-                    cursor.has_begun = true;
-                    return Some(next);
-                }
-            }
+    pub(crate) fn view(&self) -> View<C> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).clone()
+    }
+
+    /// Shows a change to all readers. Only the log's writer calls this.
+    pub(crate) fn publish(&self, change: impl FnOnce(&mut View<C>)) {
+        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// The entry with this index, if the log has it or it is the last one that was purged.
+    pub(crate) async fn entry(&self, index: u64) -> io::Result<Option<C::Entry>> {
+        let mut records = self.view().partition.read(index..=index).in_flight();
+        match records.next_async().await {
+            None | Some(Err(Error::Trimmed { .. })) => Ok(None),
+            Some(record) => codec::decode(&record.map_err(io::Error::other)?).map(Some),
         }
     }
 
-    /// The entries as the log had them at one moment: it starts over if the log is cut under it.
-    async fn collect(
+    /// The entries as the log had them at one moment, until they hold `max_bytes`. The read starts
+    /// over if the log is truncated or purged under it.
+    pub(crate) async fn collect(
         &self,
-        indexes: (Bound<u64>, Bound<u64>),
-        enough: usize,
+        indexes: Indexes,
+        max_bytes: usize,
     ) -> io::Result<Vec<C::Entry>> {
         'again: loop {
-            let (mut cursor, mut entries, mut bytes) = (self.cursor(&indexes), Vec::new(), 0);
-            while bytes < enough {
+            let (mut cursor, mut entries, mut bytes) = (self.cursor(indexes), Vec::new(), 0);
+            while bytes < max_bytes {
                 let record = match self.next(&mut cursor).await {
                     None => break,
                     Some(Err(Error::Truncated | Error::Trimmed { .. })) => continue 'again,
@@ -68,36 +81,17 @@ impl<C: RaftTypeConfig> LogStore<C> {
             return Ok(entries);
         }
     }
-}
 
-impl<C: RaftTypeConfig> RaftLogReader<C> for LogStore<C> {
-    async fn try_get_log_entries<R>(&mut self, indexes: R) -> io::Result<Vec<C::Entry>>
-    where
-        R: RangeBounds<u64> + Clone + Debug + OptionalSend,
-    {
-        let indexes = (indexes.start_bound().cloned(), indexes.end_bound().cloned());
-        self.collect(indexes, usize::MAX).await
-    }
-
-    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<C::Entry>> {
-        let entries = self.collect((Bound::Included(start), Bound::Excluded(end)), MESSAGE).await?;
-        // A deposed leader's log may be purged under it, and openraft checks for no gap here.
-        Ok(if self.view().purged.next_index() > start { Vec::new() } else { entries })
-    }
-
-    /// For committed entries, so a truncation can only lie behind them.
-    async fn entries_stream<R>(
-        &mut self,
-        indexes: R,
-    ) -> impl Stream<Item = io::Result<C::Entry>> + OptionalSend
-    where
-        R: RangeBounds<u64> + Clone + Debug + OptionalSend,
-    {
-        let start = (self.cursor(&indexes), indexes.start_bound().cloned(), self.clone());
+    /// Streams committed entries. A truncation can only lie after them, so the stream resumes.
+    pub(crate) fn stream(
+        &self,
+        indexes: Indexes,
+    ) -> impl Stream<Item = io::Result<C::Entry>> + use<C> {
+        let start = (self.cursor(indexes), indexes.0, self.clone());
         stream::unfold(start, |(mut cursor, mut from, log)| async move {
             let entry = loop {
                 match log.next(&mut cursor).await? {
-                    Err(Error::Truncated) => cursor = log.cursor(&(from, cursor.end)),
+                    Err(Error::Truncated) => cursor = log.cursor((from, cursor.end)),
                     Err(error) => break Err(io::Error::other(error)),
                     Ok(record) => {
                         from = Bound::Excluded(record.offset());
@@ -109,7 +103,28 @@ impl<C: RaftTypeConfig> RaftLogReader<C> for LogStore<C> {
         })
     }
 
-    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<C>>> {
-        Ok(self.view().vote)
+    fn cursor(&self, (start, end): Indexes) -> Cursor {
+        let view = self.view();
+        let start = match start {
+            Bound::Included(start) => start,
+            Bound::Excluded(before) => before.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let start = Bound::Included(start.max(view.purged.next_index()));
+        Cursor { records: view.partition.read((start, end)).in_flight(), end, has_begun: false }
+    }
+
+    async fn next(&self, cursor: &mut Cursor) -> Option<Result<Record, Error>> {
+        loop {
+            match cursor.records.next_async().await? {
+                Err(Error::Trimmed { first, .. }) if !cursor.has_begun => {
+                    *cursor = self.cursor((Bound::Included(first), cursor.end));
+                }
+                next => {
+                    cursor.has_begun = true;
+                    return Some(next);
+                }
+            }
+        }
     }
 }

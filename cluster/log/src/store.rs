@@ -1,18 +1,27 @@
-//! The handle, and what it offers beyond openraft's traits.
+//! The public handle, which joins a log's reader and writer behind openraft's traits.
 
-use std::sync::{Arc, PoisonError, RwLock};
-use std::{fmt, io};
+use std::fmt::{self, Debug};
+use std::io;
+use std::ops::RangeBounds;
+use std::sync::Arc;
 
-use barelog::{Partition, Store, Writer};
-use openraft::RaftTypeConfig;
+use barelog::{Partition, Store};
+use futures_util::Stream;
 use openraft::async_runtime::Mutex;
 use openraft::entry::RaftEntry;
+use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::type_config::TypeConfigExt;
 use openraft::type_config::alias::{LogIdOf, MutexOf, VoteOf};
+use openraft::{LogIdOptionExt, LogState, OptionalSend, RaftLogReader, RaftTypeConfig};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::codec::{self, FORMAT, FORMAT_VERSION, PURGED, VOTE};
+use crate::read::{LogReader, View, bounds};
+use crate::write::LogWriter;
+
+/// No further entry joins a message to a follower once the message has this many bytes.
+const MESSAGE_BYTES: usize = 4 << 20;
 
 /// One Raft group's log and vote. It is openraft's log store and its log reader; clones are cheap
 /// and share the log.
@@ -21,21 +30,9 @@ use crate::codec::{self, FORMAT, FORMAT_VERSION, PURGED, VOTE};
 /// that is purged stays readable through [`entry`](Self::entry), and [`install`](Self::install)
 /// makes a log begin with one.
 #[derive(Clone)]
-pub struct LogStore<C: RaftTypeConfig>(pub(crate) Arc<Shared<C>>);
-
-pub(crate) struct Shared<C: RaftTypeConfig> {
-    pub(crate) store: Store,
-    /// Whoever holds it is the only one who changes the partition, or the view.
-    pub(crate) writer: MutexOf<C, Writer>,
-    view: RwLock<View<C>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct View<C: RaftTypeConfig> {
-    /// An install replaces it.
-    pub(crate) partition: Partition,
-    pub(crate) vote: Option<VoteOf<C>>,
-    pub(crate) purged: Option<LogIdOf<C>>,
+pub struct LogStore<C: RaftTypeConfig> {
+    reader: LogReader<C>,
+    writer: Arc<MutexOf<C, LogWriter<C>>>,
 }
 
 impl<C: RaftTypeConfig> LogStore<C> {
@@ -44,20 +41,14 @@ impl<C: RaftTypeConfig> LogStore<C> {
         let (handle, name) = (store.clone(), name.to_owned());
         let partition = C::spawn_blocking(move || claim(&handle, &name)).await??;
         let (vote, purged) = (codec::load(&partition, VOTE)?, codec::load(&partition, PURGED)?);
-        Ok(Self(Arc::new(Shared {
-            store: store.clone(),
-            writer: C::mutex(impatient_writer(&partition)),
-            view: RwLock::new(View { partition, vote, purged }),
-        })))
+        let reader = LogReader::new(View { partition, vote, purged });
+        let writer = LogWriter::new(store.clone(), reader.clone());
+        Ok(Self { reader, writer: Arc::new(C::mutex(writer)) })
     }
 
     /// The entry with this index, if the log has it or it is the last one that was purged.
     pub async fn entry(&self, index: u64) -> io::Result<Option<C::Entry>> {
-        let mut records = self.view().partition.read(index..=index).in_flight();
-        match records.next_async().await {
-            None | Some(Err(barelog::Error::Trimmed { .. })) => Ok(None),
-            Some(record) => codec::decode(&record.map_err(io::Error::other)?).map(Some),
-        }
+        self.reader.entry(index).await
     }
 
     /// Makes `entry` the last purged one, for a replica that has fallen behind a purged log.
@@ -66,54 +57,103 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// barelog's atomic install: after a crash it is the old log or the new one. The vote and the
     /// caller's values stay.
     pub async fn install(&self, entry: &C::Entry) -> io::Result<()> {
-        let (id, mut writer) = (entry.log_id(), self.0.writer.lock().await);
-        let held = self.entry(id.index).await?.is_some_and(|held| held.log_id() == id);
-        if held || self.view().purged.as_ref() >= Some(&id) {
-            return self.purge_with(&mut writer, id).await;
-        }
-        let (old, index) = (self.view().partition, id.index);
-        let (record, purged) = (codec::encode(entry)?, codec::encode(&id)?);
-        let replace = move || {
-            let mut install = old.writer().install(index)?;
-            let new = install.writer();
-            for (key, value) in old.all_metadata()? {
-                drop(new.set_metadata(&key, &value)?);
-            }
-            drop((new.set_metadata(PURGED, &purged)?, new.append(&record)?));
-            let (partition, token) = install.commit()?;
-            token.wait().map(|()| partition)
-        };
-        let partition = C::spawn_blocking(replace).await?.map_err(io::Error::other)?;
-        *writer = impatient_writer(&partition);
-        self.change_view(|view| (view.partition, view.purged) = (partition, Some(id)));
-        Ok(())
+        self.writer.lock().await.install(entry).await
     }
 
     /// A value that [`set_value`](Self::set_value) has stored.
     pub fn value<T: DeserializeOwned>(&self, key: &str) -> io::Result<Option<T>> {
-        codec::load(&self.view().partition, &codec::users_key(key))
+        codec::load(&self.reader.view().partition, &codec::users_key(key))
     }
 
     /// Stores a small value beside the log, such as how far it is applied. Once this returns it is
     /// durable, and so is every entry that was appended before.
     pub async fn set_value(&self, key: &str, value: &(impl Serialize + Sync)) -> io::Result<()> {
         let (key, value) = (codec::users_key(key), codec::encode(value)?);
-        let mut writer = self.0.writer.lock().await;
-        self.store_durably(|| writer.set_metadata(&key, &value)).await
+        self.writer.lock().await.set_metadata(&key, &value).await
     }
 
     /// Deletes the log, with its vote. The group must have been shut down for good.
     pub async fn delete(&self) -> io::Result<()> {
-        let mut writer = self.0.writer.lock().await;
-        self.store_durably(|| writer.delete()).await
+        self.writer.lock().await.delete().await
+    }
+}
+
+impl<C: RaftTypeConfig> RaftLogReader<C> for LogStore<C> {
+    async fn try_get_log_entries<R>(&mut self, indexes: R) -> io::Result<Vec<C::Entry>>
+    where
+        R: RangeBounds<u64> + Clone + Debug + OptionalSend,
+    {
+        self.reader.collect(bounds(&indexes), usize::MAX).await
     }
 
-    pub(crate) fn view(&self) -> View<C> {
-        self.0.view.read().unwrap_or_else(PoisonError::into_inner).clone()
+    async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<C::Entry>> {
+        let entries = self.reader.collect(bounds(&(start..end)), MESSAGE_BYTES).await?;
+        // A deposed leader's log may be purged under it, and openraft checks for no gap here.
+        Ok(if self.reader.view().purged.next_index() > start { Vec::new() } else { entries })
     }
 
-    pub(crate) fn change_view(&self, change: impl FnOnce(&mut View<C>)) {
-        change(&mut self.0.view.write().unwrap_or_else(PoisonError::into_inner));
+    async fn entries_stream<R>(
+        &mut self,
+        indexes: R,
+    ) -> impl Stream<Item = io::Result<C::Entry>> + OptionalSend
+    where
+        R: RangeBounds<u64> + Clone + Debug + OptionalSend,
+    {
+        self.reader.stream(bounds(&indexes))
+    }
+
+    async fn read_vote(&mut self) -> io::Result<Option<VoteOf<C>>> {
+        Ok(self.reader.view().vote)
+    }
+}
+
+impl<C: RaftTypeConfig> RaftLogStorage<C> for LogStore<C> {
+    type LogReader = Self;
+
+    async fn get_log_state(&mut self) -> io::Result<LogState<C>> {
+        let View { partition, purged, .. } = self.reader.view();
+        let last = match partition.next_offset().map_err(io::Error::other)?.checked_sub(1) {
+            Some(index) => self.reader.entry(index).await?.map(|entry| entry.log_id()),
+            None => None,
+        };
+        Ok(LogState { last_log_id: last.or(purged.clone()), last_purged_log_id: purged })
+    }
+
+    async fn get_log_reader(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn save_vote(&mut self, vote: &VoteOf<C>) -> io::Result<()> {
+        self.writer.lock().await.save_vote(vote).await
+    }
+
+    async fn append<I>(&mut self, entries: I, callback: IOFlushed<C>) -> io::Result<()>
+    where
+        I: IntoIterator<Item = C::Entry> + OptionalSend,
+        I::IntoIter: OptionalSend,
+    {
+        let mut writer = self.writer.lock().await;
+        match writer.append(entries.into_iter()).await? {
+            Some(token) => drop(C::spawn(async move {
+                callback.io_completed(token.await.map_err(io::Error::other));
+            })),
+            None => callback.io_completed(Ok(())),
+        }
+        Ok(())
+    }
+
+    async fn truncate_after(&mut self, last: Option<LogIdOf<C>>) -> io::Result<()> {
+        self.writer.lock().await.truncate_after(last).await
+    }
+
+    async fn purge(&mut self, last: LogIdOf<C>) -> io::Result<()> {
+        self.writer.lock().await.purge(last).await
+    }
+}
+
+impl<C: RaftTypeConfig> Debug for LogStore<C> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_tuple("LogStore").field(&self.reader.view().partition.name()).finish()
     }
 }
 
@@ -136,18 +176,5 @@ fn claim(store: &Store, name: &str) -> io::Result<Partition> {
             marked.and_then(|token| token.wait()).map_err(io::Error::other)?;
             Ok(partition)
         }
-    }
-}
-
-/// A writer that never blocks the executor.
-fn impatient_writer(partition: &Partition) -> Writer {
-    let mut writer = partition.writer();
-    writer.set_timeout(Some(std::time::Duration::ZERO));
-    writer
-}
-
-impl<C: RaftTypeConfig> fmt::Debug for LogStore<C> {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_tuple("LogStore").field(&self.view().partition.name()).finish()
     }
 }

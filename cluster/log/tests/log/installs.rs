@@ -8,11 +8,11 @@ use crate::{Rig, Seen, entries, id, look_at, vote};
 #[tokio::test]
 async fn a_log_that_has_the_entry_keeps_what_follows_it() {
     let rig = Rig::new(0);
-    let (mut log, image) = (rig.log_with(entries(1, 0..10)).await, entries(1, 4..5).remove(0));
-    log.install(&image).await.unwrap();
+    let (mut log, snapshot) = (rig.log_with(entries(1, 0..10)).await, entries(1, 4..5).remove(0));
+    log.install(&snapshot).await.unwrap();
     let kept = Seen { vote: None, purged: Some(id(1, 4)), entries: entries(1, 5..10) };
     assert_eq!(look_at(&mut log).await, kept);
-    assert_eq!((log.entry(3).await.unwrap(), log.entry(4).await.unwrap()), (None, Some(image)));
+    assert_eq!((log.entry(3).await.unwrap(), log.entry(4).await.unwrap()), (None, Some(snapshot)));
 
     log.install(&entries(1, 2..3)[0]).await.unwrap();
     assert_eq!(look_at(&mut log).await, kept, "an older one changes nothing");
@@ -34,7 +34,7 @@ async fn a_log_that_differs_at_the_entry_is_replaced_and_goes_on() {
 async fn an_install_that_is_cut_at_any_transfer_leaves_the_old_log_or_the_new() {
     let old = Seen { vote: Some(vote(2)), purged: None, entries: entries(1, 0..10) };
     let new = Seen { vote: Some(vote(2)), purged: Some(id(2, 50)), entries: Vec::new() };
-    let (image, mut cuts_that_undid_it) = (entries(2, 50..51).remove(0), 0);
+    let (snapshot, mut cuts_that_undid_it) = (entries(2, 50..51).remove(0), 0);
     for seed in 0..8 {
         for cut in 0.. {
             let rig = Rig::new(seed);
@@ -43,7 +43,7 @@ async fn an_install_that_is_cut_at_any_transfer_leaves_the_old_log_or_the_new() 
             log.set_value("name", &"orders").await.unwrap();
             let mut transfers = 0..;
             rig.disk.inject(move |_| (transfers.next() == Some(cut)).then_some(Fault::CutPower));
-            let is_installed = log.install(&image).await.is_ok();
+            let is_installed = log.install(&snapshot).await.is_ok();
 
             let mut log = rig.after_a_power_cut().log().await;
             let seen = look_at(&mut log).await;
@@ -52,7 +52,7 @@ async fn an_install_that_is_cut_at_any_transfer_leaves_the_old_log_or_the_new() 
                 cuts_that_undid_it += 1;
                 continue;
             }
-            assert_eq!((&seen, log.entry(50).await.unwrap()), (&new, Some(image.clone())));
+            assert_eq!((&seen, log.entry(50).await.unwrap()), (&new, Some(snapshot.clone())));
             if is_installed {
                 break;
             }
