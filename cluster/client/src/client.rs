@@ -13,7 +13,8 @@ use crate::call::{Call, Replay};
 use crate::options::FOREVER;
 use crate::partition::State;
 use crate::router::{Deadline, Primary, Router};
-use crate::{Members, Options, Partition, Result, Status, lock};
+use crate::sync::lock;
+use crate::{Members, Options, Partition, Result, Status};
 
 /// How many partitions are remembered, beyond those that have a handle.
 const REMEMBERED: usize = 16_384;
@@ -24,11 +25,11 @@ const MAX_CLOSE: Duration = Duration::from_secs(2);
 pub struct Client {
     shared: Arc<Shared>,
     /// What each call may take.
-    pub(crate) time: Duration,
+    timeout: Duration,
 }
 
 struct Shared {
-    router: Router,
+    router: Arc<Router>,
     metadata_primary: Primary,
     partitions: Mutex<Partitions>,
 }
@@ -44,33 +45,37 @@ impl Client {
     /// It connects when a call needs it, and only ever to these nodes.
     pub fn new(roster: &str, options: Options) -> Result<Self> {
         let shared = Shared {
-            router: Router::new(roster, &options)?,
+            router: Arc::new(Router::new(roster, &options)?),
             metadata_primary: Primary::default(),
             partitions: Mutex::default(),
         };
-        Ok(Self { shared: Arc::new(shared), time: options.deadline })
+        Ok(Self { shared: Arc::new(shared), timeout: options.deadline })
     }
 
     /// A clone whose calls, and those of its partitions, have another [deadline](Options::deadline).
     #[must_use]
     pub fn with_deadline(&self, deadline: Duration) -> Self {
-        Self { shared: self.shared.clone(), time: deadline.min(FOREVER) }
+        Self { shared: self.shared.clone(), timeout: deadline.min(FOREVER) }
     }
 
     /// A handle on the partition of this name, which is 1 to 255 bytes. Nothing is sent.
     pub fn partition(&self, name: &str) -> Result<Partition> {
-        Ok(self.handle(lock(&self.shared.partitions).find(name)?))
+        let state = lock(&self.shared.partitions).find(&self.shared.router, name)?;
+        Ok(Partition::new(state, self.timeout))
     }
 
     /// Waits until a node is ready. It does not check the token.
     pub async fn ping(&self) -> Result<()> {
         let call = Call::read("/health");
-        self.router().send(&Primary::default(), &call, self.deadline()).await.map(drop)
+        self.shared.router.send(&Primary::default(), &call, self.deadline()).await.map(drop)
     }
 
     /// The report of the first node that answers.
     pub async fn status(&self) -> Result<Status> {
-        self.router().json(&Primary::default(), &Call::read("/v1/status"), self.deadline()).await
+        self.shared
+            .router
+            .json(&Primary::default(), &Call::read("/v1/status"), self.deadline())
+            .await
     }
 
     /// The nodes of the cluster.
@@ -95,45 +100,37 @@ impl Client {
     /// It tries for 2 s at most. A later append opens a session anew, and the connections close
     /// when the last handle is dropped.
     pub async fn close(&self) {
-        let deadline = Deadline::after(self.time.min(MAX_CLOSE));
+        let deadline = Deadline::after(self.timeout.min(MAX_CLOSE));
         let mut endings = JoinSet::new();
         for state in lock(&self.shared.partitions).by_name.values() {
-            while let Some(session) = state.sessions.take() {
-                endings.spawn(self.handle(state.clone()).end_session(session, deadline));
+            while let Some(ending) = state.end_idle_session(deadline) {
+                endings.spawn(ending);
             }
         }
         endings.join_all().await;
     }
 
-    pub(crate) fn router(&self) -> &Router {
-        &self.shared.router
-    }
-
-    pub(crate) fn deadline(&self) -> Deadline {
-        Deadline::after(self.time)
-    }
-
-    fn handle(&self, state: Arc<State>) -> Partition {
-        Partition { client: self.clone(), state }
+    fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout)
     }
 
     async fn ask_metadata(&self, call: Call) -> Result<Members> {
-        self.router().json(&self.shared.metadata_primary, &call, self.deadline()).await
+        self.shared.router.json(&self.shared.metadata_primary, &call, self.deadline()).await
     }
 }
 
 impl fmt::Debug for Client {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Client").field("deadline", &self.time).finish_non_exhaustive()
+        formatter.debug_struct("Client").field("deadline", &self.timeout).finish_non_exhaustive()
     }
 }
 
 impl Partitions {
-    fn find(&mut self, name: &str) -> Result<Arc<State>> {
+    fn find(&mut self, router: &Arc<Router>, name: &str) -> Result<Arc<State>> {
         if let Some(state) = self.by_name.get(name) {
             return Ok(state.clone());
         }
-        let state = Arc::new(State::new(name)?);
+        let state = Arc::new(State::new(router, name)?);
         if self.added_since_sweep == REMEMBERED {
             self.by_name.retain(|_, state| Arc::strong_count(state) > 1);
             self.added_since_sweep = 0;

@@ -80,7 +80,7 @@ impl Endpoint {
         let socket = TcpStream::connect((host.as_str(), *port)).await.map_err(unsent)?;
         socket.set_nodelay(true).map_err(unsent)?;
         let Some(tls) = &self.tls else {
-            return self.greet(socket).await.map_err(|error| {
+            return self.handshake(socket).await.map_err(|error| {
                 let cause = root_cause(&error);
                 Failure::Unsent(format!("no answer in HTTP/2 ({cause}); does it need https://?"))
             });
@@ -96,12 +96,12 @@ impl Endpoint {
                 None => Failure::Unsent(format!("no answer in TLS ({error})")),
             }
         })?;
-        self.greet(stream).await.map_err(|error| Failure::Unsent(root_cause(&error)))
+        self.handshake(stream).await.map_err(|error| Failure::Unsent(root_cause(&error)))
     }
 
     /// The kernel accepts connections for a process that is paused. No write is risked on one
     /// until the node itself has answered something.
-    async fn greet(
+    async fn handshake(
         &self,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     ) -> hyper::Result<SendRequest<Full<Bytes>>> {
@@ -115,9 +115,9 @@ impl Endpoint {
             .handshake(TokioIo::new(stream))
             .await?;
         tokio::spawn(driver);
-        let mut greeting = Request::new(Full::default());
-        *greeting.uri_mut() = self.uri("/health");
-        sender.send_request(greeting).await?.into_body().frame().await;
+        let mut probe = Request::new(Full::default());
+        *probe.uri_mut() = self.uri("/health");
+        sender.send_request(probe).await?.into_body().frame().await;
         Ok(sender)
     }
 }
@@ -127,39 +127,39 @@ impl Connection {
         !self.sender.is_closed()
     }
 
-    /// Sends the request once. The node may be silent for `patience`, and longer under a load.
+    /// Sends the request once. The node may be silent for `max_silence`, and longer under a load.
     pub(crate) async fn exchange(
         &self,
         request: Request<Bytes>,
-        patience: Duration,
+        max_silence: Duration,
         deadline: Instant,
     ) -> Result<Response<Bytes>, Failure> {
         let stream = timeout_at(deadline, self.streams.acquire()).await;
         let _stream = stream.map_err(|_| Failure::Unsent("too many calls in flight".into()))?;
         let bytes = request.body().len() as u64;
         let load = self.load.fetch_add(bytes, Relaxed) + bytes;
-        let _share = Share { load: &self.load, bytes };
+        let _load = LoadGuard { load: &self.load, bytes };
         let allowance = Duration::from_secs_f64(load as f64 / BYTES_A_SECOND);
 
         let sent = self.sender.clone().try_send_request(request.map(Full::new));
-        let answer = timeout_at(deadline.min(Instant::now() + patience + allowance), sent).await;
+        let answer = timeout_at(deadline.min(Instant::now() + max_silence + allowance), sent).await;
         let answer = answer.map_err(|_| Failure::TimedOut)?.map_err(|error| {
             // hyper hands back a request that it has not begun to write.
             let failure = if error.message().is_some() { Failure::Unsent } else { Failure::Lost };
             failure(root_cause(error.error()))
         })?;
         let (head, body) = answer.into_parts();
-        Ok(Response::from_parts(head, receive(body, patience, deadline).await?))
+        Ok(Response::from_parts(head, receive(body, max_silence, deadline).await?))
     }
 }
 
 /// A request's part of a connection's load.
-struct Share<'a> {
+struct LoadGuard<'a> {
     load: &'a AtomicU64,
     bytes: u64,
 }
 
-impl Drop for Share<'_> {
+impl Drop for LoadGuard<'_> {
     fn drop(&mut self) {
         self.load.fetch_sub(self.bytes, Relaxed);
     }
@@ -168,12 +168,12 @@ impl Drop for Share<'_> {
 /// A body may take long, so long as it keeps coming.
 async fn receive(
     mut body: Incoming,
-    patience: Duration,
+    max_silence: Duration,
     deadline: Instant,
 ) -> Result<Bytes, Failure> {
     let (mut parts, mut length) = (Vec::<Bytes>::new(), 0);
     loop {
-        let frame = timeout_at(deadline.min(Instant::now() + patience), body.frame()).await;
+        let frame = timeout_at(deadline.min(Instant::now() + max_silence), body.frame()).await;
         let Some(frame) = frame.map_err(|_| Failure::TimedOut)? else {
             return Ok(parts.concat().into());
         };

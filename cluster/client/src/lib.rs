@@ -39,6 +39,8 @@ mod reports;
 mod roster;
 mod router;
 mod sessions;
+mod sync;
+mod target;
 mod tls;
 
 pub use bytes::Bytes;
@@ -49,8 +51,3 @@ pub use crate::options::Options;
 pub use crate::partition::Partition;
 pub use crate::records::{Fetch, Fetched, MAX_BATCH_RECORDS, Record};
 pub use crate::reports::{Member, Members, PartitionInfo, Status};
-
-/// No code here leaves shared state half changed, so a panic elsewhere does not spoil it.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}

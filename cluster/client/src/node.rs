@@ -10,7 +10,7 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 
 use crate::connection::{Connection, Endpoint, Failure};
-use crate::lock;
+use crate::sync::lock;
 
 /// The result of a connect, once it has one.
 type Dial = watch::Receiver<Option<Result<Arc<Connection>, Failure>>>;
@@ -35,11 +35,11 @@ impl Node {
     pub(crate) async fn attempt(
         &self,
         request: Request<Bytes>,
-        patience: Duration,
+        max_silence: Duration,
         deadline: Instant,
     ) -> Result<Response<Bytes>, Failure> {
         let answer = match timeout_at(deadline, self.connection()).await {
-            Ok(Ok(connection)) => connection.exchange(request, patience, deadline).await,
+            Ok(Ok(connection)) => connection.exchange(request, max_silence, deadline).await,
             Ok(Err(failure)) => Err(failure),
             Err(_) => Err(Failure::Unsent("no connection in time".into())),
         };

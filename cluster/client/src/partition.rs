@@ -1,8 +1,10 @@
-//! A handle on one partition. Its appends are in `append`.
+//! A handle on one partition.
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use http::Method;
@@ -11,9 +13,11 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 
 use crate::call::{Call, Replay, segment};
-use crate::router::{Deadline, Primary};
+use crate::reports::Offset;
+use crate::router::{Deadline, Router};
 use crate::sessions::Pool;
-use crate::{Client, Error, ErrorKind, Fetch, Fetched, PartitionInfo, Result, records};
+use crate::target::Target;
+use crate::{Error, ErrorKind, Fetch, Fetched, PartitionInfo, Result, append, records};
 
 /// A partition's name in a cluster, whether or not there is such a partition. Clones are cheap.
 ///
@@ -21,46 +25,77 @@ use crate::{Client, Error, ErrorKind, Fetch, Fetched, PartitionInfo, Result, rec
 /// unknown, since a late copy could undo what came after it.
 #[derive(Clone)]
 pub struct Partition {
-    pub(crate) client: Client,
-    pub(crate) state: Arc<State>,
+    state: Arc<State>,
+    /// What each call may take.
+    timeout: Duration,
 }
 
 /// What all handles of one name share.
 pub(crate) struct State {
     name: String,
-    path: String,
-    primary: Primary,
-    pub(crate) sessions: Pool,
-}
-
-#[derive(Deserialize)]
-pub(crate) struct Offset {
-    pub(crate) offset: u64,
+    target: Target,
+    sessions: Pool,
 }
 
 impl State {
-    pub(crate) fn new(name: &str) -> Result<Self> {
-        let path = format!("/v1/partitions/{}", segment("partition", name)?);
-        Ok(Self { name: name.into(), path, primary: Primary::default(), sessions: Pool::default() })
+    pub(crate) fn new(router: &Arc<Router>, name: &str) -> Result<Self> {
+        let target = Target::new(router, name)?;
+        Ok(Self { name: name.into(), target, sessions: Pool::default() })
+    }
+
+    /// Takes an idle session out of the pool, and returns the call that ends it.
+    pub(crate) fn end_idle_session(
+        self: &Arc<Self>,
+        deadline: Deadline,
+    ) -> Option<impl Future<Output = ()> + use<>> {
+        let (session, state) = (self.sessions.take()?, Arc::clone(self));
+        Some(async move { append::end_session(&state.target, session, deadline).await })
     }
 }
 
 impl Partition {
+    pub(crate) fn new(state: Arc<State>, timeout: Duration) -> Self {
+        Self { state, timeout }
+    }
+
     /// Its name.
     pub fn name(&self) -> &str {
         &self.state.name
     }
 
+    /// Appends a record, and returns its offset once a quorum has it durably. It makes the
+    /// partition if there is none.
+    ///
+    /// The record is stored at most once. Appends that are in flight together are stored in any
+    /// order; use a batch, or await each, to keep one.
+    pub async fn append(&self, record: impl AsRef<[u8]>) -> Result<u64> {
+        let call = Call::new(Method::POST, self.path("/records"), Replay::InSession);
+        let record = Bytes::copy_from_slice(record.as_ref());
+        self.store(call.body("application/octet-stream", record)).await
+    }
+
+    /// Appends one or more records, all or none, and returns their offsets.
+    pub async fn append_many(&self, records: &[impl AsRef<[u8]>]) -> Result<Range<u64>> {
+        self.store_batch(None, records).await
+    }
+
+    /// Appends the records only if the first gets `offset`, and otherwise fails with
+    /// [`ErrorKind::WrongOffset`].
+    pub async fn append_at(&self, offset: u64, records: &[impl AsRef<[u8]>]) -> Result<Range<u64>> {
+        self.store_batch(Some(offset), records).await
+    }
+
     /// The record at `offset`, or `None` if there is none yet.
     pub async fn get(&self, offset: u64) -> Result<Option<Bytes>> {
         let call = Call::read(self.path(format_args!("/records/{offset}")));
-        none_if(ErrorKind::NoRecord, self.send(&call, self.client.deadline()).await)
+        none_if(ErrorKind::NoRecord, self.state.target.send(&call, self.deadline()).await)
     }
 
     /// Reads a run of records.
     pub async fn fetch(&self, fetch: Fetch) -> Result<Fetched> {
         let call = fetch.call(self.path("/records"));
-        let body = self.send(&call, Deadline::after(self.client.time + call.wait())).await?;
+        let body =
+            self.state.target.send(&call, Deadline::after(self.timeout + call.wait())).await?;
         records::decode(body)
             .ok_or_else(|| Error::new(ErrorKind::Protocol, "the answer is not a range of records"))
     }
@@ -113,28 +148,36 @@ impl Partition {
         none_if(ErrorKind::NoPosition, self.tell(call).await).map(drop)
     }
 
-    pub(crate) fn path(&self, rest: impl fmt::Display) -> String {
-        format!("{}{rest}", self.state.path)
+    async fn store_batch(
+        &self,
+        expected: Option<u64>,
+        batch: &[impl AsRef<[u8]>],
+    ) -> Result<Range<u64>> {
+        let call = Call::new(Method::POST, self.path("/batches"), Replay::InSession)
+            .query("expected_offset", expected)
+            .body(records::MEDIA_TYPE, records::encode(batch)?);
+        let first = self.store(call).await?;
+        Ok(first..first.saturating_add(batch.len() as u64))
+    }
+
+    async fn store(&self, call: Call) -> Result<u64> {
+        append::store(&self.state.target, &self.state.sessions, call, self.deadline()).await
+    }
+
+    fn deadline(&self) -> Deadline {
+        Deadline::after(self.timeout)
+    }
+
+    fn path(&self, rest: impl fmt::Display) -> String {
+        self.state.target.path(rest)
     }
 
     fn position_path(&self, consumer: &str) -> Result<String> {
         Ok(self.path(format_args!("/positions/{}", segment("consumer", consumer)?)))
     }
 
-    pub(crate) async fn send(&self, call: &Call, deadline: Deadline) -> Result<Bytes> {
-        self.client.router().send(&self.state.primary, call, deadline).await
-    }
-
-    pub(crate) async fn json<T: DeserializeOwned>(
-        &self,
-        call: &Call,
-        deadline: Deadline,
-    ) -> Result<T> {
-        self.client.router().json(&self.state.primary, call, deadline).await
-    }
-
     async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T> {
-        self.json(&call, self.client.deadline()).await
+        self.state.target.json(&call, self.deadline()).await
     }
 
     async fn tell(&self, call: Call) -> Result<()> {

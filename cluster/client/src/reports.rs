@@ -53,3 +53,9 @@ pub struct Member {
     /// The id of its store, which tells a wiped node from its former self.
     pub store_id: Option<String>,
 }
+
+/// The answer to an append, or a consumer's position.
+#[derive(Deserialize)]
+pub(crate) struct Offset {
+    pub(crate) offset: u64,
+}

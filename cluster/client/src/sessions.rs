@@ -6,7 +6,8 @@ use http::HeaderValue;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::call::segment;
-use crate::{Error, ErrorKind, Result, lock};
+use crate::sync::lock;
+use crate::{Error, ErrorKind, Result};
 
 /// A quarter of what a partition keeps for all its clients.
 const MAX_SESSIONS: usize = 256;
@@ -30,11 +31,11 @@ impl Session {
 pub(crate) struct Pool {
     /// A stack, so that a server displaces the sessions that a burst left over.
     idle: Mutex<Vec<Session>>,
-    seats: Semaphore,
+    permits: Semaphore,
 }
 
 /// The right to one append in flight. It returns its session to the pool when it is dropped.
-pub(crate) struct Seat<'a> {
+pub(crate) struct Lease<'a> {
     pool: &'a Pool,
     pub(crate) session: Option<Session>,
     _permit: SemaphorePermit<'a>,
@@ -42,14 +43,14 @@ pub(crate) struct Seat<'a> {
 
 impl Default for Pool {
     fn default() -> Self {
-        Self { idle: Mutex::default(), seats: Semaphore::new(MAX_SESSIONS) }
+        Self { idle: Mutex::default(), permits: Semaphore::new(MAX_SESSIONS) }
     }
 }
 
 impl Pool {
-    pub(crate) async fn seat(&self) -> Seat<'_> {
-        let permit = self.seats.acquire().await.expect("the semaphore is never closed");
-        Seat { pool: self, session: self.take(), _permit: permit }
+    pub(crate) async fn lease(&self) -> Lease<'_> {
+        let permit = self.permits.acquire().await.expect("the semaphore is never closed");
+        Lease { pool: self, session: self.take(), _permit: permit }
     }
 
     pub(crate) fn take(&self) -> Option<Session> {
@@ -57,7 +58,7 @@ impl Pool {
     }
 }
 
-impl Seat<'_> {
+impl Lease<'_> {
     /// The session's id and a new number. The number is spent before anything is sent, so a call
     /// that is cancelled never lends its answer to the next.
     pub(crate) fn next_request(&mut self) -> Option<(HeaderValue, u64)> {
@@ -67,7 +68,7 @@ impl Seat<'_> {
     }
 }
 
-impl Drop for Seat<'_> {
+impl Drop for Lease<'_> {
     fn drop(&mut self) {
         lock(&self.pool.idle).extend(self.session.take());
     }

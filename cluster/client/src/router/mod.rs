@@ -1,7 +1,7 @@
 //! Takes a call to the node that can serve it, in passes over the roster.
 
-mod pace;
-mod search;
+mod attempts;
+mod backoff;
 
 use std::sync::Mutex;
 use std::time::Duration;
@@ -13,14 +13,15 @@ use http::uri::Scheme;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
-pub(crate) use self::pace::{Backoff, Deadline};
-use self::search::{Search, Step};
+use self::attempts::{Attempts, Step};
+pub(crate) use self::backoff::{Backoff, Deadline};
 use crate::call::{Call, Replay};
 use crate::connection::Endpoint;
 use crate::node::Node;
 use crate::options::FOREVER;
 use crate::roster::{Address, Roster};
-use crate::{Error, ErrorKind, Options, Result, lock, tls};
+use crate::sync::lock;
+use crate::{Error, ErrorKind, Options, Result, tls};
 
 const FORWARD: HeaderName = HeaderName::from_static("barelog-forward");
 /// How long a node forwards for us before we look for the primary again.
@@ -92,15 +93,15 @@ impl Router {
         call: &Call,
         deadline: Deadline,
     ) -> Result<Bytes> {
-        let mut search = Search::new(call, &self.nodes);
+        let mut attempts = Attempts::new(call, &self.nodes);
         let mut backoff = Backoff::new();
         let mut forwarder = None;
         loop {
             let remembered = lock(&primary.0).filter(Route::is_current);
             let mut pass = self.pass(forwarder.take().map(Route::through).or(remembered));
             while let Some(route) = pass.pop() {
-                let answer = self.attempt(call, route, search.timeouts(), deadline).await;
-                match search.judge(route.node, answer) {
+                let answer = self.attempt(call, route, attempts.timeouts(), deadline).await;
+                match attempts.record(route.node, answer) {
                     Step::End(result) => {
                         if result.as_ref().err().is_none_or(is_from_a_primary) {
                             *lock(&primary.0) = Some(route);
@@ -115,11 +116,11 @@ impl Router {
                     Step::Next => {}
                 }
                 if deadline.is_near() {
-                    return Err(search.give_up());
+                    return Err(attempts.give_up());
                 }
             }
-            if search.is_hopeless() || !backoff.sleep(deadline).await {
-                return Err(search.give_up());
+            if attempts.is_hopeless() || !backoff.sleep(deadline).await {
+                return Err(attempts.give_up());
             }
         }
     }
@@ -144,7 +145,7 @@ impl Router {
         route: Route,
         timeouts: u32,
         deadline: Deadline,
-    ) -> search::Answer {
+    ) -> attempts::Answer {
         let node = &self.nodes[route.node];
         let mut request = call.request(&node.endpoint);
         if route.forwards_until.is_none() {
@@ -153,13 +154,13 @@ impl Router {
         if let Some(authorization) = &self.authorization {
             request.headers_mut().insert(AUTHORIZATION, authorization.clone());
         }
-        let patience = match call.replay {
+        let max_silence = match call.replay {
             // No other node can be asked, and pings find out a node that has died.
             Replay::Never => FOREVER,
             // It grows, so that a cluster that is only slow still gets work done.
             _ => self.attempt_timeout * (1 << timeouts.min(2)) + call.wait(),
         };
-        node.attempt(request, patience, deadline.end()).await
+        node.attempt(request, max_silence, deadline.end()).await
     }
 }
 

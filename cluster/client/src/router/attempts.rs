@@ -20,31 +20,31 @@ pub(super) enum Step {
     Hint(String),
 }
 
-pub(super) struct Search<'a> {
+pub(super) struct Attempts<'a> {
     call: &'a Call,
     nodes: &'a [Node],
     /// An attempt may have taken effect. Nothing clears this.
     doubt: bool,
     timeouts: u32,
     /// Why each node, by its place in the roster, last failed to serve the call.
-    setbacks: BTreeMap<usize, Error>,
+    errors: BTreeMap<usize, Error>,
 }
 
-impl<'a> Search<'a> {
+impl<'a> Attempts<'a> {
     pub(super) fn new(call: &'a Call, nodes: &'a [Node]) -> Self {
-        Self { call, nodes, doubt: false, timeouts: 0, setbacks: BTreeMap::new() }
+        Self { call, nodes, doubt: false, timeouts: 0, errors: BTreeMap::new() }
     }
 
     pub(super) fn timeouts(&self) -> u32 {
         self.timeouts
     }
 
-    pub(super) fn judge(&mut self, node: usize, answer: Answer) -> Step {
+    pub(super) fn record(&mut self, node: usize, answer: Answer) -> Step {
         match answer {
             Ok(answer) if answer.status() == StatusCode::OK => Step::End(Ok(answer.into_body())),
             Ok(answer) => match serde_json::from_slice(answer.body()) {
                 Ok(refusal) => self.refused(node, refusal),
-                Err(_) => self.garbled(node, answer.status()),
+                Err(_) => self.not_from_barelog(node, answer.status()),
             },
             Err(Failure::Unsent(why)) => self.go_on(node, Error::new(ErrorKind::Unreachable, why)),
             Err(Failure::Tls(why)) => self.go_on(node, Error::new(ErrorKind::Tls, why)),
@@ -66,7 +66,7 @@ impl<'a> Search<'a> {
             // A session repeats its first answer, so no earlier attempt was stored either.
             ErrorKind::WrongOffset { .. } => Step::End(Err(error)),
             ErrorKind::Unavailable | ErrorKind::Busy => {
-                self.setbacks.insert(node, error);
+                self.errors.insert(node, error);
                 hint.map_or(Step::Next, Step::Hint)
             }
             _ => self.fail(error),
@@ -74,7 +74,7 @@ impl<'a> Search<'a> {
     }
 
     /// Something else has answered, such as a proxy, and its word proves nothing.
-    fn garbled(&mut self, node: usize, status: StatusCode) -> Step {
+    fn not_from_barelog(&mut self, node: usize, status: StatusCode) -> Step {
         let message = format!("the answer, {status}, is not barelog's; check the address");
         let error = Error::new(ErrorKind::Protocol, message);
         if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS {
@@ -94,7 +94,7 @@ impl<'a> Search<'a> {
     }
 
     fn go_on(&mut self, node: usize, error: Error) -> Step {
-        self.setbacks.insert(node, error);
+        self.errors.insert(node, error);
         Step::Next
     }
 
@@ -108,15 +108,15 @@ impl<'a> Search<'a> {
 
     /// Whether another pass is of no use.
     pub(super) fn is_hopeless(&self) -> bool {
-        match self.obstacle() {
+        match self.cause() {
             ErrorKind::Tls => true,
             ErrorKind::Busy => self.call.replay == Replay::OpensSession,
             _ => false,
         }
     }
 
-    fn obstacle(&self) -> ErrorKind {
-        let mut kinds = self.setbacks.values().map(Error::kind);
+    fn cause(&self) -> ErrorKind {
+        let mut kinds = self.errors.values().map(Error::kind);
         if kinds.clone().all(|kind| kind == ErrorKind::Tls) {
             ErrorKind::Tls
         } else if kinds.clone().any(|kind| kind == ErrorKind::Busy) {
@@ -129,14 +129,14 @@ impl<'a> Search<'a> {
     }
 
     pub(super) fn give_up(&self) -> Error {
-        let kind = self.obstacle();
+        let kind = self.cause();
         let summary = match kind {
             ErrorKind::Tls => "TLS failed",
             ErrorKind::Busy => "the cluster is too busy",
             ErrorKind::Unreachable => "no node can be reached",
             _ => "no primary answered in time",
         };
-        let reasons = self.setbacks.iter().map(|(node, error)| {
+        let reasons = self.errors.iter().map(|(node, error)| {
             format!("[{}: {error}]", self.nodes[*node].endpoint.address.authority)
         });
         let message = format!("{summary} {}", reasons.collect::<Vec<_>>().join(" "));

@@ -1,0 +1,41 @@
+//! A partition as the target of calls: its path, and the route to its primary.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::de::DeserializeOwned;
+
+use crate::Result;
+use crate::call::{Call, segment};
+use crate::router::{Deadline, Primary, Router};
+
+pub(crate) struct Target {
+    router: Arc<Router>,
+    path: String,
+    primary: Primary,
+}
+
+impl Target {
+    pub(crate) fn new(router: &Arc<Router>, partition: &str) -> Result<Self> {
+        let path = format!("/v1/partitions/{}", segment("partition", partition)?);
+        Ok(Self { router: Arc::clone(router), path, primary: Primary::default() })
+    }
+
+    /// The partition's path, followed by `rest`.
+    pub(crate) fn path(&self, rest: impl fmt::Display) -> String {
+        format!("{}{rest}", self.path)
+    }
+
+    pub(crate) async fn send(&self, call: &Call, deadline: Deadline) -> Result<Bytes> {
+        self.router.send(&self.primary, call, deadline).await
+    }
+
+    pub(crate) async fn json<T: DeserializeOwned>(
+        &self,
+        call: &Call,
+        deadline: Deadline,
+    ) -> Result<T> {
+        self.router.json(&self.primary, call, deadline).await
+    }
+}
