@@ -5,15 +5,11 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use hyper::http::uri::Authority;
-
-use crate::names::NodeId;
-use crate::state::Roster;
+use crate::ids::NodeId;
+use crate::roster::{Roster, parse_address};
 
 /// An entry must fit in a record of the engine's, with the rest of its round.
-const LARGEST_BODY: u64 = 32 << 20;
-/// So that a roster fits in a value of the store's metadata.
-const LONGEST_ADDRESS: usize = 260;
+const MAX_BODY: u64 = 32 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -133,21 +129,6 @@ impl Arguments {
     }
 }
 
-pub(crate) fn address(text: &str) -> Result<String, String> {
-    let authority = text
-        .parse::<Authority>()
-        .ok()
-        .filter(|_| text.len() <= LONGEST_ADDRESS && !text.contains('@'));
-    match authority.is_some_and(|found| {
-        !found.host().is_empty() && found.port_u16().is_some_and(|port| port > 0)
-    }) {
-        true => Ok(text.into()),
-        false => {
-            Err(format!("{text:?} is no address; write it like 10.0.0.2:7401 or db2.example:7401"))
-        }
-    }
-}
-
 fn roster(text: &str) -> Result<BTreeMap<NodeId, String>, String> {
     let (mut nodes, mut addresses) = (BTreeMap::new(), BTreeSet::new());
     for item in text.split(',').map(str::trim) {
@@ -156,7 +137,7 @@ fn roster(text: &str) -> Result<BTreeMap<NodeId, String>, String> {
             .and_then(|(id, rest)| Some((id.trim().parse::<NonZeroU64>().ok()?, rest.trim())));
         let (id, rest) =
             parts.ok_or_else(|| format!("{item:?} is not ID=HOST:PORT, with an ID from 1"))?;
-        if nodes.insert(id.get(), address(rest)?).is_some() || !addresses.insert(rest) {
+        if nodes.insert(id.get(), parse_address(rest)?).is_some() || !addresses.insert(rest) {
             return Err(format!("the number or the address of {item:?} stands twice"));
         }
     }
@@ -175,7 +156,7 @@ fn size(text: &str) -> Result<u64, String> {
 
 fn body_size(text: &str) -> Result<usize, String> {
     match size(text)? {
-        bytes @ 1024..=LARGEST_BODY => Ok(bytes as usize),
+        bytes @ 1024..=MAX_BODY => Ok(bytes as usize),
         _ => Err("it must be 1KiB to 32MiB".into()),
     }
 }

@@ -1,23 +1,40 @@
 //! `barelog-server`: partitions that are replicated with Raft, behind an HTTP API.
 //!
-//! A write comes in through [`http`], is admitted by the [`node`], is decided against the [`state`]
-//! and committed by its [`group`], and reaches the other replicas through [`peer`].
+//! An append takes three forms. An [`http`] route parses it into a [`request`], which the [`node`]
+//! takes to its partition's primary. The request carries a [`command`], which that [`group`] decides
+//! against its [`state`]. The outcome becomes part of a log [`entry`], which reaches the other
+//! replicas through [`peer`].
+//!
+//! The modules form layers, and each uses only what stands before it in this list:
+//!
+//! 1. Plain data: [`ids`], [`time`], [`records`], [`refusal`], [`roster`], [`report`], [`command`]
+//!    and [`request`].
+//! 2. The replicated [`state`], and the log [`entry`].
+//! 3. The process's surroundings: [`arguments`], [`security`], [`settings`] and [`disk`].
+//! 4. [`peer`], then [`group`], then [`node`], then [`http`].
+//! 5. [`server`], which runs a node, and [`trial`], which runs three servers.
 
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod command;
+mod disk;
+mod entry;
 mod group;
 mod http;
-mod names;
+mod ids;
 mod node;
 mod peer;
 mod records;
 mod refusal;
+mod report;
 mod request;
+mod roster;
 mod security;
 mod server;
 mod settings;
 mod state;
+mod time;
 mod trial;
 
 use std::io::Write;
@@ -41,7 +58,7 @@ fn main() -> ExitCode {
         Arguments::command().error(clap::error::ErrorKind::ArgumentConflict, mistake).exit();
     }
     start_logging(arguments.verbose);
-    end_at_a_panic();
+    abort_on_panic();
     // If it stays low, connections are refused sooner.
     let limit = getrlimit(Resource::Nofile);
     let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
@@ -70,8 +87,8 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
     ended
 }
 
-/// A node with a dead task would go on vouching for groups that it no longer serves.
-fn end_at_a_panic() {
+/// A node with a dead task would go on claiming to lead groups that it no longer serves.
+fn abort_on_panic() {
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
         report(panic);

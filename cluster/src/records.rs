@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 const LENGTH: usize = size_of::<u32>();
 
-/// They stay in one buffer from the request to the log, so a batch costs no allocation per record.
+/// The records stay in one buffer from the request to the log, so a batch costs no allocation per record.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Records {
     One(Bytes),
@@ -19,8 +19,8 @@ pub(crate) enum Records {
 }
 
 impl Records {
-    /// In one append, and in one page of a read.
-    pub(crate) const MOST: u64 = 65_536;
+    /// The most records in one append, and in one page of a read.
+    pub(crate) const MAX_COUNT: u64 = 65_536;
 
     /// `None` if the last record is cut short.
     pub(crate) fn from_framed(framed: Bytes) -> Option<Self> {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::NodeId;
+use crate::ids::NodeId;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Refusal {
@@ -65,6 +65,10 @@ impl Refusal {
 
     pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
         Reason::Unavailable.because(format_args!("not stored: ask another node; {cause}"))
+    }
+
+    pub(crate) fn wrong_group() -> Self {
+        Reason::BadRequest.because("the write is for another kind of group")
     }
 
     pub(crate) fn session_gone() -> Self {

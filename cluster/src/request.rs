@@ -6,40 +6,29 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use crate::names::{GroupId, NodeId, SessionId, Time};
-use crate::records::Records;
+use crate::command::{CatalogCommand, Command};
+use crate::ids::{GroupId, NodeId, SessionId};
 use crate::refusal::Refusal;
-use crate::state::{Enrolment, Roster};
+use crate::roster::Roster;
+use crate::time::Time;
 
 pub(crate) type Answer = Result<Reply, Refusal>;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Request {
-    Partition { name: String, creates: bool, operation: Operation },
-    Catalog(CatalogWrite),
+    /// With `creates`, the partition is made first if there is none.
+    Partition {
+        name: String,
+        creates: bool,
+        operation: Operation,
+    },
+    Catalog(CatalogCommand),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Operation {
-    Write(Write),
+    Write(Command),
     Read(Read),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum Write {
-    Append { records: Records, expected: Option<u64>, attempt: Option<Attempt> },
-    OpenSession,
-    CloseSession(SessionId),
-    Trim(u64),
-    SetPosition(String, Option<u64>),
-    Delete,
-}
-
-/// An append's place in its session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Attempt {
-    pub(crate) session: SessionId,
-    pub(crate) number: u64,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,19 +51,6 @@ pub(crate) enum Start {
     First,
     At(u64),
     Since(Time),
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) enum CatalogWrite {
-    /// Finds a partition's group. `deleted` is a group of that name that is known to have ended.
-    Find {
-        name: String,
-        creates: bool,
-        deleted: Option<GroupId>,
-    },
-    SetNode(NodeId, Option<Enrolment>),
-    /// Changes nothing.
-    Roster,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -108,11 +84,25 @@ pub(crate) struct Page {
 }
 
 impl Request {
+    pub(crate) fn write(name: String, command: Command) -> Self {
+        let creates = command.creates_partition();
+        Self::Partition { name, creates, operation: Operation::Write(command) }
+    }
+
+    pub(crate) fn read(name: String, read: Read) -> Self {
+        Self::Partition { name, creates: false, operation: Operation::Read(read) }
+    }
+
+    /// Makes the partition if there is none, and describes it.
+    pub(crate) fn create(name: String) -> Self {
+        Self::Partition { name, creates: true, operation: Operation::Read(Read::Describe) }
+    }
+
     /// Whether it may be sent again when nobody knows what became of it.
     pub(crate) fn is_repeatable(&self) -> bool {
         match self {
             Self::Partition { operation, .. } => matches!(operation, Operation::Read(_)),
-            Self::Catalog(write) => !matches!(write, CatalogWrite::SetNode(..)),
+            Self::Catalog(command) => !matches!(command, CatalogCommand::SetNode(..)),
         }
     }
 

@@ -14,9 +14,8 @@ use subtle::ConstantTimeEq;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 
 use crate::arguments::Arguments;
-use crate::peer::Dialer;
 
-const SHORTEST_TOKEN: usize = 16;
+const MIN_TOKEN: usize = 16;
 const SCHEME: &str = "Bearer ";
 
 #[derive(Clone)]
@@ -28,8 +27,8 @@ impl Token {
             .with_context(|| format!("the token in {path:?} cannot be read"))?;
         let token = text.trim_start_matches('\u{feff}').trim();
         ensure!(
-            token.len() >= SHORTEST_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
-            "{path:?} must hold one word of at least {SHORTEST_TOKEN} ASCII characters; make it with \
+            token.len() >= MIN_TOKEN && token.bytes().all(|byte| byte.is_ascii_graphic()),
+            "{path:?} must hold one word of at least {MIN_TOKEN} ASCII characters; make it with \
              `head -c 24 /dev/urandom | base64`"
         );
         let mut header = HeaderValue::try_from(format!("{SCHEME}{token}"))?;
@@ -52,9 +51,9 @@ impl Token {
 
 pub(crate) struct Security {
     pub(crate) callers_token: Option<Token>,
+    pub(crate) peers_token: Option<Token>,
     pub(crate) acceptor: Option<TlsAcceptor>,
-    /// It has the peers' token.
-    pub(crate) dialer: Dialer,
+    pub(crate) connector: Option<TlsConnector>,
     /// Only this machine can connect.
     pub(crate) is_local: bool,
 }
@@ -78,10 +77,11 @@ impl Security {
         let callers_token = arguments.token_file.as_deref().map(Token::read).transpose()?;
         let peers_token = arguments.peer_token_file.as_deref().map(Token::read).transpose()?;
         let own = arguments.tls_cert.as_deref().zip(arguments.tls_key.as_deref());
-        let tls = own.map(|_| connector(arguments.tls_ca.as_deref())).transpose()?;
+        let connector = own.map(|_| connector(arguments.tls_ca.as_deref())).transpose()?;
         Ok(Self {
             acceptor: own.map(|(chain, key)| acceptor(chain, key)).transpose()?,
-            dialer: Dialer { token: peers_token.or(callers_token.clone()), tls },
+            connector,
+            peers_token: peers_token.or(callers_token.clone()),
             callers_token,
             is_local,
         })

@@ -13,18 +13,16 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::arguments::Arguments;
-use crate::http;
+use crate::http::{self, Current};
 use crate::node::{End, Node};
 use crate::refusal::Refusal;
 use crate::security::Security;
 use crate::settings::Settings;
 
 /// How long requests that are under way get to finish.
-const DRAINING: Duration = Duration::from_secs(6);
-const REOPEN: std::ops::Range<Duration> = Duration::from_millis(250)..Duration::from_secs(4);
-
-/// The running node, or why there is none.
-pub(crate) type Current = Result<Arc<Node>, Refusal>;
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(6);
+const REOPEN_BACKOFF: std::ops::Range<Duration> =
+    Duration::from_millis(250)..Duration::from_secs(4);
 
 struct Server {
     settings: Arc<Settings>,
@@ -33,7 +31,7 @@ struct Server {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let stop = told_to_stop()?;
+    let stop = shutdown_signal()?;
     let cannot_listen =
         || format!("cannot listen on {:?}; check --listen HOST:PORT", arguments.listen);
     let addresses: Vec<_> =
@@ -53,7 +51,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     if let Some((store, node)) =
         running.take_if(|_| server.settings.roster.len() == 1 && server.settings.bootstrap)
     {
-        running = Some(server.found_alone(store, node).await?);
+        running = Some(server.bootstrap_alone(store, node).await?);
     }
     let served =
         http::serve(listener, &server.settings, server.current.subscribe(), &server.draining)?;
@@ -63,9 +61,9 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     server.keep_running(&mut running, stop).await;
     tracing::info!("stopping");
     server.draining.cancel();
-    drop(timeout(DRAINING, served).await);
+    drop(timeout(DRAIN_TIMEOUT, served).await);
     let Some((store, node)) = running else { return Ok(()) };
-    node.hand_over().await;
+    node.transfer_leadership().await;
     node.stop().await;
     close(store)
         .await
@@ -73,7 +71,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 /// Resolves at SIGTERM or SIGINT.
-pub(crate) fn told_to_stop() -> std::io::Result<impl Future<Output = ()>> {
+pub(crate) fn shutdown_signal() -> std::io::Result<impl Future<Output = ()>> {
     let (mut terminate, mut interrupt) =
         (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     Ok(async move {
@@ -100,6 +98,7 @@ impl Server {
     async fn start_on(&self, store: Store) -> anyhow::Result<Running> {
         match Node::start(&self.settings, &store, &self.draining).await {
             Ok(node) => {
+                let node = Arc::new(node);
                 drop(self.current.send_replace(Ok(Arc::clone(&node))));
                 Ok((store, node))
             }
@@ -110,9 +109,9 @@ impl Server {
         }
     }
 
-    /// A cluster of one is founded before its first caller is heard.
-    async fn found_alone(&self, store: Store, node: Arc<Node>) -> anyhow::Result<Running> {
-        if node.check_fit().is_ok() {
+    /// A cluster of one is bootstrapped before its first caller is heard.
+    async fn bootstrap_alone(&self, store: Store, node: Arc<Node>) -> anyhow::Result<Running> {
+        if node.health().check_available().is_ok() {
             return Ok((store, node));
         }
         let end = node.ended().await;
@@ -140,7 +139,8 @@ impl Server {
     /// A node whose store fails hangs up on its peers, which elect other primaries. Only an open can
     /// tell what such a store holds, so it is reopened until that works.
     async fn keep_running(&self, running: &mut Option<Running>, stop: impl Future<Output = ()>) {
-        let (mut stop, mut pause, mut since) = (std::pin::pin!(stop), REOPEN.start, Instant::now());
+        let (mut stop, mut pause, mut since) =
+            (std::pin::pin!(stop), REOPEN_BACKOFF.start, Instant::now());
         loop {
             let next = async {
                 match running.as_ref() {
@@ -162,8 +162,12 @@ impl Server {
             match started {
                 Ok(started) => *running = Some(started),
                 Err(error) => {
-                    let is_persistent = since.elapsed() < 2 * REOPEN.end;
-                    pause = if is_persistent { REOPEN.end.min(2 * pause) } else { REOPEN.start };
+                    let is_persistent = since.elapsed() < 2 * REOPEN_BACKOFF.end;
+                    pause = if is_persistent {
+                        REOPEN_BACKOFF.end.min(2 * pause)
+                    } else {
+                        REOPEN_BACKOFF.start
+                    };
                     since = Instant::now();
                     tracing::error!(
                         "{error:#}. What a quorum has acknowledged is safe; the store is reopened in {pause:?}"

@@ -7,7 +7,7 @@ use std::time::Duration;
 use barelog::{IoMode, Locator, Options};
 
 use crate::arguments::{Arguments, Io};
-use crate::names::NodeId;
+use crate::ids::NodeId;
 use crate::security::Security;
 
 pub(crate) struct Settings {

@@ -11,12 +11,12 @@ use tokio::process::{Child, Command};
 
 use crate::arguments::Arguments;
 use crate::security::Security;
-use crate::server::told_to_stop;
+use crate::server::shutdown_signal;
 
 const NODES: u16 = 3;
 
 pub(crate) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
-    let stop = told_to_stop()?;
+    let stop = shutdown_signal()?;
     let first = lookup_host(&arguments.listen).await.ok().and_then(|mut found| found.next());
     let first = first.filter(|first| (1..=u16::MAX - NODES).contains(&first.port()));
     let first =

@@ -1,84 +1,112 @@
-//! Who the primary is, and when to look for another.
+//! Who the primary is, and when to elect another.
+//!
+//! The *primary* is a Raft leader that can serve: its disk works, and it reaches a quorum.
 //!
 //! Raft's heartbeats and timers would cost each idle group its share of a core. Instead each node
-//! tells its peers, ten times a second and for all groups at once, which groups it leads. A group's
-//! timers run only while no node in reach *vouches* for it so. This decides only when elections
-//! start: their safety, and that of every read and write, is openraft's alone.
+//! tells its peers, ten times a second and for all groups at once, which groups it is the primary
+//! of. A group's election timer runs only while its leader makes no such claim. This decides only
+//! when elections start: their safety, and that of every read and write, is openraft's alone.
 
-use std::time::Duration;
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{LinearizableReadError, RaftError};
 use openraft::vote::RaftLeaderId;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-use super::entry::Vote;
-use super::{Group, Term};
-use crate::names::Member;
+use super::raft::{Raft, ServerMetrics};
+use crate::disk::DiskStatus;
+use crate::entry::Term;
+use crate::ids::{GroupId, Member};
+use crate::peer::Peers;
 use crate::refusal::Refusal;
 
 /// How long a primary tries to hear from a quorum, for one read.
-const CONFIRM: Duration = Duration::from_secs(2);
-/// For so long after its start a group that has no primary is likely to be electing its first.
-const YOUTH: Duration = Duration::from_millis(1500);
-const LOOK_AGAIN: Duration = Duration::from_millis(20);
+const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
+/// For so long after its start, a group that has no primary is likely to be electing its first.
+const FIRST_ELECTION: Duration = Duration::from_millis(1500);
+const POLL_EVERY: Duration = Duration::from_millis(20);
 
-fn term_of(vote: &Vote) -> Term {
-    vote.leader_id.to_committed()
+pub(crate) struct Leadership {
+    group: GroupId,
+    raft: Raft,
+    server: ServerMetrics,
+    peers: Arc<Peers>,
+    disk: DiskStatus,
+    started: Instant,
+    stopped: CancellationToken,
 }
 
-impl Group {
+impl Leadership {
+    pub(super) fn new(
+        group: GroupId,
+        raft: &Raft,
+        peers: &Arc<Peers>,
+        disk: &DiskStatus,
+        stopped: &CancellationToken,
+    ) -> Self {
+        Self {
+            group,
+            raft: raft.clone(),
+            server: raft.server_metrics(),
+            peers: Arc::clone(peers),
+            disk: disk.clone(),
+            started: Instant::now(),
+            stopped: stopped.clone(),
+        }
+    }
+
     /// The term in which this node leads, as far as it knows.
     pub(super) fn term(&self) -> Option<Term> {
         let server = self.server.borrow_watched();
-        server.state.is_leader().then(|| term_of(&server.vote))
+        server.state.is_leader().then(|| server.vote.leader_id.to_committed())
+    }
+
+    pub(crate) fn is_leader(&self) -> bool {
+        self.term().is_some()
     }
 
     /// Whether this node leads the group, has a working disk, and can reach a quorum.
     pub(crate) fn is_primary(&self) -> bool {
-        let (server, context) = (self.server.borrow_watched(), &self.context);
+        let server = self.server.borrow_watched();
         let mut quorums = server.membership_config.get_joint_config().iter();
         server.state.is_leader()
-            && !context.is_stalled()
-            && quorums.all(|voters| context.peers.reach_majority(context.me, voters))
-    }
-
-    /// The other member that this one follows.
-    fn followed(&self) -> Option<Member> {
-        self.server.borrow_watched().current_leader.filter(|&leader| leader != self.context.me)
+            && !self.disk.is_stalled()
+            && quorums.all(|voters| self.peers.reaches_majority(voters))
     }
 
     /// The primary, if that is this node or one in reach.
     pub(crate) fn primary(&self) -> Option<Member> {
-        let other = || self.followed().filter(|&leader| self.context.peers.is_live(leader));
-        self.is_primary().then_some(self.context.me).or_else(other)
+        let other = || self.other_leader().filter(|&leader| self.peers.is_live(leader));
+        self.is_primary().then_some(self.peers.me()).or_else(other)
     }
 
-    fn is_vouched_for(&self) -> bool {
-        self.followed().is_some_and(|leader| self.context.peers.vouches(leader, self.id()))
-    }
-
+    /// The refusal that sends a caller to another node.
     pub(super) fn not_primary(&self) -> Refusal {
-        let other = self.primary().filter(|&primary| primary != self.context.me);
+        let other = self.primary().filter(|&primary| primary != self.peers.me());
         Refusal::not_primary(other.map(|primary| primary.node))
     }
 
-    /// Admission: it comes before any look at offsets or sessions, which a backup may have out of
-    /// date. While there is no primary it waits for `patience`.
-    pub(crate) async fn admit(&self, patience: Duration) -> Result<(), Refusal> {
+    /// Lets a request in if this node is the primary, and waits up to `wait` while the group has none.
+    /// Admission comes before any look at offsets or sessions, which a follower may have out of date.
+    pub(crate) async fn admit(&self, wait: Duration) -> Result<(), Refusal> {
         if self.is_primary() {
             return Ok(());
         }
         let mut server = self.server.clone();
         let elected = async {
             while self.primary().is_none() && !self.stopped.is_cancelled() {
-                if let Ok(Err(_)) = timeout(LOOK_AGAIN, server.changed()).await {
+                if let Ok(Err(_)) = timeout(POLL_EVERY, server.changed()).await {
                     break;
                 }
             }
         };
-        let _ = timeout(patience.max(YOUTH.saturating_sub(self.started.elapsed())), elected).await;
+        let wait = wait.max(FIRST_ELECTION.saturating_sub(self.started.elapsed()));
+        let _ = timeout(wait, elected).await;
         self.is_primary().then_some(()).ok_or_else(|| self.not_primary())
     }
 
@@ -95,7 +123,7 @@ impl Group {
             }
             None
         };
-        timeout(CONFIRM, confirmed).await.ok().flatten().ok_or_else(|| self.not_primary())
+        timeout(CONFIRM_TIMEOUT, confirmed).await.ok().flatten().ok_or_else(|| self.not_primary())
     }
 
     pub(super) async fn confirm_term(&self, term: Term) -> Result<(), Refusal> {
@@ -113,45 +141,59 @@ impl Group {
         }
     }
 
-    /// Starts or stops the election timer.
-    pub(crate) fn set_timers(&self) {
-        let at_rest = self.term().is_some() || self.is_vouched_for() || self.context.is_stalled();
-        self.raft.runtime_config().tick(!at_rest);
+    /// Runs the election timer while the group has no live leader, and stops it otherwise.
+    pub(crate) fn update_election_timer(&self) {
+        let is_needless = self.is_leader() || self.follows_a_primary() || self.disk.is_stalled();
+        self.raft.runtime_config().tick(!is_needless);
     }
 
-    /// Whether to turn a would-be candidate away. Openraft goes by the lease of the last heartbeat,
-    /// which in an idle group has long run out.
-    pub(crate) async fn stands_by_primary(&self, candidate: Member) -> bool {
+    /// Stands for election now, without waiting for the timer.
+    pub(crate) async fn campaign(&self) -> io::Result<()> {
+        self.raft.trigger().elect(true).await.map_err(io::Error::other)
+    }
+
+    /// Whether to turn a would-be candidate away because the group has a primary. Openraft goes by
+    /// the lease of the last heartbeat, which in an idle group has long run out.
+    pub(super) async fn rejects_pre_vote(&self, candidate: Member) -> bool {
         if self.is_primary() {
             // Either the candidate hears of this primary, or this one of a later term.
-            self.remind().await;
+            self.send_heartbeat().await;
             return true;
         }
-        self.followed() != Some(candidate) && self.is_vouched_for()
+        self.other_leader() != Some(candidate) && self.follows_a_primary()
     }
 
-    /// Sends a heartbeat, if this node leads: it tells a follower the term and the commit index.
-    pub(crate) async fn remind(&self) {
+    /// Tells the followers the term and the commit index, if this node leads.
+    pub(crate) async fn send_heartbeat(&self) {
         let _ = self.raft.trigger().heartbeat().await;
     }
 
-    /// Asks the live voter with the longest log to take over at once.
-    pub(crate) async fn hand_over(&self) -> bool {
+    /// Retries replication to the followers that were out of reach, without waiting out the backoff.
+    pub(crate) async fn reset_backoff(&self) {
+        let _ = self.raft.trigger().reset_backoff([]).await;
+    }
+
+    /// Asks the live voter with the longest log to take over at once. Returns whether one was asked.
+    pub(crate) async fn transfer(&self) -> bool {
         let metrics = self.raft.metrics().borrow_watched().clone();
         let matched =
             |member: &Member| metrics.replication.as_ref().and_then(|all| *all.get(member)?);
-        let heirs =
-            metrics.membership_config.voter_ids().filter(|&id| self.context.peers.is_live(id));
+        let live = metrics.membership_config.voter_ids().filter(|&id| self.peers.is_live(id));
         // Among equals, groups choose differently.
-        let heir =
-            heirs.max_by_key(|heir| (matched(heir), heir.node.wrapping_add(self.id().0) % 2));
-        match heir.filter(|_| self.is_primary()) {
-            Some(heir) => self.raft.trigger().transfer_leader(heir).await.is_ok(),
+        let successor =
+            live.max_by_key(|voter| (matched(voter), voter.node.wrapping_add(self.group.0) % 2));
+        match successor.filter(|_| self.is_primary()) {
+            Some(successor) => self.raft.trigger().transfer_leader(successor).await.is_ok(),
             None => false,
         }
     }
 
-    pub(crate) fn leads(&self) -> bool {
-        self.term().is_some()
+    /// The leader, if this node knows of one and is not it.
+    fn other_leader(&self) -> Option<Member> {
+        self.server.borrow_watched().current_leader.filter(|&leader| leader != self.peers.me())
+    }
+
+    fn follows_a_primary(&self) -> bool {
+        self.other_leader().is_some_and(|leader| self.peers.claims_to_lead(leader, self.group))
     }
 }

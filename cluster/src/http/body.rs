@@ -4,18 +4,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{FromRequest, Request};
 use bytes::{Bytes, BytesMut};
 use http_body_util::BodyExt;
-use serde::de::DeserializeOwned;
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::{Api, Problem};
+use super::error::Problem;
 use crate::refusal::Reason;
 
+/// The bytes of all bodies, in and out, that may be in memory at once.
+const BUDGET: usize = 256 << 20;
 /// In bytes a second. A slower body runs out of time, however steadily it drips.
-const SLOWEST: f64 = 65_536.0;
+const MIN_RATE: f64 = 65_536.0;
 const LINGER: Duration = Duration::from_secs(2);
 
 /// Bytes that count against the budget for as long as any part of them is held.
@@ -30,10 +30,21 @@ impl AsRef<[u8]> for Charged {
     }
 }
 
-impl Api {
+pub(super) struct Bodies {
+    budget: Arc<Semaphore>,
+    max_size: usize,
+    /// How long a caller may be silent in the middle of a body.
+    max_silence: Duration,
+}
+
+impl Bodies {
+    pub(super) fn new(max_size: usize, max_silence: Duration) -> Self {
+        Self { budget: Arc::new(Semaphore::new(BUDGET)), max_size, max_silence }
+    }
+
     fn charge(&self, bytes: usize) -> Result<OwnedSemaphorePermit, Problem> {
         let charge =
-            Arc::clone(&self.bodies).try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
+            Arc::clone(&self.budget).try_acquire_many_owned(bytes.try_into().unwrap_or(u32::MAX));
         charge.map_err(|_| {
             Reason::Busy.because("too many bytes are in flight; try again later").into()
         })
@@ -45,8 +56,8 @@ impl Api {
         Ok(Bytes::from_owner(Charged { _charge: self.charge(bytes.len())?, bytes }))
     }
 
-    async fn receive(&self, body: &mut Body) -> Result<Bytes, Problem> {
-        let (limit, patience) = (self.settings.max_body, self.settings.caller_timeout);
+    pub(super) async fn receive(&self, body: &mut Body) -> Result<Bytes, Problem> {
+        let limit = self.max_size;
         let too_large = || {
             let text = format!(
                 "the body is over the limit of {limit} bytes; split it, or raise --max-body"
@@ -60,8 +71,8 @@ impl Api {
         let (started, mut charge) = (Instant::now(), self.charge(0)?);
         let mut bytes = BytesMut::with_capacity(body.size_hint().lower() as usize);
         while !body.is_end_stream() {
-            let earned = Duration::from_secs_f64(bytes.len() as f64 / SLOWEST);
-            let deadline = (started + earned).min(Instant::now()) + patience;
+            let earned = Duration::from_secs_f64(bytes.len() as f64 / MIN_RATE);
+            let deadline = (started + earned).min(Instant::now()) + self.max_silence;
             let Ok(frame) = timeout_at(deadline, body.frame()).await else {
                 return Err(Reason::TooSlow
                     .because("the body did not arrive in time; send it again")
@@ -87,25 +98,5 @@ impl Api {
 pub(super) fn discard(mut body: Body) {
     if !body.is_end_stream() {
         tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
-    }
-}
-
-pub(super) struct Upload(pub(super) Bytes);
-
-impl FromRequest<Arc<Api>> for Upload {
-    type Rejection = Problem;
-
-    async fn from_request(request: Request, api: &Arc<Api>) -> Result<Self, Problem> {
-        let mut body = request.into_body();
-        api.receive(&mut body).await.map(Self).inspect_err(|_| discard(body))
-    }
-}
-
-impl Upload {
-    /// Whatever its content type says, since curl's `-d` calls everything a form.
-    pub(super) fn json<T: DeserializeOwned>(&self, form: &str) -> Result<T, Problem> {
-        serde_json::from_slice(&self.0).map_err(|error| {
-            Problem::bad_request(format_args!("the body must be JSON like {form}: {error}"))
-        })
     }
 }

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::names::NodeId;
+use crate::ids::NodeId;
 use crate::refusal::{Reason, Refusal};
 
 /// Why a request was not done.

@@ -2,16 +2,19 @@
 
 use std::sync::Arc;
 
-use axum::extract::{self, FromRequestParts};
+use axum::extract::{self, FromRequest, FromRequestParts};
 use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use barelog::limits::MAX_NAME;
+use bytes::Bytes;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Api, Problem};
+use super::api::Api;
+use super::body;
+use super::error::Problem;
 use crate::node::Node;
-use crate::request::{Operation, Reply, Request};
+use crate::request::{Reply, Request};
 
 const FORWARD: &str = "barelog-forward";
 
@@ -67,13 +70,34 @@ pub(super) fn header<T: std::str::FromStr>(
         .transpose()
 }
 
-/// The node, as this request wants it to answer.
-pub(super) struct Asking {
+/// The whole body of a request.
+pub(super) struct Upload(pub(super) Bytes);
+
+impl FromRequest<Arc<Api>> for Upload {
+    type Rejection = Problem;
+
+    async fn from_request(request: extract::Request, api: &Arc<Api>) -> Result<Self, Problem> {
+        let mut body = request.into_body();
+        api.bodies.receive(&mut body).await.map(Self).inspect_err(|_| body::discard(body))
+    }
+}
+
+impl Upload {
+    /// Whatever its content type says, since curl's `-d` calls everything a form.
+    pub(super) fn json<T: DeserializeOwned>(&self, form: &str) -> Result<T, Problem> {
+        serde_json::from_slice(&self.0).map_err(|error| {
+            Problem::bad_request(format_args!("the body must be JSON like {form}: {error}"))
+        })
+    }
+}
+
+/// The node that takes a request, and whether the caller lets it forward the request.
+pub(super) struct Dispatcher {
     pub(super) node: Arc<Node>,
     pub(super) forwards: bool,
 }
 
-impl FromRequestParts<Arc<Api>> for Asking {
+impl FromRequestParts<Arc<Api>> for Dispatcher {
     type Rejection = Problem;
 
     async fn from_request_parts(parts: &mut Parts, api: &Arc<Api>) -> Result<Self, Problem> {
@@ -84,36 +108,23 @@ impl FromRequestParts<Arc<Api>> for Asking {
                 return Err(Problem::bad_request(format_args!("{FORWARD} must be yes or no")));
             }
         };
-        Ok(Self {
-            node: if forwards { api.node_soon(&parts.method).await? } else { api.node()? },
-            forwards,
-        })
+        if forwards && !parts.method.is_safe() {
+            api.node.wait_for_bootstrap().await;
+        }
+        Ok(Self { node: api.node.get()?, forwards })
     }
 }
 
-impl Asking {
-    pub(super) async fn of(&self, name: Name, operation: Operation) -> Result<Reply, Problem> {
-        self.ask(Request::Partition { name: name.0, creates: false, operation }).await
-    }
-
-    pub(super) async fn creating(
-        &self,
-        name: Name,
-        operation: Operation,
-    ) -> Result<Reply, Problem> {
-        self.ask(Request::Partition { name: name.0, creates: true, operation }).await
-    }
-
-    async fn ask(&self, request: Request) -> Result<Reply, Problem> {
+impl Dispatcher {
+    pub(super) async fn dispatch(&self, request: Request) -> Result<Reply, Problem> {
         // Boxed, so that a request's own future is small to move.
         let answer = match self.forwards {
-            true => Box::pin(self.node.route(request)).await,
-            false => Box::pin(self.node.answer(request)).await,
+            true => Box::pin(self.node.router().route(request)).await,
+            false => Box::pin(self.node.router().answer(request)).await,
         };
         answer.map_err(|refusal| {
             let mut problem = Problem::from(refusal);
-            problem.primary_address =
-                problem.primary.and_then(|node| self.node.context.peers.address(node));
+            problem.primary_address = problem.primary.and_then(|node| self.node.address_of(node));
             problem
         })
     }

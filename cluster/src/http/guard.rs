@@ -1,6 +1,7 @@
-//! What every request passes before it is routed.
+//! Checks each request's token and origin, and bounds the requests in flight, before any route runs.
 
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::Router;
 use axum::body::Body;
@@ -10,36 +11,47 @@ use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS};
 use axum::http::uri::Authority;
 use axum::response::{IntoResponse, Response};
 use hyper::body::Incoming;
+use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tower_service::Service;
 
-use super::{Api, Problem, body};
+use super::body;
+use super::error::Problem;
+use super::metrics::Metrics;
 use crate::peer;
 use crate::refusal::{Reason, Refusal};
+use crate::settings::Settings;
 
-pub(super) const HEALTH: &str = "/health";
+const MAX_REQUESTS: usize = 32_768;
+const HEALTH: &str = "/health";
 
-impl Api {
+pub(super) struct Guard {
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    router: Router,
+    requests: Semaphore,
+}
+
+impl Guard {
+    pub(super) fn new(settings: Arc<Settings>, metrics: Arc<Metrics>, router: Router) -> Self {
+        Self { settings, metrics, router, requests: Semaphore::new(MAX_REQUESTS) }
+    }
+
     /// On a connection that `is_surplus`, only peers and health checks are served.
-    pub(super) async fn handle(
-        &self,
-        mut router: Router,
-        request: Request<Incoming>,
-        is_surplus: bool,
-    ) -> Response {
+    pub(super) async fn handle(&self, request: Request<Incoming>, is_surplus: bool) -> Response {
         let (started, request) = (Instant::now(), request.map(Body::new));
-        let turn = self.check(&request).and_then(|()| {
+        let permit = self.check(&request).and_then(|()| {
             let is_vital = [peer::PATH, HEALTH].contains(&request.uri().path());
             match self.requests.try_acquire() {
-                turn if is_vital => Ok(turn.ok()),
-                Ok(turn) if !is_surplus => Ok(Some(turn)),
+                permit if is_vital => Ok(permit.ok()),
+                Ok(permit) if !is_surplus => Ok(Some(permit)),
                 _ => Err(Reason::Busy.because(
                     "this node has all the connections or requests that it takes; try again later",
                 )),
             }
         });
-        let mut response = match turn {
-            Ok(_turn) => router.call(request).await.into_response(),
+        let mut response = match permit {
+            Ok(_permit) => self.router.clone().call(request).await.into_response(),
             Err(refusal) => {
                 body::discard(request.into_body());
                 Problem::from(refusal).into_response()
@@ -47,7 +59,7 @@ impl Api {
         };
         // A record is never a page, whatever it looks like.
         response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
-        self.meters.count(&response, started.elapsed());
+        self.metrics.count(&response, started.elapsed());
         response
     }
 
@@ -55,9 +67,9 @@ impl Api {
         let security = &self.settings.security;
         let token = match request.uri().path() {
             HEALTH => return Ok(()),
-            peer::PATH => &security.dialer.token,
+            peer::PATH => &security.peers_token,
             // A node that is added is told the peers' token.
-            path if path.starts_with("/v1/members/") => &security.dialer.token,
+            path if path.starts_with("/v1/members/") => &security.peers_token,
             _ => &security.callers_token,
         };
         match token {

@@ -5,7 +5,6 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use axum::Router;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
@@ -16,24 +15,25 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use super::Api;
+use super::guard::Guard;
+use crate::settings::Settings;
 
 /// So many connections beyond the limit get a second to be told so, or to turn out to be peers.
 const SURPLUS: usize = 128;
-const SURPLUS_PATIENCE: Duration = Duration::from_secs(1);
+const SURPLUS_TIMEOUT: Duration = Duration::from_secs(1);
 /// A connection may idle for so many times the caller timeout.
 const IDLE: u32 = 6;
 const STREAMS: u32 = 1024;
 const WINDOW: u32 = 4 << 20;
-const LONGEST_HEAD: usize = 64 << 10;
+const MAX_HEAD: usize = 64 << 10;
 
 pub(super) async fn accept(
     listener: TcpListener,
-    api: Arc<Api>,
-    router: Router,
+    settings: Arc<Settings>,
+    guard: Arc<Guard>,
     draining: CancellationToken,
 ) {
-    let regular = Arc::new(Semaphore::new(api.settings.max_connections as usize));
+    let regular = Arc::new(Semaphore::new(settings.max_connections as usize));
     let (surplus, connections) = (Arc::new(Semaphore::new(SURPLUS)), TaskTracker::new());
     while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
         let stream = match accepted {
@@ -44,21 +44,21 @@ pub(super) async fn accept(
                 continue;
             }
         };
-        let place = Arc::clone(&regular).try_acquire_owned();
-        let is_surplus = place.is_err();
-        let Ok(place) = place.or_else(|_| Arc::clone(&surplus).try_acquire_owned()) else {
+        let permit = Arc::clone(&regular).try_acquire_owned();
+        let is_surplus = permit.is_err();
+        let Ok(permit) = permit.or_else(|_| Arc::clone(&surplus).try_acquire_owned()) else {
             continue;
         };
         let caller = Caller {
-            api: Arc::clone(&api),
-            router: router.clone(),
+            settings: Arc::clone(&settings),
+            guard: Arc::clone(&guard),
             is_surplus,
             activity: Mutex::default(),
         };
         let draining = draining.clone();
         connections.spawn(async move {
-            Arc::new(caller).greet(stream, draining).await;
-            drop(place);
+            Arc::new(caller).handshake(stream, draining).await;
+            drop(permit);
         });
     }
     drop(listener);
@@ -67,8 +67,8 @@ pub(super) async fn accept(
 }
 
 struct Caller {
-    api: Arc<Api>,
-    router: Router,
+    settings: Arc<Settings>,
+    guard: Arc<Guard>,
     is_surplus: bool,
     activity: Mutex<Activity>,
 }
@@ -80,9 +80,9 @@ struct Activity {
 }
 
 /// A request in flight.
-struct Busy(Arc<Caller>);
+struct InFlight(Arc<Caller>);
 
-impl Drop for Busy {
+impl Drop for InFlight {
     fn drop(&mut self) {
         let mut activity = self.0.activity.lock().unwrap_or_else(PoisonError::into_inner);
         *activity =
@@ -91,20 +91,20 @@ impl Drop for Busy {
 }
 
 impl Caller {
-    fn patience(&self) -> Duration {
-        if self.is_surplus { SURPLUS_PATIENCE } else { self.api.settings.caller_timeout }
+    fn timeout(&self) -> Duration {
+        if self.is_surplus { SURPLUS_TIMEOUT } else { self.settings.caller_timeout }
     }
 
-    async fn greet(self: Arc<Self>, stream: TcpStream, draining: CancellationToken) {
+    async fn handshake(self: Arc<Self>, stream: TcpStream, draining: CancellationToken) {
         // The kernel ends a connection whose caller has vanished, or takes nothing that is sent.
         let unacknowledged =
-            (IDLE * self.api.settings.caller_timeout).as_millis().try_into().unwrap_or(0);
+            (IDLE * self.settings.caller_timeout).as_millis().try_into().unwrap_or(0);
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, unacknowledged);
         let _ = stream.set_nodelay(true);
-        let Some(acceptor) = self.api.settings.security.acceptor.clone() else {
+        let Some(acceptor) = self.settings.security.acceptor.clone() else {
             return self.serve(stream, draining).await;
         };
-        if let Ok(Ok(stream)) = timeout(self.patience(), acceptor.accept(stream)).await {
+        if let Ok(Ok(stream)) = timeout(self.timeout(), acceptor.accept(stream)).await {
             self.serve(stream, draining).await;
         }
     }
@@ -117,31 +117,31 @@ impl Caller {
         let caller = Arc::clone(&self);
         let service = service_fn(move |request| {
             caller.activity.lock().unwrap_or_else(PoisonError::into_inner).in_flight += 1;
-            let busy = Busy(Arc::clone(&caller));
+            let in_flight = InFlight(Arc::clone(&caller));
             async move {
-                let Caller { api, router, is_surplus, .. } = &*busy.0;
-                let response = api.handle(router.clone(), request, *is_surplus).await;
-                drop(busy);
+                let Caller { guard, is_surplus, .. } = &*in_flight.0;
+                let response = guard.handle(request, *is_surplus).await;
+                drop(in_flight);
                 Ok::<_, Infallible>(response)
             }
         });
         let mut builder = Builder::new(TokioExecutor::new());
-        builder.http1().max_buf_size(4 * LONGEST_HEAD).half_close(true);
+        builder.http1().max_buf_size(4 * MAX_HEAD).half_close(true);
         let mut http2 = builder.http2();
         http2
             .max_concurrent_streams(STREAMS)
-            .max_header_list_size(LONGEST_HEAD as u32)
+            .max_header_list_size(MAX_HEAD as u32)
             .max_frame_size(256 << 10);
         http2.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
         let mut connection =
             pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
-            _ = draining.run_until_cancelled(self.has_overstayed()) => connection.as_mut().graceful_shutdown(),
+            _ = draining.run_until_cancelled(self.timed_out()) => connection.as_mut().graceful_shutdown(),
         }
         // One that is stuck in the head of a request does not end by itself.
         let has_begun = self.activity().last_answered.is_some() || self.activity().in_flight > 0;
-        drop(timeout(if has_begun { self.patience() } else { Duration::ZERO }, connection).await);
+        drop(timeout(if has_begun { self.timeout() } else { Duration::ZERO }, connection).await);
     }
 
     fn activity(&self) -> Activity {
@@ -149,13 +149,13 @@ impl Caller {
     }
 
     /// Resolves when the first request is overdue, or the connection has been idle for too long.
-    async fn has_overstayed(&self) {
-        sleep(self.patience()).await;
-        let idle = IDLE * self.patience();
+    async fn timed_out(&self) {
+        sleep(self.timeout()).await;
+        let idle = IDLE * self.timeout();
         loop {
             match self.activity() {
                 _ if self.is_surplus => return,
-                Activity { in_flight: 1.., .. } => sleep(self.patience()).await,
+                Activity { in_flight: 1.., .. } => sleep(self.timeout()).await,
                 Activity { last_answered: Some(last), .. } if last.elapsed() < idle => {
                     sleep_until(last + idle).await
                 }

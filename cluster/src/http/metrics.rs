@@ -1,24 +1,19 @@
 //! Prometheus metrics. No label holds a caller's text, so they stay few whatever is stored.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::State;
-use axum::http::header::CONTENT_TYPE;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use prometheus::{
     Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry,
     TextEncoder,
 };
 
 use super::error::Code;
-use super::{Api, Problem};
-use crate::names::GroupId;
+use crate::ids::GroupId;
 use crate::node::Node;
-use crate::refusal::Refusal;
 
 /// What is counted as it happens.
-pub(super) struct Meters {
+pub(super) struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
     succeeded: IntCounter,
@@ -27,7 +22,7 @@ pub(super) struct Meters {
     bytes: IntCounter,
 }
 
-impl Meters {
+impl Metrics {
     pub(super) fn new() -> prometheus::Result<Self> {
         let requests =
             Opts::new("barelog_requests_total", "HTTP requests, by the code of their error");
@@ -36,7 +31,7 @@ impl Meters {
             "barelog_request_seconds",
             "From a request's head to its answer, long polls included",
         );
-        let meters = Self {
+        let metrics = Self {
             registry: Registry::new(),
             succeeded: requests.with_label_values(&["ok"]),
             requests,
@@ -52,11 +47,11 @@ impl Meters {
                 "Their bytes, with the lengths in a batch",
             )?,
         };
-        meters.registry.register(Box::new(meters.requests.clone()))?;
-        meters.registry.register(Box::new(meters.latency.clone()))?;
-        meters.registry.register(Box::new(meters.records.clone()))?;
-        meters.registry.register(Box::new(meters.bytes.clone()))?;
-        Ok(meters)
+        metrics.registry.register(Box::new(metrics.requests.clone()))?;
+        metrics.registry.register(Box::new(metrics.latency.clone()))?;
+        metrics.registry.register(Box::new(metrics.records.clone()))?;
+        metrics.registry.register(Box::new(metrics.bytes.clone()))?;
+        Ok(metrics)
     }
 
     pub(super) fn count(&self, response: &Response, took: Duration) {
@@ -71,29 +66,43 @@ impl Meters {
         self.records.inc_by(records);
         self.bytes.inc_by(bytes as u64);
     }
+
+    /// The counters, and the readings of the node if one is running, as Prometheus text.
+    pub(super) fn scrape(&self, node: Option<&Node>) -> prometheus::Result<String> {
+        let now = Registry::new();
+        let is_ready = node.is_some_and(|node| node.health().is_ready());
+        let ready = ("ready", "1 if the health check passes", f64::from(u8::from(is_ready)));
+        for (name, help, value) in node.map(readings).into_iter().flatten().chain([ready]) {
+            let options = Opts::new(name, help).namespace("barelog");
+            if name.ends_with("_total") {
+                let counter = Counter::with_opts(options)?;
+                counter.inc_by(value);
+                now.register(Box::new(counter))?;
+            } else {
+                let gauge = Gauge::with_opts(options)?;
+                gauge.set(value);
+                now.register(Box::new(gauge))?;
+            }
+        }
+        TextEncoder.encode_to_string(&[self.registry.gather(), now.gather()].concat())
+    }
 }
 
 /// What is looked up at each scrape.
 fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
-    let (context, view) = (&node.context, node.view_now());
+    let report = node.reporter().local_now();
     let partitions =
-        || view.groups.iter().filter(|(id, _)| **id != GroupId::METADATA).map(|(_, group)| group);
+        || report.groups.iter().filter(|(id, _)| **id != GroupId::METADATA).map(|(_, group)| group);
     let led_by = |primary| partitions().filter(|group| group.primary == primary).count() as f64;
-    let members = context.roster.borrow().members();
-    let live =
-        members.iter().filter(|&&member| member == context.me || context.peers.is_live(member));
+    let (members, in_reach) = node.reporter().count_members();
     let mut readings = vec![
-        ("members", "Nodes in the roster", members.len() as f64),
-        (
-            "members_in_reach",
-            "Those of them that answer and have a working disk",
-            live.count() as f64,
-        ),
+        ("members", "Nodes in the roster", members as f64),
+        ("members_in_reach", "Those of them that answer and have a working disk", in_reach as f64),
         ("partitions", "Partitions that this node has a replica of", partitions().count() as f64),
-        ("partitions_led", "Those that it is the primary of", led_by(Some(context.me.node))),
+        ("partitions_led", "Those that it is the primary of", led_by(Some(node.id()))),
         ("partitions_without_primary", "Those that it knows no primary of", led_by(None)),
     ];
-    if let Ok(store) = context.store.metrics() {
+    if let Ok(store) = node.store_metrics() {
         readings.extend([
             (
                 "store_barriers_total",
@@ -129,37 +138,9 @@ fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
             (
                 "store_room_bytes",
                 "What the store can take before appends are refused",
-                node.room().bytes as f64,
+                node.headroom() as f64,
             ),
         ]);
     }
     readings
-}
-
-fn scrape(api: &Api) -> prometheus::Result<String> {
-    let (node, now) = (api.node().ok(), Registry::new());
-    let is_ready = node.as_ref().is_some_and(|node| node.is_ready());
-    let ready = ("ready", "1 if the health check passes", f64::from(u8::from(is_ready)));
-    for (name, help, value) in node.as_deref().map(readings).into_iter().flatten().chain([ready]) {
-        let options = Opts::new(name, help).namespace("barelog");
-        if name.ends_with("_total") {
-            let counter = Counter::with_opts(options)?;
-            counter.inc_by(value);
-            now.register(Box::new(counter))?;
-        } else {
-            let gauge = Gauge::with_opts(options)?;
-            gauge.set(value);
-            now.register(Box::new(gauge))?;
-        }
-    }
-    TextEncoder.encode_to_string(&[api.meters.registry.gather(), now.gather()].concat())
-}
-
-/// Report this node's metrics
-#[utoipa::path(get, path = "/metrics",
-    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain"),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<Response, Problem> {
-    let text = scrape(&api).map_err(Refusal::unavailable)?;
-    Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())
 }

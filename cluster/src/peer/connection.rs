@@ -15,19 +15,19 @@ use tokio::time::timeout;
 use tokio_util::codec::{FramedRead, LengthDelimitedCodec};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Call, Response};
+use super::message::{Call, Response};
 use crate::refusal::Reason;
 use crate::request::Reply;
 
 /// Over the largest entry, and the entries that may travel before it.
-const LARGEST_FRAME: usize = 64 << 20;
+const MAX_FRAME: usize = 64 << 20;
 /// A caller pings far more often than this.
-const SILENCE: Duration = Duration::from_secs(30);
+const MAX_SILENCE: Duration = Duration::from_secs(30);
 const BUFFER: usize = 64 << 10;
 /// The bytes of the answers to forwarded reads that may wait for one stream.
-const WAITING_PAGES: usize = LARGEST_FRAME;
+const WAITING_PAGES: usize = MAX_FRAME;
 
-/// With its charge against a bound, which it has until it is written.
+/// An encoded message, and the share of a memory bound that it holds until it is written.
 type Frame = (Vec<u8>, Option<OwnedSemaphorePermit>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -83,20 +83,21 @@ impl Connection {
         Self { outbox, waiting, numbers: AtomicU64::new(0), closed, _closes }
     }
 
-    pub(super) async fn call(&self, call: &Call, patience: Duration) -> Result<Response, Failure> {
+    pub(super) async fn call(&self, call: &Call, limit: Duration) -> Result<Response, Failure> {
         let (number, (waiter, response)) =
             (self.numbers.fetch_add(1, Ordering::Relaxed), oneshot::channel());
         lock(&self.waiting).as_mut().ok_or(Failure::NotSent)?.insert(number, waiter);
-        let _forgets = Forgets(&self.waiting, number);
+        let _guard = WaiterGuard(&self.waiting, number);
         let frame = frame(number, call).map_err(|_| Failure::NotSent)?;
         self.outbox.send((frame, None)).map_err(|_| Failure::NotSent)?;
-        timeout(patience, response).await.ok().and_then(Result::ok).ok_or(Failure::NoResponse)
+        timeout(limit, response).await.ok().and_then(Result::ok).ok_or(Failure::NoResponse)
     }
 }
 
-struct Forgets<'a>(&'a Waiting, u64);
+/// Removes a call's waiter when the call ends or is cancelled.
+struct WaiterGuard<'a>(&'a Waiting, u64);
 
-impl Drop for Forgets<'_> {
+impl Drop for WaiterGuard<'_> {
     fn drop(&mut self) {
         lock(self.0).as_mut().map(|all| all.remove(&self.1));
     }
@@ -148,17 +149,17 @@ fn frame(number: u64, message: &impl Serialize) -> postcard::Result<Vec<u8>> {
     Ok(frame)
 }
 
-/// Sends `frames`, and hands over each message that arrives, until either way fails.
+/// Sends `frames`, and delivers each message that arrives, until either way fails.
 async fn exchange<T: DeserializeOwned>(
     stream: impl AsyncRead + AsyncWrite,
     mut frames: mpsc::UnboundedReceiver<Frame>,
     mut deliver: impl FnMut(u64, T),
 ) -> io::Result<()> {
     let (reader, writer) = tokio::io::split(stream);
-    let codec = LengthDelimitedCodec::builder().max_frame_length(LARGEST_FRAME).new_codec();
+    let codec = LengthDelimitedCodec::builder().max_frame_length(MAX_FRAME).new_codec();
     let mut reader = FramedRead::with_capacity(reader, codec, BUFFER);
     let receive = async {
-        while let Some(frame) = timeout(SILENCE, reader.next()).await? {
+        while let Some(frame) = timeout(MAX_SILENCE, reader.next()).await? {
             let (number, message) = postcard::from_bytes(&frame?).map_err(io::Error::other)?;
             deliver(number, message);
         }

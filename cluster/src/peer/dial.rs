@@ -13,18 +13,21 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
-use crate::security::Token;
+use crate::security::{Security, Token};
 
 pub(crate) const PATH: &str = "/v1/peer";
 pub(crate) const PROTOCOL: &str = "barelog-peer/1";
 
-#[derive(Clone)]
 pub(crate) struct Dialer {
-    pub(crate) token: Option<Token>,
-    pub(crate) tls: Option<TlsConnector>,
+    token: Option<Token>,
+    tls: Option<TlsConnector>,
 }
 
 impl Dialer {
+    pub(crate) fn new(security: &Security) -> Self {
+        Self { token: security.peers_token.clone(), tls: security.connector.clone() }
+    }
+
     pub(super) async fn dial(&self, address: &str) -> anyhow::Result<TokioIo<Upgraded>> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;

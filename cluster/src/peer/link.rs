@@ -1,176 +1,175 @@
-//! Keeps two connections to one peer up, and listens for its life.
+//! Keeps two connections to one peer open, and pings the peer to learn whether it is alive.
 
-use std::sync::atomic::Ordering;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::{Call, Claims, Greeting, Response, Shared};
-use crate::names::{Member, NodeId};
-use crate::node::Room;
+use super::local::Local;
+use super::message::{Call, Claims, Handshake, Headroom, Pong, Response};
+use crate::ids::{Member, NodeId};
 
 const PING_EVERY: Duration = Duration::from_millis(100);
 /// A peer that has been silent for so long is taken for dead.
 const SUSPECT_AFTER: Duration = Duration::from_millis(700);
-/// By then a new connection is quicker than TCP's own retries.
-const HANG_UP_AFTER: Duration = Duration::from_secs(2);
+/// After so long, a new connection is quicker than TCP's own retries.
+const PING_TIMEOUT: Duration = Duration::from_secs(2);
 const BULK_PING_EVERY: Duration = Duration::from_secs(1);
-const BULK_HANG_UP_AFTER: Duration = Duration::from_secs(20);
-const DIAL: Duration = Duration::from_secs(1);
-const REDIAL: std::ops::Range<Duration> = Duration::from_millis(20)..Duration::from_millis(500);
+const BULK_PING_TIMEOUT: Duration = Duration::from_secs(20);
+const MIN_BACKOFF: Duration = Duration::from_millis(20);
+const MAX_BACKOFF: Duration = Duration::from_millis(500);
 
-/// Megabytes of records must not hold up a ping or a vote.
+/// Which of a link's two connections carries a call. Megabytes of records must not hold up a ping
+/// or a vote.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Lane {
+pub(crate) enum Channel {
     Control,
     Bulk,
 }
 
 pub(super) struct Link {
     node: NodeId,
-    pub(super) address: String,
-    up: RwLock<Option<Up>>,
-    pub(super) stopped: CancellationToken,
+    address: String,
+    local: Arc<Local>,
+    /// `None` until the peer has answered a ping, and after the connections have failed.
+    connected: RwLock<Option<Connected>>,
+    stopped: CancellationToken,
 }
 
-struct Up {
+struct Connected {
+    connections: Connections,
+    status: PeerStatus,
+}
+
+#[derive(Clone)]
+struct Connections {
     control: Arc<Connection>,
     bulk: Arc<Connection>,
-    heard: Heard,
 }
 
-pub(super) struct Heard {
+/// What a peer said in its handshake, and in its answer to the last ping.
+pub(super) struct PeerStatus {
     at: Instant,
-    pub(super) greeting: Greeting,
+    pub(super) handshake: Handshake,
     stalled: bool,
-    pub(super) room: Room,
+    pub(super) headroom: Headroom,
     pub(super) claims: Claims,
 }
 
-impl Heard {
+impl PeerStatus {
     pub(super) fn is_live(&self, member: Member) -> bool {
-        self.greeting.member == member && self.greeting.cluster.is_some() && !self.stalled
+        self.handshake.member == member && self.handshake.cluster.is_some() && !self.stalled
+    }
+
+    fn is_recent(&self) -> bool {
+        self.at.elapsed() < SUSPECT_AFTER
     }
 }
 
 impl Link {
     pub(super) fn start(
-        shared: &Arc<Shared>,
+        local: &Arc<Local>,
         node: NodeId,
         address: &str,
         stopped: CancellationToken,
     ) -> Arc<Self> {
-        let link = Arc::new(Self { node, address: address.into(), up: RwLock::default(), stopped });
-        let (shared, for_task) = (Arc::clone(shared), Arc::clone(&link));
+        let (address, local) = (address.into(), Arc::clone(local));
+        let link = Arc::new(Self { node, address, local, connected: RwLock::default(), stopped });
+        let for_task = Arc::clone(&link);
         tokio::spawn(async move {
-            for_task.stopped.run_until_cancelled(for_task.keep_up(&shared)).await;
-            for_task.hang_up();
+            for_task.stopped.run_until_cancelled(for_task.maintain()).await;
+            for_task.disconnect();
         });
         link
     }
 
-    fn while_answering<T>(&self, look: impl FnOnce(&Up) -> T) -> Option<T> {
-        let up = self.up.read().unwrap_or_else(PoisonError::into_inner);
-        up.as_ref().filter(|up| up.heard.at.elapsed() < SUSPECT_AFTER).map(look)
+    pub(super) fn stop(&self) {
+        self.stopped.cancel();
     }
 
-    pub(super) fn heard<T>(&self, look: impl FnOnce(&Heard) -> T) -> Option<T> {
-        self.while_answering(|up| look(&up.heard))
+    pub(super) fn address(&self) -> &str {
+        &self.address
     }
 
-    pub(super) fn connection(&self, lane: Lane) -> Option<Arc<Connection>> {
-        self.while_answering(|up| {
-            Arc::clone(if lane == Lane::Bulk { &up.bulk } else { &up.control })
+    /// Looks at the peer's status, if the peer is answering.
+    pub(super) fn status<T>(&self, look: impl FnOnce(&PeerStatus) -> T) -> Option<T> {
+        self.while_answering(|connected| look(&connected.status))
+    }
+
+    pub(super) fn connection(&self, channel: Channel) -> Option<Arc<Connection>> {
+        self.while_answering(|Connected { connections, .. }| match channel {
+            Channel::Control => Arc::clone(&connections.control),
+            Channel::Bulk => Arc::clone(&connections.bulk),
         })
     }
 
-    /// Returns whether it was up.
-    fn hang_up(&self) -> bool {
-        let up = self.up.write().unwrap_or_else(PoisonError::into_inner).take();
-        up.map(|up| [up.control, up.bulk].map(|connection| connection.closed.cancel())).is_some()
+    fn while_answering<T>(&self, look: impl FnOnce(&Connected) -> T) -> Option<T> {
+        let connected = self.connected.read().unwrap_or_else(PoisonError::into_inner);
+        connected.as_ref().filter(|connected| connected.status.is_recent()).map(look)
     }
 
-    async fn keep_up(&self, shared: &Shared) {
-        let (mut pause, mut reported) = (REDIAL.start, String::new());
+    /// Returns whether the link was connected.
+    fn disconnect(&self) -> bool {
+        let connected = self.connected.write().unwrap_or_else(PoisonError::into_inner).take();
+        let Some(Connected { connections, .. }) = connected else { return false };
+        connections.control.closed.cancel();
+        connections.bulk.closed.cancel();
+        true
+    }
+
+    /// Connects again whenever the link fails, and logs each new reason once.
+    async fn maintain(&self) {
+        let (mut backoff, mut reported) = (MIN_BACKOFF, String::new());
         loop {
-            let problem = match self.connect(shared).await {
-                Ok((control, bulk, greeting)) => self.listen(shared, control, bulk, greeting).await,
+            let problem = match self.connect().await {
+                Ok((connections, peer)) => self.ping(&connections, &peer).await.into(),
                 Err(problem) => problem,
             };
-            if self.hang_up() {
-                (pause, reported) = (REDIAL.start, String::new());
+            if self.disconnect() {
+                (backoff, reported) = (MIN_BACKOFF, String::new());
             }
             if problem != reported {
                 tracing::warn!("no link to node {} at {}: {problem}", self.node, self.address);
                 reported = problem;
             }
-            sleep(REDIAL.start).await;
-            let _ = timeout(pause - REDIAL.start, shared.redial.notified()).await;
-            pause = REDIAL.end.min(pause * 2);
+            sleep(MIN_BACKOFF).await;
+            self.local.back_off(backoff - MIN_BACKOFF).await;
+            backoff = MAX_BACKOFF.min(backoff * 2);
         }
     }
 
-    async fn connect(&self, shared: &Shared) -> Result<(Connection, Connection, Greeting), String> {
-        let (control, greeting) = greet(shared, &self.address).await?;
-        if greeting.member.node != self.node {
-            return Err(format!("node {} answers there; check the roster", greeting.member.node));
+    async fn connect(&self) -> Result<(Connections, Handshake), String> {
+        let (control, peer) = self.local.open(&self.address).await?;
+        if peer.member.node != self.node {
+            return Err(format!("node {} answers there; check the roster", peer.member.node));
         }
         // If the peer restarts in between, the first connection breaks and takes this one along.
-        let (bulk, _) = greet(shared, &self.address).await?;
-        Ok((control, bulk, greeting))
+        let (bulk, _) = self.local.open(&self.address).await?;
+        Ok((Connections { control: Arc::new(control), bulk: Arc::new(bulk) }, peer))
     }
 
-    /// Pings until the link fails, and says how.
-    async fn listen(
-        &self,
-        shared: &Shared,
-        control: Connection,
-        bulk: Connection,
-        greeting: Greeting,
-    ) -> String {
-        let (control, bulk) = (Arc::new(control), Arc::new(bulk));
-        let ping = async {
+    /// Pings on both connections until one fails, and says how it failed.
+    async fn ping(&self, connections: &Connections, peer: &Handshake) -> &'static str {
+        let Connections { control, bulk } = connections;
+        let ping_control = async {
             let mut known = None;
             while let Ok(Response::Pong(pong)) =
-                control.call(&Call::Ping(known), HANG_UP_AFTER).await
+                control.call(&Call::Ping(known), PING_TIMEOUT).await
             {
                 if let Some(claims) = &pong.claims {
                     known = Some(claims.version);
-                    shared.hear_of(&claims.roster);
+                    self.local.learn_roster(&claims.roster);
                 }
-                {
-                    let mut up = self.up.write().unwrap_or_else(PoisonError::into_inner);
-                    let before = up.take().map(|up| up.heard);
-                    let was_away = |before: &Heard| {
-                        before.at.elapsed() >= SUSPECT_AFTER || (before.stalled && !pong.stalled)
-                    };
-                    if before.as_ref().is_none_or(was_away) {
-                        tracing::info!("{} answers at {}", greeting.member, self.address);
-                        shared.reconnected.store(true, Ordering::Relaxed);
-                    }
-                    let heard = Heard {
-                        at: Instant::now(),
-                        greeting: greeting.clone(),
-                        stalled: pong.stalled,
-                        room: pong.room,
-                        claims: pong
-                            .claims
-                            .or(before.map(|before| before.claims))
-                            .unwrap_or_default(),
-                    };
-                    *up =
-                        Some(Up { control: Arc::clone(&control), bulk: Arc::clone(&bulk), heard });
-                }
+                self.update_status(connections, peer, pong);
                 sleep(PING_EVERY).await;
             }
         };
         let ping_bulk = async {
             let mut known = None;
             while let Ok(Response::Pong(pong)) =
-                bulk.call(&Call::Ping(known), BULK_HANG_UP_AFTER).await
+                bulk.call(&Call::Ping(known), BULK_PING_TIMEOUT).await
             {
                 known = pong.claims.map(|claims| claims.version).or(known);
                 sleep(BULK_PING_EVERY).await;
@@ -178,31 +177,29 @@ impl Link {
         };
         tokio::select! {
             biased;
-            () = control.closed.cancelled() => "it has hung up".into(),
-            () = bulk.closed.cancelled() => "it has hung up".into(),
-            () = ping => "it has stopped answering".into(),
-            () = ping_bulk => "it has stopped answering".into(),
+            () = control.closed.cancelled() => "it has hung up",
+            () = bulk.closed.cancelled() => "it has hung up",
+            () = ping_control => "it has stopped answering",
+            () = ping_bulk => "it has stopped answering",
         }
     }
-}
 
-/// Opens a connection, and learns who is there.
-pub(super) async fn greet(
-    shared: &Shared,
-    address: &str,
-) -> Result<(Connection, Greeting), String> {
-    let dialed =
-        timeout(DIAL, shared.dialer.dial(address)).await.map_err(|_| "it does not answer")?;
-    let connection = Connection::new(dialed.map_err(|error| format!("{error:#}"))?);
-    match connection.call(&Call::Hello(shared.greeting.clone()), DIAL).await {
-        Ok(Response::Greeting(greeting)) if greeting.is_foreign_to(&shared.greeting) => {
-            Err(format!(
-                "it belongs to another cluster, so nothing is exchanged with it; check the address, or \
-             start {} on a blank store",
-                greeting.member
-            ))
+    fn update_status(&self, connections: &Connections, peer: &Handshake, pong: Pong) {
+        let mut connected = self.connected.write().unwrap_or_else(PoisonError::into_inner);
+        let before = connected.take().map(|connected| connected.status);
+        let was_away =
+            |before: &PeerStatus| !before.is_recent() || (before.stalled && !pong.stalled);
+        if before.as_ref().is_none_or(was_away) {
+            tracing::info!("{} answers at {}", peer.member, self.address);
+            self.local.note_reconnect();
         }
-        Ok(Response::Greeting(greeting)) => Ok((connection, greeting)),
-        _ => Err("it does not answer a greeting".into()),
+        let status = PeerStatus {
+            at: Instant::now(),
+            handshake: peer.clone(),
+            stalled: pong.stalled,
+            headroom: pong.headroom,
+            claims: pong.claims.or(before.map(|before| before.claims)).unwrap_or_default(),
+        };
+        *connected = Some(Connected { connections: connections.clone(), status });
     }
 }

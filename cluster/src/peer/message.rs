@@ -9,17 +9,17 @@ use openraft::raft::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::group::{Entry, Types, Vote};
-use crate::names::{GroupId, Member, NodeId};
-use crate::node::{Cluster, Room, View};
+use crate::entry::{Entry, Types, Vote};
+use crate::ids::{GroupId, Member, NodeId};
+use crate::report::Report;
 use crate::request::{Answer, Request};
-use crate::state::Roster;
+use crate::roster::{Cluster, Roster};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
     /// The first call on a connection.
-    Hello(Greeting),
-    /// It has the version of the claims that the caller knows.
+    Hello(Handshake),
+    /// Carries the version of the claims that the caller knows.
     Ping(Option<u64>),
     /// Tells a node with a blank store that it is a member.
     Invite(Member, Cluster),
@@ -30,7 +30,7 @@ pub(crate) enum Call {
     },
     /// To be answered by the node itself, without forwarding.
     Request(Request),
-    View,
+    Report,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -46,27 +46,27 @@ pub(crate) enum RaftCall {
 pub(crate) enum Response {
     Refused(String),
     Done,
-    Greeting(Greeting),
+    Handshake(Handshake),
     Pong(Pong),
     Append(AppendEntriesResponse<Types>),
     Vote(VoteResponse<Types>),
     Snapshot(SnapshotResponse<Types>),
     Transfer(TransferLeaderResponse<Types>),
     Answer(Answer),
-    View(View),
+    Report(Report),
 }
 
 /// Who a node is. It holds for as long as a connection lasts.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Greeting {
+pub(crate) struct Handshake {
     pub(crate) member: Member,
-    /// `None` until it has founded or joined one.
+    /// `None` until it has bootstrapped or joined one.
     pub(crate) cluster: Option<u128>,
-    /// The nodes that it was told to found a cluster with.
+    /// The nodes that it was told to bootstrap a cluster with.
     pub(crate) bootstrap: Option<BTreeSet<NodeId>>,
 }
 
-impl Greeting {
+impl Handshake {
     pub(crate) fn is_foreign_to(&self, other: &Self) -> bool {
         self.cluster.zip(other.cluster).is_some_and(|(ours, theirs)| ours != theirs)
     }
@@ -75,9 +75,18 @@ impl Greeting {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Pong {
     pub(crate) stalled: bool,
-    pub(crate) room: Room,
+    pub(crate) headroom: Headroom,
     /// Only if they differ from those that the caller knows.
     pub(crate) claims: Option<Claims>,
+}
+
+/// What a node's store can still take.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Headroom {
+    /// The free bytes beyond the store's reserve.
+    pub(crate) bytes: u64,
+    /// Half of the reserve is gone too.
+    pub(crate) is_exhausted: bool,
 }
 
 /// The groups that a node is the primary of, and the newest roster that it knows.

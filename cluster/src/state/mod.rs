@@ -1,8 +1,8 @@
 //! What a group's entries add up to.
 //!
-//! The primary *decides* each write against the state, and logs only the [`Change`] that comes of
-//! it. Every replica *applies* changes, which cannot fail. So an entry says by itself which offsets
-//! its records have, and the log can be read as the partition.
+//! The primary *decides* each [`Command`] against the state, and logs only the [`Change`] that comes
+//! of it. Every replica *applies* changes, which cannot fail. So an entry says by itself which
+//! offsets its records have, and the log can be read as the partition.
 //!
 //! The encodings of [`State`] and [`Change`] are stored: variants are only ever added at the end.
 
@@ -12,16 +12,16 @@ mod sessions;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::catalog::{Catalog, CatalogChange, Enrolment, Listing, Roster};
+pub(crate) use self::catalog::{Catalog, CatalogChange, CatalogEntry};
 pub(crate) use self::partition::{Partition, PartitionChange};
-use crate::names::{GroupId, Member, Time};
+use crate::command::Command;
+use crate::ids::GroupId;
 use crate::records::Records;
-use crate::refusal::{Reason, Refusal};
-use crate::request::{Answer, Attempt, CatalogWrite, Write};
+use crate::refusal::Refusal;
+use crate::request::Answer;
+use crate::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -39,16 +39,7 @@ pub(crate) enum Contents {
     Catalog(Catalog),
 }
 
-/// A write for either kind of group.
-#[derive(Debug)]
-pub(crate) enum Order {
-    Partition(Write),
-    /// An append that there is no space for. If it is a retry, it still gets its first answer.
-    Recall(Attempt, Refusal),
-    /// With the voters of the metadata group.
-    Catalog(CatalogWrite, BTreeSet<Member>),
-}
-
+/// What the log keeps of a command that was decided.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum Change {
     Partition(PartitionChange),
@@ -56,28 +47,28 @@ pub(crate) enum Change {
     RosterVersion(u64),
 }
 
-/// The change to log, if any, and the answer once that is committed.
-pub(crate) type Decision<C> = (Option<C>, Answer);
-
 impl State {
     pub(crate) fn new(contents: Contents) -> Self {
         Self { time: Time::default(), roster_version: 0, contents }
     }
 
-    pub(crate) fn decide(&self, group: GroupId, order: Order, now: Time) -> Decision<Change> {
-        match (&self.contents, order) {
-            (Contents::Partition(partition), Order::Partition(write)) => {
-                let (change, answer) = partition.decide(group, write, now);
+    /// Returns the change to log, if any, and the answer to give once that change is committed.
+    pub(crate) fn decide(
+        &self,
+        group: GroupId,
+        command: Command,
+        now: Time,
+    ) -> (Option<Change>, Answer) {
+        match (&self.contents, command) {
+            (Contents::Partition(partition), command) => {
+                let (change, answer) = partition.decide(group, command, now);
                 (change.map(Change::Partition), answer)
             }
-            (Contents::Partition(partition), Order::Recall(attempt, refusal)) => {
-                (None, partition.recall(group, attempt).unwrap_or(Err(refusal)))
-            }
-            (Contents::Catalog(catalog), Order::Catalog(write, voters)) => {
-                let (change, answer) = catalog.decide(write, voters);
+            (Contents::Catalog(catalog), Command::Catalog(command, voters)) => {
+                let (change, answer) = catalog.decide(command, voters);
                 (change.map(Change::Catalog), answer)
             }
-            _ => (None, Err(Reason::BadRequest.because("the write is for another kind of group"))),
+            (Contents::Catalog(_), _) => (None, Err(Refusal::wrong_group())),
         }
     }
 

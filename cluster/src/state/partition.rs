@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Decision;
-use super::sessions::{Outcome, Sessions, Verdict};
-use crate::names::{GroupId, SessionId, Time};
+use super::sessions::{Outcome, Seen, Sessions};
+use crate::command::Command;
+use crate::ids::{AppendId, GroupId, SessionId};
 use crate::records::Records;
 use crate::refusal::{Reason, Refusal};
-use crate::request::{Answer, Attempt, Reply, Write};
+use crate::request::{Answer, Reply};
+use crate::time::Time;
 
 pub(super) const MAX_POSITIONS: usize = 1024;
 
@@ -24,10 +25,10 @@ pub(crate) struct Partition {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum PartitionChange {
-    Append(Records, Option<Attempt>),
+    Append(Records, Option<AppendId>),
     /// A conditional append failed. Its session must remember that, or a copy of the request that
     /// arrives late could still be stored.
-    Refuse(Attempt),
+    Refuse(AppendId),
     OpenSession,
     CloseSession(SessionId),
     Trim(u64),
@@ -39,23 +40,27 @@ impl Partition {
     pub(super) fn decide(
         &self,
         group: GroupId,
-        write: Write,
+        command: Command,
         now: Time,
-    ) -> Decision<PartitionChange> {
+    ) -> (Option<PartitionChange>, Answer) {
         use PartitionChange as Change;
         let (first, next) = (self.first, self.next);
-        match write {
+        match command {
+            Command::Catalog(..) => (None, Err(Refusal::wrong_group())),
+            Command::RetryOnly(id, refusal) => {
+                (None, self.earlier_answer(group, id).unwrap_or(Err(refusal)))
+            }
             _ if self.deleted => (None, Ok(Reply::Deleted)),
-            Write::Append { records, expected, attempt } => {
-                match attempt.and_then(|attempt| self.recall(group, attempt)) {
+            Command::Append { records, expected, id } => {
+                match id.and_then(|id| self.earlier_answer(group, id)) {
                     Some(answer) => (None, answer),
                     _ if expected.is_some_and(|expected| expected != next) => {
-                        (attempt.map(Change::Refuse), Outcome::WrongOffset(next).into())
+                        (id.map(Change::Refuse), Outcome::WrongOffset(next).into())
                     }
-                    _ => (Some(Change::Append(records, attempt)), Outcome::Stored(next).into()),
+                    _ => (Some(Change::Append(records, id)), Outcome::Stored(next).into()),
                 }
             }
-            Write::OpenSession => match self.sessions.offer(now) {
+            Command::OpenSession => match self.sessions.next_serial(now) {
                 Some(serial) => {
                     (Some(Change::OpenSession), Ok(Reply::Session(SessionId { group, serial })))
                 }
@@ -65,19 +70,19 @@ impl Partition {
                     (None, Err(Reason::Busy.because(text)))
                 }
             },
-            Write::CloseSession(session) => {
+            Command::CloseSession(session) => {
                 let open = session.group == group && self.sessions.has(session.serial);
                 (open.then_some(Change::CloseSession(session)), Ok(Reply::Done))
             }
-            Write::Trim(offset) | Write::SetPosition(_, Some(offset)) if offset > next => {
+            Command::Trim(offset) | Command::SetPosition(_, Some(offset)) if offset > next => {
                 let text = format!("offset {offset} lies past the partition's end, {next}");
                 (None, Err(Reason::OutOfRange { next }.because(text)))
             }
-            Write::Trim(before) => {
+            Command::Trim(before) => {
                 let reply = Reply::Offsets { first: first.max(before), next };
                 ((before > first).then_some(Change::Trim(before)), Ok(reply))
             }
-            Write::SetPosition(name, offset) => match self.positions.get(&name) {
+            Command::SetPosition(name, offset) => match self.positions.get(&name) {
                 held if held == offset.as_ref() => (None, Ok(Reply::Done)),
                 None if self.positions.len() >= MAX_POSITIONS => {
                     let text = format!("a partition keeps {MAX_POSITIONS} positions; delete one");
@@ -85,29 +90,29 @@ impl Partition {
                 }
                 _ => (Some(Change::SetPosition(name, offset)), Ok(Reply::Done)),
             },
-            Write::Delete => (Some(Change::Delete), Ok(Reply::Done)),
+            Command::Delete => (Some(Change::Delete), Ok(Reply::Done)),
         }
     }
 
     /// The answer to an append, unless it is new to its session.
-    pub(super) fn recall(&self, group: GroupId, attempt: Attempt) -> Option<Answer> {
-        match self.sessions.judge(group, attempt) {
-            Verdict::New => None,
-            Verdict::Repeated(outcome) => Some(outcome.into()),
-            Verdict::Gone => Some(Err(Refusal::session_gone())),
+    fn earlier_answer(&self, group: GroupId, id: AppendId) -> Option<Answer> {
+        match self.sessions.check(group, id) {
+            Seen::New => None,
+            Seen::Repeated(outcome) => Some(outcome.into()),
+            Seen::Gone => Some(Err(Refusal::session_gone())),
         }
     }
 
     pub(super) fn apply(&mut self, change: &PartitionChange, time: Time) {
         match change {
-            PartitionChange::Append(records, attempt) => {
-                if let Some(attempt) = attempt {
-                    self.sessions.remember(*attempt, Outcome::Stored(self.next), time);
+            PartitionChange::Append(records, id) => {
+                if let Some(id) = id {
+                    self.sessions.remember(*id, Outcome::Stored(self.next), time);
                 }
                 self.next += records.count();
             }
-            PartitionChange::Refuse(attempt) => {
-                self.sessions.remember(*attempt, Outcome::WrongOffset(self.next), time);
+            PartitionChange::Refuse(id) => {
+                self.sessions.remember(*id, Outcome::WrongOffset(self.next), time);
             }
             PartitionChange::OpenSession => self.sessions.open(time),
             PartitionChange::CloseSession(session) => self.sessions.close(session.serial),

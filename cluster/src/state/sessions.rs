@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::names::{GroupId, Time};
-use crate::request::Attempt;
+use crate::ids::{AppendId, GroupId};
+use crate::time::Time;
 
 pub(super) const MAX_SESSIONS: usize = 1024;
 /// For so many microseconds after its last use a session is not displaced: it may be retrying.
@@ -30,7 +30,8 @@ pub(super) enum Outcome {
     WrongOffset(u64),
 }
 
-pub(super) enum Verdict {
+/// What a session knows of an append.
+pub(super) enum Seen {
     New,
     Repeated(Outcome),
     /// What became of an earlier copy of the request is forgotten.
@@ -38,21 +39,21 @@ pub(super) enum Verdict {
 }
 
 impl Sessions {
-    pub(super) fn judge(&self, group: GroupId, attempt: Attempt) -> Verdict {
-        let session = self.open.get(&attempt.session.serial);
-        let Some(session) = session.filter(|_| attempt.session.group == group) else {
-            return Verdict::Gone;
+    pub(super) fn check(&self, group: GroupId, id: AppendId) -> Seen {
+        let session = self.open.get(&id.session.serial);
+        let Some(session) = session.filter(|_| id.session.group == group) else {
+            return Seen::Gone;
         };
-        session.last.map_or(Verdict::New, |(number, outcome)| match attempt.number.cmp(&number) {
-            Ordering::Greater => Verdict::New,
-            Ordering::Equal => Verdict::Repeated(outcome),
-            Ordering::Less => Verdict::Gone,
+        session.last.map_or(Seen::New, |(number, outcome)| match id.number.cmp(&number) {
+            Ordering::Greater => Seen::New,
+            Ordering::Equal => Seen::Repeated(outcome),
+            Ordering::Less => Seen::Gone,
         })
     }
 
     /// The serial that a new session would get, if there is room for one. A use that seems to lie
     /// far ahead was stamped by a wrong clock, and does not count as recent.
-    pub(super) fn offer(&self, now: Time) -> Option<u64> {
+    pub(super) fn next_serial(&self, now: Time) -> Option<u64> {
         let fits = self.to_displace().is_none_or(|(_, used)| now.0.abs_diff(used.0) >= GRACE);
         fits.then_some(self.next_serial)
     }
@@ -73,9 +74,9 @@ impl Sessions {
         self.open.remove(&serial);
     }
 
-    pub(super) fn remember(&mut self, attempt: Attempt, outcome: Outcome, time: Time) {
-        if let Some(session) = self.open.get_mut(&attempt.session.serial) {
-            *session = Session { last: Some((attempt.number, outcome)), used: time };
+    pub(super) fn remember(&mut self, id: AppendId, outcome: Outcome, time: Time) {
+        if let Some(session) = self.open.get_mut(&id.session.serial) {
+            *session = Session { last: Some((id.number, outcome)), used: time };
         }
     }
 

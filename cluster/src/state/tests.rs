@@ -4,8 +4,11 @@ use super::catalog::MAX_PARTITIONS;
 use super::partition::MAX_POSITIONS;
 use super::sessions::{GRACE, MAX_SESSIONS};
 use super::*;
-use crate::names::SessionId;
-use crate::request::{Attempt, Reply};
+use crate::command::CatalogCommand;
+use crate::ids::{AppendId, Member, SessionId};
+use crate::refusal::Reason;
+use crate::request::Reply;
+use crate::roster::{Roster, RosterEntry};
 
 const GROUP: GroupId = GroupId(7);
 
@@ -23,18 +26,14 @@ impl Primary {
         Self::of(Contents::Partition(Partition::default()))
     }
 
-    fn order(&mut self, order: Order) -> Result<Reply, Reason> {
-        let (change, answer) = self.state.decide(GROUP, order, self.now);
+    fn execute(&mut self, command: Command) -> Result<Reply, Reason> {
+        let (change, answer) = self.state.decide(GROUP, command, self.now);
         change.iter().for_each(|change| self.state.apply(change, self.now));
         answer.map_err(|refusal| refusal.reason)
     }
 
-    fn write(&mut self, write: Write) -> Result<Reply, Reason> {
-        self.order(Order::Partition(write))
-    }
-
     fn open(&mut self) -> SessionId {
-        let Ok(Reply::Session(session)) = self.write(Write::OpenSession) else { panic!() };
+        let Ok(Reply::Session(session)) = self.execute(Command::OpenSession) else { panic!() };
         session
     }
 
@@ -44,14 +43,16 @@ impl Primary {
         number: u64,
         expected: Option<u64>,
     ) -> Result<Reply, Reason> {
-        let (records, attempt) = (Records::One(Bytes::new()), Some(Attempt { session, number }));
-        self.write(Write::Append { records, expected, attempt })
+        let (records, id) = (Records::One(Bytes::new()), Some(AppendId { session, number }));
+        self.execute(Command::Append { records, expected, id })
     }
 
     fn find(&mut self, creates: bool, deleted: Option<u64>) -> Option<u64> {
         let find =
-            CatalogWrite::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
-        let Ok(Reply::Group(group)) = self.order(Order::Catalog(find, [].into())) else { panic!() };
+            CatalogCommand::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
+        let Ok(Reply::Group(group)) = self.execute(Command::Catalog(find, [].into())) else {
+            panic!()
+        };
         group.map(|group| group.0)
     }
 }
@@ -90,7 +91,7 @@ fn one_session_too_many_displaces_the_idlest_once_its_grace_is_over() {
     let sessions: Vec<_> = (0..MAX_SESSIONS).map(|_| primary.open()).collect();
     primary.now.0 += GRACE - 1;
     assert_eq!(primary.append(sessions[0], 1, None), Ok(Reply::Offset(0)));
-    assert_eq!(primary.write(Write::OpenSession), Err(Reason::Busy));
+    assert_eq!(primary.execute(Command::OpenSession), Err(Reason::Busy));
     primary.now.0 += 1;
     primary.open();
     assert_eq!(primary.append(sessions[1], 1, None), Err(Reason::SessionGone));
@@ -100,7 +101,8 @@ fn one_session_too_many_displaces_the_idlest_once_its_grace_is_over() {
 #[test]
 fn positions_are_bounded_in_number_and_by_the_end() {
     let mut primary = Primary::of_partition();
-    let mut set = |name: usize, offset| primary.write(Write::SetPosition(name.to_string(), offset));
+    let mut set =
+        |name: usize, offset| primary.execute(Command::SetPosition(name.to_string(), offset));
     assert_eq!(set(0, Some(1)), Err(Reason::OutOfRange { next: 0 }));
     (0..MAX_POSITIONS).for_each(|name| assert_eq!(set(name, Some(0)), Ok(Reply::Done)));
     assert_eq!(set(MAX_POSITIONS, Some(0)), Err(Reason::Conflict));
@@ -124,21 +126,21 @@ fn a_retry_gets_its_first_offset_although_there_is_no_space_for_it() {
     let mut primary = Primary::of_partition();
     let session = primary.open();
     assert_eq!(primary.append(session, 1, None), Ok(Reply::Offset(0)));
-    let recall = |number| Order::Recall(Attempt { session, number }, Reason::Full.because(""));
-    assert_eq!(primary.order(recall(1)), Ok(Reply::Offset(0)));
-    assert_eq!(primary.order(recall(2)), Err(Reason::Full));
+    let retry = |number| Command::RetryOnly(AppendId { session, number }, Reason::Full.because(""));
+    assert_eq!(primary.execute(retry(1)), Ok(Reply::Offset(0)));
+    assert_eq!(primary.execute(retry(2)), Err(Reason::Full));
 }
 
 #[test]
-fn neither_a_learner_nor_a_leaver_founds_a_partition() {
+fn a_new_partition_begins_without_learners_and_removed_members() {
     let member = |node| Member { node, store: 0 };
-    let enrol = |node| (node, Enrolment { store: 0, address: String::new() });
-    let roster = Roster { version: 0, nodes: [2, 3].map(enrol).into() };
+    let entry = |node| (node, RosterEntry { store: 0, address: String::new() });
+    let roster = Roster { version: 0, nodes: [2, 3].map(entry).into() };
     let mut primary = Primary::of(Contents::Catalog(Catalog::new(roster)));
-    let find = CatalogWrite::Find { name: "log".into(), creates: true, deleted: None };
-    primary.order(Order::Catalog(find, [1, 2].map(member).into())).unwrap();
+    let find = CatalogCommand::Find { name: "log".into(), creates: true, deleted: None };
+    primary.execute(Command::Catalog(find, [1, 2].map(member).into())).unwrap();
     let Contents::Catalog(catalog) = primary.state.contents else { panic!() };
-    assert_eq!(catalog.partitions["log"].founders, [member(2)].into());
+    assert_eq!(catalog.partitions["log"].initial_members, [member(2)].into());
 }
 
 #[test]
@@ -146,13 +148,13 @@ fn a_partition_too_many_is_refused_until_one_is_deleted() {
     let mut primary = Primary::of(Contents::Catalog(Catalog::new(Roster::default())));
     let first = primary.find(true, None);
     let create = |number: usize| {
-        let find = CatalogWrite::Find { name: number.to_string(), creates: true, deleted: None };
-        Order::Catalog(find, [].into())
+        let find = CatalogCommand::Find { name: number.to_string(), creates: true, deleted: None };
+        Command::Catalog(find, [].into())
     };
-    assert!((1..MAX_PARTITIONS).all(|number| primary.order(create(number)).is_ok()));
+    assert!((1..MAX_PARTITIONS).all(|number| primary.execute(create(number)).is_ok()));
 
-    assert_eq!(primary.order(create(0)), Err(Reason::Conflict));
+    assert_eq!(primary.execute(create(0)), Err(Reason::Conflict));
     assert_eq!(primary.find(true, None), first);
     assert_eq!(primary.find(false, first), None);
-    assert!(primary.order(create(0)).is_ok());
+    assert!(primary.execute(create(0)).is_ok());
 }

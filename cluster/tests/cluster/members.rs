@@ -86,7 +86,7 @@ async fn a_cluster_of_one_grows_behind_a_trimmed_log_and_outlives_its_founder() 
     }
     cluster.node(1).kill();
 
-    cluster.node(3).logs("installed an image").await;
+    cluster.node(3).logs("installed a snapshot").await;
     cluster.primary("orders").await;
     assert_eq!(cluster.http(3).append("orders", "new").served().await.offset(), 2);
     assert_eq!(

@@ -149,7 +149,7 @@ async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a
     orders.set_position("kitchen", 3).await.unwrap();
     orders.trim(7).await.unwrap();
     cluster.applies(heir, "orders", 7..8).await;
-    cluster.node(heir).logs("the log now begins with an image").await;
+    cluster.node(heir).logs("the log now begins with a snapshot").await;
     assert_eq!(cluster.replica(behind, "orders").await.unwrap().start, 0);
 
     cluster.node(primary).kill();
@@ -157,7 +157,7 @@ async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a
     cluster.link(heir, behind).release();
 
     assert_eq!(orders.append("last").await.unwrap(), 8);
-    cluster.node(behind).logs("installed an image").await;
+    cluster.node(behind).logs("installed a snapshot").await;
     // What the old primary had sent now arrives before the start of the log.
     cluster.heal_network();
     until("it has arrived", async || cluster.link(primary, behind).open() == 0).await;

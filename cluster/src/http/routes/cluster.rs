@@ -12,15 +12,15 @@ use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::body::Upload;
-use super::extract::{Asking, Path, Query};
 use super::partitions::Partition;
-use super::{Api, Problem};
-use crate::names::{GroupId, NodeId};
+use crate::http::api::Api;
+use crate::http::error::Problem;
+use crate::http::extract::{Dispatcher, Path, Query, Upload};
+use crate::ids::{GroupId, NodeId};
 use crate::node::Node;
 use crate::peer::PROTOCOL;
-use crate::refusal::{Reason, Refusal};
-use crate::state::Roster;
+use crate::refusal::Reason;
+use crate::roster::{Roster, parse_address};
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -47,14 +47,16 @@ pub(super) struct Status {
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn status(
     Query(scope): Query<Scope>,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Result<Json<Status>, Problem> {
-    let node = &asking.node;
-    if !asking.forwards {
-        node.check_fit()?;
+    let node = &dispatcher.node;
+    if !dispatcher.forwards {
+        node.health().check_available()?;
     }
-    let mut groups =
-        if scope.local == Some(true) { node.view().await } else { node.report().await }.groups;
+    let mut groups = match scope.local {
+        Some(true) => node.reporter().local().await.groups,
+        _ => node.reporter().cluster().await.groups,
+    };
     let metadata_primary = groups.remove(&GroupId::METADATA).and_then(|metadata| metadata.primary);
     let partitions = groups.into_values().map(|group| Partition {
         name: group.name,
@@ -64,12 +66,11 @@ pub(super) async fn status(
     });
     let mut partitions: Vec<_> = partitions.collect();
     partitions.sort_by(|one, other| one.name.cmp(&other.name));
-    let (backend, format_version) = (node.backend.clone(), node.format_version);
     Ok(Json(Status {
-        node: node.context.me.node,
+        node: node.id(),
         metadata_primary,
-        backend,
-        format_version,
+        backend: node.backend().into(),
+        format_version: node.format_version(),
         partitions,
     }))
 }
@@ -96,11 +97,11 @@ struct Newcomer {
 }
 
 async fn listed(node: &Node, roster: Roster) -> Json<Members> {
-    let settled = node.has_settled_on(&roster).await;
-    let members = roster.nodes.into_iter().map(|(node, enrolment)| Member {
+    let settled = node.reporter().has_settled_on(&roster).await;
+    let members = roster.nodes.into_iter().map(|(node, entry)| Member {
         node,
-        address: enrolment.address,
-        store_id: format!("{:032x}", enrolment.store),
+        address: entry.address,
+        store_id: format!("{:032x}", entry.store),
     });
     Json(Members { members: members.collect(), settled })
 }
@@ -109,8 +110,8 @@ async fn listed(node: &Node, roster: Roster) -> Json<Members> {
 #[utoipa::path(get, path = "/v1/members",
     responses((status = 200, description = "The roster", body = Members),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn members(Asking { node, .. }: Asking) -> Result<Json<Members>, Problem> {
-    Ok(listed(&node, node.roster().await?).await)
+pub(super) async fn members(Dispatcher { node, .. }: Dispatcher) -> Result<Json<Members>, Problem> {
+    Ok(listed(&node, node.admin().roster().await?).await)
 }
 
 /// Add a running node, or add a wiped one again
@@ -119,12 +120,12 @@ pub(super) async fn members(Asking { node, .. }: Asking) -> Result<Json<Members>
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn add_member(
     Path(id): Path<NonZeroU64>,
-    Asking { node, .. }: Asking,
+    Dispatcher { node, .. }: Dispatcher,
     upload: Upload,
 ) -> Result<Json<Members>, Problem> {
     let Newcomer { address } = upload.json(r#"{"address": "10.0.0.4:7401"}"#)?;
-    let address = crate::arguments::address(&address).map_err(Problem::bad_request)?;
-    Ok(listed(&node, node.add_member(id.get(), address).await?).await)
+    let address = parse_address(&address).map_err(Problem::bad_request)?;
+    Ok(listed(&node, node.admin().add_member(id.get(), address).await?).await)
 }
 
 /// Remove a node
@@ -133,30 +134,9 @@ pub(super) async fn add_member(
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn remove_member(
     Path(id): Path<NonZeroU64>,
-    Asking { node, .. }: Asking,
+    Dispatcher { node, .. }: Dispatcher,
 ) -> Result<Json<Members>, Problem> {
-    Ok(listed(&node, node.remove_member(id.get()).await?).await)
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct Health {
-    /// Always `ready`.
-    state: &'static str,
-}
-
-/// Say whether this node is a member with a working disk and a quorum in reach
-#[utoipa::path(get, path = "/health", security(()),
-    responses((status = 200, description = "It is", body = Health),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<Health>, Problem> {
-    // It needs no token, so it tells no details.
-    let is_ready = api.node().is_ok_and(|node| node.is_ready());
-    let unready = || {
-        Refusal::unavailable(
-            "this one is not a member, or has no working disk or no quorum; see its log",
-        )
-    };
-    Ok(Json(Health { state: is_ready.then_some("ready").ok_or_else(unready)? }))
+    Ok(listed(&node, node.admin().remove_member(id.get()).await?).await)
 }
 
 /// Connect as another node. This is not for callers
@@ -171,14 +151,16 @@ pub(super) async fn peer(
             "this route is for nodes that speak {PROTOCOL}"
         )));
     }
-    let place = Arc::clone(&api.peer_connections).try_acquire_owned();
-    let (node, place) =
-        (api.node()?, place.map_err(|_| Reason::Busy.because("too many peers are connected"))?);
+    let permit = Arc::clone(&api.peer_connections).try_acquire_owned();
+    let (node, permit) = (
+        api.node.get()?,
+        permit.map_err(|_| Reason::Busy.because("too many peers are connected"))?,
+    );
     tokio::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
-            node.serve_peer(TokioIo::new(stream)).await;
+            node.peer_service().serve(TokioIo::new(stream)).await;
         }
-        drop(place);
+        drop(permit);
     });
     Ok((StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)])
         .into_response())

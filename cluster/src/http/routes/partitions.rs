@@ -6,12 +6,12 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Problem;
-use super::body::Upload;
-use super::extract::{Asking, Name, Path};
-use crate::names::NodeId;
+use crate::command::Command;
+use crate::http::error::Problem;
+use crate::http::extract::{Dispatcher, Name, Path, Upload};
+use crate::ids::NodeId;
 use crate::refusal::Reason;
-use crate::request::{Operation, Read, Reply, Write};
+use crate::request::{Read, Reply, Request};
 
 type Answer<T> = Result<Json<T>, Problem>;
 
@@ -64,32 +64,32 @@ fn described(name: Name, reply: Reply) -> Answer<Partition> {
     }))
 }
 
-async fn change(asking: &Asking, name: Name, write: Write) -> Answer<Done> {
-    asking.of(name, Operation::Write(write)).await.map(|_| Json(Done {}))
+async fn change(dispatcher: &Dispatcher, name: Name, command: Command) -> Answer<Done> {
+    dispatcher.dispatch(Request::write(name.0, command)).await.map(|_| Json(Done {}))
 }
 
 /// Describe a partition
 #[utoipa::path(get, path = "/v1/partitions/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "As it is now", body = Partition),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn describe(Path(name): Path<Name>, asking: Asking) -> Answer<Partition> {
-    described(name.clone(), asking.of(name, Operation::Read(Read::Describe)).await?)
+pub(super) async fn describe(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Partition> {
+    described(name.clone(), dispatcher.dispatch(Request::read(name.0, Read::Describe)).await?)
 }
 
 /// Make a partition, if there is none
 #[utoipa::path(put, path = "/v1/partitions/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "As it is now", body = Partition),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn create(Path(name): Path<Name>, asking: Asking) -> Answer<Partition> {
-    described(name.clone(), asking.creating(name, Operation::Read(Read::Describe)).await?)
+pub(super) async fn create(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Partition> {
+    described(name.clone(), dispatcher.dispatch(Request::create(name.0)).await?)
 }
 
 /// Delete a partition
 #[utoipa::path(delete, path = "/v1/partitions/{name}", params(("name" = String, Path)),
     responses((status = 200, description = "It is gone", body = Done),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn delete(Path(name): Path<Name>, asking: Asking) -> Answer<Done> {
-    change(&asking, name, Write::Delete).await
+pub(super) async fn delete(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Done> {
+    change(&dispatcher, name, Command::Delete).await
 }
 
 /// Drop the older records
@@ -98,19 +98,22 @@ pub(super) async fn delete(Path(name): Path<Name>, asking: Asking) -> Answer<Don
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn trim(
     Path(name): Path<Name>,
-    asking: Asking,
+    dispatcher: Dispatcher,
     upload: Upload,
 ) -> Answer<Partition> {
     let Trim { before } = upload.json(r#"{"before": 100}"#)?;
-    described(name.clone(), asking.of(name, Operation::Write(Write::Trim(before))).await?)
+    described(
+        name.clone(),
+        dispatcher.dispatch(Request::write(name.0, Command::Trim(before))).await?,
+    )
 }
 
 /// List the consumers' positions
 #[utoipa::path(get, path = "/v1/partitions/{name}/positions", params(("name" = String, Path)),
     responses((status = 200, description = "By name", body = Positions),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn positions(Path(name): Path<Name>, asking: Asking) -> Answer<Positions> {
-    match asking.of(name, Operation::Read(Read::Positions)).await? {
+pub(super) async fn positions(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Positions> {
+    match dispatcher.dispatch(Request::read(name.0, Read::Positions)).await? {
         Reply::Positions(positions) => Ok(Json(Positions { positions })),
         _ => Err(Problem::unexpected()),
     }
@@ -122,9 +125,9 @@ pub(super) async fn positions(Path(name): Path<Name>, asking: Asking) -> Answer<
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Answer<Position> {
-    let offset = positions(Path(name), asking).await?.positions.get(&consumer).copied();
+    let offset = positions(Path(name), dispatcher).await?.positions.get(&consumer).copied();
     let none = || Reason::NoPosition.because(format_args!("{consumer:?} has stored no position"));
     Ok(Json(Position { offset: offset.ok_or_else(none)? }))
 }
@@ -135,11 +138,11 @@ pub(super) async fn position(
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn set_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
-    asking: Asking,
+    dispatcher: Dispatcher,
     upload: Upload,
 ) -> Answer<Position> {
     let position: Position = upload.json(r#"{"offset": 100}"#)?;
-    change(&asking, name, Write::SetPosition(consumer, Some(position.offset)))
+    change(&dispatcher, name, Command::SetPosition(consumer, Some(position.offset)))
         .await
         .map(|_| Json(position))
 }
@@ -150,17 +153,20 @@ pub(super) async fn set_position(
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn remove_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Answer<Done> {
-    change(&asking, name, Write::SetPosition(consumer, None)).await
+    change(&dispatcher, name, Command::SetPosition(consumer, None)).await
 }
 
 /// Open a session, in which appends can be retried
 #[utoipa::path(post, path = "/v1/partitions/{name}/sessions", params(("name" = String, Path)),
     responses((status = 200, description = "Its id", body = Session),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn open_session(Path(name): Path<Name>, asking: Asking) -> Answer<Session> {
-    match asking.creating(name, Operation::Write(Write::OpenSession)).await? {
+pub(super) async fn open_session(
+    Path(name): Path<Name>,
+    dispatcher: Dispatcher,
+) -> Answer<Session> {
+    match dispatcher.dispatch(Request::write(name.0, Command::OpenSession)).await? {
         Reply::Session(session) => Ok(Json(Session { session: session.to_string() })),
         _ => Err(Problem::unexpected()),
     }
@@ -172,10 +178,10 @@ pub(super) async fn open_session(Path(name): Path<Name>, asking: Asking) -> Answ
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn close_session(
     Path((name, session)): Path<(Name, String)>,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Answer<Done> {
     let session = session
         .parse()
         .map_err(|()| Problem::bad_request(format_args!("{session:?} is no session's id")))?;
-    change(&asking, name, Write::CloseSession(session)).await
+    change(&dispatcher, name, Command::CloseSession(session)).await
 }

@@ -1,16 +1,15 @@
-//! The numbers that name things.
+//! The ids of nodes, groups, sessions and appends.
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 /// What the operator calls a node.
 pub(crate) type NodeId = u64;
 
-/// A node with one particular store. This is what Raft knows, so a node that was wiped is a
-/// stranger to every group until it is added again: it cannot vote with a memory that it has lost.
+/// A node with one particular store. Raft knows members, not nodes. A node that was wiped has
+/// forgotten its votes, and its new store keeps it out of every group until it is added again.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -39,7 +38,7 @@ impl GroupId {
     }
 }
 
-/// It names its group, so it means nothing to a later partition of the same name.
+/// A session. The id names its group, so it means nothing to a later partition of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SessionId {
     pub(crate) group: GroupId,
@@ -64,12 +63,9 @@ impl FromStr for SessionId {
     }
 }
 
-/// Microseconds since 1970.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Time(pub(crate) u64);
-
-impl Time {
-    pub(crate) fn now() -> Self {
-        Self(SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as u64))
-    }
+/// Identifies an append among all its retries: its session, and its number in that session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AppendId {
+    pub(crate) session: SessionId,
+    pub(crate) number: u64,
 }

@@ -14,43 +14,45 @@ use openraft::raft::{
 };
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 
-use super::{Call, Lane, RaftCall, Response};
-use crate::group::{Context, Entry, Snapshot, Types, Vote};
-use crate::names::{GroupId, Member};
+use crate::disk::DiskStatus;
+use crate::entry::{Entry, RaftSnapshot, Types, Vote};
+use crate::ids::{GroupId, Member};
+use crate::peer::{Call, Channel, Peers, RaftCall, Response};
 
-/// For a follower that answers pings and is slow to store. A dead one ends its calls sooner.
-const PATIENCE: Duration = Duration::from_secs(20);
+/// This is for a follower that answers pings and is slow to store. Calls to a dead one end sooner.
+const CALL_TIMEOUT: Duration = Duration::from_secs(20);
 /// How long the news of a commit waits for an entry to travel with.
 const LINGER: Duration = Duration::from_millis(5);
 
 #[derive(Clone)]
-pub(crate) struct Network {
-    context: Arc<Context>,
+pub(super) struct NetworkFactory {
     group: GroupId,
+    peers: Arc<Peers>,
+    disk: DiskStatus,
 }
 
-pub(crate) struct Route {
-    network: Network,
+pub(super) struct Network {
+    from: NetworkFactory,
     to: Member,
-    /// That of its appends, so that those with no entries do not pass the others.
-    lane: Lane,
+    /// The channel of all its appends, so that those with no entries do not overtake the others.
+    channel: Channel,
 }
 
-impl Network {
-    pub(crate) fn new(context: &Arc<Context>, group: GroupId) -> Self {
-        Self { context: Arc::clone(context), group }
+impl NetworkFactory {
+    pub(super) fn new(group: GroupId, peers: &Arc<Peers>, disk: &DiskStatus) -> Self {
+        Self { group, peers: Arc::clone(peers), disk: disk.clone() }
     }
 }
 
-impl RaftNetworkFactory<Types> for Network {
-    type Network = Route;
+impl RaftNetworkFactory<Types> for NetworkFactory {
+    type Network = Network;
 
-    async fn new_client(&mut self, to: Member, _: &EmptyNode) -> Route {
-        Route { network: self.clone(), to, lane: Lane::Bulk }
+    async fn new_client(&mut self, to: Member, _: &EmptyNode) -> Network {
+        Network { from: self.clone(), to, channel: Channel::Bulk }
     }
 
-    async fn new_heartbeat_client(&mut self, to: Member, _: &EmptyNode) -> Route {
-        Route { network: self.clone(), to, lane: Lane::Control }
+    async fn new_heartbeat_client(&mut self, to: Member, _: &EmptyNode) -> Network {
+        Network { from: self.clone(), to, channel: Channel::Control }
     }
 }
 
@@ -65,19 +67,19 @@ fn unexpected(response: Response) -> Unreachable<Types> {
     }
 }
 
-impl Route {
-    async fn call(&self, lane: Lane, call: RaftCall) -> Result<Response, Unreachable<Types>> {
-        let Network { context, group } = &self.network;
+impl Network {
+    async fn call(&self, channel: Channel, call: RaftCall) -> Result<Response, Unreachable<Types>> {
+        let NetworkFactory { group, peers, disk } = &self.from;
         // Silence is how a primary with a stalled disk steps down: its followers elect another.
-        if context.is_stalled() || !context.peers.is_live(self.to) {
+        if disk.is_stalled() || !peers.is_live(self.to) {
             return Err(unreachable("it is out of reach, or a disk has stalled"));
         }
         let call = Call::Raft { to: self.to, group: *group, call };
-        context.peers.call(self.to.node, lane, &call, PATIENCE).await.map_err(unreachable)
+        peers.call(self.to.node, channel, &call, CALL_TIMEOUT).await.map_err(unreachable)
     }
 
     async fn ask_for_vote(&self, call: RaftCall) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        match self.call(Lane::Control, call).await? {
+        match self.call(Channel::Control, call).await? {
             Response::Vote(response) => Ok(response),
             other => Err(unexpected(other).into()),
         }
@@ -86,7 +88,7 @@ impl Route {
 
 /// Openraft follows each commit with a request that has no entries, which would hold the next entry up
 /// for a round trip. Any later request says all that it does, so it is dropped if one comes soon.
-fn without_needless(
+fn coalesce_commits(
     requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
 ) -> impl Stream<Item = AppendEntriesRequest<Types>> {
     stream::unfold(requests.fuse(), async |mut requests| {
@@ -100,7 +102,7 @@ fn without_needless(
     })
 }
 
-impl RaftNetworkV2<Types> for Route {
+impl RaftNetworkV2<Types> for Network {
     type SnapshotData = Entry;
 
     fn stream_append<'s, S>(
@@ -114,7 +116,7 @@ impl RaftNetworkV2<Types> for Route {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        stream_append_sequential(self, without_needless(requests).boxed(), option)
+        stream_append_sequential(self, coalesce_commits(requests).boxed(), option)
     }
 
     async fn append_entries(
@@ -122,7 +124,7 @@ impl RaftNetworkV2<Types> for Route {
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        match self.call(self.lane, RaftCall::Append(request)).await? {
+        match self.call(self.channel, RaftCall::Append(request)).await? {
             Response::Append(response) => Ok(response),
             other => Err(unexpected(other).into()),
         }
@@ -147,13 +149,14 @@ impl RaftNetworkV2<Types> for Route {
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        snapshot: Snapshot,
+        snapshot: RaftSnapshot,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let call = RaftCall::Snapshot(vote, snapshot.snapshot);
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            response = self.call(Lane::Bulk, RaftCall::Snapshot(vote, snapshot.snapshot)) => match response? {
+            response = self.call(Channel::Bulk, call) => match response? {
                 Response::Snapshot(response) => Ok(response),
                 other => Err(unexpected(other).into()),
             },
@@ -165,7 +168,7 @@ impl RaftNetworkV2<Types> for Route {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        match self.call(Lane::Control, RaftCall::Transfer(request)).await? {
+        match self.call(Channel::Control, RaftCall::Transfer(request)).await? {
             Response::Transfer(response) => Ok(response),
             other => Err(unexpected(other).into()),
         }

@@ -13,20 +13,22 @@ use bytes::BufMut;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::body::Upload;
-use super::extract::{Asking, Name, Path, Query, header};
-use super::{Api, Problem};
-use crate::names::Time;
+use crate::command::Command;
+use crate::http::api::Api;
+use crate::http::error::Problem;
+use crate::http::extract::{Dispatcher, Name, Path, Query, Upload, header};
+use crate::ids::AppendId;
 use crate::records::Records;
 use crate::refusal::Reason;
-use crate::request::{Attempt, Operation, Page, Range, Read, Reply, Start, Write};
+use crate::request::{Page, Range, Read, Reply, Request, Start};
+use crate::time::Time;
 
 const FRAMED: &str = "application/vnd.barelog.records";
 const SESSION: &str = "barelog-session";
 const NUMBER: &str = "barelog-request";
 const DEFAULT_BYTES: usize = 1 << 20;
-const MOST_BYTES: usize = 8 << 20;
-const LONGEST_WAIT: Duration = Duration::from_secs(30);
+const MAX_BYTES: usize = 8 << 20;
+const MAX_WAIT: Duration = Duration::from_secs(30);
 
 /// Any bytes.
 #[derive(ToSchema)]
@@ -70,10 +72,10 @@ pub(super) async fn append(
     Path(name): Path<Name>,
     Query(condition): Query<Condition>,
     headers: HeaderMap,
-    asking: Asking,
+    dispatcher: Dispatcher,
     Upload(record): Upload,
 ) -> Result<Json<Appended>, Problem> {
-    let offset = store(&api, &asking, name, Records::One(record), &condition, &headers).await?;
+    let offset = store(&api, &dispatcher, name, Records::One(record), &condition, &headers).await?;
     Ok(Json(Appended { offset, count: None }))
 }
 
@@ -89,7 +91,7 @@ pub(super) async fn append_batch(
     Path(name): Path<Name>,
     Query(condition): Query<Condition>,
     headers: HeaderMap,
-    asking: Asking,
+    dispatcher: Dispatcher,
     upload: Upload,
 ) -> Result<Json<Appended>, Problem> {
     let records = if names_framed(&headers, CONTENT_TYPE.as_str()) {
@@ -108,38 +110,36 @@ pub(super) async fn append_batch(
     if count == 0 {
         return Err(Problem::bad_request("the batch has no record"));
     }
-    if count > Records::MOST {
-        let text =
-            format!("the batch has {count} records, over the limit of {}; split it", Records::MOST);
+    if count > Records::MAX_COUNT {
+        let text = format!(
+            "the batch has {count} records, over the limit of {}; split it",
+            Records::MAX_COUNT
+        );
         return Err(Reason::TooLarge.because(text).into());
     }
-    let offset = store(&api, &asking, name, records, &condition, &headers).await?;
+    let offset = store(&api, &dispatcher, name, records, &condition, &headers).await?;
     Ok(Json(Appended { offset, count: Some(count) }))
 }
 
 async fn store(
     api: &Api,
-    asking: &Asking,
+    dispatcher: &Dispatcher,
     name: Name,
     records: Records,
     condition: &Condition,
     headers: &HeaderMap,
 ) -> Result<u64, Problem> {
     let session = header(headers, SESSION, "an id from POST /v1/partitions/{name}/sessions")?;
-    let attempt = match (session, header(headers, NUMBER, "a number")?) {
-        (Some(session), Some(number)) => Some(Attempt { session, number }),
+    let id = match (session, header(headers, NUMBER, "a number")?) {
+        (Some(session), Some(number)) => Some(AppendId { session, number }),
         (None, None) => None,
         _ => return Err(Problem::bad_request(format_args!("{SESSION} and {NUMBER} go together"))),
     };
     let (count, size) = (records.count(), records.size());
-    let append =
-        Operation::Write(Write::Append { records, expected: condition.expected_offset, attempt });
-    let reply = match attempt {
-        Some(_) => asking.of(name, append).await?,
-        None => asking.creating(name, append).await?,
-    };
+    let command = Command::Append { records, expected: condition.expected_offset, id };
+    let reply = dispatcher.dispatch(Request::write(name.0, command)).await?;
     let Reply::Offset(offset) = reply else { return Err(Problem::unexpected()) };
-    api.meters.count_appended(count, size);
+    api.metrics.count_appended(count, size);
     Ok(offset)
 }
 
@@ -158,16 +158,16 @@ fn names_framed(headers: &HeaderMap, name: &str) -> bool {
 pub(super) async fn read_one(
     State(api): State<Arc<Api>>,
     Path((name, offset)): Path<(Name, u64)>,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Result<Response, Problem> {
     let range = Range { start: Start::At(offset), count: 1, max_bytes: 0, wait: Duration::ZERO };
-    let Page { mut records, end, .. } = page(&asking, name, range).await?;
+    let Page { mut records, end, .. } = page(&dispatcher, name, range).await?;
     let Some((_, record)) = records.pop() else {
         let text = format!("there is no record at offset {offset}; the next offset is {end}");
         return Err(Reason::NoRecord.because(text).into());
     };
     // It is a slice of its whole batch, which a slow caller must not keep in memory.
-    let body = api.outgoing(record.to_vec())?;
+    let body = api.bodies.outgoing(record.to_vec())?;
     Ok(([(CONTENT_TYPE, "application/octet-stream")], body).into_response())
 }
 
@@ -214,7 +214,7 @@ pub(super) async fn read_range(
     Path(name): Path<Name>,
     Query(wanted): Query<Wanted>,
     headers: HeaderMap,
-    asking: Asking,
+    dispatcher: Dispatcher,
 ) -> Result<Response, Problem> {
     let range = Range {
         start: match (wanted.from, wanted.since) {
@@ -228,19 +228,19 @@ pub(super) async fn read_range(
         count: wanted.count.unwrap_or(u64::MAX),
         max_bytes: wanted
             .max_bytes
-            .map_or(DEFAULT_BYTES, |bytes| bytes.min(MOST_BYTES as u64) as usize),
-        wait: Duration::from_millis(wanted.wait_ms.unwrap_or(0)).min(LONGEST_WAIT),
+            .map_or(DEFAULT_BYTES, |bytes| bytes.min(MAX_BYTES as u64) as usize),
+        wait: Duration::from_millis(wanted.wait_ms.unwrap_or(0)).min(MAX_WAIT),
     };
-    let page = page(&asking, name, range).await?;
+    let page = page(&dispatcher, name, range).await?;
     let (kind, body) = match names_framed(&headers, ACCEPT.as_str()) {
         true => (FRAMED, as_frames(&page)),
         false => ("application/json", as_json(&page)?),
     };
-    Ok(([(CONTENT_TYPE, kind)], api.outgoing(body)?).into_response())
+    Ok(([(CONTENT_TYPE, kind)], api.bodies.outgoing(body)?).into_response())
 }
 
-async fn page(asking: &Asking, name: Name, range: Range) -> Result<Page, Problem> {
-    match asking.of(name, Operation::Read(Read::Range(range))).await? {
+async fn page(dispatcher: &Dispatcher, name: Name, range: Range) -> Result<Page, Problem> {
+    match dispatcher.dispatch(Request::read(name.0, Read::Range(range))).await? {
         Reply::Page(page) => Ok(page),
         _ => Err(Problem::unexpected()),
     }

@@ -1,0 +1,107 @@
+//! What a group's log holds, and the types that openraft is given.
+//!
+//! These encodings are stored, and are sent between nodes: variants are only ever added at the end.
+
+use std::fmt;
+use std::ops::Range;
+
+use openraft::type_config::alias;
+use openraft::{EmptyNode, EntryPayload};
+use serde::{Deserialize, Serialize};
+
+use crate::ids::Member;
+use crate::records::Records;
+use crate::state::{Change, State};
+use crate::time::Time;
+
+openraft::declare_raft_types!(
+    pub(crate) Types: D = Payload, R = (), NodeId = Member, Node = EmptyNode
+);
+
+pub(crate) type Entry = alias::EntryOf<Types>;
+pub(crate) type LogId = alias::LogIdOf<Types>;
+pub(crate) type Vote = alias::VoteOf<Types>;
+/// One node's leadership, from its election to its end.
+pub(crate) type Term = alias::CommittedLeaderIdOf<Types>;
+pub(crate) type RaftMembership = openraft::Membership<Member, EmptyNode>;
+pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
+/// A snapshot as openraft passes it around. Its data is the entry that holds the [`Snapshot`].
+pub(crate) type RaftSnapshot = alias::SnapshotOf<Types, Entry>;
+
+/// What an entry holds, unless it is one of Raft's own.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Payload {
+    Round(Round),
+    Snapshot(Box<Snapshot>),
+}
+
+/// The changes that the primary decided together.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Round {
+    pub(crate) time: Time,
+    pub(crate) first_offset: u64,
+    /// The index of the last snapshot before this round. To keep the round's records, the log must
+    /// be kept from there on.
+    pub(crate) last_snapshot: Option<u64>,
+    pub(crate) changes: Vec<Change>,
+}
+
+/// The state that all earlier entries add up to, without their records. A restart applies the log
+/// from the last snapshot on, and a purged log begins with a snapshot.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    pub(crate) membership: StoredMembership,
+    pub(crate) state: State,
+}
+
+impl Payload {
+    pub(crate) fn of(entry: &Entry) -> Option<&Self> {
+        match &entry.payload {
+            EntryPayload::Normal(payload) => Some(payload),
+            EntryPayload::Blank | EntryPayload::Membership(_) => None,
+        }
+    }
+
+    /// The offsets of the entry's own records.
+    pub(crate) fn offsets(&self) -> Range<u64> {
+        match self {
+            Self::Round(round) => {
+                let count: u64 = round.records().map(Records::count).sum();
+                round.first_offset..round.first_offset + count
+            }
+            Self::Snapshot(snapshot) => snapshot.state.offsets().end..snapshot.state.offsets().end,
+        }
+    }
+
+    pub(crate) fn time(&self) -> Time {
+        match self {
+            Self::Round(round) => round.time,
+            Self::Snapshot(snapshot) => snapshot.state.time,
+        }
+    }
+}
+
+impl Round {
+    pub(crate) fn records(&self) -> impl Iterator<Item = &Records> {
+        self.changes.iter().filter_map(Change::records)
+    }
+}
+
+/// `None` unless the entry holds a snapshot.
+pub(crate) fn to_raft_snapshot(entry: Entry) -> Option<RaftSnapshot> {
+    let Payload::Snapshot(snapshot) = Payload::of(&entry)? else { return None };
+    let meta = openraft::SnapshotMeta {
+        last_log_id: Some(entry.log_id),
+        last_membership: snapshot.membership.clone(),
+    };
+    Some(RaftSnapshot { meta, snapshot: entry })
+}
+
+impl fmt::Display for Payload {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Round(_) => write!(formatter, "a round with offsets {:?}", self.offsets()),
+            Self::Snapshot(_) => formatter.write_str("a snapshot"),
+        }
+    }
+}

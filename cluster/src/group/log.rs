@@ -1,0 +1,71 @@
+//! A group's log in the store, before the group runs.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use barelog::Store;
+use openraft::entry::RaftEntry;
+use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::vote::RaftLeaderId;
+
+use crate::entry::{Entry, LogId, RaftMembership, Term, Types};
+use crate::ids::{GroupId, Member};
+
+pub(super) type LogStore = barelog_raft_log::LogStore<Types>;
+
+/// The key of the partition's name among a log's values.
+const NAME: &str = "name";
+/// What the names of the store's partitions begin with.
+const PREFIX: &str = "group-";
+
+pub(crate) struct GroupLog {
+    id: GroupId,
+    log: LogStore,
+}
+
+impl GroupLog {
+    /// The groups that have a log in the store.
+    pub(crate) fn list(store: &Store) -> barelog::Result<Vec<GroupId>> {
+        let id_of = |name: &str| name.strip_prefix(PREFIX)?.parse().ok().map(GroupId);
+        Ok(store.partitions()?.iter().filter_map(|partition| id_of(partition.name())).collect())
+    }
+
+    /// Opens the group's log, or makes an empty one.
+    pub(crate) async fn open(store: &Store, id: GroupId) -> io::Result<Self> {
+        Ok(Self { id, log: LogStore::open(store, &format!("{PREFIX}{}", id.0)).await? })
+    }
+
+    /// Gives an empty log its first entry. That entry is the same on every node, so a group needs
+    /// no one node to begin it, and a node that joins later starts from it too.
+    pub(crate) async fn initialize(
+        &mut self,
+        name: &str,
+        members: &BTreeSet<Member>,
+    ) -> io::Result<()> {
+        if self.log.get_log_state().await?.last_log_id.is_some() {
+            return Ok(());
+        }
+        self.log.set_value(NAME, &name).await?;
+        let membership = RaftMembership::new_with_defaults(vec![members.clone()], []);
+        let first = LogId::new(Term::new(0, Member::default()), 0);
+        let entry = Entry::new_membership(first, membership);
+        self.log.blocking_append([entry]).await.map_err(io::Error::other)
+    }
+
+    pub(crate) async fn delete(self) -> io::Result<()> {
+        self.log.delete().await
+    }
+
+    pub(super) fn id(&self) -> GroupId {
+        self.id
+    }
+
+    /// The name of the group's partition. The metadata group's is empty.
+    pub(super) fn name(&self) -> io::Result<String> {
+        Ok(self.log.value(NAME)?.unwrap_or_default())
+    }
+
+    pub(super) fn into_store(self) -> LogStore {
+        self.log
+    }
+}

@@ -1,0 +1,74 @@
+//! The table of routes. Each handler's doc comment and attribute go into `/openapi.json`.
+
+mod cluster;
+mod monitoring;
+mod partitions;
+mod records;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa_axum::router::OpenApiRouter;
+use utoipa_axum::routes;
+
+use super::api::Api;
+use super::error::Problem;
+use crate::refusal::Reason;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "barelog", description = "Replicated partitions. Offsets count records, from 0. Times are microseconds since 1970."),
+    security((), ("token" = []))
+)]
+struct Description;
+
+/// The router, and its OpenAPI description.
+pub(super) fn all() -> (Router<Arc<Api>>, utoipa::openapi::OpenApi) {
+    let (router, mut description) = table().split_for_parts();
+    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    description.components.get_or_insert_default().add_security_scheme("token", scheme);
+    let refuse =
+        |reason: Reason, text: &'static str| async move || Problem::from(reason.because(text));
+    let router = router
+        .fallback(refuse(Reason::NoRoute, "there is no such route; GET /openapi.json lists them"))
+        .method_not_allowed_fallback(refuse(
+            Reason::BadMethod,
+            "this route takes other methods; GET /openapi.json lists them",
+        ));
+    (router, description)
+}
+
+fn table() -> OpenApiRouter<Arc<Api>> {
+    OpenApiRouter::with_openapi(Description::openapi())
+        .routes(routes!(records::append, records::read_range))
+        .routes(routes!(records::append_batch))
+        .routes(routes!(records::read_one))
+        .routes(routes!(partitions::describe, partitions::create, partitions::delete))
+        .routes(routes!(partitions::trim))
+        .routes(routes!(partitions::positions))
+        .routes(routes!(
+            partitions::position,
+            partitions::set_position,
+            partitions::remove_position
+        ))
+        .routes(routes!(partitions::open_session))
+        .routes(routes!(partitions::close_session))
+        .routes(routes!(cluster::status))
+        .routes(routes!(cluster::members))
+        .routes(routes!(cluster::add_member, cluster::remove_member))
+        .routes(routes!(monitoring::health))
+        .routes(routes!(cluster::peer))
+        .routes(routes!(monitoring::metrics))
+        .routes(routes!(describe))
+}
+
+/// This description
+#[utoipa::path(get, path = "/openapi.json", operation_id = "openapi", responses((status = 200, description = "OpenAPI 3.1", body = Object)))]
+async fn describe(State(api): State<Arc<Api>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, "application/json")], api.description.clone())
+}

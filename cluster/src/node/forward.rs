@@ -1,0 +1,46 @@
+//! Passes a request that this node cannot serve on to a node that can.
+
+use std::time::Duration;
+
+use crate::ids::NodeId;
+use crate::peer::{Call, Channel, Failure, Peers, Response};
+use crate::refusal::{Reason, Refusal};
+use crate::request::{Answer, Request};
+
+/// Longer than a node takes to answer, so that its own answer is what the caller gets.
+const TIMEOUT: Duration = Duration::from_secs(12);
+
+/// Returns this node's `own` answer, unless another node may do better. Then it asks each other node
+/// at most once, for as long as the request is certain not to be stored.
+pub(super) async fn forward(peers: &Peers, request: Request, own: Answer) -> Answer {
+    let mut refusal = match own {
+        Err(refusal) if refusal.reason.is_local() => refusal,
+        answer => return answer,
+    };
+    let (is_repeatable, timeout) = (request.is_repeatable(), TIMEOUT + request.wait());
+    let (call, mut untried) = (Call::Request(request), peers.nodes());
+    while let Some(node) = take_next(&mut untried, refusal.reason) {
+        match peers.call(node, Channel::Bulk, &call, timeout).await {
+            Ok(Response::Answer(Err(other))) if other.reason.is_local() => {
+                // Why another node is unavailable tells the caller less than what is known already.
+                if matches!(other.reason, Reason::NotPrimary { .. }) {
+                    refusal = other;
+                }
+            }
+            Ok(Response::Answer(answer)) => return answer,
+            Err(Failure::NoResponse) if !is_repeatable => {
+                return Err(Refusal::no_answer(format_args!(
+                    "node {node} took the request and did not answer"
+                )));
+            }
+            _ => {}
+        }
+    }
+    Err(refusal)
+}
+
+/// The node that the last refusal names, if that is untried, or else any that is.
+fn take_next(untried: &mut Vec<NodeId>, last: Reason) -> Option<NodeId> {
+    let named = untried.iter().position(|&node| last == Reason::NotPrimary { primary: Some(node) });
+    (!untried.is_empty()).then(|| untried.remove(named.unwrap_or(0)))
+}

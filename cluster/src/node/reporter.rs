@@ -1,0 +1,111 @@
+//! Reports on this node's replicas, and on those of the whole cluster.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::join_all;
+use tokio::sync::watch;
+
+use super::groups::Groups;
+use crate::group::Group;
+use crate::peer::{Call, Channel, Peers, Response};
+use crate::report::{GroupReport, Report};
+use crate::request::Read;
+use crate::roster::Roster;
+
+/// For so long after a start, a report waits for the first elections and for the logs to be applied.
+const WARM_UP: Duration = Duration::from_secs(2);
+const PEER_TIMEOUT: Duration = Duration::from_secs(3);
+
+pub(crate) struct Reporter {
+    peers: Arc<Peers>,
+    groups: Arc<Groups>,
+    roster: watch::Receiver<Roster>,
+    started: Instant,
+}
+
+impl Reporter {
+    pub(super) fn new(
+        peers: &Arc<Peers>,
+        groups: &Arc<Groups>,
+        roster: &watch::Receiver<Roster>,
+    ) -> Self {
+        let (peers, groups) = (Arc::clone(peers), Arc::clone(groups));
+        Self { peers, groups, roster: roster.clone(), started: Instant::now() }
+    }
+
+    /// This node's own replicas, as they are now.
+    pub(crate) fn local_now(&self) -> Report {
+        // In this order, a group that is missing from the list is deleted, and not about to start.
+        let (next_group, groups) = (self.groups.next_group(), self.groups.all());
+        let roster = self.roster.borrow().clone();
+        let members = roster.members();
+        let is_settled = self.peers.own_handshake().cluster.is_some()
+            && groups.iter().all(|group| group.membership().is_settled(&members));
+        let report_on = |group: &Group| GroupReport {
+            name: group.name().into(),
+            primary: group.leadership().primary().map(|primary| primary.node),
+            first: group.offsets().start,
+            next: group.offsets().end,
+        };
+        let living = groups.iter().filter(|group| !group.is_deleted());
+        Report {
+            member: self.peers.me(),
+            next_group,
+            settled_on: is_settled.then_some(roster.version),
+            groups: living.map(|group| (group.id(), report_on(group))).collect(),
+        }
+    }
+
+    /// This node's own replicas, once they have caught up after a start.
+    pub(crate) async fn local(&self) -> Report {
+        if self.started.elapsed() < WARM_UP {
+            let catch_up = async |group: &Group| {
+                group.leadership().admit(Duration::ZERO).await?;
+                group.read(Read::Describe).await
+            };
+            join_all(self.groups.all().iter().map(|group| catch_up(group))).await;
+        }
+        self.local_now()
+    }
+
+    /// The sum of the reports of all nodes that answer.
+    pub(crate) async fn cluster(&self) -> Report {
+        let (mut report, others) = self.collect().await;
+        others.into_iter().for_each(|other| report.merge(other));
+        report
+    }
+
+    /// Whether every member answers, has every group, and has moved each to this roster.
+    pub(crate) async fn has_settled_on(&self, roster: &Roster) -> bool {
+        let (own, mut reports) = self.collect().await;
+        reports.push(own);
+        let next_group = reports.iter().map(|report| report.next_group).max();
+        let has_settled = |report: &Report| {
+            report.settled_on == Some(roster.version) && Some(report.next_group) == next_group
+        };
+        reports.retain(has_settled);
+        roster.members().iter().all(|member| reports.iter().any(|report| report.member == *member))
+    }
+
+    /// How many members the roster has, and how many of them are in reach.
+    pub(crate) fn count_members(&self) -> (usize, usize) {
+        let members = self.roster.borrow().members();
+        (members.len(), self.peers.count_in_reach(&members))
+    }
+
+    /// This node's own report, and those of the peers that answer.
+    async fn collect(&self) -> (Report, Vec<Report>) {
+        let ask = async |node| match self
+            .peers
+            .call(node, Channel::Bulk, &Call::Report, PEER_TIMEOUT)
+            .await
+        {
+            Ok(Response::Report(report)) => Some(report),
+            _ => None,
+        };
+        let others = join_all(self.peers.nodes().into_iter().map(ask));
+        let (own, others) = tokio::join!(self.local(), others);
+        (own, others.into_iter().flatten().collect())
+    }
+}
