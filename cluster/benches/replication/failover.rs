@@ -25,14 +25,14 @@ const PACE: Duration = Duration::from_millis(2);
 enum Failure {
     Kill,
     Rejoin,
-    RejoinAfterBackup,
+    RejoinAfterFollower,
     Hang,
 }
 
 const FAILURES: [(Failure, &str); 4] = [
     (Failure::Kill, "The primary is killed, and stays away"),
     (Failure::Rejoin, "The primary is killed, and starts again at once"),
-    (Failure::RejoinAfterBackup, "A backup restarts, and then the primary"),
+    (Failure::RejoinAfterFollower, "A follower restarts, and then the primary"),
     (Failure::Hang, "The primary hangs, with its connections open"),
 ];
 
@@ -81,14 +81,14 @@ pub(crate) async fn measure(dir: &Path, trials: usize) -> Result<()> {
 /// Returns which node was the primary, and when it failed.
 async fn fail(nodes: &mut Nodes, log: &Partition, failure: Failure) -> Result<(usize, Instant)> {
     let primary = log.info().await?.primary.context("the partition has no primary")? as usize - 1;
-    if let Failure::RejoinAfterBackup = failure {
+    if let Failure::RejoinAfterFollower = failure {
         nodes.restart((primary + 1) % 3)?;
         sleep(Duration::from_millis(fastrand::u64(..300))).await;
     }
     let failed = Instant::now();
     match failure {
         Failure::Kill => nodes.processes[primary].kill(),
-        Failure::Rejoin | Failure::RejoinAfterBackup => nodes.restart(primary)?,
+        Failure::Rejoin | Failure::RejoinAfterFollower => nodes.restart(primary)?,
         Failure::Hang => nodes.processes[primary].freeze()?,
     }
     Ok((primary, failed))

@@ -15,7 +15,7 @@ use crate::process::Process;
 use crate::report::figure;
 
 const CALLERS: usize = 64;
-/// Two periods of a primary's reminders.
+/// Two periods of an idle primary's heartbeats.
 const WATCH: Duration = Duration::from_secs(20);
 
 pub(crate) async fn measure(dir: &Path) -> Result<()> {

@@ -7,7 +7,7 @@ use crate::rig::{Cluster, NodeId, Plan, eventually, until};
 const ORDERS: &str = "/v1/partitions/orders";
 
 #[tokio::test]
-async fn a_stale_backup_says_not_stored_before_it_looks_at_any_offset() {
+async fn a_stale_follower_says_not_stored_before_it_looks_at_any_offset() {
     let cluster = Cluster::of(3).await;
     let orders = cluster.client().partition("orders").unwrap();
     orders.append("first").await.unwrap();
@@ -110,11 +110,11 @@ async fn the_client_tries_each_node_once_where_hints_name_no_address_that_it_kno
 #[tokio::test]
 async fn any_node_forwards_for_a_plain_caller_and_names_the_primary_to_one_that_routes() {
     let cluster = Plan { relayed: false, ..Plan::default() }.start().await;
-    for id in cluster.founders() {
+    for id in cluster.initial_nodes() {
         assert_eq!(cluster.http(id).append("orders", "one").served().await.offset(), id - 1);
     }
 
-    let (primary, refusal) = eventually("a backup names the primary", async || {
+    let (primary, refusal) = eventually("a follower names the primary", async || {
         let primary = cluster.primary("orders").await;
         let answer = cluster.http(cluster.others(primary)[0]).get(ORDERS).unforwarded().await;
         (!answer.is_ok() && answer.json()["primary"] == primary).then_some((primary, answer))
@@ -123,8 +123,8 @@ async fn any_node_forwards_for_a_plain_caller_and_names_the_primary_to_one_that_
 
     let address = cluster.node(primary).address.to_string();
     assert_eq!(refusal.refused("not_primary")["primary_address"], address);
-    let backup = cluster.node(cluster.others(primary)[0]).address;
-    let through_a_backup = cluster.client_of([backup], cluster.options());
-    let fetched = through_a_backup.partition("orders").unwrap().fetch(Fetch::first()).await;
+    let follower = cluster.node(cluster.others(primary)[0]).address;
+    let through_a_follower = cluster.client_of([follower], cluster.options());
+    let fetched = through_a_follower.partition("orders").unwrap().fetch(Fetch::first()).await;
     assert_eq!(fetched.unwrap().records.len(), 3);
 }

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::rig::{Cluster, MIB, PATIENCE, Plan, Wire};
+use crate::rig::{Cluster, MIB, Plan, TIMEOUT, Wire};
 
 const ORDERS: &str = "/v1/partitions/orders";
 const FRAMED: &str = "application/vnd.barelog.records";
@@ -113,18 +113,19 @@ async fn an_oversized_request_is_refused_whether_or_not_it_says_its_size() {
 async fn the_largest_body_is_forwarded_and_replicated() {
     let flags = &["--max-body=32MiB", "--stall-timeout=60"];
     let cluster = Plan { relayed: false, flags, ..Plan::default() }.start().await;
-    let patient = cluster.options().attempt_timeout(PATIENCE).deadline(5 * PATIENCE);
-    let client = cluster.client_of(cluster.founders().map(|id| cluster.node(id).address), patient);
+    let patient = cluster.options().attempt_timeout(TIMEOUT).deadline(5 * TIMEOUT);
+    let client =
+        cluster.client_of(cluster.initial_nodes().map(|id| cluster.node(id).address), patient);
     let orders = client.partition("orders").unwrap();
     let record: Vec<u8> =
         (0..=250).collect::<Vec<_>>().repeat(32 * MIB / 251 + 1)[..32 * MIB].into();
 
     assert_eq!(orders.append(&record).await.unwrap(), 0);
 
-    let backup = cluster.others(cluster.primary("orders").await)[0];
-    cluster.applies(backup, "orders", 0..1).await;
+    let follower = cluster.others(cluster.primary("orders").await)[0];
+    cluster.applies(follower, "orders", 0..1).await;
     assert!(
-        cluster.http(backup).get(format!("{ORDERS}/records/0")).served().await.bytes() == record
+        cluster.http(follower).get(format!("{ORDERS}/records/0")).served().await.bytes() == record
     );
 }
 

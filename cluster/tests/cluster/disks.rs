@@ -76,12 +76,12 @@ async fn positions_take_half_of_the_reserve_and_leave_the_rest_for_a_trim() {
     let orders = cluster.client().partition("orders").unwrap();
     while orders.append(vec![b'x'; MIB / 4]).await.is_ok() {}
     let stored = orders.info().await.unwrap().next_offset;
-    let set = async |turn: u64| {
-        orders.set_position(&format!("{:255}", turn % 64), turn / 64 % stored).await
+    let set = async |step: u64| {
+        orders.set_position(&format!("{:255}", step % 64), step / 64 % stored).await
     };
 
     let outcomes = stream::iter(0..100_000).map(set).buffer_unordered(64).enumerate();
-    let mut refusals = pin!(outcomes.filter_map(async |(turn, set)| Some((turn, set.err()?))));
+    let mut refusals = pin!(outcomes.filter_map(async |(step, set)| Some((step, set.err()?))));
     let (taken, full) = refusals.next().await.expect("positions go on beyond the reserve");
 
     assert_eq!((full.kind(), full.is_unknown()), (ErrorKind::Full, false), "{full}");

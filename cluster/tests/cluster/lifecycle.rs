@@ -30,22 +30,22 @@ async fn a_node_that_is_told_to_stop_finishes_its_requests_and_ends_its_long_pol
 }
 
 #[tokio::test]
-async fn a_node_that_stops_hands_its_groups_over() {
+async fn a_node_that_stops_transfers_the_leadership_of_its_groups() {
     let cluster = Plan { flags: &["--election-timeout=2"], ..Plan::default() }.start().await;
     let orders = cluster.client().partition("orders").unwrap();
 
-    // It waits only so long for its heir, so on a loaded machine this may take several turns.
-    until("a node has an heir by the time that it has stopped", async || {
-        // After this the backups would wait for seconds before they held an election.
+    // It waits only so long for its successor, so on a loaded machine this may take several tries.
+    until("a node has a successor by the time that it has stopped", async || {
+        // After this the followers would wait for seconds before they held an election.
         orders.append("a sign of life").await.unwrap();
-        let leaver = cluster.primary("orders").await;
-        cluster.node(leaver).stop().await;
-        let mut has_heir = false;
-        for id in cluster.others(leaver) {
-            has_heir |= cluster.metric(id, "barelog_partitions_led").await == 1.0;
+        let leaving = cluster.primary("orders").await;
+        cluster.node(leaving).stop().await;
+        let mut has_successor = false;
+        for id in cluster.others(leaving) {
+            has_successor |= cluster.metric(id, "barelog_partitions_led").await == 1.0;
         }
-        cluster.node(leaver).start().await;
-        has_heir
+        cluster.node(leaving).start().await;
+        has_successor
     })
     .await;
 }

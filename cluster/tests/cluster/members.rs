@@ -13,8 +13,8 @@ pub(crate) async fn add(
     id: NodeId,
     listening: NodeId,
 ) -> Answer {
-    let newcomer = format!(r#"{{"address": "{}"}}"#, cluster.site.address(listening));
-    cluster.http(through).put(format!("/v1/members/{id}"), newcomer).served().await
+    let added = format!(r#"{{"address": "{}"}}"#, cluster.site.address(listening));
+    cluster.http(through).put(format!("/v1/members/{id}"), added).served().await
 }
 
 #[tokio::test]
@@ -53,12 +53,12 @@ async fn a_node_that_was_wiped_has_no_vote_until_it_is_added_again() {
 }
 
 #[tokio::test]
-async fn the_founder_begins_no_second_cluster_when_it_is_wiped() {
+async fn the_bootstrapping_node_begins_no_second_cluster_when_it_is_wiped() {
     let cluster = Cluster::of(3).await;
     cluster.client().partition("orders").unwrap().append("first").await.unwrap();
     cluster.applies(2, "orders", 0..1).await;
     cluster.applies(3, "orders", 0..1).await;
-    cluster.founders().for_each(|id| cluster.node(id).kill());
+    cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
     cluster.node(1).wipe();
 
     cluster.node(1).start().await;
@@ -71,7 +71,7 @@ async fn the_founder_begins_no_second_cluster_when_it_is_wiped() {
 }
 
 #[tokio::test]
-async fn a_cluster_of_one_grows_behind_a_trimmed_log_and_outlives_its_founder() {
+async fn a_cluster_of_one_grows_behind_a_trimmed_log_and_outlives_its_first_node() {
     let cluster = Plan { nodes: 1, spares: 2, ..Plan::default() }.start().await;
     let orders = cluster.client().partition("orders").unwrap();
     orders.append(vec![b'x'; 5 * MIB]).await.unwrap();
@@ -79,9 +79,9 @@ async fn a_cluster_of_one_grows_behind_a_trimmed_log_and_outlives_its_founder() 
     orders.trim(1).await.unwrap();
 
     for members in [&[1, 2][..], &[1, 2, 3]] {
-        let newcomer = members.len() as NodeId;
-        cluster.node(newcomer).start().await;
-        add(&cluster, 1, newcomer, newcomer).await.ok();
+        let added = members.len() as NodeId;
+        cluster.node(added).start().await;
+        add(&cluster, 1, added, added).await.ok();
         cluster.settles_on(members).await;
     }
     cluster.node(1).kill();
@@ -103,15 +103,15 @@ async fn a_primary_is_replaced_by_a_new_node_while_writes_go_on() {
     let everyone = cluster.client_of((1..=4).map(|id| cluster.node(id).address), cluster.options());
     let orders = everyone.partition("orders").unwrap();
     orders.append("0").await.unwrap();
-    let leaver = cluster.primary("orders").await;
-    let [stays, fails] = cluster.others(leaver);
+    let leaving = cluster.primary("orders").await;
+    let [stays, fails] = cluster.others(leaving);
     let (replaced, mut count) = (std::cell::Cell::new(false), 1);
 
     let replace = async {
         cluster.node(4).start().await;
         add(&cluster, stays, 4, 4).await.ok();
         cluster.settles_on(&[1, 2, 3, 4]).await;
-        cluster.http(stays).delete(format!("/v1/members/{leaver}")).served().await.ok();
+        cluster.http(stays).delete(format!("/v1/members/{leaving}")).served().await.ok();
         cluster.settles_on(&[stays, fails, 4]).await;
         replaced.set(true);
     };
@@ -122,9 +122,11 @@ async fn a_primary_is_replaced_by_a_new_node_while_writes_go_on() {
     });
     tokio::join!(replace, write);
 
-    until("the leaver is unwell", async || !cluster.http(leaver).get("/health").await.is_ok())
-        .await;
-    cluster.node(leaver).stop().await;
+    until("the removed node is unwell", async || {
+        !cluster.http(leaving).get("/health").await.is_ok()
+    })
+    .await;
+    cluster.node(leaving).stop().await;
     cluster.node(fails).kill();
     assert_eq!(orders.append(count.to_string()).await.unwrap(), count);
     let expected: Vec<_> = (0..=count).map(|number| number.to_string()).collect();

@@ -6,12 +6,13 @@ use std::time::Duration;
 use barelog_client::{ErrorKind, Partition};
 use futures_util::future::join_all;
 
-use crate::rig::{Cluster, PATIENCE, Relay, eventually, pending_during, until};
+use crate::rig::{Cluster, Relay, TIMEOUT, eventually, pending_during, until};
 
 /// `orders`, through a relay to each node. Only the test ends a connection, and no timeout does.
 fn relayed(cluster: &Cluster) -> (Vec<Relay>, Partition) {
-    let relays: Vec<_> = cluster.founders().map(|id| Relay::to(cluster.node(id).address)).collect();
-    let options = cluster.options().attempt_timeout(PATIENCE).connect_timeout(PATIENCE);
+    let relays: Vec<_> =
+        cluster.initial_nodes().map(|id| Relay::to(cluster.node(id).address)).collect();
+    let options = cluster.options().attempt_timeout(TIMEOUT).connect_timeout(TIMEOUT);
     let client = cluster.client_of(relays.iter().map(|relay| relay.address), options);
     (relays, client.partition("orders").unwrap())
 }
@@ -76,7 +77,8 @@ async fn a_retry_in_its_session_gets_the_first_offset_from_the_next_primary() {
     orders.append("first").await.unwrap();
     let mut append = pin!(orders.append("once"));
     relays.iter().for_each(|relay| relay.hold_replies_from("once"));
-    let holder = async || cluster.founders().zip(&relays).find(|it| it.1.holds(r#"{"offset":1}"#));
+    let holder =
+        async || cluster.initial_nodes().zip(&relays).find(|it| it.1.holds(r#"{"offset":1}"#));
     let (primary, _) = pending_during(&mut append, eventually("its reply is held", holder)).await;
 
     cluster.node(primary).kill();
@@ -93,10 +95,10 @@ async fn a_node_that_forwards_a_write_and_hears_nothing_says_unknown_and_asks_no
     let cluster = Cluster::of(3).await;
     cluster.client().partition("orders").unwrap().append("first").await.unwrap();
     let primary = cluster.primary("orders").await;
-    let backup = cluster.others(primary)[0];
-    let link = cluster.link(backup, primary);
+    let follower = cluster.others(primary)[0];
+    let link = cluster.link(follower, primary);
     link.hold_replies_from("once");
-    let mut append = pin!(cluster.http(backup).append("orders", "once").served());
+    let mut append = pin!(cluster.http(follower).append("orders", "once").served());
     pending_during(&mut append, cluster.applies(primary, "orders", 0..2)).await;
 
     cluster.node(primary).kill();

@@ -29,7 +29,7 @@ async fn strand(cluster: &Cluster, record: &'static str) -> NodeId {
     let links: Vec<_> = pairs.filter(|(from, to)| from != to).collect();
     links.iter().for_each(|&(from, to)| cluster.link(from, to).hold_from(record));
     let (primary, append) =
-        eventually("a primary has sent the record to all backups", async || {
+        eventually("a primary has sent the record to all followers", async || {
             let primary = cluster.primary("orders").await;
             let append =
                 tokio::spawn(cluster.http(primary).append("orders", record).unforwarded().send());
@@ -43,7 +43,7 @@ async fn strand(cluster: &Cluster, record: &'static str) -> NodeId {
     cluster.node(primary).kill();
 
     assert!(!append.await.unwrap().is_ok_and(|answer| answer.is_ok() || answer.is_not_stored()));
-    assert!(cluster.running().all(|backup| !cluster.node(backup).has_written(record)));
+    assert!(cluster.running().all(|follower| !cluster.node(follower).has_written(record)));
     primary
 }
 
@@ -63,24 +63,24 @@ async fn rejoin(cluster: &Cluster, id: NodeId) {
 }
 
 #[tokio::test]
-async fn the_one_live_backup_gets_the_uncommitted_suffix_of_a_primary_that_rejoins() {
+async fn the_one_live_follower_gets_the_uncommitted_suffix_of_a_primary_that_rejoins() {
     let cluster = two_of_three().await;
     let primary = strand(&cluster, "the suffix").await;
-    let backup = cluster.running().next().unwrap();
+    let follower = cluster.running().next().unwrap();
 
     rejoin(&cluster, primary).await;
 
     // No new write is needed to carry it along.
-    cluster.applies(backup, "orders", 0..2).await;
+    cluster.applies(follower, "orders", 0..2).await;
     assert_eq!(cluster.client().partition("orders").unwrap().append("last").await.unwrap(), 2);
     cluster.node(primary).kill();
-    let third = cluster.others(primary).into_iter().find(|&id| id != backup).unwrap();
+    let third = cluster.others(primary).into_iter().find(|&id| id != follower).unwrap();
     cluster.node(third).start().await;
     assert_eq!(cluster.records("orders").await, ["first", "the suffix", "last"]);
 }
 
 #[tokio::test]
-async fn a_backup_is_repaired_again_straight_after_a_repair() {
+async fn a_follower_is_repaired_again_straight_after_a_repair() {
     let cluster = two_of_three().await;
     let orders = cluster.client().partition("orders").unwrap();
 
@@ -118,11 +118,11 @@ async fn data_of_an_older_term_that_arrives_late_is_refused() {
     let deposed = strand(&cluster, "too late").await;
     assert_eq!(orders.append("in its place").await.unwrap(), 1);
 
-    for backup in cluster.others(deposed) {
-        let link = cluster.link(deposed, backup);
+    for follower in cluster.others(deposed) {
+        let link = cluster.link(deposed, follower);
         assert!(link.holds("too late"));
         link.release();
-        until("the backup has read it all, and hung up", async || link.open() == 0).await;
+        until("the follower has read it all, and hung up", async || link.open() == 0).await;
     }
 
     assert_eq!(orders.append("last").await.unwrap(), 2);
@@ -133,14 +133,14 @@ async fn data_of_an_older_term_that_arrives_late_is_refused() {
 }
 
 #[tokio::test]
-async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a_trimmed_log() {
+async fn a_follower_whose_repair_stalled_catches_up_with_the_next_primary_behind_a_trimmed_log() {
     let cluster = Plan { flags: &["-v"], ..Plan::default() }.start().await;
     let orders = cluster.client().partition("orders").unwrap();
     orders.append("first").await.unwrap();
     let primary = cluster.primary("orders").await;
-    let [behind, heir] = cluster.others(primary);
+    let [behind, successor] = cluster.others(primary);
     cluster.link(primary, behind).hold_from("missed");
-    cluster.link(heir, behind).hold_from("missed");
+    cluster.link(successor, behind).hold_from("missed");
     orders.append("missed").await.unwrap();
     for _ in 0..5 {
         orders.append(vec![b'x'; MIB]).await.unwrap();
@@ -148,13 +148,13 @@ async fn a_backup_whose_repair_stalled_catches_up_with_the_next_primary_behind_a
     orders.append("kept").await.unwrap();
     orders.set_position("kitchen", 3).await.unwrap();
     orders.trim(7).await.unwrap();
-    cluster.applies(heir, "orders", 7..8).await;
-    cluster.node(heir).logs("the log now begins with a snapshot").await;
+    cluster.applies(successor, "orders", 7..8).await;
+    cluster.node(successor).logs("the log now begins with a snapshot").await;
     assert_eq!(cluster.replica(behind, "orders").await.unwrap().start, 0);
 
     cluster.node(primary).kill();
-    cluster.link(heir, behind).cut();
-    cluster.link(heir, behind).release();
+    cluster.link(successor, behind).cut();
+    cluster.link(successor, behind).release();
 
     assert_eq!(orders.append("last").await.unwrap(), 8);
     cluster.node(behind).logs("installed a snapshot").await;

@@ -38,7 +38,7 @@ async fn without_the_token_nothing_but_the_health_check_is_served() {
 async fn a_node_that_has_only_the_callers_token_is_no_peer() {
     let cluster = Plan { token: Some(TOKEN), ..Plan::default() }.prepare();
     let peers = cluster.site.file("peers", "the-token-of-the-peers\n");
-    cluster.founders().for_each(|id| cluster.node(id).set_flag("--peer-token-file", &peers));
+    cluster.initial_nodes().for_each(|id| cluster.node(id).set_flag("--peer-token-file", &peers));
     cluster.launch().await;
     cluster.healthy().await;
     cluster.http(1).delete("/v1/members/3").await.refused("unauthorized");
@@ -112,7 +112,7 @@ async fn with_tls_callers_and_peers_check_each_nodes_certificate() {
     let cluster = Plan { token: Some(TOKEN), ..Plan::default() }.prepare();
     let (site, authority, other) = (&cluster.site, Authority::new(), Authority::new());
     let (host, ca) = (site.address(1).ip().to_string(), site.file("ca.pem", authority.0.pem()));
-    for id in cluster.founders() {
+    for id in cluster.initial_nodes() {
         let [certificate, key] = authority.certify(site, id, host.clone());
         for (flag, file) in [("--tls-cert", &certificate), ("--tls-key", &key), ("--tls-ca", &ca)] {
             cluster.node(id).set_flag(flag, file);

@@ -107,7 +107,7 @@ async fn a_store_of_a_later_server_is_refused() {
     assert!(status == Some(1) && said.contains("format 2") && said.contains("upgrade"), "{said}");
 }
 
-/// Each kind of change is in an image, and in the log after it.
+/// Each kind of change is in a snapshot, and in the log after it.
 async fn tell_the_story(cluster: &Cluster) {
     let (client, http) = (cluster.client(), cluster.http(1));
     let (orders, gone) = (client.partition("orders").unwrap(), client.partition("gone").unwrap());

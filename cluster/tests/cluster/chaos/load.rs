@@ -20,8 +20,8 @@ pub(super) const PARTITIONS: [(&str, u64); 3] =
 /// The longest time between two requests of a caller's, in milliseconds.
 const PACE: u64 = 60;
 const TRIM_EVERY: Duration = Duration::from_millis(300);
-/// Over the 4 MiB after which the server writes an image.
-const BEYOND_AN_IMAGE: [u32; 5] = [900 << 10; 5];
+/// Over the 4 MiB after which the server writes a snapshot.
+const BEYOND_A_SNAPSHOT: [u32; 5] = [900 << 10; 5];
 
 pub(super) struct Load {
     journals: Vec<Arc<Journal>>,
@@ -46,9 +46,9 @@ impl Load {
         let brief = Duration::from_millis(500);
         let clients =
             [cluster.options().attempt_timeout(brief / 5), cluster.options().deadline(brief)];
-        let roster = || cluster.founders().map(|id| cluster.node(id).address);
+        let roster = || cluster.initial_nodes().map(|id| cluster.node(id).address);
         let routing = clients.map(|options| Caller::Routing(cluster.client_of(roster(), options)));
-        let plain = cluster.founders().map(|id| Caller::Plain(cluster.http(id)));
+        let plain = cluster.initial_nodes().map(|id| Caller::Plain(cluster.http(id)));
         for caller in plain.chain(routing) {
             let (journals, ended) = (load.journals.clone(), load.ended.clone());
             load.callers.spawn(keep_asking(caller, journals, rng.fork(), ended));
@@ -73,7 +73,7 @@ impl Load {
     /// Writes and trims so much that a replica that is away finds the log purged.
     pub(super) async fn outrun(&self) {
         let (journal, caller) = (&self.journals[0], &self.reader);
-        for size in BEYOND_AN_IMAGE.into_iter().chain([16; 4]) {
+        for size in BEYOND_A_SNAPSHOT.into_iter().chain([16; 4]) {
             let append = || Request::Append { records: vec![record(size)], expected: None };
             let is_stored =
                 async || matches!(journal.ask(caller, append()).await, Outcome::Stored { .. });

@@ -77,9 +77,10 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
     assert_eq!(violations, 0, "the history of seed {seed} has violations");
     println!("{} entries are the same on all nodes", replicas::compare(&cluster).await);
 
-    let logs: String = cluster.founders().map(|id| cluster.node(id).log()).collect();
+    let logs: String = cluster.initial_nodes().map(|id| cluster.node(id).log()).collect();
     let logged = |text| logs.lines().filter(|line| line.contains(text)).collect::<Vec<_>>();
-    let (installs, reopenings) = (logged("installed a snapshot").len(), logged("store is reopened"));
+    let (installs, reopenings) =
+        (logged("installed a snapshot").len(), logged("store is reopened"));
     println!("{installs} installs, and {} reopenings of a failed store", reopenings.len());
     // A node gets over a bug in its log store in the same way, and no caller would notice.
     for line in &reopenings {

@@ -11,7 +11,7 @@ use crate::rig::{Cluster, NodeId, Relay};
 pub(super) enum Fault {
     /// It stays down to the end of the round.
     Kill,
-    /// With SIGTERM, so it hands its groups over.
+    /// With SIGTERM, so it transfers the leadership of its groups.
     Stop,
     /// It is killed and started at once, twice.
     Restart,
@@ -148,7 +148,7 @@ impl<'a> Nemesis<'a> {
                 node.start().await;
                 load.resumes().await;
             }
-            Fault::KillAll => cluster.founders().for_each(|id| cluster.node(id).kill()),
+            Fault::KillAll => cluster.initial_nodes().for_each(|id| cluster.node(id).kill()),
             Fault::Pause => node.pause(),
             Fault::Cut => cluster.isolate(victim),
             Fault::Isolate => cluster.links_of(victim).for_each(Relay::hold),

@@ -13,19 +13,19 @@ type Logs = BTreeMap<String, BTreeMap<u64, u64>>;
 
 /// Leaves the nodes down, and returns how many entries it found the same on all three.
 ///
-/// An image or an election can add an entry at any time, so the logs get further chances to end at
+/// A snapshot or an election can add an entry at any time, so the logs get further chances to end at
 /// the same one. They may begin at different ones, since each node purges its own.
 pub(super) async fn compare(cluster: &Cluster) -> usize {
     eventually("the replicas end at the same entries", async || {
         for (name, _) in PARTITIONS {
             let info = cluster.client().partition(name).unwrap().info().await.unwrap();
-            for id in cluster.founders() {
+            for id in cluster.initial_nodes() {
                 cluster.applies(id, name, info.first_offset..info.next_offset).await;
             }
         }
-        cluster.founders().for_each(|id| cluster.node(id).pause());
-        cluster.founders().for_each(|id| cluster.node(id).kill());
-        let all: Vec<_> = cluster.founders().map(|id| logs_of(cluster.node(id))).collect();
+        cluster.initial_nodes().for_each(|id| cluster.node(id).pause());
+        cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
+        let all: Vec<_> = cluster.initial_nodes().map(|id| logs_of(cluster.node(id))).collect();
         if all.iter().all(|logs| ends(logs) == ends(&all[0])) {
             return Some(all[0].keys().map(|group| compare_group(&all, group)).sum());
         }

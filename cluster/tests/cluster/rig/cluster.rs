@@ -5,15 +5,15 @@ use std::net::SocketAddr;
 
 use barelog_client::{Client, Options};
 
-use super::{Caller, Disk, Node, NodeId, PATIENCE, Relay, Site, until};
+use super::{Caller, Disk, Node, NodeId, Relay, Site, TIMEOUT, until};
 
 const DISK_SIZE: u64 = 256 << 20;
 
 /// What to start.
 pub(crate) struct Plan {
-    /// The founders, numbered from 1.
+    /// The initial nodes, numbered from 1.
     pub(crate) nodes: u64,
-    /// Further nodes, which are not started, and which the founders' rosters lack.
+    /// Further nodes, which are not started, and which the initial nodes' rosters lack.
     pub(crate) spares: u64,
     /// Whether peers connect through relays. If so, their hints name no address that a client knows.
     pub(crate) relayed: bool,
@@ -31,7 +31,7 @@ impl Default for Plan {
 }
 
 impl Plan {
-    /// Starts the founders, and returns when all are healthy.
+    /// Starts the initial nodes, and returns when all are healthy.
     pub(crate) async fn start(self) -> Cluster {
         let cluster = self.prepare();
         cluster.launch().await;
@@ -93,13 +93,13 @@ impl Cluster {
         Plan { nodes, ..Plan::default() }.start().await
     }
 
-    pub(crate) fn founders(&self) -> impl Iterator<Item = NodeId> + use<> {
+    pub(crate) fn initial_nodes(&self) -> impl Iterator<Item = NodeId> + use<> {
         1..=self.plan.nodes
     }
 
     /// The other two of three.
     pub(crate) fn others(&self, id: NodeId) -> [NodeId; 2] {
-        self.founders().filter(|&other| other != id).collect::<Vec<_>>().try_into().unwrap()
+        self.initial_nodes().filter(|&other| other != id).collect::<Vec<_>>().try_into().unwrap()
     }
 
     pub(crate) fn node(&self, id: NodeId) -> &Node {
@@ -110,10 +110,10 @@ impl Cluster {
         self.nodes.iter().filter(|node| node.is_running()).map(|node| node.id)
     }
 
-    /// Starts all founders, and returns when they take connections.
+    /// Starts all initial nodes, and returns when they take connections.
     pub(crate) async fn launch(&self) {
-        self.founders().for_each(|id| self.node(id).spawn());
-        for id in self.founders() {
+        self.initial_nodes().for_each(|id| self.node(id).spawn());
+        for id in self.initial_nodes() {
             self.node(id).listens().await;
         }
     }
@@ -151,13 +151,13 @@ impl Cluster {
         Caller { address: self.node(id).address, token: self.plan.token.map(Into::into) }
     }
 
-    /// A patient client of the founders.
+    /// A patient client of the initial nodes.
     pub(crate) fn client(&self) -> Client {
-        self.client_of(self.founders().map(|id| self.node(id).address), self.options())
+        self.client_of(self.initial_nodes().map(|id| self.node(id).address), self.options())
     }
 
     pub(crate) fn options(&self) -> Options {
-        self.plan.token.into_iter().fold(Options::default().deadline(PATIENCE), Options::token)
+        self.plan.token.into_iter().fold(Options::default().deadline(TIMEOUT), Options::token)
     }
 
     pub(crate) fn client_of(

@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::Value;
 use tokio::net::TcpStream;
 
-use super::{PATIENCE, eventually};
+use super::{TIMEOUT, eventually};
 
 #[derive(Clone)]
 pub(crate) struct Caller {
@@ -96,7 +96,7 @@ impl Request {
             let body = body.collect().await?.to_bytes();
             Ok(Answer { status: head.status.as_u16(), headers: head.headers, body })
         };
-        tokio::time::timeout(PATIENCE, exchange).await?
+        tokio::time::timeout(TIMEOUT, exchange).await?
     }
 }
 

@@ -6,7 +6,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
-use super::{Answer, PATIENCE};
+use super::{Answer, TIMEOUT};
 
 pub(crate) struct Wire(TcpStream);
 
@@ -41,6 +41,6 @@ impl Wire {
             let status = head.split(' ').nth(1).unwrap().parse().unwrap();
             Some(Answer { status, headers: Default::default(), body: body.into() })
         };
-        timeout(PATIENCE, read).await.expect("the server neither answers nor hangs up")
+        timeout(TIMEOUT, read).await.expect("the server neither answers nor hangs up")
     }
 }

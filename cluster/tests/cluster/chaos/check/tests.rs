@@ -39,9 +39,9 @@ fn position(offset: Option<u64>) -> Step {
 }
 
 fn in_turn(steps: &[Step]) -> Vec<Operation> {
-    let at = |(turn, (request, outcome)): (u64, Step)| Operation {
-        start: Duration::from_secs(2 * turn),
-        end: Duration::from_secs(2 * turn + 1),
+    let at = |(step, (request, outcome)): (u64, Step)| Operation {
+        start: Duration::from_secs(2 * step),
+        end: Duration::from_secs(2 * step + 1),
         request,
         outcome,
     };
