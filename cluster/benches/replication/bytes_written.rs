@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::load::noise;
 use crate::nodes::Nodes;
-use crate::noise;
 use crate::process::{metric, until};
 use crate::report::{Target, claim, figure};
 

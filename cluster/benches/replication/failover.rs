@@ -13,8 +13,8 @@ use barelog_client::Partition;
 use futures_util::future::try_join_all;
 use tokio::time::sleep;
 
+use crate::load::noise;
 use crate::nodes::Nodes;
-use crate::noise;
 use crate::report::{Samples, Target, claim, figure};
 
 const CALLERS: usize = 8;

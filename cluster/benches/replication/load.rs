@@ -1,4 +1,4 @@
-//! Callers that each make one write after another.
+//! Callers that each make one write after another, and the bytes that they write.
 
 use std::time::{Duration, Instant};
 
@@ -45,4 +45,11 @@ pub(crate) async fn run(
     let elapsed = started.elapsed();
     latencies.sort_unstable();
     Ok(Outcome { latencies, elapsed })
+}
+
+/// Bytes that do not compress.
+pub(crate) fn noise(length: usize) -> Vec<u8> {
+    let mut bytes = vec![0; length];
+    fastrand::fill(&mut bytes);
+    bytes
 }

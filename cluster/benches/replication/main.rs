@@ -75,10 +75,3 @@ async fn main() -> Result<()> {
     }
     Ok(())
 }
-
-/// Bytes that do not compress.
-fn noise(length: usize) -> Vec<u8> {
-    let mut bytes = vec![0; length];
-    fastrand::fill(&mut bytes);
-    bytes
-}

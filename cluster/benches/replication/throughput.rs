@@ -10,10 +10,10 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 
 use crate::etcd::Etcd;
+use crate::load::{self, noise};
 use crate::nodes::Nodes;
 use crate::process::{Process, cpu_seconds_of};
 use crate::report::{Samples, Target, claim, figure};
-use crate::{load, noise};
 
 const CALLERS: usize = 64;
 const RECORD: usize = 256;
