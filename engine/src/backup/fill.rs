@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::time::Duration;
 
 use super::items::{Item, RUN, Visit};
-use super::site::{self, Original};
+use super::target::{self, Original};
 use crate::polled::{Core, Token, Writer};
 use crate::write::{Operation, Share, Source, Step};
 use crate::{Device, Error, Options, Result};
@@ -26,7 +26,7 @@ pub(crate) fn build(
         return Err(Error::ReadOnly);
     }
     (options.scrub_interval, options.restoring) = (None, true);
-    site::build(target, &options, &original, &mut |core| {
+    target::build(target, &options, &original, &mut |core| {
         let mut filler = Filler { core, writer: None, tokens: VecDeque::new(), unpolled: 0 };
         feed(&mut |item, records, payload| filler.put(item, records, payload))?;
         filler.tokens.iter().try_for_each(|token| filler.core.wait_for(token))

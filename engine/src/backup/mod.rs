@@ -6,8 +6,8 @@ mod destination;
 mod fill;
 mod items;
 mod restore;
-mod site;
 mod snapshot;
+mod target;
 
 use std::ops::Range;
 use std::time::SystemTime;
@@ -15,8 +15,8 @@ use std::time::SystemTime;
 pub(crate) use self::fill::build;
 pub(crate) use self::items::{Item, Visit, lost_runs};
 pub use self::restore::restore;
-pub(crate) use self::site::Original;
 pub use self::snapshot::Snapshot;
+pub(crate) use self::target::Original;
 use crate::IoError;
 
 /// What a backup holds.

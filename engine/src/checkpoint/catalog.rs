@@ -141,6 +141,6 @@ impl CatalogWriter {
         let blob = sink.write_blob(&page)?;
         self.chain.push(&sink.storage.format, blob, self.is_snapshot);
         self.written += records.len();
-        Err(Stop::Pause)
+        Err(Stop::Yield)
     }
 }

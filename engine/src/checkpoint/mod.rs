@@ -30,7 +30,7 @@ use crate::metrics::Times;
 use crate::partition::Partitions;
 use crate::read::Indexes;
 use crate::storage::Storage;
-use crate::write::{Bells, Charge, Token, WaveId, Writes};
+use crate::write::{Bells, BodyBatchId, Charge, Token, Writes};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 /// After this many failures in a row, a submission that waits for a checkpoint gets the error.
@@ -59,7 +59,7 @@ struct Cut {
     mark: Mark,
     made_at: Duration,
     /// After each write, unless somebody waits for it.
-    rest: Duration,
+    pause: Duration,
     /// The partitions that have a frozen layer, in order.
     partitions: Vec<PartitionId>,
     charge: Charge,
@@ -74,8 +74,8 @@ struct Cut {
 
 struct Request {
     token: Token,
-    /// It covers what waited in this wave and the earlier ones.
-    after: WaveId,
+    /// It covers what waited in this body batch and the earlier ones.
+    after: BodyBatchId,
     closes: bool,
 }
 
@@ -97,8 +97,8 @@ pub(crate) struct Checkpoints {
     /// A submission is waiting for what a checkpoint releases.
     urged: bool,
     /// The run stopped only to let others have the core, or the device.
-    paused: bool,
-    rests_until: Duration,
+    yielded: bool,
+    resumes_at: Duration,
     last_cut_at: Duration,
     /// For the first cut, from recovery.
     pub(crate) attested: Vec<Place>,
@@ -116,8 +116,8 @@ impl Checkpoints {
             pool,
             requests,
             urged: false,
-            paused: false,
-            rests_until: Duration::ZERO,
+            yielded: false,
+            resumes_at: Duration::ZERO,
             last_cut_at: Duration::ZERO,
             attested,
             published: 0,
@@ -128,7 +128,11 @@ impl Checkpoints {
     /// Asks for a checkpoint of all that was submitted so far.
     pub(crate) fn request(&mut self, writes: &Writes, closes: bool) -> Token {
         let token = Token::alone(Bells::CHECKPOINT);
-        self.requests.push(Request { token: token.clone(), after: writes.waves.last_id(), closes });
+        self.requests.push(Request {
+            token: token.clone(),
+            after: writes.body_batches.last_id(),
+            closes,
+        });
         if let State::Failed(_, _, retry_at) = &mut self.state {
             *retry_at = Duration::ZERO;
         }
@@ -156,9 +160,9 @@ impl Checkpoints {
             State::Idle => self.should_begin(writes, partitions).then_some(Duration::ZERO),
             State::Cutting(..) => None,
             State::Running(ref cut, _) if self.is_hurried(cut, writes) => {
-                self.paused.then_some(Duration::ZERO)
+                self.yielded.then_some(Duration::ZERO)
             }
-            State::Running(..) => self.paused.then_some(self.rests_until),
+            State::Running(..) => self.yielded.then_some(self.resumes_at),
             State::Failed(_, _, retry_at) => Some(retry_at),
         }
     }
@@ -170,7 +174,7 @@ impl Checkpoints {
     fn should_begin(&self, writes: &Writes, partitions: &Partitions) -> bool {
         let has_work = writes.log.end() > self.current.superblocks.current().wal.sequence
             || partitions.has_changes();
-        self.requests.iter().any(|request| writes.waves.have_passed(request.after))
+        self.requests.iter().any(|request| writes.body_batches.have_passed(request.after))
             || (has_work && (self.urged || writes.is_full_to(2)))
     }
 
@@ -189,7 +193,7 @@ impl Checkpoints {
             let cut = Cut {
                 mark,
                 made_at,
-                rest: pace::rest(gathered, charge.space),
+                pause: pace::pause(gathered, charge.space),
                 partitions: partitions.freeze(),
                 charge,
                 proofs: mem::take(&mut writes.proofs),
@@ -199,7 +203,7 @@ impl Checkpoints {
                 failures: 0,
             };
             self.state = State::Running(cut, Box::new(Run::new()));
-            self.paused = true;
+            self.yielded = true;
         }
     }
 
@@ -212,36 +216,37 @@ impl Checkpoints {
     /// Does a bounded amount of work. An error means that the store must halt.
     pub(crate) fn advance(&mut self, mut engine: Engine) -> Result<(), IoError> {
         if self.is_idle() && self.should_begin(engine.writes, engine.partitions) {
-            let Writes { log, budget, waves, .. } = engine.writes;
+            let Writes { log, budget, body_batches, .. } = engine.writes;
             log.close();
-            budget.begin_era();
-            let covered = self.requests.extract_if(.., |request| waves.have_passed(request.after));
+            budget.begin_epoch();
+            let covered =
+                self.requests.extract_if(.., |request| body_batches.have_passed(request.after));
             self.state = State::Cutting(log.end(), covered.collect());
             self.reach(engine.writes, engine.partitions, engine.storage);
         }
         self.state = match mem::replace(&mut self.state, State::Idle) {
             State::Failed(cut, _, retry_at) if retry_at <= engine.storage.clock.elapsed() => {
-                self.paused = true;
+                self.yielded = true;
                 State::Running(cut, Box::new(Run::new()))
             }
             State::Running(cut, run)
-                if engine.storage.clock.elapsed() < self.rests_until
+                if engine.storage.clock.elapsed() < self.resumes_at
                     && !self.is_hurried(&cut, engine.writes) =>
             {
-                self.paused = true;
+                self.yielded = true;
                 State::Running(cut, run)
             }
             State::Running(cut, mut run) => {
                 let before = run.writes_in_flight();
                 let outcome =
                     run.advance(&cut, &mut self.current, self.open, &mut self.pool, &mut engine);
-                self.paused = matches!(outcome, Err(Stop::Pause));
-                if self.paused && run.writes_in_flight() > before {
-                    self.rests_until = engine.storage.clock.elapsed() + cut.rest;
+                self.yielded = matches!(outcome, Err(Stop::Yield));
+                if self.yielded && run.writes_in_flight() > before {
+                    self.resumes_at = engine.storage.clock.elapsed() + cut.pause;
                 }
                 match outcome {
                     Ok(publication) => self.release(cut, publication, engine),
-                    Err(Stop::Pause | Stop::Wait) => State::Running(cut, run),
+                    Err(Stop::Yield | Stop::Wait) => State::Running(cut, run),
                     Err(Stop::Fail(error)) => self.fail(cut, error, engine),
                     Err(Stop::Halt(error)) => {
                         self.state = State::Running(cut, run);

@@ -16,8 +16,8 @@ const WRITES_IN_FLIGHT: usize = 4;
 
 /// Why a step of a checkpoint is not done.
 pub(super) enum Stop {
-    /// It has done enough for one turn.
-    Pause,
+    /// It has done enough for one poll.
+    Yield,
     /// It waits for the device.
     Wait,
     /// This run has failed, and another may succeed.

@@ -138,7 +138,7 @@ impl Packing {
     ) -> Result<&mut Pack, Stop> {
         if self.packs[stream as usize].as_ref().is_some_and(|pack| pack.room() < room) {
             self.write(stream, revisions, sink)?;
-            return Err(Stop::Pause);
+            return Err(Stop::Yield);
         }
         let (format, slot) = (sink.storage.format, &mut self.packs[stream as usize]);
         Ok(match slot {

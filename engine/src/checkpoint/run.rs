@@ -121,7 +121,7 @@ impl Run {
                         dropped,
                     ));
                 }
-                pause_unless(revisions.len() == cut.partitions.len())?;
+                yield_unless(revisions.len() == cut.partitions.len())?;
                 *stage = Stage::Narrow(Narrowing::new(revisions, partitions, indexes));
             }
             Stage::Narrow(narrowing) => {
@@ -142,7 +142,7 @@ impl Run {
                         revisions.pop().and_then(|revision| revision.into_record(partition)),
                     );
                 }
-                pause_unless(revisions.is_empty())?;
+                yield_unless(revisions.is_empty())?;
                 edits.used = sink.output.draft.named().clone();
                 edits.released = mem::take(&mut dropped.published);
                 *stage = Stage::List(CatalogWriter::new(current, edits, partitions, sink));
@@ -207,8 +207,8 @@ impl Run {
     }
 }
 
-fn pause_unless(done: bool) -> Result<(), Stop> {
-    if done { Ok(()) } else { Err(Stop::Pause) }
+fn yield_unless(done: bool) -> Result<(), Stop> {
+    if done { Ok(()) } else { Err(Stop::Yield) }
 }
 
 impl Publication {

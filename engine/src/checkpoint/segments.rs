@@ -74,7 +74,7 @@ impl Narrowing {
             Err(IndexFault::Unreadable(error)) if indexes.count_failure(old) <= TRIES_TO_READ => {
                 self.unreadable = Some(error);
                 self.work.pop_front();
-                return Err(Stop::Pause);
+                return Err(Stop::Yield);
             }
             Err(_) => {
                 tracing::error!(offsets = ?old.offsets, "an index is lost, and with it the space that it listed");
@@ -103,7 +103,7 @@ impl Narrowing {
         }
         revision.segments.extend(new);
         self.work.pop_front();
-        Err(Stop::Pause)
+        Err(Stop::Yield)
     }
 }
 

@@ -62,7 +62,7 @@ impl Partitions {
             );
         }
         if mem::take(&mut partition.watched.durable) {
-            self.stirred.insert(id);
+            self.notified.insert(id);
         }
         require(partition.durable.next <= Offset::MAX)
     }
@@ -82,7 +82,7 @@ impl Partitions {
         }
         let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
         if mem::take(&mut partition.watched.durable) {
-            self.stirred.insert(id);
+            self.notified.insert(id);
         }
         let (durable, Some(layer)) = (&mut partition.durable, &mut partition.live) else {
             return Err(Malformed);

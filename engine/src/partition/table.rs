@@ -26,7 +26,7 @@ pub(crate) struct Partitions {
     /// Staged ones that nobody will change any more. They go, unless they get their name.
     pub(crate) left_staged: Vec<PartitionId>,
     /// Watched ones that have changed, until their readers are told.
-    pub(crate) stirred: FxHashSet<PartitionId>,
+    pub(crate) notified: FxHashSet<PartitionId>,
     pub(super) spare_lists: SpareLists,
     pub(crate) next_id: PartitionId,
     pub(crate) recent: Recent,
@@ -34,7 +34,7 @@ pub(crate) struct Partitions {
 
 impl Partitions {
     pub(crate) fn new(next_id: PartitionId) -> Self {
-        let (by_id, by_name, changed, retained, left_staged, stirred, spare_lists, recent) =
+        let (by_id, by_name, changed, retained, left_staged, notified, spare_lists, recent) =
             Default::default();
         Self {
             by_id,
@@ -42,7 +42,7 @@ impl Partitions {
             changed,
             retained,
             left_staged,
-            stirred,
+            notified,
             spare_lists,
             next_id,
             recent,
@@ -98,9 +98,9 @@ impl Partitions {
     }
 
     /// Tells the readers of records in flight that the partition's head has moved.
-    pub(crate) fn stir_head(&mut self, id: PartitionId) {
+    pub(crate) fn notify_head(&mut self, id: PartitionId) {
         if mem::take(&mut self[id].watched.head) {
-            self.stirred.insert(id);
+            self.notified.insert(id);
         }
     }
 
@@ -177,7 +177,7 @@ impl Partitions {
                 continue;
             };
             self.spare_lists.keep(layer);
-            self[id].order.rest();
+            self[id].order.shrink();
             if bounds.deleted {
                 self.remove(id);
             }

@@ -129,8 +129,8 @@ impl Core {
                     self.writes.rung |= Bells::READ;
                 }
                 _ if !self.writes_on() => {}
-                Tag::Body(wave, index) => self.writes.waves.finish_body(
-                    wave,
+                Tag::Body(body_batch, index) => self.writes.body_batches.finish_body(
+                    body_batch,
                     index,
                     completion.result,
                     &mut self.partitions,
@@ -149,8 +149,8 @@ impl Core {
     /// Hands the queue the bodies and the groups for which there is room.
     pub(crate) fn start(&mut self) {
         self.step(|core| {
-            // A wave without bodies is ready as soon as it is started.
-            if core.writes.start_waves(&mut core.storage) {
+            // A body batch without bodies is ready as soon as it is started.
+            if core.writes.start_body_batches(&mut core.storage) {
                 core.acknowledge()?;
             }
             core.writes.write_groups(&mut core.storage);
@@ -170,7 +170,7 @@ impl Core {
 
     fn acknowledge(&mut self) -> Result<(), IoError> {
         let Self { writes, partitions, storage, checkpoints, .. } = self;
-        writes.release_waves(partitions, storage);
+        writes.release_body_batches(partitions, storage);
         while writes.acknowledge(partitions, storage)? {
             checkpoints.reach(writes, partitions, storage);
         }

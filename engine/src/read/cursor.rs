@@ -40,8 +40,8 @@ struct Seen {
 
 /// A place in a partition, for [`Core::read`](crate::polled::Core::read).
 ///
-/// It checks and decodes what the core has handed it without the core, so behind a lock only
-/// the handing over takes the lock.
+/// The cursor checks and decodes its records without the core, so a caller that shares the core
+/// needs its lock only to fetch more.
 #[derive(Debug)]
 pub struct Cursor {
     pub(crate) partition: polled::Partition,

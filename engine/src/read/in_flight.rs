@@ -14,7 +14,7 @@ const LONGEST_COPY: usize = 256 << 10;
 
 /// Bodies are shared, and small batches copied, since a group that is forming may move. Returns
 /// false if none of the batches holds `offset`.
-pub(super) fn hand_over(
+pub(super) fn deliver(
     mut batches: VecDeque<RecordBatch<Pending>>,
     offset: Offset,
     cursor: &mut Cursor,

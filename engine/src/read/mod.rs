@@ -70,12 +70,7 @@ impl Reads {
         if cursor.in_flight && offset < cursor.end {
             let (settled, batches) = writes.in_flight((id, partition), offset, BATCHES_AT_ONCE);
             if offset >= settled {
-                return Poll::Ready(in_flight::hand_over(
-                    batches,
-                    offset,
-                    cursor,
-                    &mut self.windows,
-                ));
+                return Poll::Ready(in_flight::deliver(batches, offset, cursor, &mut self.windows));
             }
             end = end.min(settled);
         }

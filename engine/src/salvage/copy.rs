@@ -8,8 +8,8 @@ use barelog_segments::{
 };
 
 use super::Salvage;
+use super::damaged_store::DamagedStore;
 use super::plan::{Plan, Source};
-use super::wreck::Wreck;
 use crate::backup::{Item, Visit, lost_runs};
 use crate::format::key::entry_size;
 use crate::limits::MAX_METADATA;
@@ -65,7 +65,7 @@ impl<'a, 'b> Output<'a, 'b> {
 }
 
 pub(super) struct Copier<'a> {
-    pub(super) wreck: &'a mut Wreck,
+    pub(super) source: &'a mut DamagedStore,
     pub(super) report: Salvage,
     pub(super) progress: Progress,
     pub(super) tell: &'a mut dyn FnMut(Progress),
@@ -91,7 +91,7 @@ impl Copier<'_> {
                 }
                 Source::Span(ref span) => self.span((id, name), span, offsets, &mut output)?,
                 Source::Segment(ref segment) => {
-                    let list = self.wreck.index(segment)?.0.unwrap_or_default();
+                    let list = self.source.index(segment)?.0.unwrap_or_default();
                     for (span, offsets) in (Spans { list: &list, offsets }).from(Offset(0)) {
                         self.span((id, name), span, offsets, &mut output)?;
                     }
@@ -124,15 +124,15 @@ impl Copier<'_> {
         offsets: Range<Offset>,
         output: &mut Output,
     ) -> Result<()> {
-        let bytes = self.wreck.read(&span.place)?;
-        let mut frames = Frames::new(self.wreck.format.salt, id, span.clone(), offsets.clone());
+        let bytes = self.source.read(&span.place)?;
+        let mut frames = Frames::new(self.source.format.salt, id, span.clone(), offsets.clone());
         while let Some(step) = frames.next(&bytes) {
             match step {
                 Scanned::Batch(batch) => {
                     output.add(batch.with(&bytes[batch.records.clone()]), &offsets)?
                 }
                 Scanned::Lost(lost) => {
-                    self.wreck
+                    self.source
                         .damage
                         .push(Damage::new(Part::Records, lost.extent).of(name, &lost.offsets));
                 }

@@ -6,7 +6,7 @@ use barelog_nvme::Extent;
 use barelog_segments::{Offset, Place, Spans};
 use barelog_wal::Remains;
 
-use super::wreck::Wreck;
+use super::damaged_store::DamagedStore;
 use crate::format::entry::{Change, Entry, entries};
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
 use crate::open::{Contents, survey};
@@ -68,18 +68,18 @@ impl Dump<'_> {
                 self.show("superblock", &[Extent::new(address, LENGTH as u64)], superblock(copy))?;
             }
         }
-        let mut wreck = Wreck::new(queue, found, options)?;
-        self.checkpoint(&mut wreck)?;
-        let lap = wreck.lap()?;
-        wreck.groups(&lap).iter().try_for_each(|group| self.group(&wreck.superblock, group))?;
-        for extent in wreck.unreadable.extents() {
+        let mut source = DamagedStore::new(queue, found, options)?;
+        self.checkpoint(&mut source)?;
+        let lap = source.lap()?;
+        source.groups(&lap).iter().try_for_each(|group| self.group(&source.superblock, group))?;
+        for extent in source.unreadable.extents() {
             self.show("damage", &[extent], "it cannot be read".into())?;
         }
-        wreck.damage.iter().try_for_each(|damage| self.show("damage", &[], damage.to_string()))
+        source.damage.iter().try_for_each(|damage| self.show("damage", &[], damage.to_string()))
     }
 
-    fn checkpoint(&mut self, wreck: &mut Wreck) -> Result<(), Stop> {
-        let catalog = wreck.catalog()?;
+    fn checkpoint(&mut self, source: &mut DamagedStore) -> Result<(), Stop> {
+        let catalog = source.catalog()?;
         for (number, page) in catalog.pages.iter().rev().enumerate() {
             self.copies("catalog", &page.copies, format!("page {number}"))?;
         }
@@ -91,8 +91,8 @@ impl Dump<'_> {
             for segment in stored.index.segments() {
                 let text = format!("offsets {:?}", numbers(&segment.offsets));
                 self.copies("index", &segment.spans.copies, text)?;
-                let (list, damage) = wreck.index(segment)?;
-                wreck.damage.extend(damage.map(|damage| damage.of(name, &segment.offsets)));
+                let (list, damage) = source.index(segment)?;
+                source.damage.extend(damage.map(|damage| damage.of(name, &segment.offsets)));
                 self.spans(Spans {
                     list: &list.unwrap_or_default(),
                     offsets: segment.offsets.clone(),

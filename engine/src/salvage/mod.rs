@@ -1,26 +1,26 @@
 //! For a store that may not open: [`salvage`] copies what is intact, and [`dump`] shows what is there.
 //!
-//! Both read a [`wreck`]. A salvage makes a [`plan`] of each partition from the checkpoint, has the
+//! Both read a [`damaged_store`]. A salvage makes a [`plan`] of each partition from the checkpoint, has the
 //! WAL [`replay`]ed on it, and then makes its [`copy`]. If anything is missing, a [`search`] of the
-//! remaining space looks for [`strays`].
+//! remaining space looks for [`orphans`].
 
 mod copy;
+mod damaged_store;
 mod dump;
+mod orphans;
 mod plan;
 mod replay;
 mod search;
-mod strays;
-mod wreck;
 
 use std::ops::Range;
 
 use barelog_segments::Offset;
 
 use self::copy::Copier;
+use self::damaged_store::DamagedStore;
 pub use self::dump::{Structure, dump};
+use self::orphans::Missing;
 use self::plan::Plans;
-use self::strays::Missing;
-use self::wreck::Wreck;
 use crate::backup::{Original, Visit, build};
 use crate::open::survey;
 use crate::{Damage, Device, Error, Options, Progress, Result};
@@ -99,17 +99,17 @@ pub fn salvage(
 ) -> Result<Salvage> {
     let mut queue = device.into().open(&options.clone().read_only(true))?;
     let found = survey(&mut queue)?;
-    let mut wreck = Wreck::new(queue, found, &options)?;
-    let lap = wreck.lap()?;
-    let mut plans = Plans::of_checkpoint(&mut wreck)?;
-    replay::replay(&mut wreck, &lap, &mut plans);
+    let mut source = DamagedStore::new(queue, found, &options)?;
+    let lap = source.lap()?;
+    let mut plans = Plans::of_checkpoint(&mut source)?;
+    replay::replay(&mut source, &lap, &mut plans);
     plans.name_the_nameless();
 
-    let (wal_size, max_size) = (wreck.superblock.wal_size, wreck.superblock.max_size);
+    let (wal_size, max_size) = (source.superblock.wal_size, source.superblock.max_size);
     let original = Original { wal_size, max_size, least_space: 0 };
     let total = plans.listed.extents().map(|extent| extent.length).sum();
     let mut copier = Copier {
-        wreck: &mut wreck,
+        source: &mut source,
         report: Salvage::default(),
         progress: Progress { verifying: false, done: 0, total },
         tell: &mut progress,
@@ -132,7 +132,7 @@ pub fn salvage(
         lost = report.lost.len(),
         "a store is salvaged"
     );
-    Ok(Salvage { damage: wreck.damage, may_hold_dropped: plans.may_hold_dropped, ..report })
+    Ok(Salvage { damage: source.damage, may_hold_dropped: plans.may_hold_dropped, ..report })
 }
 
 fn copy_all(copier: &mut Copier, plans: &Plans, put: &mut Visit) -> Result<()> {
@@ -150,5 +150,5 @@ fn copy_all(copier: &mut Copier, plans: &Plans, put: &mut Visit) -> Result<()> {
     if missing.is_empty() && plans.is_whole && !plans.may_hold_dropped {
         return Ok(());
     }
-    strays::copy(copier, plans, &missing, put)
+    orphans::copy(copier, plans, &missing, put)
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use barelog_segments::{Offset, PartitionId, Segment, Span, Spans, Timestamp, Usage};
 
+use super::damaged_store::{Catalog, DamagedStore};
 use super::search::rebuild_indexes;
-use super::wreck::{Catalog, Wreck};
 use crate::Result;
 use crate::format::catalog::Stored;
 use crate::format::key::{Kind, offset_in, offset_value};
@@ -56,7 +56,7 @@ impl Plan<'_> {
 
 pub(super) struct Plans<'a> {
     pub(super) partitions: BTreeMap<PartitionId, Plan<'a>>,
-    /// The bytes that the catalog, an index or the WAL accounts for. Frames elsewhere are strays.
+    /// The bytes that the catalog, an index or the WAL accounts for. Frames elsewhere are orphans.
     pub(super) listed: Usage,
     /// Whether every partition of the checkpoint is here.
     pub(super) is_whole: bool,
@@ -67,16 +67,16 @@ pub(super) struct Plans<'a> {
 }
 
 impl Plans<'_> {
-    pub(super) fn of_checkpoint(wreck: &mut Wreck) -> Result<Self> {
-        let Catalog { contents, is_whole, .. } = wreck.catalog()?;
+    pub(super) fn of_checkpoint(source: &mut DamagedStore) -> Result<Self> {
+        let Catalog { contents, is_whole, .. } = source.catalog()?;
         let (mut partitions, mut listed, mut unindexed) =
             (BTreeMap::new(), Usage::default(), Vec::new());
         for (id, (name, Stored { staged, timestamp, index, metadata })) in contents.partitions {
             let mut pieces = Vec::new();
             for segment in index.segments() {
                 segment.spans.copies.iter().for_each(|copy| listed.add_place(copy));
-                let ((list, damage), offsets) = (wreck.index(segment)?, segment.offsets.clone());
-                wreck.damage.extend(damage.map(|damage| damage.of(&name, &offsets)));
+                let ((list, damage), offsets) = (source.index(segment)?, segment.offsets.clone());
+                source.damage.extend(damage.map(|damage| damage.of(&name, &offsets)));
                 let Some(list) = list else {
                     unindexed.push((id, offsets));
                     continue;
@@ -96,7 +96,7 @@ impl Plans<'_> {
         }
         let mut plans = Self { partitions, listed, is_whole, holes: 0, may_hold_dropped: false };
         if is_whole && !unindexed.is_empty() {
-            rebuild_indexes(wreck, &mut plans, &contents.usage, &unindexed)?;
+            rebuild_indexes(source, &mut plans, &contents.usage, &unindexed)?;
         }
         Ok(plans)
     }

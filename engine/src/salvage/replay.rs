@@ -7,8 +7,8 @@ use barelog_nvme::Extent;
 use barelog_segments::{Offset, PartitionId, Timestamp};
 use barelog_wal::{GroupSequence, Remains};
 
+use super::damaged_store::DamagedStore;
 use super::plan::{Plans, Source};
-use super::wreck::Wreck;
 use crate::format::entry::{Change, Entry, entries};
 use crate::format::key::{Kind, offset_in};
 use crate::{Damage, Part};
@@ -20,9 +20,9 @@ const LONGEST_GAP: u64 = 1 << 32;
 /// Entries by their group and their place in it.
 type Echoes<'a> = BTreeMap<(GroupSequence, usize), &'a [u8]>;
 
-pub(super) fn replay<'a>(wreck: &mut Wreck, lap: &'a [u8], plans: &mut Plans<'a>) {
-    let (ring, start) = (wreck.superblock.ring(), wreck.superblock.wal);
-    let mut groups = wreck.groups(lap);
+pub(super) fn replay<'a>(source: &mut DamagedStore, lap: &'a [u8], plans: &mut Plans<'a>) {
+    let (ring, start) = (source.superblock.ring(), source.superblock.wal);
+    let mut groups = source.groups(lap);
     let carried = groups.iter().flat_map(|group| group.echoes.iter().flatten());
     let echoes: Echoes = carried.map(|echo| ((echo.group, echo.position), echo.entry)).collect();
     let end = groups.last().map_or(start.position, |last| last.positions.end);
@@ -36,7 +36,7 @@ pub(super) fn replay<'a>(wreck: &mut Wreck, lap: &'a [u8], plans: &mut Plans<'a>
         let start = ring.address(positions.start);
         let length = positions.end.saturating_sub(positions.start).max(ring.block_size.into());
         let extent = Extent::new(start, length.min(ring.extent.end() - start));
-        wreck.damage.push(Damage::new(Part::Wal, extent));
+        source.damage.push(Damage::new(Part::Wal, extent));
     };
     let (mut next, mut position) = (start.sequence, start.position);
     for group in &groups {
@@ -51,9 +51,9 @@ pub(super) fn replay<'a>(wreck: &mut Wreck, lap: &'a [u8], plans: &mut Plans<'a>
         (next, position) = (group.sequence.next(), group.positions.end);
     }
     // Nothing shows a last group that is gone whole, but a watermark, or a read that fails.
-    let proven = wreck.superblock.handover.as_ref().is_some_and(|it| it.watermark > next);
+    let proven = source.superblock.handover.as_ref().is_some_and(|it| it.watermark > next);
     let after = Extent::new(ring.address(end), ring.block_size.into());
-    if !lap.is_empty() && (proven || wreck.unreadable.overlaps(after)) {
+    if !lap.is_empty() && (proven || source.unreadable.overlaps(after)) {
         damaged(end..end);
         replay.cross((next, 0)..(next.next(), 0));
     }

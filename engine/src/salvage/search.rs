@@ -6,8 +6,8 @@ use std::ops::Range;
 use barelog_nvme::Extent;
 use barelog_segments::{FRAME_HEADER, Offset, PartitionId, RecordBatch, Span, Usage, find_frames};
 
+use super::damaged_store::{DamagedStore, chunks};
 use super::plan::{Plans, Source};
-use super::wreck::{Wreck, chunks};
 use crate::Result;
 
 /// One frame, as a span of its own. Its payload is not checked yet.
@@ -15,13 +15,13 @@ pub(super) type Frame = RecordBatch<Span>;
 
 /// The frames whose headers begin in `chunk`, which is part of `run`.
 pub(super) fn frames_in(
-    wreck: &mut Wreck,
+    source: &mut DamagedStore,
     chunk: Extent,
     run: Extent,
 ) -> Result<Vec<(PartitionId, Frame)>> {
     let with_last_header = run.end().min(chunk.end() + (FRAME_HEADER as u64 - 1));
-    let bytes = wreck.read(&Extent::between(chunk.start, with_last_header).into())?;
-    Ok(find_frames(wreck.format.salt, chunk.start, &bytes).collect())
+    let bytes = source.read(&Extent::between(chunk.start, with_last_header).into())?;
+    Ok(find_frames(source.format.salt, chunk.start, &bytes).collect())
 }
 
 /// Puts the frames of segments that have lost their index back into the plans, if that is safe.
@@ -30,12 +30,12 @@ pub(super) fn frames_in(
 /// truncated, and then only the newer frame with the same offsets tells. So if a single header is
 /// missing, none of the frames is taken for current.
 pub(super) fn rebuild_indexes(
-    wreck: &mut Wreck,
+    source: &mut DamagedStore,
     plans: &mut Plans,
     used: &Usage,
     unindexed: &[(PartitionId, Range<Offset>)],
 ) -> Result<()> {
-    let Some(frames) = all_frames(wreck, used.beyond(&plans.listed))? else { return Ok(()) };
+    let Some(frames) = all_frames(source, used.beyond(&plans.listed))? else { return Ok(()) };
     for (id, frames) in frames {
         let (Some(current), Some(plan)) = (current(frames), plans.partitions.get_mut(&id)) else {
             continue;
@@ -56,15 +56,15 @@ pub(super) fn rebuild_indexes(
 
 /// The frames in `runs`, if those hold nothing else but the padding of blocks.
 fn all_frames(
-    wreck: &mut Wreck,
+    source: &mut DamagedStore,
     runs: impl Iterator<Item = Extent>,
 ) -> Result<Option<BTreeMap<PartitionId, Vec<Frame>>>> {
-    let (block, mut found) = (wreck.format.block(), BTreeMap::<_, Vec<_>>::new());
+    let (block, mut found) = (source.format.block(), BTreeMap::<_, Vec<_>>::new());
     for run in runs {
         let mut end = run.start;
         let mut gaps = Vec::new();
         for chunk in chunks(run) {
-            for (id, frame) in frames_in(wreck, chunk, run)? {
+            for (id, frame) in frames_in(source, chunk, run)? {
                 let extent = frame.records.place.extents()[0];
                 gaps.extend((end != extent.start).then_some((end, extent.start)));
                 end = extent.end();
@@ -73,7 +73,7 @@ fn all_frames(
         }
         for (from, to) in gaps.into_iter().chain((end != run.end()).then_some((end, run.end()))) {
             if to.0 != from.0.next_multiple_of(block)
-                || wreck.read(&Extent::between(from, to).into())?.iter().any(|&byte| byte != 0)
+                || source.read(&Extent::between(from, to).into())?.iter().any(|&byte| byte != 0)
             {
                 return Ok(None);
             }

@@ -11,7 +11,7 @@ use std::mem;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
-use self::pass::{Headway, Pass};
+use self::pass::{Advance, Pass};
 pub use self::verify::{Verification, verify};
 use crate::polled::{Core, Token};
 use crate::storage::Storage;
@@ -126,8 +126,8 @@ impl Core {
         self.scrubs.paced_until = since + earned;
         self.scrubs.due = match outcome {
             Poll::Pending => Some(self.scrubs.paced_until).filter(|&until| until > now),
-            Poll::Ready(Ok(Headway::More)) => Some(self.scrubs.paced_until),
-            Poll::Ready(Ok(Headway::Done)) => return self.end_scrub(Ok(pass.report), &tokens),
+            Poll::Ready(Ok(Advance::More)) => Some(self.scrubs.paced_until),
+            Poll::Ready(Ok(Advance::Done)) => return self.end_scrub(Ok(pass.report), &tokens),
             Poll::Ready(Err(error)) => return self.end_scrub(Err(error), &tokens),
         };
         self.scrubs.running = Some((pass, tokens));

@@ -45,7 +45,7 @@ enum Stage {
     Checkpoint(Token),
 }
 
-pub(super) enum Headway {
+pub(super) enum Advance {
     More,
     Done,
 }
@@ -84,7 +84,7 @@ impl Pass {
         mem::take(&mut self.cost)
     }
 
-    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Headway>> {
+    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Advance>> {
         let block = core.storage.format.block();
         self.stage = match &mut self.stage {
             Stage::Start if !core.checkpoints.is_idle() => Stage::NextPage(0),
@@ -136,10 +136,10 @@ impl Pass {
                 None if self.needs_repair || core.partitions.has_changes() => {
                     match core.checkpoint() {
                         Ok(token) => Stage::Checkpoint(token),
-                        Err(_) => return Poll::Ready(Ok(Headway::Done)),
+                        Err(_) => return Poll::Ready(Ok(Advance::Done)),
                     }
                 }
-                None => return Poll::Ready(Ok(Headway::Done)),
+                None => return Poll::Ready(Ok(Advance::Done)),
             },
             &mut Stage::NextIndex(id, after) => self.next_index(core, id, after)?,
             &mut Stage::Index(id, ref segment, ref pair) => {
@@ -159,17 +159,17 @@ impl Pass {
                 mem::swap(&mut core.reads, &mut self.reads);
                 let checked = self.check_records(core);
                 mem::swap(&mut core.reads, &mut self.reads);
-                return checked.map_ok(|()| Headway::More);
+                return checked.map_ok(|()| Advance::More);
             }
             Stage::Checkpoint(token) => {
                 let Some(outcome) = token.outcome() else { return Poll::Pending };
                 if let Err(error) = outcome {
                     tracing::warn!(%error, "what the scrub found is not repaired yet");
                 }
-                return Poll::Ready(Ok(Headway::Done));
+                return Poll::Ready(Ok(Advance::Done));
             }
         };
-        Poll::Ready(Ok(Headway::More))
+        Poll::Ready(Ok(Advance::More))
     }
 
     fn load(&mut self, core: &mut Core, blob: &Blob) -> Result<Pair> {

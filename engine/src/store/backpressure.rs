@@ -53,9 +53,9 @@ impl Shared {
         let mut place = None;
         loop {
             let mut state = self.lock();
-            let in_turn =
+            let is_first =
                 state.first_in_line.is_none_or(|first| place.is_some_and(|place| place <= first));
-            if in_turn || !backpressure.in_line {
+            if is_first || !backpressure.in_line {
                 match state.core().and_then(&mut admit) {
                     Err(Error::Busy(resource)) => {
                         (state.lacking, state.crowded) = (resource, true);
@@ -71,7 +71,7 @@ impl Shared {
                 }
             }
             let Some(sleep) = backpressure.next_sleep() else {
-                if !in_turn && backpressure.in_line {
+                if !is_first && backpressure.in_line {
                     // The end of the line rings for room.
                     state.crowded = true;
                     state.core()?.writes.meters.counts.busy += 1;
@@ -82,7 +82,7 @@ impl Shared {
             if backpressure.in_line {
                 state.joined_line += 1;
                 place = place.or(Some(state.joined_line));
-                if in_turn {
+                if is_first {
                     state.first_in_line = place;
                 }
             }

@@ -11,7 +11,7 @@ use crate::write::Bells;
 
 /// While the store is active the driver looks at it this often. So a caller who is about to wait
 /// for its append need not wake the driver in case it does not.
-pub(super) const NAP: Duration = Duration::from_millis(1);
+pub(super) const TICK: Duration = Duration::from_millis(1);
 
 /// Drops the core when the driver ends. That waits for what the device still has, resolves the
 /// last tokens and unlocks. If a bug or a task's waker panics, callers thus get errors and do not
@@ -42,8 +42,8 @@ pub(super) fn drive(shared: &Arc<Shared>) {
 fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>> {
     state.driver = Driver::Awake;
     state.core().ok()?.catch_up();
-    let handed_over = start_or_hand_over(&mut state)?;
-    if state.leader != Leader::InTurn
+    let left_to_caller = start_or_leave_to_caller(&mut state)?;
+    if state.leader != Leader::Polling
         && state.closing.as_ref().is_some_and(|token| token.outcome().is_some())
     {
         return None;
@@ -51,17 +51,17 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
 
     let closing = state.closing.is_some();
     let core = state.core().ok()?;
-    let due = if handed_over { core.time_until_background() } else { core.time_until_due() };
-    let (idle, nap) = (core.is_idle() && !closing, due.map_or(NAP, |due| due.min(NAP)));
-    let sleep = if idle { core.time_until_upkeep() } else { Some(nap) };
+    let due = if left_to_caller { core.time_until_background() } else { core.time_until_due() };
+    let (idle, tick) = (core.is_idle() && !closing, due.map_or(TICK, |due| due.min(TICK)));
+    let sleep = if idle { core.time_until_upkeep() } else { Some(tick) };
     let supply = order_memory(core);
     let queue = &mut core.storage.queue;
     let turn = queue.needs_turn().then(|| queue.begin_turn()).flatten();
     if turn.is_some() || supply.is_some() {
         if let Some(mut turn) = turn {
-            state.driver = Driver::InTurn;
+            state.driver = Driver::Polling;
             drop(state);
-            turn.run(if supply.is_some() { Duration::ZERO } else { nap });
+            turn.run(if supply.is_some() { Duration::ZERO } else { tick });
             state = shared.lock();
             state.core().ok()?.storage.queue.end_turn(turn);
         }
@@ -77,11 +77,11 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     }
 
     match state.leader {
-        Leader::InTurn => state.delegate(),
+        Leader::Polling => state.delegate(),
         Leader::InCall => state.core().ok()?.storage.queue.check_deadlines(),
         Leader::None => {}
     }
-    state.driver = if idle { Driver::Asleep } else { Driver::Napping };
+    state.driver = if idle { Driver::Asleep } else { Driver::Ticking };
     let seen = shared.driver.look();
     drop(state);
     if sleep != Some(Duration::ZERO) {
@@ -93,13 +93,13 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
 /// Starts what was submitted, unless that is one group that a caller is asleep for: its plain
 /// system call is quicker than the ring, and the callers then keep the writing among themselves.
 /// Returns whether it was left to such a caller.
-fn start_or_hand_over(state: &mut Locked) -> Option<bool> {
+fn start_or_leave_to_caller(state: &mut Locked) -> Option<bool> {
     let (willing, free) = (state.willing, state.leader == Leader::None);
     let core = state.core().ok()?;
     let lone = core.writes.lone_group().filter(|_| free && core.storage.queue.has_blocking_calls());
     let bell = lone.map(Bells::of_group).filter(|&bell| willing.has(bell));
     match bell {
-        Some(bell) => state.hand_over(bell),
+        Some(bell) => state.wake_successor(bell),
         None => core.start(),
     }
     Some(bell.is_some())

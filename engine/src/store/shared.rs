@@ -26,10 +26,10 @@ use crate::{Error, Resource, Result};
 pub(super) enum Driver {
     /// It will look at the core without being told.
     Awake,
-    /// It waits for the device, for a nap at most.
-    InTurn,
-    /// It looks again within a nap.
-    Napping,
+    /// It waits for the device, for a tick at most.
+    Polling,
+    /// It looks again within a tick.
+    Ticking,
     /// It sleeps until it is told.
     Asleep,
 }
@@ -39,7 +39,7 @@ pub(super) enum Driver {
 pub(super) enum Leader {
     None,
     InCall,
-    InTurn,
+    Polling,
 }
 
 pub(super) struct State {
@@ -85,7 +85,7 @@ pub(super) struct Locked<'a> {
     shared: &'a Arc<Shared>,
     guard: Option<MutexGuard<'a, State>>,
     wakes_driver: bool,
-    ends_turn: bool,
+    ends_poll: bool,
     /// One who sleeps on this bell is to write the next group.
     successor: Bells,
 }
@@ -125,7 +125,7 @@ impl Shared {
             shared: self,
             guard,
             wakes_driver: doomed,
-            ends_turn: doomed,
+            ends_poll: doomed,
             successor: Bells::NONE,
         }
     }
@@ -147,7 +147,7 @@ impl Locked<'_> {
     /// A token's outcome. One that a panic has left behind gets it here.
     pub(super) fn outcome_of(&self, token: &polled::Token) -> Option<Result<()>> {
         if self.ended {
-            token.lane.end(&Error::Abandoned);
+            token.outcomes.end(&Error::Abandoned);
         }
         token.outcome()
     }
@@ -155,8 +155,8 @@ impl Locked<'_> {
     pub(super) fn wake_driver(&mut self) {
         match mem::replace(&mut self.driver, Driver::Awake) {
             Driver::Awake => {}
-            Driver::InTurn => self.ends_turn = true,
-            Driver::Napping | Driver::Asleep => self.wakes_driver = true,
+            Driver::Polling => self.ends_poll = true,
+            Driver::Ticking | Driver::Asleep => self.wakes_driver = true,
         }
     }
 
@@ -165,14 +165,14 @@ impl Locked<'_> {
         self.shared.unattended.store(false, Relaxed);
         if self.core.as_ref().is_some_and(|core| core.has_unstarted()) {
             match self.leader {
-                Leader::InTurn => self.ends_turn = true,
+                Leader::Polling => self.ends_poll = true,
                 Leader::None | Leader::InCall => self.wake_driver(),
             }
         }
     }
 
     /// Sees that what was just admitted gets started, and unlocks. `last` is the number of the
-    /// caller's submission before it, in the same lane. Without one, anybody's counts as that.
+    /// caller's submission before itin the same partition. Without one, anybody's counts as that.
     ///
     /// A caller that waited for that one is likely to wait for this one, and then makes the write
     /// itself. One that has several in flight is not, nor is a host with an event loop.
@@ -183,8 +183,8 @@ impl Locked<'_> {
             self.wake_driver();
         }
         let last = last.map_or(token.number - 1, |last| mem::replace(last, token.number));
-        // Numbers begin again in a partition that has been at rest.
-        let waited = token.lane.is_resolved(last) || token.number <= last;
+        // Numbers begin again in a partition that has been idle.
+        let waited = token.outcomes.is_resolved(last) || token.number <= last;
         if waited && shared.event.get().is_none() {
             shared.unattended.store(true, Relaxed);
         } else {
@@ -195,7 +195,7 @@ impl Locked<'_> {
     }
 
     /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `bell`, if there is one.
-    pub(super) fn hand_over(&mut self, bell: Bells) {
+    pub(super) fn wake_successor(&mut self, bell: Bells) {
         self.successor = bell;
     }
 }
@@ -218,8 +218,8 @@ impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
         let quiet =
-            |core: &Core| core.writes.rung == Bells::NONE && core.partitions.stirred.is_empty();
-        let wakes = self.wakes_driver || self.ends_turn || self.successor != Bells::NONE;
+            |core: &Core| core.writes.rung == Bells::NONE && core.partitions.notified.is_empty();
+        let wakes = self.wakes_driver || self.ends_poll || self.successor != Bells::NONE;
         if wakes || !self.core.as_deref().is_some_and(quiet) {
             self.unlock_and_wake();
         }
@@ -235,19 +235,19 @@ impl Locked<'_> {
         };
         let State { core, tasks: waiting, crowded, willing, .. } = &mut *state;
         let news = rung != Bells::NONE
-            || core.as_ref().is_some_and(|core| !core.partitions.stirred.is_empty());
+            || core.as_ref().is_some_and(|core| !core.partitions.notified.is_empty());
         let mut tasks = SmallVec::<[Waker; 8]>::new();
         if news {
             let due = |task: &mut (Awaited, Waker)| task.0.has_come(rung, core.as_deref());
             tasks.extend(waiting.iter_mut().filter_map(|(_, task)| Some(task.take_if(due)?.1)));
-            core.iter_mut().for_each(|core| core.partitions.stirred.clear());
+            core.iter_mut().for_each(|core| core.partitions.notified.clear());
             *crowded &= !rung.has(Bells::ROOM);
             willing.0 &= !rung.0;
         }
         drop(state);
 
         let shared = self.shared;
-        if self.ends_turn {
+        if self.ends_poll {
             shared.wakeup.wake();
         }
         if self.wakes_driver {

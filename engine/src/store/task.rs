@@ -28,7 +28,7 @@ impl Awaited {
             Self::Bell(bell) => rung.has(*bell),
             Self::Load(load) => rung == Bells::ALL || load.poll().is_ready(),
             Self::Partition(id) => {
-                rung == Bells::ALL || core.is_some_and(|core| core.partitions.stirred.contains(id))
+                rung == Bells::ALL || core.is_some_and(|core| core.partitions.notified.contains(id))
             }
         }
     }

@@ -97,7 +97,7 @@ impl Future for Token {
 impl Drop for Token {
     #[inline]
     fn drop(&mut self) {
-        if !self.token.lane.is_resolved(self.token.number) {
+        if !self.token.outcomes.is_resolved(self.token.number) {
             self.task.shared.attend();
         }
     }

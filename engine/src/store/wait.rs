@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::driver::NAP;
+use super::driver::TICK;
 use super::shared::{Driver, Leader, Locked, Shared};
 use crate::write::Bells;
 use crate::{Result, polled};
@@ -71,10 +71,10 @@ impl Shared {
             let Some(mut turn) = queue.is_busy().then(|| queue.begin_turn()).flatten() else {
                 return Some(state);
             };
-            state.leader = Leader::InTurn;
+            state.leader = Leader::Polling;
             self.unattended.store(false, Relaxed);
             drop(state);
-            turn.run(left.map_or(NAP, |left| left.min(NAP)));
+            turn.run(left.map_or(TICK, |left| left.min(TICK)));
             state = self.lock();
             if let Ok(core) = state.core() {
                 core.storage.queue.end_turn(turn);
@@ -89,7 +89,7 @@ impl Shared {
         state.leader = Leader::None;
         let Ok(core) = state.core() else { return };
         core.collect();
-        // A checkpoint that was asked for becomes due when the waves before it have joined the log.
+        // A checkpoint that was asked for becomes due when the body batches before it have joined the log.
         let due = core.checkpoints.due(&core.writes, &core.partitions);
         let background = due.map_or(!core.checkpoints.is_idle(), |due| due.is_zero())
             || core.storage.wants_to_grow();
@@ -97,11 +97,11 @@ impl Shared {
         let next = Bells::of_group(core.writes.log.proven().sequence);
         let leaves = token.outcome().is_some();
         if leaves && unstarted {
-            state.hand_over(next);
+            state.wake_successor(next);
         }
         // A driver in a turn hears from the device itself.
         let concerns_driver = background || state.closing.is_some() || (leaves && needs_turn);
-        if state.driver == Driver::Asleep || (state.driver == Driver::Napping && concerns_driver) {
+        if state.driver == Driver::Asleep || (state.driver == Driver::Ticking && concerns_driver) {
             state.wake_driver();
         }
     }

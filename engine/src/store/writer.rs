@@ -34,7 +34,7 @@ use crate::{Batch, Reservation, Result, Retention};
 pub struct Writer {
     store: Store,
     writer: polled::Writer,
-    /// The number of its last submission in the partition's lane.
+    /// The number of its last submission among those of the partition.
     last: u64,
     backpressure: Backpressure,
 }

@@ -7,57 +7,61 @@ use std::time::Duration;
 use barelog_nvme::IoError;
 use barelog_wal::GroupSequence;
 
-use super::submission::{Outgoing, Submission, Touch};
-use super::{Bells, Charge, Lane, Writes};
+use super::submission::{AdmittedStep, Outgoing, Submission};
+use super::{Bells, Charge, Outcomes, Writes};
 use crate::Error;
 use crate::partition::{Order, Partitions};
 use crate::storage::Storage;
 
-/// A place in a lane, waiting for its group.
-pub(super) struct Receipt {
-    /// It resolves when the groups before this one are proven.
+/// The tokens of one partition that resolve when a WAL group becomes durable.
+pub(super) struct GroupTokens {
+    /// The first group that these tokens do not depend on.
     pub(super) groups_end: GroupSequence,
     pub(super) number: u64,
     pub(super) bell: Bells,
     pub(super) charge: Charge,
 }
 
-/// In the order of their groups. All that a lane has in one group shares a receipt.
+/// The unresolved tokens, in the order of their groups. Those of one partition in one group share
+/// an element.
 #[derive(Default)]
-pub(super) struct Receipts {
+pub(super) struct TokenQueue {
     /// Each with the time of its first admission.
-    waiting: VecDeque<(Receipt, Arc<Lane>, Duration)>,
+    waiting: VecDeque<(GroupTokens, Arc<Outcomes>, Duration)>,
     /// The number of the first. They are numbered round and round.
     first: u32,
 }
 
-impl Receipts {
+impl TokenQueue {
     #[inline(always)]
     pub(super) fn add(
         &mut self,
         order: &mut Order,
-        lane: &Arc<Lane>,
-        receipt: Receipt,
+        outcomes: &Arc<Outcomes>,
+        tokens: GroupTokens,
         admitted_at: impl FnOnce() -> Duration,
     ) {
-        order.groups_end = receipt.groups_end;
-        match self.waiting.get_mut(order.receipt.wrapping_sub(self.first) as usize) {
+        order.groups_end = tokens.groups_end;
+        match self.waiting.get_mut(order.last_tokens.wrapping_sub(self.first) as usize) {
             Some((last, same, _))
-                if last.groups_end == receipt.groups_end && Arc::ptr_eq(same, lane) =>
+                if last.groups_end == tokens.groups_end && Arc::ptr_eq(same, outcomes) =>
             {
-                last.number = receipt.number;
-                last.bell |= receipt.bell;
-                last.charge += receipt.charge;
+                last.number = tokens.number;
+                last.bell |= tokens.bell;
+                last.charge += tokens.charge;
             }
             _ => {
-                order.receipt = self.first.wrapping_add(self.waiting.len() as u32);
-                self.waiting.push_back((receipt, Arc::clone(lane), admitted_at()));
+                order.last_tokens = self.first.wrapping_add(self.waiting.len() as u32);
+                self.waiting.push_back((tokens, Arc::clone(outcomes), admitted_at()));
             }
         }
     }
 
-    fn take_due(&mut self, unproven: GroupSequence) -> Option<(Receipt, Arc<Lane>, Duration)> {
-        let due = self.waiting.pop_front_if(|(receipt, ..)| receipt.groups_end <= unproven)?;
+    fn take_due(
+        &mut self,
+        unproven: GroupSequence,
+    ) -> Option<(GroupTokens, Arc<Outcomes>, Duration)> {
+        let due = self.waiting.pop_front_if(|(tokens, ..)| tokens.groups_end <= unproven)?;
         self.first = self.first.wrapping_add(1);
         Some(due)
     }
@@ -72,11 +76,12 @@ impl Writes {
         partitions: &mut Partitions,
     ) {
         let (groups_end, mut charge) = (submission.groups_end, submission.charge);
-        for Touch { partition, place, .. } in submission.touches {
-            let Some((lane, number)) = place else { continue };
-            let receipt = Receipt { groups_end, number, bell, charge: std::mem::take(&mut charge) };
+        for AdmittedStep { partition, place, .. } in submission.admitted {
+            let Some((outcomes, number)) = place else { continue };
+            let tokens =
+                GroupTokens { groups_end, number, bell, charge: std::mem::take(&mut charge) };
             let order = &mut partitions[partition].order;
-            self.receipts.add(order, &lane, receipt, || submission.admitted_at);
+            self.unresolved.add(order, &outcomes, tokens, || submission.admitted_at);
         }
         for Outgoing { span, records, .. } in submission.bodies {
             self.pending.keep_body(groups_end, span.generation, records);
@@ -101,22 +106,22 @@ impl Writes {
         }
         // A refused submission has no group of its own, and may be due without one.
         let unproven = self.log.proven().sequence;
-        while let Some((receipt, lane, admitted_at)) = self.receipts.take_due(unproven) {
+        while let Some((tokens, outcomes, admitted_at)) = self.unresolved.take_due(unproven) {
             if proven.is_some() {
                 self.meters.commits.record(self.last_proven_at.saturating_sub(admitted_at));
             }
             self.budget
-                .acknowledge(GroupSequence(receipt.groups_end.0.saturating_sub(1)), receipt.charge);
-            lane.resolve_through(receipt.number);
-            self.rung |= receipt.bell;
+                .acknowledge(GroupSequence(tokens.groups_end.0.saturating_sub(1)), tokens.charge);
+            outcomes.resolve_through(tokens.number);
+            self.rung |= tokens.bell;
         }
         Ok(proven.is_some())
     }
 
     /// Gives every unresolved token this outcome, unless it is known not to be stored.
     pub(crate) fn abandon(&mut self, error: &Error) {
-        let in_groups = self.receipts.waiting.iter().map(|(_, lane, _)| &**lane);
-        in_groups.chain(self.waves.lanes()).for_each(|lane| lane.end(error));
+        let in_groups = self.unresolved.waiting.iter().map(|(_, outcomes, _)| &**outcomes);
+        in_groups.chain(self.body_batches.outcomes()).for_each(|outcomes| outcomes.end(error));
         self.rung = Bells::ALL;
     }
 }

@@ -7,10 +7,10 @@ use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
 use smallvec::SmallVec;
 
-use super::acknowledge::Receipt;
+use super::acknowledge::GroupTokens;
 use super::budget::Need;
 use super::price::is_large;
-use super::submission::{Submission, Touch};
+use super::submission::{AdmittedStep, Submission};
 use super::{Bells, Charge, Operation, Share, Step, Token, Writes};
 use crate::error::system;
 use crate::format::entry::{Append, LONGEST_APPEND};
@@ -74,19 +74,20 @@ pub(super) fn now(storage: &Storage) -> Timestamp {
 
 impl Admission<'_> {
     /// Admits one record straight into the forming group, if it is small, nothing of its partition
-    /// waits in a wave, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
+    /// waits in a body batch, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
     #[inline(always)]
     pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Option<Token> {
-        let Writes { log, budget, pool, receipts, body_threshold, meters, .. } = &mut *self.writes;
+        let Writes { log, budget, pool, unresolved, body_threshold, meters, .. } =
+            &mut *self.writes;
         let (id, encoded) = (writer.partition.id, encoded_length(record.len()));
         let partition = partition_of(self.partitions, writer).ok()?;
         let first_offset = partition.head.next;
-        if encoded >= *body_threshold || partition.order.parked > 0 || first_offset == Offset::MAX {
+        if encoded >= *body_threshold || partition.order.queued > 0 || first_offset == Offset::MAX {
             return None;
         }
 
         let mut charge = Charge::small(encoded);
-        if partition.order.paid_in != budget.era {
+        if partition.order.paid_in != budget.epoch {
             let quiet = partition.order.is_quiet(log.proven().sequence);
             charge += Charge::first_append(partition, &self.storage.format, quiet);
         }
@@ -97,21 +98,21 @@ impl Admission<'_> {
             Append { partition: id, first_offset, timestamp, count: 1, length: encoded as u32 };
         let cost = Cost { entry_bytes: entry.size() + encoded, body_work: BodyWork(0) };
         // Counting a reference waits for all stores before it, so it comes before the copy.
-        let lane = Arc::clone(partition.order.lane());
+        let outcomes = Arc::clone(partition.order.outcomes());
         put_record(entry.put(log.join(pool, cost, Memory::WithinLimit).ok()??), record);
 
         budget.admit(charge);
         partition.head.append(1, timestamp);
         meters.count_appended(1, record.len());
-        partition.order.paid_in = budget.era;
-        let (number, groups_end) = (partition.order.take_place(), log.end());
+        partition.order.paid_in = budget.epoch;
+        let (number, groups_end) = (partition.order.next_number(), log.end());
         let bell = Bells::of_group(GroupSequence(groups_end.0 - 1));
-        let receipt = Receipt { groups_end, number, bell, charge };
-        receipts.add(&mut partition.order, &lane, receipt, || self.storage.clock.elapsed());
+        let tokens = GroupTokens { groups_end, number, bell, charge };
+        unresolved.add(&mut partition.order, &outcomes, tokens, || self.storage.clock.elapsed());
         if partition.watched.head {
-            self.partitions.stir_head(id);
+            self.partitions.notify_head(id);
         }
-        Some(Token { lane, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
+        Some(Token { outcomes, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
     }
 
     /// A buffer in which the caller writes a record of this length, where a body would have it.
@@ -131,16 +132,16 @@ impl Admission<'_> {
         let threshold = self.threshold_for(steps)?;
         let charge = self.price(steps, threshold)?;
         self.take_buffers(steps, threshold)?.fill(steps);
-        let submission = Submission::draw_up(steps, charge, self.partitions, self.storage)?;
+        let submission = Submission::prepare(steps, charge, self.partitions, self.storage)?;
         self.enter(submission, steps)
     }
 
-    /// The submission joins the forming group, or waits in a wave if it has bodies or anything
+    /// The submission joins the forming group, or waits in a body batch if it has bodies or anything
     /// before it in its partitions does.
     fn enter(self, mut submission: Submission, steps: &mut [Step]) -> Result<Token> {
         let Self { writes, partitions, storage } = self;
-        let behind = |touch: &Touch| partitions[touch.partition].order.parked > 0;
-        let waits = !submission.bodies.is_empty() || submission.touches.iter().any(behind);
+        let behind = |step: &AdmittedStep| partitions[step.partition].order.queued > 0;
+        let waits = !submission.bodies.is_empty() || submission.admitted.iter().any(behind);
         let entry_bytes = submission.entries.len();
         let fits = writes.check_entries(entry_bytes).and_then(|()| {
             match writes.log.has_room(entry_bytes) {
@@ -159,13 +160,14 @@ impl Admission<'_> {
         for share in steps.iter().filter_map(Step::share) {
             writes.meters.count_appended(share.count, share.payload);
         }
-        let (lane, number) = submission.touches[0].place.clone().expect("it was just committed");
+        let (outcomes, number) =
+            submission.admitted[0].place.clone().expect("it was just committed");
         let bell = if waits {
             writes.log.promise(entry_bytes);
-            Bells::of_wave(writes.waves.park(submission, partitions, &writes.log))
+            Bells::of_body_batch(writes.body_batches.enqueue(submission, partitions, &writes.log))
         } else {
             for step in steps.iter().filter(|step| step.share().is_some()) {
-                partitions[step.writer.partition.id].order.paid_in = writes.budget.era;
+                partitions[step.writer.partition.id].order.paid_in = writes.budget.epoch;
             }
             let bell = Bells::of_group(GroupSequence(writes.log.end().0 - 1));
             writes.await_acknowledgement(submission, bell, partitions);
@@ -173,7 +175,7 @@ impl Admission<'_> {
         };
         let change = steps.iter().find(|step| !matches!(step.operation, Operation::Require(_)));
         let offsets = &change.unwrap_or(&steps[0]).offsets;
-        Ok(Token { lane, number, bell, offsets: offsets.start.0..offsets.end.0 })
+        Ok(Token { outcomes, number, bell, offsets: offsets.start.0..offsets.end.0 })
     }
 
     /// The buffers for the large shares' bodies, so that the caller can fill them before it submits.

@@ -4,9 +4,9 @@ use std::ops::BitOrAssign;
 
 use barelog_wal::GroupSequence;
 
-use super::WaveId;
+use super::BodyBatchId;
 
-/// A set of events that a thread can sleep until. Groups and waves share a few bits in turn, so
+/// A set of events that a thread can sleep until. Groups and body batches share a few bits in turn, so
 /// that a group's acknowledgement wakes its own waiters and, as a rule, no others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Bells(pub(crate) u32);
@@ -27,8 +27,8 @@ impl Bells {
         Self(1 << (group.0 % 13))
     }
 
-    pub(crate) fn of_wave(wave: WaveId) -> Self {
-        Self(1 << (13 + wave.0 % 16))
+    pub(crate) fn of_body_batch(body_batch: BodyBatchId) -> Self {
+        Self(1 << (13 + body_batch.0 % 16))
     }
 }
 

@@ -25,7 +25,7 @@ const METADATA_BLOCKS: u64 = 16;
 
 /// The time between two checkpoints' cuts.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Era(u64);
+pub(crate) struct Epoch(u64);
 
 /// What a submission holds until its checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -77,7 +77,7 @@ impl Charge {
         Self { bodies: 0, space: CATALOG_FACTOR * bytes, memory: 3 * bytes }
     }
 
-    /// A partition's first append in an era: the checkpoint carries its tail forward, and may
+    /// A partition's first append in an epoch: the checkpoint carries its tail forward, and may
     /// give it two more spans.
     pub(super) fn first_append(partition: &Partition, format: &Format, quiet: bool) -> Self {
         let last = partition.stored.as_ref().and_then(|stored| stored.index.newest().list.last());
@@ -123,7 +123,7 @@ pub(super) enum Need {
 pub(crate) struct Budget {
     retained_limit: Retained,
     memory_limit: u64,
-    pub(super) era: Era,
+    pub(super) epoch: Epoch,
     /// Of all that no checkpoint has released.
     admitted: Charge,
     /// The part of that which was acknowledged since the last cut.
@@ -144,7 +144,7 @@ impl Budget {
         Self {
             retained_limit,
             memory_limit,
-            era: Era(1),
+            epoch: Epoch(1),
             admitted: Charge::default(),
             acknowledged: Charge::default(),
             copies: 0,
@@ -263,8 +263,8 @@ impl Budget {
     }
 
     /// What is admitted from now on belongs to the next checkpoint.
-    pub(crate) fn begin_era(&mut self) {
-        self.era.0 += 1;
+    pub(crate) fn begin_epoch(&mut self) {
+        self.epoch.0 += 1;
     }
 
     /// The charges of all that a checkpoint has just frozen.

@@ -1,9 +1,10 @@
-//! The way of a record: [`admit`] it, write its body if it is large ([`waves`]), let it join a
+//! The way of a record: [`admit`] it, write its body if it is large ([`body_batches`]), let it join a
 //! group, which the log writes and proves, and [`acknowledge`] it.
 
 mod acknowledge;
 mod admit;
 mod bells;
+mod body_batches;
 mod budget;
 mod operation;
 mod pending;
@@ -11,25 +12,24 @@ mod price;
 mod read_limit;
 mod submission;
 mod token;
-mod waves;
 
 use std::time::Duration;
 
 use barelog_nvme::{Pool, Proof, Queue};
 use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
-use self::acknowledge::Receipts;
+use self::acknowledge::TokenQueue;
 pub(crate) use self::admit::{Admission, Loan, Unfilled};
 pub(crate) use self::bells::Bells;
-pub(crate) use self::budget::{Budget, Charge, Era};
+pub(crate) use self::body_batches::BodyBatchId;
+use self::body_batches::BodyBatches;
+pub(crate) use self::budget::{Budget, Charge, Epoch};
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
 pub(crate) use self::pending::Pending;
 use self::pending::PendingIndex;
 use self::read_limit::ReadLimit;
-pub(crate) use self::token::Lane;
+pub(crate) use self::token::Outcomes;
 pub use self::token::Token;
-pub(crate) use self::waves::WaveId;
-use self::waves::Waves;
 use crate::Options;
 use crate::format::superblock::Superblock;
 use crate::metrics::Meters;
@@ -48,11 +48,11 @@ const BODY_BLOCKS: u64 = 16;
 pub(crate) struct Writes {
     pub(crate) log: Log,
     pub(crate) budget: Budget,
-    pub(crate) waves: Waves,
+    pub(crate) body_batches: BodyBatches,
     /// Groups until their checkpoint, and bodies until they are acknowledged.
     pub(crate) pool: Pool,
     loans: Loan,
-    receipts: Receipts,
+    unresolved: TokenQueue,
     pending: PendingIndex,
     read_limit: ReadLimit,
     pub(crate) meters: Meters,
@@ -83,11 +83,11 @@ impl Writes {
         Self {
             log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
             budget: Budget::new(options.retained_capacity, allotment.lists as u64),
-            waves: Waves::default(),
+            body_batches: BodyBatches::default(),
             body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
             pool,
             loans: Loan::default(),
-            receipts: Receipts::default(),
+            unresolved: TokenQueue::default(),
             pending: PendingIndex::default(),
             read_limit: ReadLimit::default(),
             meters: Meters::default(),
@@ -99,29 +99,29 @@ impl Writes {
 
     /// Whether every submission is resolved.
     pub(crate) fn is_idle(&self) -> bool {
-        self.log.is_idle() && self.waves.is_empty()
+        self.log.is_idle() && self.body_batches.is_empty()
     }
 
     /// Whether bodies take memory that will come back without a checkpoint.
     pub(crate) fn holds_bodies(&self) -> bool {
-        !self.waves.is_empty() || self.pending.holds_bodies()
+        !self.body_batches.is_empty() || self.pending.holds_bodies()
     }
 
-    /// Whether a wave or a group is waiting, and there is room for it.
+    /// Whether a body batch or a group is waiting, and there is room for it.
     pub(crate) fn can_start(&self) -> bool {
-        self.log.can_write() || self.waves.can_start(self.log.limits())
+        self.log.can_write() || self.body_batches.can_start(self.log.limits())
     }
 
-    /// Submits the bodies for which there is room, and says whether a wave was started.
-    pub(crate) fn start_waves(&mut self, storage: &mut Storage) -> bool {
-        let any = self.waves.can_start(self.log.limits());
-        self.waves.start(&mut storage.queue, self.log.limits());
+    /// Submits the bodies for which there is room, and says whether a body batch was started.
+    pub(crate) fn start_body_batches(&mut self, storage: &mut Storage) -> bool {
+        let any = self.body_batches.can_start(self.log.limits());
+        self.body_batches.start(&mut storage.queue, self.log.limits());
         any
     }
 
     /// The group that is next to be written, if nothing else is under way.
     pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
-        self.log.lone_group().filter(|_| self.waves.is_empty())
+        self.log.lone_group().filter(|_| self.body_batches.is_empty())
     }
 
     /// Submits the groups for which there is room.

@@ -116,7 +116,7 @@ impl Writes {
         most: usize,
     ) -> (Offset, VecDeque<RecordBatch<Pending<'_>>>) {
         self.pending.catch_up(&self.log);
-        let Self { log, waves, pending: PendingIndex { bodies, index, .. }, .. } = &*self;
+        let Self { log, body_batches, pending: PendingIndex { bodies, index, .. }, .. } = &*self;
         let mut found = VecDeque::new();
         let mut settled = partition.durable.next.min(partition.head.next);
 
@@ -135,9 +135,9 @@ impl Writes {
             }));
         }
 
-        let parked = waves.submissions().take_while(|_| partition.order.parked > 0);
-        for submission in parked.filter(|parked| {
-            !parked.refused && parked.touches.iter().any(|touch| touch.partition == id)
+        let queued = body_batches.submissions().take_while(|_| partition.order.queued > 0);
+        for submission in queued.filter(|queued| {
+            !queued.refused && queued.admitted.iter().any(|step| step.partition == id)
         }) {
             for (_, batch) in appended(&submission.entries, 0).filter(|(of, _)| *of == id) {
                 settled = settled.min(batch.first_offset);

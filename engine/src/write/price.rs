@@ -61,9 +61,9 @@ impl Admission<'_> {
                         charge += Charge::small(share.encoded);
                         entry_bytes += share.encoded;
                     }
-                    // It is not known in which era a submission that waits in a wave will land.
+                    // It is not known in which epoch a submission that waits in a body batch will land.
                     let pays = match steps.len() {
-                        1 => partition.order.paid_in != budget.era || partition.order.parked > 0,
+                        1 => partition.order.paid_in != budget.epoch || partition.order.queued > 0,
                         _ => paid.insert(id),
                     };
                     if pays {

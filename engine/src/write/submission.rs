@@ -1,4 +1,4 @@
-//! A submission that has its offsets and its places, and has yet to join a group.
+//! A submission that has its offsets, and has yet to join a group.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::admit::{now, partition_of};
 use super::operation::check_offset;
-use super::{Charge, Lane, Operation, Step};
+use super::{Charge, Operation, Outcomes, Step};
 use crate::error::system;
 use crate::format::encode;
 use crate::format::entry::{Change, Entry};
@@ -20,12 +20,12 @@ use crate::storage::Storage;
 use crate::{Error, Resource, Result};
 
 /// One step's effect on its partition.
-pub(super) struct Touch {
+pub(super) struct AdmittedStep {
     pub(super) partition: PartitionId,
     /// The head before the step.
     pub(super) before: Bounds,
-    /// Its place in the partition's lane, once it is admitted.
-    pub(super) place: Option<(Arc<Lane>, u64)>,
+    /// Where its outcome will be, and under which number, once it is admitted.
+    pub(super) place: Option<(Arc<Outcomes>, u64)>,
 }
 
 pub(super) struct Outgoing {
@@ -41,11 +41,11 @@ pub(super) struct Submission {
     pub(super) admitted_at: Duration,
     body_work: BodyWork,
     pub(super) charge: Charge,
-    pub(super) touches: SmallVec<[Touch; 1]>,
+    pub(super) admitted: SmallVec<[AdmittedStep; 1]>,
     pub(super) bodies: SmallVec<[Outgoing; 1]>,
     /// Over its bodies' writes, once they are submitted.
     pub(super) barrier: Option<Barrier>,
-    /// It resolves when the groups before this one are proven.
+    /// The first group that its token does not depend on.
     pub(super) groups_end: GroupSequence,
     /// It is not stored, and keeps its place only to resolve in order.
     pub(super) refused: bool,
@@ -55,7 +55,7 @@ pub(super) struct Submission {
 
 impl Submission {
     /// Moves the partitions' heads on, allocates the bodies, and writes the entries.
-    pub(super) fn draw_up(
+    pub(super) fn prepare(
         steps: &mut [Step],
         charge: Charge,
         partitions: &mut Partitions,
@@ -66,7 +66,7 @@ impl Submission {
             admitted_at: storage.clock.elapsed(),
             body_work: BodyWork(0),
             charge,
-            touches: SmallVec::new(),
+            admitted: SmallVec::new(),
             bodies: SmallVec::new(),
             barrier: None,
             groups_end: GroupSequence::default(),
@@ -89,7 +89,7 @@ impl Submission {
     ) -> Result<()> {
         let (partition, found) =
             (step.writer.partition.id, partition_of(partitions, &step.writer)?);
-        self.touches.push(Touch { partition, before: found.head, place: None });
+        self.admitted.push(AdmittedStep { partition, before: found.head, place: None });
         let head = &mut found.head;
         let change = match step.operation {
             Operation::Require(condition) => {
@@ -176,10 +176,10 @@ impl Submission {
 
     /// Moves the heads back. Any later submission to its partitions must have done so first.
     pub(super) fn rewind(&self, partitions: &mut Partitions) {
-        self.touches.iter().rev().for_each(|touch| partitions[touch.partition].head = touch.before);
+        self.admitted.iter().rev().for_each(|step| partitions[step.partition].head = step.before);
     }
 
-    /// Undoes [`draw_up`](Self::draw_up), and passes the reason on.
+    /// Undoes [`prepare`](Self::prepare), and passes the reason on.
     pub(super) fn withdraw(
         &self,
         partitions: &mut Partitions,
@@ -191,7 +191,7 @@ impl Submission {
         reason
     }
 
-    /// Gives each step its place in its lane, and turns the bodies into writes.
+    /// Numbers the steps, and turns the bodies into writes.
     pub(super) fn commit(
         &mut self,
         steps: &mut [Step],
@@ -199,12 +199,12 @@ impl Submission {
         storage: &Storage,
     ) {
         let mut outgoing = self.bodies.iter_mut();
-        for (step, touch) in steps.iter_mut().zip(&mut self.touches) {
-            partitions.stir_head(touch.partition);
-            let Partition { order, truncations, .. } = &mut partitions[touch.partition];
-            touch.place = Some((Arc::clone(order.lane()), order.take_place()));
+        for (step, admitted) in steps.iter_mut().zip(&mut self.admitted) {
+            partitions.notify_head(admitted.partition);
+            let Partition { order, truncations, .. } = &mut partitions[admitted.partition];
+            admitted.place = Some((Arc::clone(order.outcomes()), order.next_number()));
             match &mut step.operation {
-                Operation::Truncate(_) if step.offsets.end < touch.before.next => {
+                Operation::Truncate(_) if step.offsets.end < admitted.before.next => {
                     truncations.note_head(step.offsets.end);
                 }
                 Operation::SetMetadata(key, Some(value)) => {
@@ -222,7 +222,7 @@ impl Submission {
                         records: &*span,
                     };
                     (*write, *records) =
-                        Some(body.into_write(&storage.format, touch.partition, batch)).unzip();
+                        Some(body.into_write(&storage.format, admitted.partition, batch)).unzip();
                 }
                 _ => {}
             }

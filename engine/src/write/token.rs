@@ -12,7 +12,7 @@ type Refusals = Vec<(u64, Error)>;
 /// The outcomes of a run of submissions that resolve in order, numbered upwards. Once one is
 /// refused, so are all that follow.
 #[derive(Debug, Default)]
-pub(crate) struct Lane {
+pub(crate) struct Outcomes {
     resolved: AtomicU64,
     /// From where on none is stored, and why. Bodies fail in any order, so an entry may be
     /// followed by one that begins earlier.
@@ -21,7 +21,7 @@ pub(crate) struct Lane {
     end: OnceLock<Box<Error>>,
 }
 
-impl Lane {
+impl Outcomes {
     pub(crate) fn resolve_through(&self, number: u64) {
         self.resolved.store(number, Ordering::Release);
     }
@@ -31,7 +31,7 @@ impl Lane {
         self.resolved.load(Ordering::Acquire) >= number
     }
 
-    /// Refuses `number` and what follows. Their tokens hear of it when their turn comes.
+    /// Refuses `number` and what follows. Their tokens hear of it in order.
     pub(crate) fn refuse_from(&self, number: u64, error: &Error) {
         let refusals = self.refusals.get_or_init(Box::default);
         let mut refusals = refusals.lock().unwrap_or_else(PoisonError::into_inner);
@@ -73,16 +73,16 @@ impl Lane {
 #[derive(Clone, Debug)]
 #[must_use = "only a token's outcome says that its submission is durable"]
 pub struct Token {
-    pub(crate) lane: Arc<Lane>,
+    pub(crate) outcomes: Arc<Outcomes>,
     pub(crate) number: u64,
     pub(crate) bell: Bells,
     pub(crate) offsets: Range<u64>,
 }
 
 impl Token {
-    /// A token with a lane of its own, for what is no partition's.
+    /// A token with outcomes of its own, for what is no partition's.
     pub(crate) fn alone(bell: Bells) -> Self {
-        Self { lane: Arc::default(), number: 1, bell, offsets: 0..0 }
+        Self { outcomes: Arc::default(), number: 1, bell, offsets: 0..0 }
     }
 
     /// A token for what needs no write.
@@ -95,8 +95,8 @@ impl Token {
     /// Resolves a token that is [`alone`](Self::alone).
     pub(crate) fn resolve(&self, outcome: Result<(), &Error>) {
         match outcome {
-            Ok(()) => self.lane.resolve_through(self.number),
-            Err(error) => self.lane.end(error),
+            Ok(()) => self.outcomes.resolve_through(self.number),
+            Err(error) => self.outcomes.end(error),
         }
     }
 
@@ -115,6 +115,6 @@ impl Token {
     /// The outcome, once there is one. It never changes.
     #[inline]
     pub fn outcome(&self) -> Option<Result<()>> {
-        self.lane.outcome(self.number)
+        self.outcomes.outcome(self.number)
     }
 }

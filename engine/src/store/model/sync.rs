@@ -9,7 +9,7 @@ pub(super) use shuttle::sync::atomic::{AtomicBool, AtomicU32};
 pub(super) use shuttle::sync::{Mutex, MutexGuard};
 pub(super) use shuttle::thread;
 
-/// A futex on which no deadline ever passes. So a wake-up that is lost, and that a nap would have
+/// A futex on which no deadline ever passes. So a wake-up that is lost, and that a tick would have
 /// made up for, shows as a deadlock.
 #[derive(Debug, Default)]
 pub(super) struct Futex {

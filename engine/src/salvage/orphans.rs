@@ -9,9 +9,9 @@ use barelog_segments::{Frames, LOST, Offset, PartitionId, RecordBatch, Scanned, 
 
 use super::Unconfirmed;
 use super::copy::{Copier, Output};
+use super::damaged_store::chunks;
 use super::plan::Plans;
 use super::search::{Frame, frames_in};
-use super::wreck::chunks;
 use crate::backup::Visit;
 use crate::{Progress, Result};
 
@@ -30,20 +30,20 @@ pub(super) fn copy(
     put: &mut Visit,
 ) -> Result<()> {
     // A partition that no plan has was deleted, unless its record or its creation is lost.
-    let first_new = copier.wreck.superblock.next_partition;
+    let first_new = copier.source.superblock.next_partition;
     let wanted = |id: PartitionId| match missing.get(&id) {
         Some(offsets) => &offsets[..],
         None if plans.partitions.contains_key(&id) => &[],
         None if !plans.is_whole || (plans.may_hold_dropped && id >= first_new) => &[EVERY_OFFSET],
         None => &[],
     };
-    let area = Usage::from_iter(Some(copier.wreck.area()).filter(|area| area.length > 0));
+    let area = Usage::from_iter(Some(copier.source.area()).filter(|area| area.length > 0));
     let total = area.beyond(&plans.listed).map(|run| run.length).sum();
     copier.progress = Progress { verifying: true, done: 0, total };
     let mut found = BTreeMap::<_, Vec<_>>::new();
     for run in area.beyond(&plans.listed) {
         for chunk in chunks(run) {
-            for (id, frame) in frames_in(copier.wreck, chunk, run)? {
+            for (id, frame) in frames_in(copier.source, chunk, run)? {
                 if overlapping(wanted(id), &frame).next().is_some() {
                     found.entry(id).or_default().push(frame);
                 }
@@ -92,8 +92,8 @@ fn batches(
     id: PartitionId,
     frame: &Frame,
 ) -> Result<Vec<RecordBatch<Frozen>>> {
-    let (span, salt) = (frame.records.clone(), copier.wreck.format.salt);
-    let bytes = copier.wreck.read(&span.place)?;
+    let (span, salt) = (frame.records.clone(), copier.source.format.salt);
+    let bytes = copier.source.read(&span.place)?;
     let mut frames = Frames::new(salt, id, span, frame.first_offset..frame.end());
     let intact = std::iter::from_fn(|| frames.next(&bytes)).filter_map(|step| match step {
         Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),

@@ -14,7 +14,7 @@ use crate::{Damage, Error, Options, Part, Result};
 /// How much of a long run is read at once.
 pub(super) const CHUNK: u64 = 1 << 20;
 
-pub(super) struct Wreck {
+pub(super) struct DamagedStore {
     queue: Queue,
     pool: Pool,
     pub(super) superblock: Superblock,
@@ -33,7 +33,7 @@ pub(super) struct Catalog {
     pub(super) is_whole: bool,
 }
 
-impl Wreck {
+impl DamagedStore {
     /// It needs only one copy of the superblock, without whose salt nothing can be checked.
     pub(super) fn new(queue: Queue, found: open::Contents, options: &Options) -> Result<Self> {
         let mut damage = Vec::new();
