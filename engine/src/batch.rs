@@ -7,8 +7,8 @@ use barelog_segments::{Offset, Timestamp, encoded_length, put_record};
 use rustc_hash::FxHashMap;
 
 use crate::Retention;
-use crate::format::key::{Kind, offset_value};
-use crate::polled::{Partition, Writer};
+use crate::handle::{Partition, Writer};
+use crate::metadata::{Kind, offset_value};
 use crate::write::{Condition, Operation, Share, Source, Step};
 
 /// Changes to any partitions of one store. They take effect in order, all or none.

@@ -1,6 +1,7 @@
-//! What a store tells of itself.
+//! What a store, a backup and a long operation tell of themselves.
 
 use std::fmt;
+use std::time::SystemTime;
 
 use crate::{BackendKind, Damage};
 
@@ -83,4 +84,37 @@ impl fmt::Display for TornTail {
         let Self { address, groups, .. } = self;
         write!(formatter, "a torn tail of {groups} unacknowledged WAL group(s) at byte {address}")
     }
+}
+
+/// How far a backup, a restore, a salvage or a verification has come. A backup or a salvage copies
+/// and then verifies, and a restore verifies and then copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Progress {
+    /// Whether this is the pass that verifies.
+    pub verifying: bool,
+    /// The bytes that this pass has behind it.
+    pub done: u64,
+    /// About how many there are.
+    pub total: u64,
+}
+
+/// What a backup holds.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct BackupInfo {
+    /// The id of the store that it was made from.
+    pub store_id: u128,
+    /// The size of that store's WAL, in bytes.
+    pub wal_size: u64,
+    /// The size that that store never passed, if one was set.
+    pub max_size: Option<u64>,
+    /// When it was begun.
+    pub time: SystemTime,
+    /// How many partitions.
+    pub partitions: u64,
+    /// How many records.
+    pub records: u64,
+    /// Their payload bytes.
+    pub bytes: u64,
 }

@@ -27,30 +27,52 @@
 
 #![forbid(unsafe_code)]
 
-mod backup;
-mod batch;
-mod checkpoint;
-mod damage;
+// Each module uses only those in its own paragraph and above. `docs/architecture.md` has the map.
+
+// Names, values and formats.
+mod device;
 mod error;
+mod event;
 mod format;
+mod handle;
+mod ids;
 mod info;
 pub mod limits;
+mod metadata;
 mod metrics;
-mod open;
 mod options;
-mod partition;
-pub mod polled;
 mod random;
+mod token;
+
+// The state that the activities share.
+mod partition;
+mod storage;
+
+// The activities, and the submissions that a caller builds for the write path.
+mod batch;
+mod checkpoint;
 mod read;
 mod reservation;
 mod retention;
-mod salvage;
 mod scrub;
-mod storage;
+mod write;
+
+// Opening a device, and what needs only to read it.
+mod backup;
+mod open;
+mod verify;
+
+// The core, which polls the activities.
+pub mod polled;
+
+// What runs a core.
+mod grow;
+mod restore;
+mod salvage;
 mod store;
+
 #[cfg(test)]
 mod tests;
-mod write;
 
 /// The block layer. A store opens on any [`Queue`](nvme::Queue), such as that of a
 /// [simulated disk](nvme::sim) that a test crashes.
@@ -59,17 +81,18 @@ pub use barelog_nvme::{
     Action, Address, BackendKind, Extent, IoError, IoMode, Locator, NvmeStatus, OpenError, Status,
 };
 
-pub use backup::{BackupError, BackupInfo, Progress, restore};
 pub use batch::Batch;
-pub use damage::{Damage, Part};
-pub use error::{Error, Resource, Result};
-pub use info::{Info, PartitionInfo, Recovery, TornTail};
+pub use device::Device;
+pub use error::{BackupError, Damage, Error, Part, Resource, Result};
+pub use grow::grow;
+pub use info::{BackupInfo, Info, PartitionInfo, Progress, Recovery, TornTail};
+pub use metadata::Retention;
 pub use metrics::{Latency, Metrics, SpaceUse};
-pub use open::{Device, grow};
 pub use options::{Deallocate, Options};
 pub use read::Record;
 pub use reservation::Reservation;
-pub use retention::Retention;
+pub use restore::restore;
 pub use salvage::{Salvage, Structure, Unconfirmed, dump, salvage};
-pub use scrub::{Scrub, Verification, verify};
+pub use scrub::Scrub;
 pub use store::{Install, Partition, Records, Store, Token, Writer};
+pub use verify::{Verification, verify};

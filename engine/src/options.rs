@@ -120,7 +120,7 @@ impl Options {
         self
     }
 
-    /// Lets `create` and [`restore`](crate::restore) destroy whatever the file or device holds.
+    /// Lets `create` and [`restore`](crate::restore()) destroy whatever the file or device holds.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
         self

@@ -7,8 +7,9 @@ use barelog_nvme::Buffer;
 use barelog_segments::{Body, Format};
 use barelog_wal::OpenId;
 
+use crate::handle::Writer;
 use crate::write::{Operation, Share, Source, Step};
-use crate::{Error, Result, polled};
+use crate::{Error, Result};
 
 /// Room for one record, in memory that the device can reach. It dereferences to its bytes, which
 /// begin on a 64-byte boundary and hold anything until they are filled.
@@ -40,9 +41,13 @@ pub struct Reservation {
 }
 
 impl Reservation {
-    pub(crate) fn new(buffer: Buffer, length: usize, core: &polled::Core) -> Self {
-        let (open, format, body_threshold) =
-            (core.open, core.storage.format, core.writes.body_threshold);
+    pub(crate) fn new(
+        buffer: Buffer,
+        length: usize,
+        open: OpenId,
+        format: Format,
+        body_threshold: usize,
+    ) -> Self {
         Self { buffer: Some(buffer), length, open, format, body_threshold }
     }
 
@@ -54,7 +59,7 @@ impl Reservation {
     /// Has `submit` admit the record. If that fails, the reservation is as it was.
     pub(crate) fn commit_with<T>(
         &mut self,
-        writer: polled::Writer,
+        writer: Writer,
         submit: impl FnOnce(&mut [Step]) -> Result<T>,
     ) -> Result<T> {
         if self.buffer.is_none() || self.open.0 != writer.partition.open {

@@ -9,10 +9,9 @@ use barelog_nvme::{
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use super::BackupError;
 use crate::error::system;
 use crate::storage::read_now;
-use crate::{Error, Result};
+use crate::{BackupError, Error, Result};
 
 const MAGIC: [u8; 8] = *b"barelbak";
 const VERSION: u32 = 1;

@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 
 use barelog_nvme::{NewFile, OpenError, Proof, Queue};
 
-use super::{BackupError, chunks};
+use super::chunks;
 use crate::open::{Contents, survey};
-use crate::{Device, Error, Options, Result};
+use crate::{BackupError, Device, Error, Options, Result};
 
 pub(super) struct Destination {
     pub(super) queue: Queue,

@@ -5,13 +5,12 @@ use barelog_segments::{LOST, MOST_LOST, Offset, Records, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use super::chunks::{ChunkReader, ChunkWriter};
-use super::{BackupInfo, Progress};
-use crate::Result;
 use crate::format::encode;
 use crate::limits::MAX_PAYLOAD;
+use crate::{BackupInfo, Progress, Result};
 
 /// A run of records is not joined by one that would make it longer than this.
-pub(super) const RUN: usize = 256 << 10;
+pub(crate) const RUN: usize = 256 << 10;
 
 /// The order of the variants, and of their fields, is part of the format.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -77,7 +76,7 @@ impl<'a> ItemWriter<'a> {
 pub(crate) type Visit<'a> = dyn FnMut(Item, &[u8], usize) -> Result<()> + 'a;
 
 /// Reads and checks a whole backup. With `visit`, that gets each item of each partition.
-pub(super) fn read(
+pub(crate) fn read(
     queue: &mut Queue,
     mut visit: Option<&mut Visit>,
     progress: &mut dyn FnMut(Progress),

@@ -1,7 +1,7 @@
 //! One point in a store's time, and the writing of it as a backup.
 
 use std::task::Poll;
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use barelog_nvme::{Extent, Queue};
 use barelog_segments::{LOST, PartitionId, Timestamp, encoded_length, put_record};
@@ -9,18 +9,18 @@ use barelog_wal::Mark;
 
 use super::destination::Destination;
 use super::items::{self, Item, ItemWriter, RUN};
-use super::{BackupInfo, Progress};
-use crate::checkpoint::Superblocks;
+use crate::checkpoint::{Current, Superblocks};
 use crate::format::superblock::Superblock;
-use crate::open::open_from;
-use crate::polled::{Core, Cursor};
-use crate::storage::Pin;
-use crate::{Damage, Device, Error, Options, Part, Record, Recovery, Result};
+use crate::open::{Opened, open_from};
+use crate::read::Cursor;
+use crate::storage::{Pin, Storage};
+use crate::{BackupInfo, Damage, Device, Error, Options, Part, Progress, Record, Recovery, Result};
 
 /// The most that the buffers and caches for reading a snapshot take.
 const MEMORY_BUDGET: u64 = 64 << 20;
 
-/// A store as it was at one moment, from [`Core::snapshot`]. It can move to another thread.
+/// A store as it was at one moment, from [`Core::snapshot`](crate::polled::Core::snapshot). It can
+/// move to another thread.
 ///
 /// Until it is dropped, the store reuses none of the space that it had in use then, and the
 /// device stays locked even if the store is closed.
@@ -38,43 +38,26 @@ pub struct Snapshot {
     records: Pin,
 }
 
-impl Core {
-    /// The store as of its last checkpoint, for a backup. To include all that was submitted so
-    /// far, wait for a [`checkpoint`](Self::checkpoint) first.
-    ///
-    /// A read-only or halted core makes no checkpoint, and its snapshot has all that it serves.
-    ///
-    /// ```
-    /// # let folder = tempfile::tempdir()?;
-    /// # let (path, file) = (folder.path().join("log"), folder.path().join("log.backup"));
-    /// # let mut core = barelog::polled::Core::create(path, Default::default())?;
-    /// core.partition("orders")?;
-    /// let checkpoint = core.checkpoint()?;
-    /// core.wait_for(&checkpoint)?;
-    /// let snapshot = core.snapshot()?;
-    /// let backup = std::thread::spawn(move || snapshot.backup(file, |_| {}));
-    /// // The core goes on meanwhile.
-    /// assert_eq!(backup.join().unwrap()?.partitions, 1);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn snapshot(&mut self) -> Result<Snapshot> {
-        // A WAL that is being written cannot be replayed. One that nobody writes stays whole.
-        let replays = matches!(self.check_writable(), Err(Error::ReadOnly | Error::Halted(_)));
-        let (storage, current) = (&mut self.storage, &self.checkpoints.current);
+impl Snapshot {
+    /// The current checkpoint, and with `wal_end` also the groups of the WAL up to there.
+    pub(crate) fn new(
+        storage: &mut Storage,
+        current: &Current,
+        wal_end: Option<Mark>,
+    ) -> Result<Self> {
         let superblock = current.superblocks.current();
-        Ok(Snapshot {
+        let closed = superblock.closed || wal_end.is_none();
+        Ok(Self {
             queue: storage.queue.add_queue()?,
-            superblock: Superblock { closed: superblock.closed || !replays, ..superblock.clone() },
-            end: if replays { self.writes.log.proven() } else { superblock.wal },
+            superblock: Superblock { closed, ..superblock.clone() },
+            end: wal_end.unwrap_or(superblock.wal),
             options: storage.options.clone(),
             time: storage.clock.now(),
             catalog: storage.pins.pin(current.chain.extents().collect()),
             records: storage.pins.pin(current.usage.clone()),
         })
     }
-}
 
-impl Snapshot {
     /// Writes it as a backup, on this thread, as [`Store::backup`](crate::Store::backup) does.
     pub fn backup(
         self,
@@ -84,13 +67,14 @@ impl Snapshot {
         let Self { queue, superblock, end, mut options, time, catalog, records } = self;
         let Superblock { store_id, wal_size, max_size, .. } = superblock;
         options.memory_budget = options.memory_budget.min(MEMORY_BUDGET);
-        options.scrub_interval = None;
+
+        let ring = superblock.ring();
         let mut destination = Destination::open(target.into(), options.clone().read_only(false))?;
         let (superblocks, options) = (Superblocks::withheld(superblock), options.read_only(true));
-        let mut core = open_from(queue, superblocks, Recovery::default(), &options)?;
+        let mut store = open_from(queue, superblocks, Recovery::default(), &options)?;
         drop(catalog);
         // A halted store has no seal, so a replay would take the loss of its last groups for a torn tail.
-        let (ring, reached) = (core.writes.log.ring(), core.writes.log.proven());
+        let reached = store.writes.proven();
         if reached.sequence < end.sequence {
             let lost = Extent::new(ring.address(reached.position), ring.block_size.into());
             return Err(Damage::new(Part::Wal, lost).into());
@@ -99,17 +83,17 @@ impl Snapshot {
         let mut items = ItemWriter::new(&mut destination.queue)?;
         let time = Timestamp::from(time);
         items.write(Item::Origin { store_id, wal_size, max_size, time }, &[])?;
-        let total = core.storage.used();
+        let total = store.storage.used();
         let mut copy =
             Copier { items, run: Run::default(), lost: 0, progress: &mut progress, total };
-        let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
+        let ids: Vec<_> = store.partitions.named().map(|(id, _)| id).collect();
         let (partitions, mut count) = (ids.len() as u64, 0);
         for id in ids {
-            copy.partition(&mut core, id)?;
-            let bounds = core.partitions[id].durable;
+            copy.partition(&mut store, id)?;
+            let bounds = store.partitions[id].durable;
             count += bounds.next - bounds.first;
         }
-        drop((core, records));
+        drop((store, records));
 
         // The count is the catalog's, so a record that was passed over fails the verification.
         copy.items.write(Item::End { partitions, records: count }, &[])?;
@@ -139,14 +123,14 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
-    fn partition(&mut self, core: &mut Core, id: PartitionId) -> Result<()> {
-        let (name, bounds) = (&core.partitions[id].name, core.partitions[id].durable);
+    fn partition(&mut self, store: &mut Opened, id: PartitionId) -> Result<()> {
+        let (name, bounds) = (&store.partitions[id].name, store.partitions[id].durable);
         self.write(Item::Partition { name, first_offset: bounds.first })?;
         self.run.time = Timestamp::default();
-        let mut cursor = Cursor::new(core.handle(id), ..);
+        let mut cursor = Cursor::new(store.reader().handle(id), ..);
         loop {
-            match core.read(&mut cursor) {
-                Poll::Pending => core.wait(Duration::MAX),
+            match store.reader().read(&mut cursor) {
+                Poll::Pending => store.storage.wait_for_loads(),
                 Poll::Ready(Some(Ok(record))) => self.add(&record)?,
                 Poll::Ready(Some(Err(Error::Damaged(damage)))) => {
                     let lost = damage.lost_offsets().ok_or(Error::Damaged(damage))?;
@@ -160,7 +144,7 @@ impl Copier<'_> {
         if bounds.timestamp > self.run.time {
             self.write(Item::Run { time: bounds.timestamp, count: 0, length: 0 })?;
         }
-        let mut metadata = core.partitions[id].all_metadata();
+        let mut metadata = store.partitions[id].all_metadata();
         metadata.try_for_each(|(key, value)| self.write(Item::Metadata { key, value }))
     }
 

@@ -4,6 +4,8 @@
 //! [`Run`] writes them out. If the run fails, the cut stays frozen for the next.
 
 mod catalog;
+mod current;
+mod cut;
 mod output;
 mod pace;
 mod records;
@@ -16,61 +18,29 @@ mod tails;
 use std::mem;
 use std::time::Duration;
 
-use barelog_nvme::{Completion, IoError, Pool, Proof};
-use barelog_segments::{PartitionId, Place, Usage};
-use barelog_wal::{GroupSequence, Mark, OpenId};
+use barelog_nvme::{Completion, IoError, Pool, Queue};
+use barelog_segments::Place;
+use barelog_wal::{GroupSequence, OpenId};
 
+pub(crate) use self::current::Current;
+pub(crate) use self::cut::Context;
+use self::cut::Cut;
 use self::output::Stop;
 use self::run::{Publication, Run};
 pub(crate) use self::segments::TRIES_TO_READ;
 pub(crate) use self::superblocks::Superblocks;
-use crate::Error;
-use crate::format::catalog::Chain;
+use crate::event::{Event, Trigger};
+use crate::ids::BodyBatchId;
 use crate::metrics::Times;
 use crate::partition::Partitions;
-use crate::read::Indexes;
 use crate::storage::Storage;
-use crate::write::{Bells, BodyBatchId, Charge, Token, Writes};
+use crate::token::Token;
+use crate::write::Writes;
+use crate::{Error, Latency};
 
 const FIRST_RETRY: Duration = Duration::from_millis(10);
 /// After this many failures in a row, a submission that waits for a checkpoint gets the error.
 const FAILURES_TO_REPORT: u32 = 3;
-
-/// The current checkpoint.
-pub(crate) struct Current {
-    pub(crate) superblocks: Superblocks,
-    pub(crate) chain: Chain,
-    /// The bytes of its spans and indexes.
-    pub(crate) usage: Usage,
-    /// A page of the catalog has lost a copy, so the next checkpoint must write it all anew.
-    pub(crate) needs_snapshot: bool,
-}
-
-/// The parts of the engine that a checkpoint works on.
-pub(crate) struct Engine<'a> {
-    pub(crate) storage: &'a mut Storage,
-    pub(crate) partitions: &'a mut Partitions,
-    pub(crate) writes: &'a mut Writes,
-    pub(crate) indexes: &'a mut Indexes,
-}
-
-/// What a checkpoint covers.
-struct Cut {
-    mark: Mark,
-    made_at: Duration,
-    /// After each write, unless somebody waits for it.
-    pause: Duration,
-    /// The partitions that have a frozen layer, in order.
-    partitions: Vec<PartitionId>,
-    charge: Charge,
-    /// Of the bodies that this open wrote.
-    proofs: Vec<Proof>,
-    /// Bodies that an earlier open proved.
-    attested: Vec<Place>,
-    closes: bool,
-    tokens: Vec<Token>,
-    failures: u32,
-}
 
 struct Request {
     token: Token,
@@ -89,7 +59,7 @@ enum State {
 }
 
 pub(crate) struct Checkpoints {
-    pub(crate) current: Current,
+    current: Current,
     state: State,
     open: OpenId,
     pool: Pool,
@@ -101,20 +71,20 @@ pub(crate) struct Checkpoints {
     resumes_at: Duration,
     last_cut_at: Duration,
     /// For the first cut, from recovery.
-    pub(crate) attested: Vec<Place>,
-    pub(crate) published: u64,
-    pub(crate) times: Times,
+    attested: Vec<Place>,
+    published: u64,
+    times: Times,
 }
 
 impl Checkpoints {
-    pub(crate) fn new(current: Current, open: OpenId, pool: Pool) -> Self {
-        let (requests, attested) = Default::default();
+    /// `attested` are the replayed bodies that an earlier open proved.
+    pub(crate) fn new(current: Current, open: OpenId, pool: Pool, attested: Vec<Place>) -> Self {
         Self {
             current,
             state: State::Idle,
             open,
             pool,
-            requests,
+            requests: Vec::new(),
             urged: false,
             yielded: false,
             resumes_at: Duration::ZERO,
@@ -125,12 +95,40 @@ impl Checkpoints {
         }
     }
 
+    pub(crate) fn current(&self) -> &Current {
+        &self.current
+    }
+
+    /// How many checkpoints were published since the open.
+    pub(crate) fn published(&self) -> u64 {
+        self.published
+    }
+
+    pub(crate) fn latency(&self) -> Latency {
+        self.times.summary()
+    }
+
+    /// Has the next checkpoint write this copy of the superblock first. None may be running.
+    pub(crate) fn repair_superblock(&mut self, copy: usize) {
+        self.current.superblocks.distrust(copy);
+    }
+
+    /// Has the next checkpoint write the whole catalog.
+    pub(crate) fn repair_catalog(&mut self) {
+        self.current.needs_snapshot = true;
+    }
+
+    /// Writes the superblock that a restore has withheld.
+    pub(crate) fn reveal(&mut self, queue: &mut Queue) -> Result<(), Error> {
+        self.current.superblocks.reveal(queue, &mut self.pool)
+    }
+
     /// Asks for a checkpoint of all that was submitted so far.
     pub(crate) fn request(&mut self, writes: &Writes, closes: bool) -> Token {
-        let token = Token::alone(Bells::CHECKPOINT);
+        let token = Token::background();
         self.requests.push(Request {
             token: token.clone(),
-            after: writes.body_batches.last_id(),
+            after: writes.last_body_batch(),
             closes,
         });
         if let State::Failed(_, _, retry_at) = &mut self.state {
@@ -172,9 +170,9 @@ impl Checkpoints {
     }
 
     fn should_begin(&self, writes: &Writes, partitions: &Partitions) -> bool {
-        let has_work = writes.log.end() > self.current.superblocks.current().wal.sequence
+        let has_work = writes.groups_end() > self.current.superblocks.current().wal.sequence
             || partitions.has_changes();
-        self.requests.iter().any(|request| writes.body_batches.have_passed(request.after))
+        self.requests.iter().any(|request| writes.has_joined(request.after))
             || (has_work && (self.urged || writes.is_full_to(2)))
     }
 
@@ -185,10 +183,10 @@ impl Checkpoints {
         partitions: &mut Partitions,
         storage: &Storage,
     ) {
-        let mark = writes.log.proven();
+        let mark = writes.proven();
         let State::Cutting(at, requests) = &mut self.state else { return };
         if *at == mark.sequence {
-            let (made_at, charge) = (storage.clock.elapsed(), writes.budget.cut());
+            let (made_at, (charge, proofs)) = (storage.clock.elapsed(), writes.cut());
             let gathered = made_at.saturating_sub(mem::replace(&mut self.last_cut_at, made_at));
             let cut = Cut {
                 mark,
@@ -196,7 +194,7 @@ impl Checkpoints {
                 pause: pace::pause(gathered, charge.space),
                 partitions: partitions.freeze(),
                 charge,
-                proofs: mem::take(&mut writes.proofs),
+                proofs,
                 attested: mem::take(&mut self.attested),
                 closes: requests.iter().any(|request| request.closes),
                 tokens: requests.drain(..).map(|request| request.token).collect(),
@@ -214,24 +212,26 @@ impl Checkpoints {
     }
 
     /// Does a bounded amount of work. An error means that the store must halt.
-    pub(crate) fn advance(&mut self, mut engine: Engine) -> Result<(), IoError> {
-        if self.is_idle() && self.should_begin(engine.writes, engine.partitions) {
-            let Writes { log, budget, body_batches, .. } = engine.writes;
-            log.close();
-            budget.begin_epoch();
+    pub(crate) fn advance(
+        &mut self,
+        mut context: Context,
+        events: &mut Vec<Event>,
+    ) -> Result<(), IoError> {
+        if self.is_idle() && self.should_begin(context.writes, context.partitions) {
+            let at = context.writes.begin_cut();
             let covered =
-                self.requests.extract_if(.., |request| body_batches.have_passed(request.after));
-            self.state = State::Cutting(log.end(), covered.collect());
-            self.reach(engine.writes, engine.partitions, engine.storage);
+                self.requests.extract_if(.., |request| context.writes.has_joined(request.after));
+            self.state = State::Cutting(at, covered.collect());
+            self.reach(context.writes, context.partitions, context.storage);
         }
         self.state = match mem::replace(&mut self.state, State::Idle) {
-            State::Failed(cut, _, retry_at) if retry_at <= engine.storage.clock.elapsed() => {
+            State::Failed(cut, _, retry_at) if retry_at <= context.storage.clock.elapsed() => {
                 self.yielded = true;
                 State::Running(cut, Box::new(Run::new()))
             }
             State::Running(cut, run)
-                if engine.storage.clock.elapsed() < self.resumes_at
-                    && !self.is_hurried(&cut, engine.writes) =>
+                if context.storage.clock.elapsed() < self.resumes_at
+                    && !self.is_hurried(&cut, context.writes) =>
             {
                 self.yielded = true;
                 State::Running(cut, run)
@@ -239,15 +239,18 @@ impl Checkpoints {
             State::Running(cut, mut run) => {
                 let before = run.writes_in_flight();
                 let outcome =
-                    run.advance(&cut, &mut self.current, self.open, &mut self.pool, &mut engine);
+                    run.advance(&cut, &mut self.current, self.open, &mut self.pool, &mut context);
                 self.yielded = matches!(outcome, Err(Stop::Yield));
                 if self.yielded && run.writes_in_flight() > before {
-                    self.resumes_at = engine.storage.clock.elapsed() + cut.pause;
+                    self.resumes_at = context.storage.clock.elapsed() + cut.pause;
+                }
+                if matches!(outcome, Ok(_) | Err(Stop::Fail(_))) {
+                    events.extend([Event::Resolved(Trigger::Background), Event::Room]);
                 }
                 match outcome {
-                    Ok(publication) => self.release(cut, publication, engine),
+                    Ok(publication) => self.release(cut, publication, context),
                     Err(Stop::Yield | Stop::Wait) => State::Running(cut, run),
-                    Err(Stop::Fail(error)) => self.fail(cut, error, engine),
+                    Err(Stop::Fail(error)) => self.fail(cut, error, context),
                     Err(Stop::Halt(error)) => {
                         self.state = State::Running(cut, run);
                         return Err(error);
@@ -260,17 +263,12 @@ impl Checkpoints {
     }
 
     /// Both superblock copies are proven, so nothing can reach the old state any more.
-    fn release(&mut self, cut: Cut, publication: Publication, engine: Engine) -> State {
-        let Engine { storage, partitions, writes, .. } = engine;
+    fn release(&mut self, cut: Cut, publication: Publication, context: Context) -> State {
+        let Context { storage, partitions, writes, .. } = context;
         storage.retire(publication.adopt(&mut self.current, partitions));
         partitions.recent.release_before(cut.mark.sequence);
-        writes.log.release(cut.mark);
-        writes.budget.confirm(cut.mark.sequence);
-        writes.budget.release(cut.charge);
-        writes.budget.catalog_space = self.current.chain.space();
+        writes.release(cut.mark, cut.charge, self.current.chain.space());
         cut.tokens.iter().for_each(|token| token.resolve(Ok(())));
-        writes.rung |= Bells::ROOM;
-        writes.rung |= Bells::CHECKPOINT;
         self.urged = false;
         self.published += 1;
         let took = storage.clock.elapsed().saturating_sub(cut.made_at);
@@ -279,7 +277,7 @@ impl Checkpoints {
         State::Idle
     }
 
-    fn fail(&mut self, mut cut: Cut, cause: Error, engine: Engine) -> State {
+    fn fail(&mut self, mut cut: Cut, cause: Error, context: Context) -> State {
         tracing::warn!(%cause, "a checkpoint failed");
         let error = match cause {
             Error::Full => Error::Full,
@@ -287,10 +285,8 @@ impl Checkpoints {
         };
         let waiting = self.requests.drain(..).map(|request| request.token);
         cut.tokens.drain(..).chain(waiting).for_each(|token| token.resolve(Err(&error)));
-        engine.writes.budget.spent = 0;
-        engine.writes.rung |= Bells::ROOM;
-        engine.writes.rung |= Bells::CHECKPOINT;
-        let retry_at = engine.storage.clock.elapsed() + FIRST_RETRY * (1 << cut.failures.min(8));
+        context.writes.budget().roll_back();
+        let retry_at = context.storage.clock.elapsed() + FIRST_RETRY * (1 << cut.failures.min(8));
         cut.failures += 1;
         State::Failed(cut, error, retry_at)
     }

@@ -102,7 +102,7 @@ impl Sink<'_> {
     /// Adds `bytes` to what is reserved for this run's packs, if they can be spared.
     pub(super) fn reserve(&mut self, bytes: u64) -> bool {
         let spared = self.can_spare(bytes);
-        self.budget.spent -= if spared { bytes as i64 } else { 0 };
+        self.budget.reserve(if spared { bytes } else { 0 });
         spared
     }
 
@@ -122,7 +122,7 @@ impl Sink<'_> {
         let Self { output, storage, budget, .. } = self;
         let write =
             pack.into_write(&mut storage.space, storage.generation.advance(), |partition, span| {
-                budget.spent += span.place.length() as i64;
+                budget.spend(span.place.length() as u64);
                 output.draft.name(&span.place);
                 output.allocated.push(span.place.clone());
                 placed(partition, span);

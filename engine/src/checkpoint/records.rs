@@ -8,7 +8,7 @@ use barelog_nvme::Frozen;
 use barelog_nvme::prefetch;
 use barelog_segments::{FRAME_HEADER, Frames, Pack, RecordBatch, Scanned};
 
-use super::Cut;
+use super::cut::Cut;
 use super::output::{Sink, Stop};
 use super::revision::{Dropped, Revision, frozen};
 use super::tails::Tails;

@@ -7,12 +7,13 @@ use barelog_segments::{PartitionId, Unproven};
 use barelog_wal::OpenId;
 
 use super::catalog::{CatalogWriter, Edits};
+use super::current::Current;
+use super::cut::{Context, Cut};
 use super::output::{Output, Sink, Stop, ready};
 use super::records::Packing;
 use super::revision::{Dropped, Revision};
 use super::segments::{Narrowing, make_segments};
 use super::superblocks::{Published, Publishing};
-use super::{Current, Cut, Engine};
 use crate::Error;
 use crate::format::catalog::Record;
 use crate::format::superblock::Superblock;
@@ -77,7 +78,7 @@ impl Run {
         current: &mut Current,
         open: OpenId,
         pool: &mut Pool,
-        engine: &mut Engine,
+        context: &mut Context,
     ) -> Result<Publication, Stop> {
         if let Some(error) = self.output.failure.take() {
             self.stage = Stage::RollBack(Error::Io(error));
@@ -87,10 +88,10 @@ impl Run {
                 if self.output.in_flight > 0 {
                     return Err(Stop::Wait);
                 }
-                self.output.roll_back(engine.storage);
+                self.output.roll_back(context.storage);
                 return Err(Stop::Fail(error.clone()));
             }
-            match self.step(cut, current, open, pool, engine) {
+            match self.step(cut, current, open, pool, context) {
                 Ok(None) => {}
                 Ok(Some(publication)) => return Ok(publication),
                 Err(Stop::Fail(error)) => self.stage = Stage::RollBack(error),
@@ -106,11 +107,11 @@ impl Run {
         current: &Current,
         open: OpenId,
         pool: &mut Pool,
-        engine: &mut Engine,
+        context: &mut Context,
     ) -> Result<Option<Publication>, Stop> {
         let Self { stage, output, revisions, dropped, edits } = self;
-        let Engine { storage, partitions, writes, indexes } = engine;
-        let sink = &mut Sink { output, storage, budget: &mut writes.budget, pool };
+        let Context { storage, partitions, writes, indexes } = context;
+        let sink = &mut Sink { output, storage, budget: writes.budget(), pool };
         match stage {
             Stage::Sort => {
                 for &id in cut.partitions[revisions.len()..].iter().take(PARTITIONS_PER_STEP) {

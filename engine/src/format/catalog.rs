@@ -9,7 +9,7 @@ use barelog_nvme::{Address, Extent};
 use barelog_segments::{Blob, Format, Index, IndexEdit, PartitionId, Timestamp, Usage};
 use serde::{Deserialize, Serialize};
 
-use super::entry::Malformed;
+use crate::error::Malformed;
 
 /// The most bytes of records in a page. Even in single blocks its places fit in a superblock.
 pub(crate) const PAGE: usize = 252 << 10;

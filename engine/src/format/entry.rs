@@ -7,6 +7,8 @@ use barelog_segments::{
 };
 use serde::{Deserialize, Serialize};
 
+use crate::error::Malformed;
+
 /// The most that an [`Change::Append`] entry takes before its records.
 pub(crate) const LONGEST_APPEND: usize = 40;
 
@@ -120,10 +122,6 @@ impl From<Append> for Entry<'_> {
         Self { partition, change: Change::Append { first_offset, timestamp, count, length } }
     }
 }
-
-/// Bytes that pass their checksum and make no sense.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Malformed;
 
 /// The entry at `position` that is no [`Append`], and the position after it.
 pub(crate) fn take_other(bytes: &[u8], position: usize) -> Result<(Entry<'_>, usize), Malformed> {

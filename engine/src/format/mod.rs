@@ -6,7 +6,7 @@
 
 pub(crate) mod catalog;
 pub(crate) mod entry;
-pub(crate) mod key;
+
 pub(crate) mod superblock;
 
 use serde::Serialize;

@@ -6,23 +6,22 @@ use barelog_nvme::{
 use barelog_segments::PartitionId;
 use barelog_wal::{Mark, OpenId};
 
-use super::load::{Contents, survey};
-use super::{Device, recover};
+use super::{Contents, Opened, recover, survey};
 use crate::checkpoint::Superblocks;
 use crate::error::system;
 use crate::format::superblock::{
     COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
 };
-use crate::polled::Core;
+
 use crate::random::Random;
-use crate::{Error, Options, Result};
+use crate::{Device, Error, Options, Result};
 
 const DEFAULT_WAL: u64 = 64 << 20;
 /// The least that a store has beyond its WAL, and all that a new file begins with.
 const SMALLEST_AREA_BLOCKS: u64 = 128;
 const ZEROS: u64 = 1 << 20;
 
-pub(crate) fn create(device: Device, options: &Options) -> Result<Core> {
+pub(crate) fn create(device: Device, options: &Options) -> Result<Opened> {
     if options.device.read_only {
         return Err(Error::ReadOnly);
     }
@@ -37,7 +36,7 @@ pub(crate) fn create(device: Device, options: &Options) -> Result<Core> {
     format_and_open(queue, file, options)
 }
 
-pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Core> {
+pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Opened> {
     if options.device.read_only {
         return recover::open(device, options);
     }
@@ -56,16 +55,16 @@ pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Core> 
     }
 }
 
-fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -> Result<Core> {
+fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -> Result<Opened> {
     let superblock = plan(queue.geometry(), options)?;
     lay_out(&mut queue, &superblock, Copies::Wipe)?;
     let mut pool = queue.pool(0);
     Superblocks::fresh(superblock.clone()).publish_now(superblock, &mut queue, &mut pool)?;
     drop(pool);
     file.map(NewFile::link).transpose()?;
-    let mut core = recover::open(queue.into(), options)?;
-    core.storage.deallocate_all();
-    Ok(core)
+    let mut opened = recover::open(queue.into(), options)?;
+    opened.storage.deallocate_all();
+    Ok(opened)
 }
 
 /// What becomes of the superblock's places, until a new store's superblock is published.

@@ -1,14 +1,17 @@
 //! Makes a store, or brings one into memory.
+//!
+//! An open takes a [`survey`](mod@survey) of the device, has the checkpoint [`load`]ed and the WAL
+//! [`replay`]ed, and then makes what it found durable. [`recover`] has those steps in order.
 
 mod create;
-mod device;
-mod grow;
 mod load;
+mod opened;
 mod recover;
 mod replay;
+mod survey;
 
 pub(crate) use self::create::{Copies, create, lay_out, open_or_create, plan};
-pub use self::device::Device;
-pub use self::grow::grow;
-pub(crate) use self::load::{Contents, intact_copy, read_both, superblocks, survey};
+pub(crate) use self::load::{check_size, superblocks};
+pub(crate) use self::opened::{Opened, Resume};
 pub(crate) use self::recover::{open, open_from};
+pub(crate) use self::survey::{Contents, survey};

@@ -9,69 +9,52 @@ use barelog_wal::{Handover, OpenId};
 use rustc_hash::FxHashSet;
 
 use super::replay::{Replayed, replay_error, replay_wal};
-use super::{Contents, Device, load};
+use super::{Contents, Opened, Resume, load, survey};
 use crate::checkpoint::{Checkpoints, Current, Superblocks};
 use crate::error::system;
 use crate::format::superblock::Superblock;
 use crate::partition::{Held, Partitions};
-use crate::polled::Core;
+
 use crate::random::Random;
 use crate::read::Reads;
 use crate::storage::{Storage, read_now};
 use crate::write::Writes;
-use crate::{Damage, Error, Options, Part, Recovery, Result};
+use crate::{Damage, Device, Error, Options, Part, Recovery, Result};
 
 /// With less than this part of the WAL confirmed, a checkpoint is about as quick as a handover.
 const LEAST_SHARE_TO_KEEP: u64 = 16;
 
-/// How an open goes on from what it found.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Resume {
-    /// It serves that, and writes nothing.
-    ReadOnly,
-    /// The store was closed, and needs no repair.
-    AsClosed,
-    /// The replayed groups stay in the WAL, and those above the watermark are written again.
-    ByHandover,
-    /// A checkpoint moves the replayed records to fresh space, and makes the groups of this open
-    /// the only ones that count.
-    ByCheckpoint,
-}
-
-impl Resume {
-    fn choose(options: &Options, current: &Current, replayed: &Replayed) -> Self {
-        let found = current.superblocks.current();
-        match (options.device.read_only, current.needs_snapshot, found.closed) {
-            (true, ..) => Self::ReadOnly,
-            (false, false, true) => Self::AsClosed,
-            (false, false, false) if replayed.suits_handover(found) => Self::ByHandover,
-            (false, ..) => Self::ByCheckpoint,
-        }
+fn choose(options: &Options, current: &Current, replayed: &Replayed) -> Resume {
+    let found = current.superblocks.current();
+    match (options.device.read_only, current.needs_snapshot, found.closed) {
+        (true, ..) => Resume::ReadOnly,
+        (false, false, true) => Resume::AsClosed,
+        (false, false, false) if suits_handover(replayed, found) => Resume::ByHandover,
+        (false, ..) => Resume::ByCheckpoint,
     }
 }
 
-impl Replayed {
-    /// Whether the groups can stay in the WAL, and that saves time. A superblock has room for one
-    /// handover, and the copy of a group cannot refer to the copy of a body.
-    fn suits_handover(&self, superblock: &Superblock) -> bool {
-        let Superblock { wal: start, wal_size, .. } = *superblock;
-        let confirmed_end = self.unconfirmed_groups.first().map_or(self.end, |group| group.start);
-        let (kept, copied) =
-            (confirmed_end.position - start.position, self.end.position - confirmed_end.position);
-        superblock.handover.is_none()
-            && self.unconfirmed.is_empty()
-            && kept >= wal_size / LEAST_SHARE_TO_KEEP
-            && kept + 2 * copied <= wal_size
-    }
+/// Whether the groups can stay in the WAL, and that saves time. A superblock has room for one
+/// handover, and the copy of a group cannot refer to the copy of a body.
+fn suits_handover(replayed: &Replayed, superblock: &Superblock) -> bool {
+    let Superblock { wal: start, wal_size, .. } = *superblock;
+    let confirmed_end =
+        replayed.unconfirmed_groups.first().map_or(replayed.end, |group| group.start);
+    let (kept, copied) =
+        (confirmed_end.position - start.position, replayed.end.position - confirmed_end.position);
+    superblock.handover.is_none()
+        && replayed.unconfirmed.is_empty()
+        && kept >= wal_size / LEAST_SHARE_TO_KEEP
+        && kept + 2 * copied <= wal_size
 }
 
-pub(crate) fn open(device: Device, options: &Options) -> Result<Core> {
+pub(crate) fn open(device: Device, options: &Options) -> Result<Opened> {
     let mut queue = device.open(options)?;
-    let contents = load::survey(&mut queue)?;
+    let contents = survey(&mut queue)?;
     open_surveyed(queue, contents, options)
 }
 
-pub(super) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Core> {
+pub(super) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Opened> {
     let mut recovery = Recovery::default();
     let superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
     load::check_size(superblocks.current(), &queue)?;
@@ -84,7 +67,7 @@ pub(crate) fn open_from(
     superblocks: Superblocks,
     mut recovery: Recovery,
     options: &Options,
-) -> Result<Core> {
+) -> Result<Opened> {
     let (mut random, allotment) = (Random::new(options), options.allotment());
     let found = superblocks.current().clone();
     if found.read_only_features != 0 && !options.device.read_only {
@@ -98,7 +81,7 @@ pub(crate) fn open_from(
     let mut pool = storage.queue.pool(allotment.writes);
     let mut replayed = replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?;
 
-    let (open, resume) = (OpenId(random.u64()?), Resume::choose(options, &current, &replayed));
+    let (open, resume) = (OpenId(random.u64()?), choose(options, &current, &replayed));
     let writable = resume != Resume::ReadOnly;
     let mut background = storage.queue.pool(allotment.background);
     let mut proofs = Vec::new();
@@ -136,24 +119,24 @@ pub(crate) fn open_from(
         replayed.end = end;
     }
 
-    let mut writes = Writes::new(&storage, &found, (open, replayed.end), pool, options);
-    writes.budget.catalog_space = current.chain.space();
-    writes.proofs = proofs;
-    let mut checkpoints = Checkpoints::new(current, open, background);
-    checkpoints.attested = replayed.attested;
-    let reads = Reads::new(&storage.queue, allotment);
-    let mut core =
-        Core::assemble(storage, partitions, writes, checkpoints, reads, recovery, (open, writable));
-    match resume {
-        Resume::ReadOnly | Resume::AsClosed => {}
-        Resume::ByHandover => {
-            core.writes.budget.inherit(&core.partitions, &core.storage.format);
-            // Nobody waits for this checkpoint. It lets the next crash have a handover too.
-            core.checkpoints.urge()?;
-        }
-        Resume::ByCheckpoint => core.finish_recovery()?,
+    let mut writes =
+        Writes::new(&storage, &found, (open, replayed.end), pool, (current.chain.space(), proofs));
+    let mut checkpoints = Checkpoints::new(current, open, background, replayed.attested);
+    if resume == Resume::ByHandover {
+        writes.inherit(&partitions, &storage.format);
+        // Nobody waits for this checkpoint. It lets the next crash have a handover too.
+        checkpoints.urge()?;
     }
-    Ok(core)
+    tracing::info!(
+        backend = %storage.queue.backend(),
+        writable,
+        clean = recovery.clean,
+        replayed_groups = recovery.groups,
+        partitions = partitions.named().len(),
+        "the store is open"
+    );
+    let reads = Reads::new(&storage.queue, allotment);
+    Ok(Opened { storage, partitions, writes, checkpoints, reads, open, recovery, resume })
 }
 
 /// Writes the unconfirmed bodies that are still kept to fresh space. A failed flush can leave data

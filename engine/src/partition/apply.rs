@@ -6,12 +6,13 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use barelog_nvme::prefetch;
-use barelog_segments::{LOST, MOST_LOST, Offset, RecordBatch, Timestamp};
+use barelog_segments::{LOST, MOST_LOST, Offset, RecordBatch};
 use barelog_wal::Group;
 
 use super::{Held, Partition, Partitions};
-use crate::format::entry::{Append, Change, Entry, Malformed, take_other};
-use crate::format::key::{Kind, offset_value};
+use crate::error::Malformed;
+use crate::format::entry::{Append, Change, Entry, take_other};
+use crate::metadata::{Kind, offset_value};
 
 impl Partitions {
     /// Makes a durable group visible. Acknowledging and replaying both come through here.
@@ -62,7 +63,7 @@ impl Partitions {
             );
         }
         if mem::take(&mut partition.watched.durable) {
-            self.notified.insert(id);
+            self.moved.push(id);
         }
         require(partition.durable.next <= Offset::MAX)
     }
@@ -82,7 +83,7 @@ impl Partitions {
         }
         let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
         if mem::take(&mut partition.watched.durable) {
-            self.notified.insert(id);
+            self.moved.push(id);
         }
         let (durable, Some(layer)) = (&mut partition.durable, &mut partition.live) else {
             return Err(Malformed);
@@ -124,7 +125,7 @@ impl Partitions {
                 layer.metadata.insert(key.into(), value.map(Into::into));
                 if Kind::Retention.name_in(key).is_some() {
                     match value {
-                        Some(_) => self.retained.insert(id, Timestamp(0)),
+                        Some(_) => self.retained.insert(id),
                         None => self.retained.remove(&id),
                     };
                 }

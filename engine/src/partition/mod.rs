@@ -19,7 +19,7 @@ pub(crate) use self::order::Order;
 pub(crate) use self::table::Partitions;
 use crate::Retention;
 use crate::format::catalog::Stored;
-use crate::format::key::{Kind, offset_in};
+use crate::metadata::{Kind, offset_in};
 
 /// Where a partition begins and ends.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use barelog_wal::GroupSequence;
 
-use crate::write::{BodyBatchId, Epoch, Outcomes};
+use crate::ids::{BodyBatchId, Epoch};
+use crate::token::Outcomes;
 
 #[derive(Debug, Default)]
 pub(crate) struct Order {

@@ -1,17 +1,17 @@
 //! All partitions, by id and by name.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use barelog_segments::{PartitionId, Timestamp};
-use rustc_hash::{FxHashMap, FxHashSet};
+use barelog_segments::PartitionId;
+use rustc_hash::FxHashMap;
 
 use super::layer::SpareLists;
 use super::{Layer, Partition, Recent};
+use crate::error::Malformed;
 use crate::format::catalog::Stored;
-use crate::format::entry::Malformed;
 
 #[derive(Debug)]
 pub(crate) struct Partitions {
@@ -21,12 +21,12 @@ pub(crate) struct Partitions {
     by_name: BTreeMap<Arc<str>, PartitionId>,
     /// Those that have a live layer.
     pub(super) changed: Vec<PartitionId>,
-    /// Those that have a retention policy, each with a time that none of its records is older than.
-    pub(crate) retained: BTreeMap<PartitionId, Timestamp>,
+    /// Those that have a retention policy.
+    pub(crate) retained: BTreeSet<PartitionId>,
     /// Staged ones that nobody will change any more. They go, unless they get their name.
     pub(crate) left_staged: Vec<PartitionId>,
-    /// Watched ones that have changed, until their readers are told.
-    pub(crate) notified: FxHashSet<PartitionId>,
+    /// Watched ones whose bounds have moved, until the core has reported that.
+    pub(crate) moved: Vec<PartitionId>,
     pub(super) spare_lists: SpareLists,
     pub(crate) next_id: PartitionId,
     pub(crate) recent: Recent,
@@ -34,19 +34,9 @@ pub(crate) struct Partitions {
 
 impl Partitions {
     pub(crate) fn new(next_id: PartitionId) -> Self {
-        let (by_id, by_name, changed, retained, left_staged, notified, spare_lists, recent) =
+        let (by_id, by_name, changed, retained, left_staged, moved, spare_lists, recent) =
             Default::default();
-        Self {
-            by_id,
-            by_name,
-            changed,
-            retained,
-            left_staged,
-            notified,
-            spare_lists,
-            next_id,
-            recent,
-        }
+        Self { by_id, by_name, changed, retained, left_staged, moved, spare_lists, next_id, recent }
     }
 
     /// Adds a partition that a checkpoint lists, or a new one that holds its name.
@@ -75,7 +65,7 @@ impl Partitions {
             self.give_name(id, Arc::clone(&partition.name))?;
         }
         self.next_id = self.next_id.max(after);
-        self.retained.extend(partition.retention().map(|_| (id, Timestamp(0))));
+        self.retained.extend(partition.retention().map(|_| id));
         self.by_id.insert(id, Box::new(partition));
         Ok(())
     }
@@ -97,10 +87,10 @@ impl Partitions {
         self.by_id.remove(&id);
     }
 
-    /// Tells the readers of records in flight that the partition's head has moved.
+    /// Notes that the partition's head has moved, if a reader of records in flight is watching it.
     pub(crate) fn notify_head(&mut self, id: PartitionId) {
         if mem::take(&mut self[id].watched.head) {
-            self.notified.insert(id);
+            self.moved.push(id);
         }
     }
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use barelog_nvme::{IoError, Pool};
+use barelog_nvme::{IoError, Pool, Queue};
+use barelog_wal::GroupSequence;
 
 use super::{Core, State, Token};
-use crate::checkpoint::Engine;
+use crate::event::Event;
+use crate::read::Reader;
 use crate::storage::Tag;
-use crate::write::Bells;
-use crate::{Error, Result};
+use crate::{Error, Result, checkpoint, scrub};
 
 impl Core {
     /// Starts what was submitted, collects what the device has finished, and does a bounded
@@ -20,9 +21,9 @@ impl Core {
     /// Like [`poll`](Self::poll), but if there is nothing to do it sleeps until there is, for at
     /// most `timeout`. It may return early.
     pub fn wait(&mut self, timeout: Duration) {
-        self.writes.rung = Bells::NONE;
+        self.events.clear();
         self.advance();
-        let progressed = self.writes.rung != Bells::NONE;
+        let progressed = !self.events.is_empty();
         let due = [self.time_until_due(), self.time_until_upkeep()];
         let timeout = due.into_iter().flatten().fold(timeout, Duration::min);
         self.storage.queue.wait(if progressed { Duration::ZERO } else { timeout });
@@ -47,7 +48,7 @@ impl Core {
         let working = !self.writes.is_idle()
             || !self.checkpoints.is_idle()
             || self.storage.wants_to_grow()
-            || self.is_tidying();
+            || self.is_sweeping();
         !self.storage.queue.is_busy()
             && self.time_until_due().is_none()
             && !(working && self.writes_on())
@@ -67,7 +68,7 @@ impl Core {
         }
         let at_once = self.storage.is_about_to_grow().then_some(Duration::ZERO);
         let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
-        let sweep = self.is_tidying().then(|| self.sweep_due()).flatten();
+        let sweep = self.is_sweeping().then(|| self.sweep_due()).flatten();
         let due =
             [at_once, seal, sweep, scrub, self.checkpoints.due(&self.writes, &self.partitions)];
         due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
@@ -80,13 +81,54 @@ impl Core {
         Some(due.saturating_sub(self.storage.clock.elapsed()))
     }
 
-    fn is_tidying(&self) -> bool {
+    fn is_sweeping(&self) -> bool {
         self.state == State::Open && self.sweeps.is_active()
     }
 
     /// The pools that grow with use.
     pub(crate) fn pools(&mut self) -> [&mut Pool; 2] {
-        [&mut self.writes.pool, &mut self.reads.windows.pool]
+        [self.writes.pool(), self.reads.pool()]
+    }
+
+    /// Whether readers are short of the memory that the owner of the [pools](Self::pools) maps.
+    pub(crate) fn reads_lack_memory(&self) -> bool {
+        self.reads.lacks_memory()
+    }
+
+    /// Lets the readers that waited for memory go on.
+    pub(crate) fn end_memory_shortage(&mut self) {
+        self.events.extend(self.reads.end_shortage().then_some(Event::Read));
+    }
+
+    /// The queue, for an owner that waits for the device without holding the core.
+    pub(crate) fn queue(&mut self) -> &mut Queue {
+        &mut self.storage.queue
+    }
+
+    #[inline]
+    pub(crate) fn has_events(&self) -> bool {
+        !self.events.is_empty() || !self.partitions.moved.is_empty()
+    }
+
+    /// What has happened since the last call.
+    pub(crate) fn take_events(&mut self) -> impl Iterator<Item = Event> {
+        self.events.drain(..).chain(self.partitions.moved.drain(..).map(Event::Moved))
+    }
+
+    /// The first group that is not acknowledged.
+    pub(crate) fn next_group(&self) -> GroupSequence {
+        self.writes.proven().sequence
+    }
+
+    /// The group that is next to be written, if nothing else is under way.
+    pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
+        self.writes.lone_group()
+    }
+
+    /// Whether a checkpoint or a growth of the file needs polls now.
+    pub(crate) fn has_background_work(&self) -> bool {
+        let due = self.checkpoints.due(&self.writes, &self.partitions);
+        due.map_or(!self.checkpoints.is_idle(), |due| due.is_zero()) || self.storage.wants_to_grow()
     }
 
     /// Whether a submission or a read is waiting for somebody to start it.
@@ -112,7 +154,38 @@ impl Core {
             self.sweep();
         }
         self.step(Self::advance_background);
-        self.advance_scrub();
+        if self.scrubs.is_ready(&self.storage) {
+            let Self { reads, partitions, writes, storage, checkpoints, open, state, .. } = self;
+            let reader = Reader { reads, partitions, writes, storage, open: *open };
+            let context = scrub::Context { reader, checkpoints, writable: *state == State::Open };
+            self.scrubs.step(context, &mut self.events);
+        }
+    }
+
+    fn sweep_due(&self) -> Option<Duration> {
+        self.sweeps.due(&self.partitions, &self.storage, self.checkpoints.published())
+    }
+
+    /// Submits the trims that retention asks for.
+    fn sweep(&mut self) {
+        let (published, mut begun) = (self.checkpoints.published(), false);
+        loop {
+            let Self { reads, partitions, writes, storage, sweeps, events, open, .. } = self;
+            let mut reader = Reader { reads, partitions, writes, storage, open: *open };
+            if !std::mem::replace(&mut begun, true) {
+                sweeps.begin_step(&reader, published);
+            }
+            let Some((id, before)) = sweeps.next_trim(&mut reader, published, events) else {
+                return;
+            };
+            match self.writer(self.handle(id)).and_then(|writer| self.trim(&writer, before.0)) {
+                Ok(_) => {
+                    let partition = &self.partitions[id].name;
+                    tracing::debug!(?partition, before = before.0, "retention trims");
+                }
+                Err(error) => self.sweeps.refused(&error),
+            }
+        }
     }
 
     /// Takes the completions in, and acknowledges what they prove.
@@ -126,10 +199,10 @@ impl Core {
             match Tag::from(completion.tag) {
                 Tag::Load(id) => {
                     self.storage.loads.finish(id, completion);
-                    self.writes.rung |= Bells::READ;
+                    self.events.push(Event::Read);
                 }
                 _ if !self.writes_on() => {}
-                Tag::Body(body_batch, index) => self.writes.body_batches.finish_body(
+                Tag::Body(body_batch, index) => self.writes.finish_body(
                     body_batch,
                     index,
                     completion.result,
@@ -138,7 +211,7 @@ impl Core {
                 Tag::Checkpoint => self.checkpoints.finish_write(&completion),
                 Tag::Deallocation => {
                     self.storage.finish_deallocation();
-                    self.writes.rung |= Bells::ROOM;
+                    self.events.push(Event::Room);
                 }
                 Tag::Proven => {}
             }
@@ -146,15 +219,15 @@ impl Core {
         self.step(Self::acknowledge);
     }
 
-    /// Hands the queue the bodies and the groups for which there is room.
+    /// Submits the bodies and the groups for which there is room.
     pub(crate) fn start(&mut self) {
         self.step(|core| {
             // A body batch without bodies is ready as soon as it is started.
-            if core.writes.start_body_batches(&mut core.storage) {
+            if core.writes.write_bodies(&mut core.storage) {
                 core.acknowledge()?;
             }
             core.writes.write_groups(&mut core.storage);
-            core.writes.limit_reads(&mut core.storage.queue);
+
             Ok(())
         });
     }
@@ -169,20 +242,20 @@ impl Core {
     }
 
     fn acknowledge(&mut self) -> Result<(), IoError> {
-        let Self { writes, partitions, storage, checkpoints, .. } = self;
-        writes.release_body_batches(partitions, storage);
-        while writes.acknowledge(partitions, storage)? {
+        let Self { writes, partitions, storage, checkpoints, events, .. } = self;
+        writes.join_body_batches(partitions, storage, events);
+        while writes.acknowledge(partitions, storage, events)? {
             checkpoints.reach(writes, partitions, storage);
         }
         Ok(())
     }
 
     fn advance_background(&mut self) -> Result<(), IoError> {
-        let Self { writes, partitions, storage, checkpoints, reads, state, .. } = self;
+        let Self { writes, partitions, storage, checkpoints, reads, events, state, .. } = self;
         if storage.advance()? {
-            writes.rung |= Bells::ROOM;
+            events.push(Event::Room);
         }
-        for id in reads.indexes.to_repair.drain(..) {
+        for id in reads.indexes().take_to_repair() {
             partitions.touch(id);
             // Nobody waits for this checkpoint, so nobody needs to hear that they fail.
             let _ = checkpoints.urge();
@@ -192,9 +265,10 @@ impl Core {
         {
             writes.seal();
         }
-        checkpoints.advance(Engine { storage, partitions, writes, indexes: &mut reads.indexes })?;
+        let context = checkpoint::Context { storage, partitions, writes, indexes: reads.indexes() };
+        checkpoints.advance(context, events)?;
         if *state == State::Open {
-            storage.deallocate(|storage| writes.budget.spare(storage));
+            storage.deallocate(|storage| writes.spare(storage));
         }
         Ok(())
     }
@@ -208,6 +282,7 @@ impl Core {
             self.storage.queue.limit_reads(None);
             self.writes.abandon(&Error::Unknown(cause));
             self.checkpoints.abandon(&Error::Halted(cause));
+            self.events.push(Event::Halted);
         }
     }
 }

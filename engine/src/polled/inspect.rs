@@ -1,14 +1,18 @@
 //! The calls that only look.
 
 use std::ops::Range;
-use std::task::{Poll, ready};
+use std::sync::Arc;
+use std::task::Poll;
 
 use barelog_segments::Offset;
 
-use super::{Core, Cursor, Partition};
-use crate::format::key::{Kind, offset_in};
+use super::{Core, Cursor, Partition, Snapshot};
+use crate::checkpoint::Current;
 use crate::format::superblock::FORMAT_VERSION;
-use crate::{Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, SpaceUse};
+use crate::metadata::{Kind, offset_in};
+use crate::{
+    Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, Scrub, SpaceUse,
+};
 
 impl Core {
     /// The partition of this name, which must exist.
@@ -29,33 +33,22 @@ impl Core {
     /// After [`Error::Damaged`] the cursor is past the damage. After any other error it is where
     /// it was.
     pub fn read(&mut self, cursor: &mut Cursor) -> Poll<Option<Result<Record>>> {
-        loop {
-            if let Some(record) = cursor.next_at_hand() {
-                return Poll::Ready(Some(record));
-            }
-            match ready!(self.refill(cursor)) {
-                Ok(true) => {}
-                Ok(false) => return Poll::Ready(None),
-                Err(error) => return Poll::Ready(Some(Err(error))),
-            }
-        }
+        self.reader().read(cursor)
     }
 
-    /// Hands a cursor its next records, unchecked. Returns false at the end.
+    /// Gives a cursor its next records, unchecked. Returns false at the end.
     pub(crate) fn refill(&mut self, cursor: &mut Cursor) -> Poll<Result<bool>> {
-        self.resolve(cursor.partition)?;
-        let refilled = ready!(self.reads.refill(
-            cursor,
-            &self.partitions,
-            &mut self.writes,
-            &mut self.storage
-        ));
-        if let Err(Error::Damaged(damage)) = &refilled
-            && let Some((_, offsets)) = &damage.records
-        {
-            cursor.skip_to(offsets.end);
-        }
-        Poll::Ready(refilled)
+        self.reader().refill(cursor)
+    }
+
+    /// Asks for an [`Event::Moved`](crate::event::Event::Moved) when the cursor may have more to read.
+    pub(crate) fn watch(&mut self, cursor: &Cursor) {
+        let watched = &mut self.partitions[cursor.partition.id].watched;
+        (watched.durable, watched.head) = (true, watched.head || cursor.in_flight);
+    }
+
+    pub(crate) fn name_of(&self, partition: Partition) -> Result<Arc<str>> {
+        Ok(Arc::clone(&self.resolve(partition)?.name))
     }
 
     /// The offsets of the partition's durable records.
@@ -105,7 +98,7 @@ impl Core {
     /// The store's shape and partitions.
     pub fn info(&self) -> Info {
         let (superblock, space) =
-            (self.checkpoints.current.superblocks.current(), &self.storage.space);
+            (self.checkpoints.current().superblocks.current(), &self.storage.space);
         let describe = |(_, partition): (_, &crate::partition::Partition)| PartitionInfo {
             name: (*partition.name).into(),
             first_offset: partition.durable.first.0,
@@ -127,6 +120,40 @@ impl Core {
         }
     }
 
+    /// The store as of its last checkpoint, for a backup. To include all that was submitted so
+    /// far, wait for a [`checkpoint`](Self::checkpoint) first.
+    ///
+    /// A read-only or halted core makes no checkpoint, and its snapshot has all that it serves.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let (path, file) = (folder.path().join("log"), folder.path().join("log.backup"));
+    /// # let mut core = barelog::polled::Core::create(path, Default::default())?;
+    /// core.partition("orders")?;
+    /// let checkpoint = core.checkpoint()?;
+    /// core.wait_for(&checkpoint)?;
+    /// let snapshot = core.snapshot()?;
+    /// let backup = std::thread::spawn(move || snapshot.backup(file, |_| {}));
+    /// // The core goes on meanwhile.
+    /// assert_eq!(backup.join().unwrap()?.partitions, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn snapshot(&mut self) -> Result<Snapshot> {
+        // A WAL that is being written cannot be replayed. One that nobody writes stays whole.
+        let replays = matches!(self.check_writable(), Err(Error::ReadOnly | Error::Halted(_)));
+        let wal_end = replays.then(|| self.writes.proven());
+        Snapshot::new(&mut self.storage, self.checkpoints.current(), wal_end)
+    }
+
+    pub(crate) fn current_checkpoint(&self) -> &Current {
+        self.checkpoints.current()
+    }
+
+    /// The report of the last scrub that has finished since the open, if any.
+    pub fn last_scrub(&self) -> Option<&Scrub> {
+        self.scrubs.last()
+    }
+
     /// What the open found.
     pub fn recovery(&self) -> &Recovery {
         &self.recovery
@@ -139,35 +166,35 @@ impl Core {
 
     /// A snapshot of its work and state.
     pub fn metrics(&self) -> Metrics {
-        let counters = self.storage.queue.counters();
+        let (counters, written) = (self.storage.queue.counters(), self.writes.metrics());
         Metrics {
-            checkpoints: self.checkpoints.published,
+            checkpoints: self.checkpoints.published(),
             barriers: counters.flushes + counters.durable_writes,
             device_reads: counters.reads,
             device_bytes_read: counters.bytes_read,
             device_bytes_written: counters.bytes_written,
-            retained_bytes: self.writes.budget.retained(&self.writes.log).0,
-            commit_latency: self.writes.meters.commits.summary(),
-            checkpoint_latency: self.checkpoints.times.summary(),
-            space: self.space_use(),
+
+            checkpoint_latency: self.checkpoints.latency(),
+            space: SpaceUse { wal: written.space.wal, ..self.space_use() },
             oldest_pending_io: self.storage.queue.oldest_transfer(),
-            ..self.writes.meters.counts
+            ..written
         }
     }
 
+    /// What holds the space beyond the WAL.
     fn space_use(&self) -> SpaceUse {
         let Self { storage, writes, .. } = self;
         let ((pinned, set_aside), catalog) =
-            (storage.withheld(), self.checkpoints.current.chain.bytes());
-        let free = (writes.budget.spare(storage).max(0) as u64).min(storage.space.free());
+            (storage.withheld(), self.checkpoints.current().chain.bytes());
+        let free = (writes.spare(storage).max(0) as u64).min(storage.space.free());
         SpaceUse {
-            wal: writes.log.used().0,
             records: storage.used().saturating_sub(pinned + set_aside + catalog),
             catalog,
             pinned,
             set_aside,
             reserved: storage.space.free() - free,
             free,
+            ..SpaceUse::default()
         }
     }
 }

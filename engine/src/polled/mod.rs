@@ -21,50 +21,30 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod create;
 mod drive;
 mod inspect;
-mod lifecycle;
 mod submit;
 
 use barelog_nvme::{Action, IoError};
 use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
-pub use self::lifecycle::Install;
+pub use self::create::Install;
 pub use crate::backup::Snapshot;
 use crate::checkpoint::{Checkpoints, TRIES_TO_READ};
+use crate::event::Event;
+pub use crate::handle::{Partition, Writer};
+use crate::open::{self, Opened, Resume};
 use crate::partition::Partitions;
 pub use crate::read::Cursor;
-use crate::read::Reads;
+use crate::read::{Reader, Reads};
 use crate::retention::Sweeps;
 use crate::scrub::Scrubs;
 use crate::storage::Storage;
-pub use crate::write::Token;
+pub use crate::token::Token;
 use crate::write::Writes;
-use crate::{Device, Error, Options, Recovery, Result, open};
-
-/// Names a partition of one open [`Core`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Partition {
-    pub(crate) open: u64,
-    pub(crate) id: PartitionId,
-}
-
-/// The right to change a partition, until a write to it fails.
-///
-/// After such a failure every writer of the partition is refused, so that a caller with appends in
-/// flight cannot leave a hole unawares. To resume, get a new one from [`Core::writer`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Writer {
-    pub(crate) partition: Partition,
-    pub(crate) failures: u32,
-}
-
-impl AsRef<Self> for Writer {
-    fn as_ref(&self) -> &Self {
-        self
-    }
-}
+use crate::{Device, Error, Options, Recovery, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
@@ -83,14 +63,18 @@ enum State {
 /// Dropping it without [`close`](Self::close) is like a crash: what was acknowledged is safe, and
 /// the next open replays the WAL.
 pub struct Core {
-    pub(crate) storage: Storage,
-    pub(crate) partitions: Partitions,
-    pub(crate) writes: Writes,
-    pub(crate) checkpoints: Checkpoints,
-    pub(crate) reads: Reads,
-    pub(crate) sweeps: Sweeps,
-    pub(crate) open: OpenId,
-    pub(crate) scrubs: Scrubs,
+    // What the activities share.
+    storage: Storage,
+    partitions: Partitions,
+    // The activities. Each keeps its own state, and borrows what it needs for one step.
+    writes: Writes,
+    reads: Reads,
+    checkpoints: Checkpoints,
+    sweeps: Sweeps,
+    scrubs: Scrubs,
+    /// What has happened, until the owner takes it or the next poll begins.
+    events: Vec<Event>,
+    open: OpenId,
     state: State,
     recovery: Recovery,
 }
@@ -98,49 +82,40 @@ pub struct Core {
 impl Core {
     /// Opens a store, and recovers it if it was not closed.
     pub fn open(device: impl Into<Device>, options: Options) -> Result<Self> {
-        open::open(device.into(), &options)
+        Self::new(open::open(device.into(), &options)?)
     }
 
     /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
     pub fn create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        open::create(device.into(), &options)
+        Self::new(open::create(device.into(), &options)?)
     }
 
     /// Opens a store, or makes one where [`create`](Self::create) would.
     pub fn open_or_create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        open::open_or_create(device.into(), &options)
+        Self::new(open::open_or_create(device.into(), &options)?)
     }
 
-    pub(crate) fn assemble(
-        storage: Storage,
-        partitions: Partitions,
-        writes: Writes,
-        checkpoints: Checkpoints,
-        reads: Reads,
-        recovery: Recovery,
-        (open, writable): (OpenId, bool),
-    ) -> Self {
-        let state = if writable { State::Open } else { State::ReadOnly };
-        tracing::info!(
-            backend = %storage.queue.backend(),
-            writable,
-            clean = recovery.clean,
-            replayed_groups = recovery.groups,
-            partitions = partitions.named().len(),
-            "the store is open"
-        );
-        Self {
+    /// Makes a core of what an open yielded, and finishes its recovery.
+    pub(crate) fn new(opened: Opened) -> Result<Self> {
+        let Opened { storage, partitions, writes, checkpoints, reads, open, recovery, resume } =
+            opened;
+        let mut core = Self {
             sweeps: Sweeps::new(storage.options.restoring),
             scrubs: Scrubs::new(&storage),
             storage,
             partitions,
             writes,
-            checkpoints,
             reads,
+            checkpoints,
+            events: Vec::new(),
             open,
-            state,
+            state: if resume == Resume::ReadOnly { State::ReadOnly } else { State::Open },
             recovery,
+        };
+        if resume == Resume::ByCheckpoint {
+            core.finish_recovery()?;
         }
+        Ok(core)
     }
 
     /// Finishes what is in flight, makes a checkpoint, and marks the store as closed.
@@ -156,8 +131,13 @@ impl Core {
         self.wait_for(&token)
     }
 
+    /// Writes the superblock that a restore has withheld, after [`finish`](Self::finish).
+    pub(crate) fn reveal(&mut self) -> Result<()> {
+        self.checkpoints.reveal(&mut self.storage.queue)
+    }
+
     /// Makes the checkpoint that a recovery ends with, and nothing else meanwhile.
-    pub(crate) fn finish_recovery(&mut self) -> Result<()> {
+    fn finish_recovery(&mut self) -> Result<()> {
         self.state = State::Recovering;
         // The next open would count anew, so only this one can come to give an index up.
         for retries_left in (0..=TRIES_TO_READ).rev() {
@@ -198,7 +178,12 @@ impl Core {
         }
     }
 
-    pub(crate) fn handle(&self, id: PartitionId) -> Partition {
+    fn reader(&mut self) -> Reader<'_> {
+        let Self { reads, partitions, writes, storage, open, .. } = self;
+        Reader { reads, partitions, writes, storage, open: *open }
+    }
+
+    fn handle(&self, id: PartitionId) -> Partition {
         Partition { open: self.open.0, id }
     }
 

@@ -3,7 +3,7 @@
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
-use crate::format::key::Kind;
+use crate::metadata::Kind;
 use crate::write::{Admission, Loan, Operation, Share, Step, Unfilled};
 use crate::{Batch, Error, Reservation, Resource, Result};
 
@@ -37,7 +37,7 @@ impl Core {
     /// Room for a record of at most `length` bytes, for the caller to fill.
     pub fn reserve(&mut self, writer: &Writer, length: usize) -> Result<Reservation> {
         let buffer = self.admit([writer], |admission| admission.reserve(writer, length))?;
-        Ok(Reservation::new(buffer, length, self))
+        Ok(Reservation::new(buffer, length, self.open, self.storage.format, self.body_threshold()))
     }
 
     /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
@@ -83,6 +83,22 @@ impl Core {
         Ok(self.checkpoints.request(&self.writes, false))
     }
 
+    /// Asks for a scrub, as [`Store::scrub`](crate::Store::scrub) does. It advances as the core
+    /// is polled, and when the token is resolved, [`last_scrub`](Self::last_scrub) has its report.
+    pub fn scrub(&mut self) -> Token {
+        self.scrubs.request()
+    }
+
+    /// The size from which a share is written as a body.
+    pub(crate) fn body_threshold(&self) -> usize {
+        self.writes.body_threshold()
+    }
+
+    /// Counts a submission that was told to wait.
+    pub(crate) fn count_busy(&mut self) {
+        self.writes.count_busy();
+    }
+
     fn submit_one(&mut self, writer: &Writer, operation: Operation) -> Result<Token> {
         self.submit_steps(&mut [Step::new(*writer, operation)])
     }
@@ -125,7 +141,7 @@ impl Core {
         if let Err(error) = self.relieve(resource) {
             return error;
         }
-        self.writes.meters.counts.busy += 1;
+        self.count_busy();
         tracing::trace!(%resource, "a submission must wait");
         Error::Busy(resource)
     }
@@ -144,9 +160,9 @@ impl Core {
         }
         let settled = writes.is_idle() && checkpoints.is_idle() && !partitions.has_changes();
         if resource == Resource::Space {
-            let may_drop = sweeps.urge(partitions, writes.log.proven().sequence)
+            let may_drop = sweeps.urge(partitions, writes.proven().sequence)
                 || !partitions.left_staged.is_empty();
-            if settled && !may_drop && !writes.budget.holds_space() {
+            if settled && !may_drop && !writes.holds_space() {
                 let error = storage.why_no_space();
                 tracing::warn!("{error}");
                 return Err(error);

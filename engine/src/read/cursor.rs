@@ -12,7 +12,7 @@ use super::Record;
 use super::windows::Window;
 use crate::partition::Partition;
 use crate::storage::Load;
-use crate::{Damage, Error, Part, Result, polled};
+use crate::{Damage, Error, Part, Result, handle};
 
 #[derive(Debug, Default)]
 pub(super) struct ReadAhead {
@@ -44,7 +44,7 @@ struct Seen {
 /// needs its lock only to fetch more.
 #[derive(Debug)]
 pub struct Cursor {
-    pub(crate) partition: polled::Partition,
+    pub(crate) partition: handle::Partition,
     /// `None` stands for the first record that is kept.
     next: Option<Offset>,
     pub(super) end: Offset,
@@ -77,7 +77,7 @@ impl Seen {
 
 impl Cursor {
     /// A cursor over these offsets. A range with no start begins at the first record that is kept.
-    pub fn new(partition: polled::Partition, offsets: impl RangeBounds<u64>) -> Self {
+    pub fn new(partition: handle::Partition, offsets: impl RangeBounds<u64>) -> Self {
         let next = match offsets.start_bound() {
             Bound::Included(&start) => Some(Offset(start)),
             Bound::Excluded(&before) => Some(Offset(before) + 1),
@@ -106,7 +106,7 @@ impl Cursor {
     }
 
     /// A cursor that begins at the first record of this time or later.
-    pub fn since(partition: polled::Partition, time: SystemTime) -> Self {
+    pub fn since(partition: handle::Partition, time: SystemTime) -> Self {
         Self { since: Some(time.into()), ..Self::new(partition, ..) }
     }
 

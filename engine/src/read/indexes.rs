@@ -42,7 +42,7 @@ pub(crate) struct Indexes {
     /// How many checkpoints have failed to read each, since anyone last could.
     failures: BTreeMap<Key, u32>,
     /// The partitions of those with one bad copy, until a checkpoint is told of them.
-    pub(crate) to_repair: Vec<PartitionId>,
+    to_repair: Vec<PartitionId>,
 }
 
 fn key(segment: &Segment) -> Key {
@@ -57,6 +57,11 @@ impl Indexes {
 
     pub(crate) fn needs_repair(&self, segment: &Segment) -> bool {
         self.half_lost.contains(&key(segment))
+    }
+
+    /// The partitions in which an index was found to have a bad copy since the last call.
+    pub(crate) fn take_to_repair(&mut self) -> Vec<PartitionId> {
+        std::mem::take(&mut self.to_repair)
     }
 
     /// Starts to load an index, unless it is there.

@@ -4,19 +4,21 @@ mod cursor;
 mod in_flight;
 mod indexes;
 mod locate;
+mod reader;
 mod record;
 mod windows;
 
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use barelog_nvme::Queue;
+use barelog_nvme::{Pool, Queue};
 use barelog_segments::Offset;
 
 pub use self::cursor::Cursor;
 pub(crate) use self::indexes::{IndexFault, Indexes};
 use self::locate::Located;
 pub(crate) use self::locate::Locator;
+pub(crate) use self::reader::Reader;
 pub use self::record::Record;
 use self::windows::{Urgency, Windows};
 use crate::options::Allotment;
@@ -30,9 +32,10 @@ const BATCHES_AT_ONCE: usize = 256;
 /// How far a cursor reads ahead at its second span. It doubles from there.
 const FIRST_READ_AHEAD: usize = 128 << 10;
 
+/// The caches that all readers of a store share.
 pub(crate) struct Reads {
-    pub(crate) windows: Windows,
-    pub(crate) indexes: Indexes,
+    windows: Windows,
+    indexes: Indexes,
     most_read_ahead: usize,
 }
 
@@ -46,8 +49,27 @@ impl Reads {
         }
     }
 
+    /// The cache of indexes, which checkpoints and retention read through too.
+    pub(crate) fn indexes(&mut self) -> &mut Indexes {
+        &mut self.indexes
+    }
+
+    pub(crate) fn pool(&mut self) -> &mut Pool {
+        &mut self.windows.pool
+    }
+
+    /// Whether the pool is short of memory that its owner was to map ahead.
+    pub(crate) fn lacks_memory(&self) -> bool {
+        self.windows.awaits_supply || self.windows.pool.is_short()
+    }
+
+    /// Notes that the pool has memory again, and says whether a reader was waiting for that.
+    pub(crate) fn end_shortage(&mut self) -> bool {
+        std::mem::take(&mut self.windows.awaits_supply)
+    }
+
     /// Gives a cursor its next records. Returns false at the end.
-    pub(crate) fn refill(
+    fn refill(
         &mut self,
         cursor: &mut Cursor,
         partitions: &Partitions,

@@ -61,10 +61,10 @@ pub(super) enum Urgency {
     Ahead,
 }
 
-pub(crate) struct Windows {
-    pub(crate) pool: Pool,
+pub(super) struct Windows {
+    pub(super) pool: Pool,
     /// A reader was told to wait, because the pool was short.
-    pub(crate) awaits_supply: bool,
+    pub(super) awaits_supply: bool,
     by_key: BTreeMap<Key, Arc<Window>>,
     /// Oldest first. A cursor keeps the window that it waits for, so eviction cannot starve it.
     order: VecDeque<Key>,

@@ -9,11 +9,13 @@ use barelog_wal::GroupSequence;
 use rustc_hash::FxHashMap;
 
 use super::size::start_of_newest;
-use crate::format::key::{Kind, offset_in};
+use crate::event::Event;
+use crate::metadata::{Kind, offset_in};
 use crate::partition::Partitions;
-use crate::polled::{Core, Cursor, Token};
-use crate::read::Locator;
-use crate::write::{Bells, Operation, Step};
+use crate::read::{Cursor, Locator, Reader};
+use crate::storage::Storage;
+use crate::token::Token;
+use crate::write::{Operation, Step};
 use crate::{Error, Result};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -29,6 +31,8 @@ struct Sweep {
     /// Looks for the first record of that one that is no older than this time.
     search: Option<(Timestamp, Cursor)>,
     waits_for_device: bool,
+    /// How many partitions it may still visit in this poll.
+    visits_left: usize,
     /// A submission is waiting to hear of its end.
     urged: bool,
     /// The first group that was unproven when it began, unless it has left something undone.
@@ -44,6 +48,8 @@ pub(crate) struct Sweeps {
     /// When the last one ended, and how many checkpoints there had been.
     last: Option<(Duration, u64)>,
     covered: Option<GroupSequence>,
+    /// For a partition, a time that none of its records is older than.
+    oldest: FxHashMap<PartitionId, Timestamp>,
     /// A sweep sees only what is durable. These are the offsets that it must not pass meanwhile,
     /// because of holds, truncations and policies in flight.
     guards: FxHashMap<PartitionId, VecDeque<(Token, Offset)>>,
@@ -58,7 +64,7 @@ impl Sweeps {
     pub(crate) fn guard(&mut self, steps: &[Step], token: &Token, partitions: &Partitions) {
         for step in steps {
             let id = step.writer.partition.id;
-            let applies = || partitions.retained.contains_key(&id) || self.guards.contains_key(&id);
+            let applies = || partitions.retained.contains(&id) || self.guards.contains_key(&id);
             let floor = match step.operation {
                 Operation::SetMetadata(key, _) if Kind::Retention.name_in(key).is_some() => {
                     Some(Offset(0))
@@ -96,104 +102,118 @@ impl Sweeps {
     pub(crate) fn is_active(&self) -> bool {
         self.urged || self.running.is_some()
     }
-}
 
-impl Core {
-    /// When [`sweep`](Self::sweep) next has something to do that no completion announces.
-    pub(crate) fn sweep_due(&self) -> Option<Duration> {
-        let (sweeps, count) = (&self.sweeps, self.partitions.retained.len() as u32);
-        match (&sweeps.running, sweeps.last) {
+    /// When a sweep next has something to do that no completion announces. `checkpoints` is how
+    /// many have been published.
+    pub(crate) fn due(
+        &self,
+        partitions: &Partitions,
+        storage: &Storage,
+        checkpoints: u64,
+    ) -> Option<Duration> {
+        let count = partitions.retained.len() as u32;
+        match (&self.running, self.last) {
             (Some(sweep), _) => {
-                (!sweep.waits_for_device || !self.storage.queue.is_busy()).then_some(Duration::ZERO)
+                (!sweep.waits_for_device || !storage.queue.is_busy()).then_some(Duration::ZERO)
             }
-            _ if sweeps.urged => Some(Duration::ZERO),
+            _ if self.urged => Some(Duration::ZERO),
             // The end of a sweep also drops the guards that are spent.
-            _ if sweeps.suspended || (count == 0 && sweeps.guards.is_empty()) => None,
+            _ if self.suspended || (count == 0 && self.guards.is_empty()) => None,
             (None, None) => Some(Duration::ZERO),
-            (None, Some((ended, checkpoints))) if checkpoints < self.checkpoints.published => {
+            (None, Some((ended, earlier))) if earlier < checkpoints => {
                 Some(ended + PERIOD_PER_PARTITION * count / 10)
             }
             (None, Some((ended, _))) => Some(ended + PERIOD.max(PERIOD_PER_PARTITION * count)),
         }
     }
 
-    /// Does a bounded part of a sweep, if one is due.
-    pub(crate) fn sweep(&mut self) {
-        let mut sweep = match self.sweeps.running.take() {
-            Some(sweep) => sweep,
-            None if self.sweep_due().is_some_and(|due| due <= self.storage.clock.elapsed()) => {
-                Box::new(Sweep {
-                    next: PartitionId(0),
-                    search: None,
-                    waits_for_device: false,
-                    urged: std::mem::take(&mut self.sweeps.urged),
-                    covers: Some(self.writes.log.proven().sequence),
-                })
-            }
-            None => return,
-        };
-        for _ in 0..PARTITIONS_PER_STEP {
-            let Some((&id, _)) = self.partitions.retained.range(sweep.next..).next() else {
-                return self.end_sweep(&sweep);
+    /// Lets the sweep that is running or due do a bounded part of its work in this poll.
+    pub(crate) fn begin_step(&mut self, reader: &Reader, checkpoints: u64) {
+        let due = || self.due(reader.partitions, reader.storage, checkpoints);
+        if self.running.is_none() && due().is_some_and(|due| due <= reader.storage.clock.elapsed())
+        {
+            self.running = Some(Box::new(Sweep {
+                next: PartitionId(0),
+                search: None,
+                waits_for_device: false,
+                visits_left: 0,
+                urged: std::mem::take(&mut self.urged),
+                covers: Some(reader.writes.proven().sequence),
+            }));
+        }
+        self.running.iter_mut().for_each(|sweep| sweep.visits_left = PARTITIONS_PER_STEP);
+    }
+
+    /// The next partition to trim in this poll, and the first offset to keep.
+    pub(crate) fn next_trim(
+        &mut self,
+        reader: &mut Reader,
+        checkpoints: u64,
+        events: &mut Vec<Event>,
+    ) -> Option<(PartitionId, Offset)> {
+        let (mut sweep, mut trim) = (self.running.take()?, None);
+        while trim.is_none() && sweep.visits_left > 0 {
+            let Some(&id) = reader.partitions.retained.range(sweep.next..).next() else {
+                self.end(&sweep, reader, checkpoints, events);
+                return None;
             };
             sweep.search.take_if(|(_, cursor)| cursor.partition.id != id);
-            let visited = self.visit(id, &mut sweep.search);
+            let visited = self.visit(id, &mut sweep.search, reader);
             sweep.waits_for_device = visited.is_pending();
             match visited {
                 Poll::Pending => break,
-                Poll::Ready(Ok(())) => {}
-                Poll::Ready(Err(Error::Busy(_))) => sweep.covers = None,
-                Poll::Ready(Err(error)) => {
-                    tracing::warn!(%error, "retention leaves a partition as it is")
-                }
+                Poll::Ready(Ok(before)) => trim = before.map(|before| (id, before)),
+                Poll::Ready(Err(error)) => sweep.pass_over(&error),
             }
-            sweep.next = PartitionId(id.0 + 1);
+            (sweep.next, sweep.visits_left) = (PartitionId(id.0 + 1), sweep.visits_left - 1);
         }
-        self.sweeps.running = Some(sweep);
+        self.running = Some(sweep);
+        trim
     }
 
-    fn end_sweep(&mut self, sweep: &Sweep) {
-        let sweeps = &mut self.sweeps;
-        sweeps.guards.retain(|_, guards| guards.iter().any(|(token, _)| token.outcome().is_none()));
-        sweeps.last = Some((self.storage.clock.elapsed(), self.checkpoints.published));
-        sweeps.covered = sweep.covers;
-        // If it found the store busy, so would the next: the bell rings when that is over.
+    /// Notes that the last trim was not admitted.
+    pub(crate) fn refused(&mut self, error: &Error) {
+        self.running.iter_mut().for_each(|sweep| sweep.pass_over(error));
+    }
+
+    fn end(&mut self, sweep: &Sweep, reader: &Reader, checkpoints: u64, events: &mut Vec<Event>) {
+        self.guards.retain(|_, guards| guards.iter().any(|(token, _)| token.outcome().is_none()));
+        self.oldest.retain(|id, _| reader.partitions.retained.contains(id));
+        self.last = Some((reader.storage.clock.elapsed(), checkpoints));
+        self.covered = sweep.covers;
+        // If it found the store busy, so would the next. Room is reported when that is over.
         if sweep.urged && sweep.covers.is_some() {
-            self.writes.rung |= Bells::ROOM;
+            events.push(Event::Room);
         }
     }
 
+    /// The first offset to keep, if the partition has records to drop.
     fn visit(
         &mut self,
         id: PartitionId,
         search: &mut Option<(Timestamp, Cursor)>,
-    ) -> Poll<Result<()>> {
-        let partition = &self.partitions[id];
+        reader: &mut Reader,
+    ) -> Poll<Result<Option<Offset>>> {
+        let partition = &reader.partitions[id];
         let holds = partition.marks(Kind::Hold).map(|(_, offset)| offset);
-        let floor = holds.chain(self.sweeps.floor(id)).fold(partition.durable.next, Offset::min);
+        let floor = holds.chain(self.floor(id)).fold(partition.durable.next, Offset::min);
         let first = partition.head.first;
         let applies = floor > first && !partition.durable.staged && !partition.head.deleted;
         let Some(retention) = partition.retention().filter(|_| applies) else {
-            return Poll::Ready(Ok(()));
+            return Poll::Ready(Ok(None));
         };
 
         let mut before = first;
         if let Some(size) = retention.max_bytes {
-            let mut locator = Locator { id, partition, indexes: &mut self.reads.indexes };
-            before = ready!(start_of_newest(size, &mut locator, &mut self.storage))?;
+            let mut locator = Locator { id, partition, indexes: reader.reads.indexes() };
+            before = ready!(start_of_newest(size, &mut locator, reader.storage))?;
         }
         if let Some(cutoff) =
-            retention.max_age.and_then(|age| self.storage.clock.now().checked_sub(age))
+            retention.max_age.and_then(|age| reader.storage.clock.now().checked_sub(age))
         {
-            before = before.max(ready!(self.first_since(id, cutoff.into(), search))?);
+            before = before.max(ready!(self.first_since(id, cutoff.into(), search, reader))?);
         }
-        let before = before.min(floor);
-        if before > first {
-            let writer = self.writer(self.handle(id))?;
-            drop(self.trim(&writer, before.0)?);
-            tracing::debug!(partition = ?self.partitions[id].name, before = before.0, "retention trims");
-        }
-        Poll::Ready(Ok(()))
+        Poll::Ready(Ok(Some(before.min(floor)).filter(|&before| before > first)))
     }
 
     /// An offset before which all records are older than `cutoff`. It reads only if one is.
@@ -202,23 +222,24 @@ impl Core {
         id: PartitionId,
         cutoff: Timestamp,
         search: &mut Option<(Timestamp, Cursor)>,
+        reader: &mut Reader,
     ) -> Poll<Result<Offset>> {
-        let durable = self.partitions[id].durable;
+        let durable = reader.partitions[id].durable;
         if durable.timestamp < cutoff {
             return Poll::Ready(Ok(durable.next));
         }
-        if self.partitions.retained[&id] >= cutoff {
+        if self.oldest.get(&id).copied().unwrap_or_default() >= cutoff {
             return Poll::Ready(Ok(durable.first));
         }
-        let handle = self.handle(id);
+        let handle = reader.handle(id);
         // While it waited for the device, the policy may have come to keep more.
         search.take_if(|(sought, _)| *sought > cutoff);
         let (_, cursor) =
             search.get_or_insert_with(|| (cutoff, Cursor::since(handle, cutoff.into())));
-        Poll::Ready(Ok(match ready!(self.read(cursor)) {
+        Poll::Ready(Ok(match ready!(reader.read(cursor)) {
             Some(Ok(record)) => {
                 if record.offset() == durable.first.0 {
-                    self.partitions.retained.insert(id, record.timestamp().into());
+                    self.oldest.insert(id, record.timestamp().into());
                 }
                 Offset(record.offset())
             }
@@ -230,5 +251,15 @@ impl Core {
             Some(Err(error)) => return Poll::Ready(Err(error)),
             None => durable.next,
         }))
+    }
+}
+
+impl Sweep {
+    /// Leaves a partition as it is, for the next sweep.
+    fn pass_over(&mut self, reason: &Error) {
+        match reason {
+            Error::Busy(_) => self.covers = None,
+            error => tracing::warn!(%error, "retention leaves a partition as it is"),
+        }
     }
 }

@@ -10,9 +10,9 @@ use barelog_segments::{
 use super::Salvage;
 use super::damaged_store::DamagedStore;
 use super::plan::{Plan, Source};
-use crate::backup::{Item, Visit, lost_runs};
-use crate::format::key::entry_size;
+use crate::backup::items::{Item, Visit, lost_runs};
 use crate::limits::MAX_METADATA;
+use crate::metadata::entry_size;
 use crate::{Damage, Part, Progress, Result};
 
 /// The partition that is being filled in the new store.

@@ -7,8 +7,8 @@ use barelog_wal::{Remains, remains};
 use crate::error::system;
 use crate::format::catalog::{Contents, PAGE, PageHeader};
 use crate::format::superblock::Superblock;
-use crate::open::{self, intact_copy};
-use crate::storage::read_now;
+use crate::open;
+use crate::storage::{intact_copy, read_now};
 use crate::{Damage, Error, Options, Part, Result};
 
 /// How much of a long run is read at once.

@@ -9,10 +9,10 @@ mod damaged_store;
 mod dump;
 mod orphans;
 mod plan;
+mod reindex;
 mod replay;
+mod report;
 mod search;
-
-use std::ops::Range;
 
 use barelog_segments::Offset;
 
@@ -21,63 +21,18 @@ use self::damaged_store::DamagedStore;
 pub use self::dump::{Structure, dump};
 use self::orphans::Missing;
 use self::plan::Plans;
-use crate::backup::{Original, Visit, build};
+pub use self::report::{Salvage, Unconfirmed};
+use crate::backup::items::Visit;
 use crate::open::survey;
-use crate::{Damage, Device, Error, Options, Progress, Result};
-
-/// What [`salvage`] copied, and what it could not.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct Salvage {
-    /// How many partitions were copied, without those for unconfirmed records.
-    pub partitions: u64,
-    /// How many records they got.
-    pub records: u64,
-    /// Their payload bytes.
-    pub bytes: u64,
-    /// The partitions and offsets that are lost. The new store reads them as [`Part::Lost`].
-    ///
-    /// [`Part::Lost`]: crate::Part::Lost
-    pub lost: Vec<(String, Range<u64>)>,
-    /// The partitions that may have gone on in a lost part of the WAL, each with the offset at which
-    /// it now ends. Changes of any partition's metadata may be lost there too.
-    pub uncertain_ends: Vec<(String, u64)>,
-    /// Whether a lost part of the WAL may have held a trim, a truncation or a deletion of which no
-    /// second copy is left. The new store would then still have those records.
-    pub may_hold_dropped: bool,
-    /// Records that were found where nothing says that they are current.
-    pub unconfirmed: Vec<Unconfirmed>,
-    /// The damage that was met, that with an intact copy included.
-    pub damage: Vec<Damage>,
-}
-
-impl Salvage {
-    /// Whether the new store is known to hold all that the old one did.
-    pub fn is_complete(&self) -> bool {
-        let harmless = |damage: &Damage| damage.redundant || damage.part == crate::Part::Index;
-        self.lost.is_empty() && self.damage.iter().all(harmless)
-    }
-}
-
-/// Intact records with offsets that are or may be lost. They may be the lost ones, or ones that were
-/// truncated, trimmed, deleted or never acknowledged, so they are kept apart.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Unconfirmed {
-    /// The partition that they were written to.
-    pub partition: String,
-    /// From the first to the last. Some in between may be missing.
-    pub offsets: Range<u64>,
-    /// The partition of the new store that holds them, at those offsets.
-    pub copy: String,
-}
+use crate::restore::{Original, build};
+use crate::{Device, Error, Options, Progress, Result};
 
 /// Makes a closed store on `new` of all that is intact on `device`, to which it never writes.
 ///
 /// Records keep their offsets and timestamps, and partitions their metadata, positions, holds and
 /// retention. It works where an open is refused, as long as one copy of the superblock is left.
 /// `new` must be missing or blank, whatever [`Options::overwrite`] says; it is sized and published
-/// as by [`restore`](crate::restore). `progress` hears of the copy, and then, as *verifying*, of the
+/// as by [`restore`](crate::restore()). `progress` hears of the copy, and then, as *verifying*, of the
 /// search for unconfirmed records, if anything is missing.
 ///
 /// ```
@@ -101,7 +56,8 @@ pub fn salvage(
     let found = survey(&mut queue)?;
     let mut source = DamagedStore::new(queue, found, &options)?;
     let lap = source.lap()?;
-    let mut plans = Plans::of_checkpoint(&mut source)?;
+    let (mut plans, unindexed) = Plans::of_checkpoint(&mut source)?;
+    reindex::rebuild_indexes(&mut source, &mut plans, &unindexed)?;
     replay::replay(&mut source, &lap, &mut plans);
     plans.name_the_nameless();
 

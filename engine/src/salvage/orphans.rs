@@ -12,7 +12,7 @@ use super::copy::{Copier, Output};
 use super::damaged_store::chunks;
 use super::plan::Plans;
 use super::search::{Frame, frames_in};
-use crate::backup::Visit;
+use crate::backup::items::Visit;
 use crate::{Progress, Result};
 
 /// After so many offsets with no frame, a new partition begins.

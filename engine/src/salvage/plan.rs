@@ -6,11 +6,10 @@ use std::ops::Range;
 use barelog_segments::{Offset, PartitionId, Segment, Span, Spans, Timestamp, Usage};
 
 use super::damaged_store::{Catalog, DamagedStore};
-use super::search::rebuild_indexes;
 use crate::Result;
 use crate::format::catalog::Stored;
-use crate::format::key::{Kind, offset_in, offset_value};
 use crate::limits::MAX_NAME;
+use crate::metadata::{Kind, offset_in, offset_value};
 use crate::partition::Bounds;
 
 pub(super) enum Source<'a> {
@@ -66,8 +65,15 @@ pub(super) struct Plans<'a> {
     pub(super) may_hold_dropped: bool,
 }
 
+/// The segments whose indexes are lost.
+pub(super) struct Unindexed {
+    pub(super) segments: Vec<(PartitionId, Range<Offset>)>,
+    /// All that the catalog says is in use, which includes their spans.
+    pub(super) used: Usage,
+}
+
 impl Plans<'_> {
-    pub(super) fn of_checkpoint(source: &mut DamagedStore) -> Result<Self> {
+    pub(super) fn of_checkpoint(source: &mut DamagedStore) -> Result<(Self, Unindexed)> {
         let Catalog { contents, is_whole, .. } = source.catalog()?;
         let (mut partitions, mut listed, mut unindexed) =
             (BTreeMap::new(), Usage::default(), Vec::new());
@@ -94,11 +100,8 @@ impl Plans<'_> {
             let metadata = metadata.into_iter().collect();
             partitions.insert(id, Plan { name, bounds, pieces, metadata, ..Plan::default() });
         }
-        let mut plans = Self { partitions, listed, is_whole, holes: 0, may_hold_dropped: false };
-        if is_whole && !unindexed.is_empty() {
-            rebuild_indexes(source, &mut plans, &contents.usage, &unindexed)?;
-        }
-        Ok(plans)
+        let plans = Self { partitions, listed, is_whole, holes: 0, may_hold_dropped: false };
+        Ok((plans, Unindexed { segments: unindexed, used: contents.usage }))
     }
 
     /// The names that the new store has, or may have.

@@ -10,7 +10,7 @@ use barelog_wal::{GroupSequence, Remains};
 use super::damaged_store::DamagedStore;
 use super::plan::{Plans, Source};
 use crate::format::entry::{Change, Entry, entries};
-use crate::format::key::{Kind, offset_in};
+use crate::metadata::{Kind, offset_in};
 use crate::{Damage, Part};
 
 /// No hole in a WAL holds so many records. A longer leap is a trim past the end, or the history of

@@ -5,11 +5,11 @@ use std::task::{Poll, ready};
 
 use barelog_segments::Offset;
 
-use crate::polled::{Core, Cursor};
+use crate::read::{Cursor, Reader};
 use crate::{Damage, Error, Part, Result};
 
 /// What comes next in a partition that is being checked.
-pub(super) enum Finding {
+pub(crate) enum Finding {
     Intact {
         length: u64,
     },
@@ -21,8 +21,8 @@ pub(super) enum Finding {
 }
 
 /// Checks a cursor's next record. Records that the device cannot read count as damage.
-pub(super) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Finding>> {
-    Poll::Ready(Ok(match ready!(core.read(cursor)) {
+pub(crate) fn check_next(reader: &mut Reader, cursor: &mut Cursor) -> Poll<Result<Finding>> {
+    Poll::Ready(Ok(match ready!(reader.read(cursor)) {
         None => Finding::End,
         Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
         Some(Err(Error::Damaged(damage))) => {
@@ -30,7 +30,7 @@ pub(super) fn check_next(core: &mut Core, cursor: &mut Cursor) -> Poll<Result<Fi
         }
         Some(Err(Error::Unreadable { offsets, cause })) if !cause.status.is_device_wide() => {
             cursor.skip_to(offsets.end);
-            let name = &core.partitions[cursor.partition.id].name;
+            let name = &reader.partitions[cursor.partition.id].name;
             let offsets = Offset(offsets.start)..Offset(offsets.end);
             Finding::Damage(Damage::new(Part::Records, cause.extent).of(name, &offsets))
         }

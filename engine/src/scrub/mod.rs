@@ -1,43 +1,26 @@
 //! The scrub: finds damage before a reader does, while a lost copy can still be replaced.
 //!
 //! This file decides when a [`Pass`] runs, and how fast. A store that is not in use has
-//! [`verify()`] instead.
+//! [`verify`](crate::verify()) instead.
 
 mod finding;
 mod pass;
-mod verify;
+mod report;
 
 use std::mem;
 use std::task::Poll;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
+pub(crate) use self::finding::{Finding, check_next};
+pub(crate) use self::pass::Context;
 use self::pass::{Advance, Pass};
-pub use self::verify::{Verification, verify};
-use crate::polled::{Core, Token};
+pub use self::report::Scrub;
+use crate::event::{Event, Trigger};
 use crate::storage::Storage;
-use crate::write::Bells;
-use crate::{Damage, Error, Result};
+use crate::token::Token;
+use crate::{Error, Result};
 
 const LONGEST_BURST: Duration = Duration::from_millis(10);
-
-/// What one scrub found.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Scrub {
-    /// When it began.
-    pub began: SystemTime,
-    /// How many partitions it went through.
-    pub partitions: u64,
-    /// How many records are intact.
-    pub records: u64,
-    /// Their payload bytes.
-    pub bytes: u64,
-    /// The damage, in up to 10,000 places. A writable store has repaired that with an intact
-    /// copy, as far as its space allowed.
-    pub damage: Vec<Damage>,
-    /// How many more places there are.
-    pub unlisted_damage: u64,
-}
 
 pub(crate) struct Scrubs {
     /// The pass that is running, and those who wait for it.
@@ -65,6 +48,74 @@ impl Scrubs {
     pub(crate) fn step_due(&self) -> Option<Duration> {
         self.due.filter(|_| self.running.is_some() || !self.requests.is_empty())
     }
+
+    /// Asks for a pass that begins after this call.
+    pub(crate) fn request(&mut self) -> Token {
+        let token = Token::background();
+        self.requests.push(token.clone());
+        // A periodic pass gives way.
+        self.running.take_if(|(_, tokens)| tokens.is_empty());
+        if self.running.is_none() {
+            self.due = Some(Duration::ZERO);
+        }
+        token
+    }
+
+    pub(crate) fn last(&self) -> Option<&Scrub> {
+        self.last.as_ref()
+    }
+
+    /// Whether it is time for a [`step`](Self::step).
+    #[inline]
+    pub(crate) fn is_ready(&self, storage: &Storage) -> bool {
+        self.due.map_or(self.running.is_some(), |due| due <= storage.clock.elapsed())
+    }
+
+    /// Takes one step of the scrub.
+    pub(crate) fn step(&mut self, mut context: Context, events: &mut Vec<Event>) {
+        let now = context.reader.storage.clock.elapsed();
+        let (mut pass, tokens) = self.running.take().unwrap_or_else(|| {
+            tracing::info!("a scrub begins");
+            self.paced_until = now;
+            (Box::new(Pass::new(&context)), mem::take(&mut self.requests))
+        });
+        let outcome = pass.step(&mut context);
+        let rate = context.reader.storage.options.scrub_rate;
+        let earned = Duration::from_secs_f64(pass.take_cost() as f64 / rate as f64);
+        // Waits for the device count towards the pace, and a long one buys only a short burst.
+        let since = self.paced_until.max(now.saturating_sub(LONGEST_BURST));
+        self.paced_until = since + earned;
+        self.due = match outcome {
+            Poll::Pending => Some(self.paced_until).filter(|&until| until > now),
+            Poll::Ready(Ok(Advance::More)) => Some(self.paced_until),
+            Poll::Ready(Ok(Advance::Done)) => {
+                return self.end(Ok(pass.report), &tokens, context.reader.storage, events);
+            }
+            Poll::Ready(Err(error)) => {
+                return self.end(Err(error), &tokens, context.reader.storage, events);
+            }
+        };
+        self.running = Some((pass, tokens));
+    }
+
+    fn end(
+        &mut self,
+        outcome: Result<Scrub>,
+        tokens: &[Token],
+        storage: &Storage,
+        events: &mut Vec<Event>,
+    ) {
+        match &outcome {
+            Ok(Scrub { records, bytes, damage, .. }) => {
+                tracing::info!(records, bytes, damage = damage.len(), "a scrub has ended");
+            }
+            Err(error) => tracing::warn!(%error, "a scrub has failed"),
+        }
+        tokens.iter().for_each(|token| token.resolve(outcome.as_ref().map(drop)));
+        events.push(Event::Resolved(Trigger::Background));
+        self.last = outcome.ok().or(self.last.take());
+        self.due = if self.requests.is_empty() { next_pass(storage) } else { Some(Duration::ZERO) };
+    }
 }
 
 impl Drop for Scrubs {
@@ -76,78 +127,4 @@ impl Drop for Scrubs {
 
 fn next_pass(storage: &Storage) -> Option<Duration> {
     storage.clock.elapsed().checked_add(storage.options.scrub_interval?)
-}
-
-impl Core {
-    /// Asks for a scrub, as [`Store::scrub`](crate::Store::scrub) does. It advances as the core
-    /// is polled, and when the token is resolved, [`last_scrub`](Self::last_scrub) has its report.
-    pub fn scrub(&mut self) -> Token {
-        // A scrub is background work, which no waiting caller should take on.
-        let token = Token::alone(Bells::CHECKPOINT);
-        let scrubs = &mut self.scrubs;
-        scrubs.requests.push(token.clone());
-        // A periodic pass gives way.
-        scrubs.running.take_if(|(_, tokens)| tokens.is_empty());
-        if scrubs.running.is_none() {
-            scrubs.due = Some(Duration::ZERO);
-        }
-        token
-    }
-
-    /// The report of the last scrub that has finished since the open, if any.
-    pub fn last_scrub(&self) -> Option<&Scrub> {
-        self.scrubs.last.as_ref()
-    }
-
-    /// Takes one step of the scrub, if it is time.
-    #[inline]
-    pub(crate) fn advance_scrub(&mut self) {
-        let ready = match self.scrubs.due {
-            Some(due) => due <= self.storage.clock.elapsed(),
-            None => self.scrubs.running.is_some(),
-        };
-        if ready {
-            self.step_scrub();
-        }
-    }
-
-    fn step_scrub(&mut self) {
-        let now = self.storage.clock.elapsed();
-        let (mut pass, tokens) = self.scrubs.running.take().unwrap_or_else(|| {
-            tracing::info!("a scrub begins");
-            self.scrubs.paced_until = now;
-            (Box::new(Pass::new(self)), mem::take(&mut self.scrubs.requests))
-        });
-        let outcome = pass.step(self);
-        let rate = self.storage.options.scrub_rate;
-        let earned = Duration::from_secs_f64(pass.take_cost() as f64 / rate as f64);
-        // Waits for the device count towards the pace, and a long one buys only a short burst.
-        let since = self.scrubs.paced_until.max(now.saturating_sub(LONGEST_BURST));
-        self.scrubs.paced_until = since + earned;
-        self.scrubs.due = match outcome {
-            Poll::Pending => Some(self.scrubs.paced_until).filter(|&until| until > now),
-            Poll::Ready(Ok(Advance::More)) => Some(self.scrubs.paced_until),
-            Poll::Ready(Ok(Advance::Done)) => return self.end_scrub(Ok(pass.report), &tokens),
-            Poll::Ready(Err(error)) => return self.end_scrub(Err(error), &tokens),
-        };
-        self.scrubs.running = Some((pass, tokens));
-    }
-
-    fn end_scrub(&mut self, outcome: Result<Scrub>, tokens: &[Token]) {
-        match &outcome {
-            Ok(Scrub { records, bytes, damage, .. }) => {
-                tracing::info!(records, bytes, damage = damage.len(), "a scrub has ended");
-            }
-            Err(error) => tracing::warn!(%error, "a scrub has failed"),
-        }
-        tokens.iter().for_each(|token| token.resolve(outcome.as_ref().map(drop)));
-        self.writes.rung |= Bells::CHECKPOINT;
-        let scrubs = &mut self.scrubs;
-        scrubs.last = outcome.ok().or(scrubs.last.take());
-        scrubs.due = if scrubs.requests.is_empty() {
-            next_pass(&self.storage)
-        } else {
-            Some(Duration::ZERO)
-        };
-    }
 }

@@ -12,11 +12,11 @@ use barelog_segments::{Blob, Offset, PartitionId, Segment};
 
 use super::Scrub;
 use super::finding::{Finding, check_next};
+use crate::checkpoint::Checkpoints;
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
-use crate::open::intact_copy;
-use crate::polled::{Core, Cursor, Token};
-use crate::read::Reads;
-use crate::storage::Load;
+use crate::read::{Cursor, Reader, Reads};
+use crate::storage::{Load, intact_copy};
+use crate::token::Token;
 use crate::{Damage, Error, Options, Part, Result};
 
 /// The cost, in bytes, after which a step lets others have the core.
@@ -26,6 +26,20 @@ const RECORD_COST: u64 = 32;
 const MOST_LISTED: usize = 10_000;
 /// Its share for reads gives a read-ahead of one step.
 const MEMORY_BUDGET: u64 = 8 << 20;
+
+/// What a scrub borrows from an open store.
+pub(crate) struct Context<'a> {
+    pub(crate) reader: Reader<'a>,
+    pub(crate) checkpoints: &'a mut Checkpoints,
+    /// Whether it may ask for repairs.
+    pub(crate) writable: bool,
+}
+
+impl Context<'_> {
+    fn checkpoint(&mut self) -> Option<Token> {
+        self.writable.then(|| self.checkpoints.request(self.reader.writes, false))
+    }
+}
 
 /// The reads of both copies of something.
 type Pair = [Arc<Load>; 2];
@@ -62,16 +76,16 @@ pub(super) struct Pass {
 }
 
 impl Pass {
-    pub(super) fn new(core: &Core) -> Self {
+    pub(super) fn new(context: &Context) -> Self {
         let (partitions, records, bytes, damage, unlisted_damage) = Default::default();
-        let began = core.storage.clock.now();
-        let budget = MEMORY_BUDGET.min(core.storage.options.memory_budget / 4);
+        let began = context.reader.storage.clock.now();
+        let budget = MEMORY_BUDGET.min(context.reader.storage.options.memory_budget / 4);
         Self {
             report: Scrub { began, partitions, records, bytes, damage, unlisted_damage },
             stage: Stage::Start,
-            partitions: core.partitions.named().map(|(id, _)| id).collect(),
+            partitions: context.reader.partitions.named().map(|(id, _)| id).collect(),
             reads: Reads::new(
-                &core.storage.queue,
+                &context.reader.storage.queue,
                 Options::default().memory_budget(budget).allotment(),
             ),
             needs_repair: false,
@@ -84,44 +98,46 @@ impl Pass {
         mem::take(&mut self.cost)
     }
 
-    pub(super) fn step(&mut self, core: &mut Core) -> Poll<Result<Advance>> {
-        let block = core.storage.format.block();
+    pub(super) fn step(&mut self, context: &mut Context) -> Poll<Result<Advance>> {
+        let block = context.reader.storage.format.block();
         self.stage = match &mut self.stage {
-            Stage::Start if !core.checkpoints.is_idle() => Stage::NextPage(0),
+            Stage::Start if !context.checkpoints.is_idle() => Stage::NextPage(0),
             Stage::Start => {
                 let [first, second] = COPIES.map(|copy| {
                     let blocks = Extents::from_buf([Extent::new(copy, block)]);
-                    core.storage.load_blocks(blocks, 0..LENGTH)
+                    context.reader.storage.load_blocks(blocks, 0..LENGTH)
                 });
-                Stage::Superblocks([first?, second?], core.checkpoints.published)
+                Stage::Superblocks([first?, second?], context.checkpoints.published())
             }
             &mut Stage::Superblocks(ref pair, published) => {
                 let copies = ready!(both(pair));
                 // A checkpoint may have torn what was read, and replaces both copies anyway.
-                if core.checkpoints.is_idle() && core.checkpoints.published == published {
-                    self.check_superblocks(core, copies)?;
+                if context.checkpoints.is_idle() && context.checkpoints.published() == published {
+                    self.check_superblocks(context, copies)?;
                 }
                 Stage::NextPage(0)
             }
             &mut Stage::NextPage(index) => {
-                match core.checkpoints.current.chain.pages().get(index) {
+                match context.checkpoints.current().chain.pages().get(index) {
                     Some(page) => {
                         let page = page.clone();
-                        let pair = self.load(core, &page)?;
+                        let pair = self.load(context, &page)?;
                         Stage::Page(index, page, pair)
                     }
                     None => {
                         // The next open needs these, so their repair does not wait for the records.
                         // If it fails, the one at the end says so.
-                        let _ = self.needs_repair.then(|| core.checkpoint());
+                        let _ = self.needs_repair.then(|| context.checkpoint());
                         Stage::NextPartition
                     }
                 }
             }
             &mut Stage::Page(index, ref page, ref pair) => {
-                if let Some(damage) = check_blob(core, page, ready!(both(pair)), Part::Catalog)? {
+                if let Some(damage) = check_blob(context, page, ready!(both(pair)), Part::Catalog)?
+                {
                     // The whole catalog is in memory, so even the loss of both copies is mended.
-                    (core.checkpoints.current.needs_snapshot, self.needs_repair) = (true, true);
+                    context.checkpoints.repair_catalog();
+                    self.needs_repair = true;
                     self.note(damage);
                 }
                 Stage::NextPage(index + 1)
@@ -133,33 +149,30 @@ impl Pass {
                 }
                 // The WAL is not read. A checkpoint writes what it holds from memory, and ends
                 // the need for it.
-                None if self.needs_repair || core.partitions.has_changes() => {
-                    match core.checkpoint() {
-                        Ok(token) => Stage::Checkpoint(token),
-                        Err(_) => return Poll::Ready(Ok(Advance::Done)),
+                None if self.needs_repair || context.reader.partitions.has_changes() => {
+                    match context.checkpoint() {
+                        Some(token) => Stage::Checkpoint(token),
+                        None => return Poll::Ready(Ok(Advance::Done)),
                     }
                 }
                 None => return Poll::Ready(Ok(Advance::Done)),
             },
-            &mut Stage::NextIndex(id, after) => self.next_index(core, id, after)?,
+            &mut Stage::NextIndex(id, after) => self.next_index(context, id, after)?,
             &mut Stage::Index(id, ref segment, ref pair) => {
-                let damage = check_blob(core, &segment.spans, ready!(both(pair)), Part::Index)?;
+                let damage = check_blob(context, &segment.spans, ready!(both(pair)), Part::Index)?;
                 let segment = segment.clone();
                 // The loss of both copies is reported with the records.
                 if let Some(damage) = damage.filter(|damage| damage.redundant)
-                    && let Some(partition) = core.partitions.get(id)
+                    && let Some(partition) = context.reader.partitions.get(id)
                 {
                     self.note(damage.of(&partition.name, &segment.offsets));
-                    core.reads.indexes.note_lost_copy(id, &segment);
+                    context.reader.reads.indexes().note_lost_copy(id, &segment);
                     self.needs_repair = true;
                 }
                 Stage::NextIndex(id, segment.offsets.end)
             }
             Stage::Records(_) => {
-                mem::swap(&mut core.reads, &mut self.reads);
-                let checked = self.check_records(core);
-                mem::swap(&mut core.reads, &mut self.reads);
-                return checked.map_ok(|()| Advance::More);
+                return self.check_records(context).map_ok(|()| Advance::More);
             }
             Stage::Checkpoint(token) => {
                 let Some(outcome) = token.outcome() else { return Poll::Pending };
@@ -172,20 +185,21 @@ impl Pass {
         Poll::Ready(Ok(Advance::More))
     }
 
-    fn load(&mut self, core: &mut Core, blob: &Blob) -> Result<Pair> {
-        self.cost += Blob::space_for(&core.storage.format, blob.copies[0].length());
-        Ok([core.storage.load(&blob.copies[0])?, core.storage.load(&blob.copies[1])?])
+    fn load(&mut self, context: &mut Context, blob: &Blob) -> Result<Pair> {
+        self.cost += Blob::space_for(&context.reader.storage.format, blob.copies[0].length());
+        Ok([
+            context.reader.storage.load(&blob.copies[0])?,
+            context.reader.storage.load(&blob.copies[1])?,
+        ])
     }
 
-    fn check_superblocks(&mut self, core: &mut Core, copies: Copies) -> Result<()> {
+    fn check_superblocks(&mut self, context: &mut Context, copies: Copies) -> Result<()> {
         // After a crash one copy may be a step behind, until a writable open.
-        let (writes, superblocks) =
-            (core.check_writable().is_ok(), &mut core.checkpoints.current.superblocks);
+        let current = context.checkpoints.current().superblocks.current().sequence;
         let mut bad = Vec::new();
         for (copy, read) in copies.into_iter().enumerate() {
             match read.map(|block| Superblock::decode(COPIES[copy], &block)) {
-                Ok(Found::Valid(found))
-                    if !writes || found.sequence == superblocks.current().sequence => {}
+                Ok(Found::Valid(found)) if !context.writable || found.sequence == current => {}
                 Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
                 // The last is written first, and one that could not be read may yet be good.
                 Err(_) => bad.insert(0, copy),
@@ -193,7 +207,7 @@ impl Pass {
             }
         }
         for &copy in &bad {
-            superblocks.distrust(copy);
+            context.checkpoints.repair_superblock(copy);
             self.needs_repair = true;
             let damage = Damage::new(Part::Superblock, Extent::new(COPIES[copy], LENGTH as u64));
             self.note(Damage { redundant: bad.len() < COPIES.len(), ..damage });
@@ -202,30 +216,40 @@ impl Pass {
     }
 
     /// Starts on the partition's next index, or else on its records up to their present end.
-    fn next_index(&mut self, core: &mut Core, id: PartitionId, after: Offset) -> Result<Stage> {
-        let Some(partition) = core.partitions.get(id) else { return Ok(Stage::NextPartition) };
+    fn next_index(
+        &mut self,
+        context: &mut Context,
+        id: PartitionId,
+        after: Offset,
+    ) -> Result<Stage> {
+        let Some(partition) = context.reader.partitions.get(id) else {
+            return Ok(Stage::NextPartition);
+        };
         let segment = partition.stored.as_ref().and_then(|stored| stored.index.segment_of(after));
         let Some(segment) = segment.cloned() else {
-            self.cost += core.storage.format.block();
-            let cursor = Cursor::new(core.handle(id), ..partition.durable.next.0);
+            self.cost += context.reader.storage.format.block();
+            let cursor = Cursor::new(context.reader.handle(id), ..partition.durable.next.0);
             return Ok(Stage::Records(Box::new(cursor)));
         };
-        let pair = self.load(core, &segment.spans)?;
+        let pair = self.load(context, &segment.spans)?;
         Ok(Stage::Index(id, segment, pair))
     }
 
-    fn check_records(&mut self, core: &mut Core) -> Poll<Result<()>> {
+    fn check_records(&mut self, context: &mut Context) -> Poll<Result<()>> {
         while self.cost < STEP
             && let Stage::Records(cursor) = &mut self.stage
         {
-            match ready!(check_next(core, cursor)) {
+            let Reader { partitions, writes, storage, open, .. } = &mut context.reader;
+            let mut reader =
+                Reader { reads: &mut self.reads, partitions, writes, storage, open: *open };
+            match ready!(check_next(&mut reader, cursor)) {
                 Ok(Finding::Intact { length }) => {
                     self.report.records += 1;
                     self.report.bytes += length;
                     self.cost += length + RECORD_COST;
                 }
                 Ok(Finding::Damage(damage)) => {
-                    self.cost += core.storage.format.block();
+                    self.cost += context.reader.storage.format.block();
                     self.note(damage);
                 }
                 Ok(Finding::Lost(_)) => self.cost += RECORD_COST,
@@ -257,9 +281,14 @@ fn both([first, second]: &Pair) -> Poll<Copies> {
     Poll::Ready([ready!(first.poll()).clone(), ready!(second.poll()).clone()])
 }
 
-fn check_blob(core: &Core, blob: &Blob, copies: Copies, part: Part) -> Result<Option<Damage>> {
+fn check_blob(
+    context: &Context,
+    blob: &Blob,
+    copies: Copies,
+    part: Part,
+) -> Result<Option<Damage>> {
     let mut damaged = Vec::new();
-    match intact_copy(&core.storage.format, blob, copies, part, &mut damaged) {
+    match intact_copy(&context.reader.storage.format, blob, copies, part, &mut damaged) {
         Ok(_) => Ok(damaged.pop()),
         Err(Error::Damaged(damage)) => Ok(Some(*damage)),
         Err(Error::Io(cause)) if !cause.status.is_device_wide() => {

@@ -7,11 +7,8 @@ use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
 use barelog_nvme::{Buffer, Command, Completion, Extents, Frozen, IoError, Pool, Queue};
-use barelog_segments::Place;
 
-use super::{Storage, Tag};
-use crate::Result;
-use crate::error::system;
+use super::Tag;
 
 /// One read, for all who wait for it.
 #[derive(Debug)]
@@ -29,7 +26,7 @@ impl Load {
 
 pub(crate) struct Loads {
     /// For indexes and tails. Readers of records bring their own buffers.
-    pool: Pool,
+    pub(super) pool: Pool,
     in_flight: BTreeMap<u64, Arc<Load>>,
     next_id: u64,
 }
@@ -85,32 +82,4 @@ pub(crate) fn read_now(
 ) -> Result<Buffer, IoError> {
     let buffer = queue.run(Command::read_extents(blocks, buffer))?;
     Ok(buffer.expect("a read that succeeds returns its buffer"))
-}
-
-impl Storage {
-    /// Starts to read a place.
-    pub(crate) fn load(&mut self, place: &Place) -> Result<Arc<Load>> {
-        let (blocks, skip) = place.blocks(self.format.block());
-        self.load_blocks(blocks, skip..skip + place.length())
-    }
-
-    /// Starts to read whole blocks, for the `wanted` part of them.
-    pub(crate) fn load_blocks(
-        &mut self,
-        blocks: Extents,
-        wanted: Range<usize>,
-    ) -> Result<Arc<Load>> {
-        let length = self.format.padded(wanted.end);
-        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        Ok(self.loads.start(&mut self.queue, blocks, buffer, wanted))
-    }
-
-    /// Reads a place and waits for it, for an open or a verification.
-    pub(crate) fn read(&mut self, place: &Place) -> Result<Result<Frozen, IoError>> {
-        let (blocks, skip) = place.blocks(self.format.block());
-        let length = blocks.iter().map(|extent| extent.length as usize).sum();
-        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        let read = read_now(&mut self.queue, blocks, buffer);
-        Ok(read.map(|buffer| buffer.freeze().slice(skip..skip + place.length())))
-    }
 }

@@ -1,5 +1,6 @@
 //! The device, and the space on it.
 
+mod blobs;
 mod deallocation;
 mod growth;
 mod loads;
@@ -7,18 +8,22 @@ mod pins;
 mod tag;
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
+use std::time::Duration;
 
-use barelog_nvme::{Action, Clock, Extent, IoError, Queue};
-use barelog_segments::{Format, Generation, Place, Space};
+use barelog_nvme::{Action, Clock, Extent, Extents, Frozen, IoError, Queue};
+use barelog_segments::{Format, Generation, Place, Space, Timestamp};
 
+pub(crate) use self::blobs::{intact_copy, read_both};
 use self::deallocation::Deallocation;
 use self::growth::Growth;
 pub(crate) use self::loads::{Load, Loads, read_now};
 pub(crate) use self::pins::Pin;
 use self::pins::Pins;
 pub(crate) use self::tag::Tag;
+use crate::error::system;
 use crate::format::superblock::Superblock;
 use crate::{Deallocate, Error, Options, Result};
 
@@ -67,6 +72,12 @@ impl Storage {
             set_aside: Vec::new(),
             queue,
         }
+    }
+
+    /// The time of day, for records.
+    #[inline]
+    pub(crate) fn now(&self) -> Timestamp {
+        self.clock.since_epoch().into()
     }
 
     /// The most bytes beyond the WAL that the store can ever have.
@@ -183,5 +194,43 @@ impl Storage {
         let unpinned = self.pins.take_lapsed().map(|held| self.retire(held)).is_some();
         let released = self.release_retired() || unpinned;
         Ok(self.growth.advance(&mut self.queue, &mut self.space, &*self.clock)? || released)
+    }
+}
+
+impl Storage {
+    /// Starts to read a place.
+    pub(crate) fn load(&mut self, place: &Place) -> Result<Arc<Load>> {
+        let (blocks, skip) = place.blocks(self.format.block());
+        self.load_blocks(blocks, skip..skip + place.length())
+    }
+
+    /// Starts to read whole blocks, for the `wanted` part of them.
+    pub(crate) fn load_blocks(
+        &mut self,
+        blocks: Extents,
+        wanted: Range<usize>,
+    ) -> Result<Arc<Load>> {
+        let length = self.format.padded(wanted.end);
+        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
+        Ok(self.loads.start(&mut self.queue, blocks, buffer, wanted))
+    }
+
+    /// Reads a place and waits for it, for an open or a verification.
+    pub(crate) fn read(&mut self, place: &Place) -> Result<Result<Frozen, IoError>> {
+        let (blocks, skip) = place.blocks(self.format.block());
+        let length = blocks.iter().map(|extent| extent.length as usize).sum();
+        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
+        let read = read_now(&mut self.queue, blocks, buffer);
+        Ok(read.map(|buffer| buffer.freeze().slice(skip..skip + place.length())))
+    }
+
+    /// Waits for some load to end. It is for a store that only reads, and has no core to poll it.
+    pub(crate) fn wait_for_loads(&mut self) {
+        self.queue.wait(Duration::MAX);
+        while let Some(completion) = self.queue.next_completion() {
+            if let Tag::Load(id) = Tag::from(completion.tag) {
+                self.loads.finish(id, completion);
+            }
+        }
     }
 }

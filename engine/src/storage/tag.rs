@@ -1,6 +1,6 @@
 //! Says whose a completion is.
 
-use crate::write::BodyBatchId;
+use crate::ids::BodyBatchId;
 
 const KIND_SHIFT: u32 = 61;
 /// A body batch's entries fit in one group, so it has fewer submissions than this many bits count.

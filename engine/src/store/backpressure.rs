@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::shared::{Driver, Locked, Shared};
+use super::wake_mask::WakeMask;
 use crate::polled::Core;
-use crate::write::Bells;
 use crate::{Error, Result};
 
-/// Memory also comes back when a caller drops a body that it did not submit, which rings no bell.
+/// Memory also comes back when a caller drops a body that it did not submit, which is no event.
 const RETRY: Duration = Duration::from_millis(20);
 
 /// What a call does while the store is busy.
@@ -72,9 +72,9 @@ impl Shared {
             }
             let Some(sleep) = backpressure.next_sleep() else {
                 if !is_first && backpressure.in_line {
-                    // The end of the line rings for room.
+                    // Room is announced when the line ends.
                     state.crowded = true;
-                    state.core()?.writes.meters.counts.busy += 1;
+                    state.core()?.count_busy();
                 }
                 state.leave_line(place);
                 return Err(Error::Busy(state.lacking));
@@ -88,7 +88,7 @@ impl Shared {
             }
             let seen = self.callers.look();
             drop(state);
-            self.callers.sleep(seen, Bells::ROOM, Some(sleep));
+            self.callers.sleep(seen, WakeMask::ROOM, Some(sleep));
         }
     }
 }
@@ -97,7 +97,7 @@ impl Locked<'_> {
     #[inline]
     fn leave_line(&mut self, place: Option<u64>) {
         if self.first_in_line.take_if(|first| Some(*first) == place).is_some() {
-            self.core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
+            self.announce_room();
         }
     }
 }

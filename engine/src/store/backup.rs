@@ -5,7 +5,7 @@ use crate::{BackupInfo, Device, Error, Progress, Result};
 
 impl Store {
     /// Writes a backup, on this thread: all partitions at one point in time, which comes after
-    /// all that was submitted before the call. [`restore`](crate::restore) makes a store of it.
+    /// all that was submitted before the call. [`restore`](crate::restore()) makes a store of it.
     ///
     /// The store goes on meanwhile, but the space of what is trimmed or deleted comes back only
     /// once the records are copied; a store that needs it is [full](Error::Full) until then.

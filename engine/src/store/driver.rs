@@ -6,8 +6,9 @@ use std::time::Duration;
 use barelog_nvme::Supply;
 
 use super::shared::{Driver, Leader, Locked, Shared};
+use super::wake_mask::WakeMask;
+use crate::event::Trigger;
 use crate::polled::Core;
-use crate::write::Bells;
 
 /// While the store is active the driver looks at it this often. So a caller who is about to wait
 /// for its append need not wake the driver in case it does not.
@@ -55,7 +56,7 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     let (idle, tick) = (core.is_idle() && !closing, due.map_or(TICK, |due| due.min(TICK)));
     let sleep = if idle { core.time_until_upkeep() } else { Some(tick) };
     let supply = order_memory(core);
-    let queue = &mut core.storage.queue;
+    let queue = core.queue();
     let turn = queue.needs_turn().then(|| queue.begin_turn()).flatten();
     if turn.is_some() || supply.is_some() {
         if let Some(mut turn) = turn {
@@ -63,7 +64,7 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
             drop(state);
             turn.run(if supply.is_some() { Duration::ZERO } else { tick });
             state = shared.lock();
-            state.core().ok()?.storage.queue.end_turn(turn);
+            state.core().ok()?.queue().end_turn(turn);
         }
         if let Some((pool, mut supply)) = supply {
             state.driver = Driver::Awake;
@@ -78,14 +79,14 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
 
     match state.leader {
         Leader::Polling => state.delegate(),
-        Leader::InCall => state.core().ok()?.storage.queue.check_deadlines(),
+        Leader::InCall => state.core().ok()?.queue().check_deadlines(),
         Leader::None => {}
     }
     state.driver = if idle { Driver::Asleep } else { Driver::Ticking };
     let seen = shared.driver.look();
     drop(state);
     if sleep != Some(Duration::ZERO) {
-        shared.driver.sleep(seen, Bells::ALL, sleep);
+        shared.driver.sleep(seen, WakeMask::ALL, sleep);
     }
     Some(shared.lock())
 }
@@ -96,13 +97,13 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
 fn start_or_leave_to_caller(state: &mut Locked) -> Option<bool> {
     let (willing, free) = (state.willing, state.leader == Leader::None);
     let core = state.core().ok()?;
-    let lone = core.writes.lone_group().filter(|_| free && core.storage.queue.has_blocking_calls());
-    let bell = lone.map(Bells::of_group).filter(|&bell| willing.has(bell));
-    match bell {
-        Some(bell) => state.wake_successor(bell),
+    let lone = core.lone_group().filter(|_| free && core.queue().has_blocking_calls());
+    let mask = lone.map(|group| Trigger::group(group).into()).filter(|&mask| willing.has(mask));
+    match mask {
+        Some(mask) => state.wake_successor(mask),
         None => core.start(),
     }
-    Some(bell.is_some())
+    Some(mask.is_some())
 }
 
 /// The next region of a pool that is short, with that pool's index. If none is, the readers that
@@ -113,8 +114,8 @@ fn order_memory(core: &mut Core) -> Option<(usize, Supply)> {
         .iter()
         .enumerate()
         .find_map(|(index, pool)| Some((index, pool.order_ahead()?)));
-    if order.is_none() && std::mem::take(&mut core.reads.windows.awaits_supply) {
-        core.writes.rung |= Bells::READ;
+    if order.is_none() {
+        core.end_memory_shortage();
     }
     order
 }

@@ -1,7 +1,7 @@
 //! What the clones of a store share, from the start of its thread to the close.
 
 use std::sync::{Arc, PoisonError};
-use std::{mem, process};
+use std::{fmt, mem, process};
 
 use super::driver;
 use super::shared::Shared;
@@ -32,7 +32,7 @@ impl Handle {
     pub(super) fn start(core: Core) -> Result<Arc<Self>> {
         let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
         notes.iter().for_each(|note| tracing::info!("{note}"));
-        let body_threshold = core.writes.body_threshold;
+        let body_threshold = core.body_threshold();
         let shared = Arc::new(Shared::new(core));
         let for_driver = Arc::clone(&shared);
         let driver =
@@ -51,6 +51,11 @@ impl Handle {
         outcome
     }
 
+    /// Runs `look` under the lock.
+    pub(super) fn with_core<T>(&self, look: impl FnOnce(&Core) -> Result<T>) -> Result<T> {
+        look(self.shared.lock().core()?)
+    }
+
     /// Has the driver make the last checkpoint, and end.
     fn stop(&self, driver: JoinHandle<()>) -> Result<()> {
         let mut state = self.shared.lock();
@@ -64,6 +69,12 @@ impl Handle {
             driver.join().map_err(|_| Error::Abandoned)?;
         }
         token.outcome().unwrap_or(Ok(()))
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Store").finish_non_exhaustive()
     }
 }
 

@@ -1,7 +1,9 @@
 //! Replaces all that a partition holds, at once.
 
+use super::backpressure::Backpressure;
 use super::{Partition, Token, Writer};
-use crate::{Result, polled};
+use crate::Result;
+use crate::polled::{self, Core};
 
 /// New contents for a partition, from [`Writer::install`]: for a replica that catches up from a
 /// snapshot. Nobody sees them until they are committed. After a crash at any step the partition has
@@ -32,11 +34,24 @@ pub struct Install {
     writer: Writer,
 }
 
-impl Install {
-    pub(super) fn new(install: polled::Install, partition: Partition, writer: Writer) -> Self {
-        Self { install: Some(install), partition, writer }
+impl Writer {
+    /// Begins to replace all that the partition holds. The first record of the new contents will
+    /// have `first_offset`. Until the commit, the old contents can be read and changed as ever.
+    pub fn install(&mut self, first_offset: u64) -> Result<Install> {
+        let begin = |core: &mut Core| {
+            let install = core.begin_install(self.as_ref().partition, first_offset)?;
+            let new = install.partition();
+            Ok((install, Partition::new(&self.store, core, new)?, core.writer(new)?))
+        };
+        let (install, partition, writer) =
+            self.store.shared.admit(&mut { self.backpressure }, begin)?.0;
+        let mut writer = Self::new(self.store.clone(), writer);
+        writer.backpressure = self.backpressure;
+        Ok(Install { install: Some(install), partition, writer })
     }
+}
 
+impl Install {
     /// The writer of the new contents.
     pub fn writer(&mut self) -> &mut Writer {
         &mut self.writer
@@ -48,11 +63,10 @@ impl Install {
     /// If anything that the writer submitted is not stored, neither is the install. It waits for
     /// admission whatever the writer's patience, since an error discards the install.
     pub fn commit(self) -> Result<(Partition, Token)> {
-        let shared = self.partition.store.shared();
+        let shared = &self.partition.store.shared;
         let install = self.install.as_ref().expect("it goes only in drop");
-        let commit = |core: &mut polled::Core| core.commit_install(install, self.writer.as_ref());
-        let (token, mut state) =
-            shared.admit(&mut super::Backpressure::WAIT.out_of_line(), commit)?;
+        let commit = |core: &mut Core| core.commit_install(install, self.writer.as_ref());
+        let (token, mut state) = shared.admit(&mut Backpressure::WAIT.out_of_line(), commit)?;
         state.delegate();
         drop(state);
         Ok((self.partition.clone(), Token::new(token, shared)))
@@ -61,7 +75,7 @@ impl Install {
 
 impl Drop for Install {
     fn drop(&mut self) {
-        let mut state = self.partition.store.shared().lock();
+        let mut state = self.partition.store.shared.lock();
         if let (Ok(core), Some(install)) = (state.core(), self.install.take()) {
             core.discard_install(install);
             state.wake_driver();

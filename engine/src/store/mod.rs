@@ -1,5 +1,6 @@
 //! The thread-safe handle over a core.
 
+mod awaited;
 mod backpressure;
 mod backup;
 mod driver;
@@ -12,11 +13,13 @@ mod records;
 mod scrub;
 mod shared;
 mod signal;
+mod submit;
 #[cfg_attr(test, path = "model/sync.rs")]
 mod sync;
 mod task;
 mod token;
 mod wait;
+mod wake_mask;
 mod writer;
 
 use std::future::poll_fn;
@@ -27,18 +30,19 @@ use std::{fmt, mem};
 
 use rustix::event::{EventfdFlags, eventfd};
 
+use self::awaited::Awaited;
 use self::backpressure::Backpressure;
 use self::handle::Handle;
 pub use self::install::Install;
 pub use self::partition::Partition;
 pub use self::records::Records;
 use self::shared::Shared;
-use self::task::{Awaited, Task};
+use self::task::Task;
 pub use self::token::Token;
+use self::wake_mask::WakeMask;
 pub use self::writer::Writer;
 use crate::error::system;
 use crate::polled::Core;
-use crate::write::{Bells, Step};
 use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
 
 /// An open store. Clones are cheap, and all of them can be used from any thread.
@@ -83,31 +87,31 @@ impl Store {
     /// first change at the latest. A read-only store makes none.
     pub fn partition(&self, name: &str) -> Result<Partition> {
         let find = |core: &mut Core| {
-            core.partition(name).and_then(|found| Partition::new(self, core, found))
+            core.partition(name).and_then(|found| Partition::new(&self.0, core, found))
         };
         Ok(self.shared().admit(&mut Backpressure::WAIT.out_of_line(), find)?.0)
     }
 
     /// The partition of this name, which must exist.
     pub fn existing_partition(&self, name: &str) -> Result<Partition> {
-        self.with_core(|core| Partition::new(self, core, core.existing_partition(name)?))
+        self.with_core(|core| Partition::new(&self.0, core, core.existing_partition(name)?))
     }
 
     /// Makes a partition whose first record will have `first_offset`. None may have the name.
     pub fn create_partition(&self, name: &str, first_offset: u64) -> Result<(Partition, Token)> {
         let create = |core: &mut Core| {
             let (made, token) = core.create_partition(name, first_offset)?;
-            Ok((Partition::new(self, core, made)?, token))
+            Ok((Partition::new(&self.0, core, made)?, token))
         };
         let ((partition, token), state) =
             self.shared().admit(&mut { Backpressure::WAIT }, create)?;
-        Ok((partition, state.issue(token, None)))
+        Ok((partition, Token::issue(state, token, None)))
     }
 
     /// The partitions, in the order of their names.
     pub fn partitions(&self) -> Result<Vec<Partition>> {
         self.with_core(|core| {
-            core.partitions().map(|(_, handle)| Partition::new(self, core, handle)).collect()
+            core.partitions().map(|(_, handle)| Partition::new(&self.0, core, handle)).collect()
         })
     }
 
@@ -128,32 +132,7 @@ impl Store {
     }
 
     fn submit_with(&self, batch: &mut Batch, backpressure: Backpressure) -> Result<Token> {
-        batch.submit_with(|steps| self.submit_steps(steps, backpressure, None))
-    }
-
-    /// Bodies are copied and checksummed outside the lock.
-    fn submit_steps(
-        &self,
-        steps: &mut [Step],
-        mut backpressure: Backpressure,
-        last: Option<&mut u64>,
-    ) -> Result<Token> {
-        let (shared, mut loan) = (self.shared(), None);
-        if steps.iter().filter_map(Step::share).any(|share| share.encoded >= self.0.body_threshold)
-        {
-            let (unfilled, lent) = shared.admit(&mut backpressure, |core| core.lend(steps))?.0;
-            unfilled.fill(steps);
-            (loan, backpressure) = (Some(lent), backpressure.out_of_line());
-        }
-        let admitted = shared.admit(&mut backpressure, |core| core.submit_steps(steps));
-        let submitted = admitted.map(|(token, state)| state.issue(token, last));
-        if submitted.is_err() && loan.is_some() {
-            // Others may be waiting for this memory.
-            steps.iter_mut().for_each(Step::drop_body);
-            drop(loan);
-            shared.lock().core.iter_mut().for_each(|core| core.writes.rung |= Bells::ROOM);
-        }
-        submitted
+        batch.submit_with(|steps| self.0.submit_steps(steps, backpressure, None))
     }
 
     /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.
@@ -178,7 +157,7 @@ impl Store {
             // Once it is woken it tries, although another task may have found the store busy since.
             task.poll(context.waker(), |state| {
                 match state.crowded && !mem::replace(&mut waited, true) {
-                    true => Err(Awaited::Bell(Bells::ROOM)),
+                    true => Err(Awaited::Event(WakeMask::ROOM)),
                     false => Ok(()),
                 }
             })
@@ -246,12 +225,12 @@ impl Store {
     }
 
     fn with_core<T>(&self, look: impl FnOnce(&Core) -> Result<T>) -> Result<T> {
-        look(self.shared().lock().core()?)
+        self.0.with_core(look)
     }
 }
 
 impl fmt::Debug for Store {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.debug_struct("Store").finish_non_exhaustive()
+        self.0.fmt(formatter)
     }
 }

@@ -4,11 +4,12 @@ use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use super::{Records, Store, Writer};
+use super::handle::Handle;
+use super::{Records, Writer};
 use crate::polled::{self, Core, Cursor};
 use crate::{Record, Result, Retention};
 
-/// A named, ordered run of records in a [`Store`]. Only its reads do I/O.
+/// A named, ordered run of records in a [`Store`](crate::Store). Only its reads do I/O.
 ///
 /// ```
 /// # let folder = tempfile::tempdir()?;
@@ -22,20 +23,16 @@ use crate::{Record, Result, Retention};
 /// ```
 #[derive(Clone, Debug)]
 pub struct Partition {
-    pub(super) store: Store,
+    pub(super) store: Arc<Handle>,
     /// As of when the handle was made.
     writer: polled::Writer,
     name: Arc<str>,
 }
 
 impl Partition {
-    pub(super) fn new(store: &Store, core: &Core, handle: polled::Partition) -> Result<Self> {
+    pub(super) fn new(store: &Arc<Handle>, core: &Core, handle: polled::Partition) -> Result<Self> {
         let writer = core.writer(handle)?;
-        Ok(Self {
-            store: store.clone(),
-            writer,
-            name: Arc::clone(&core.partitions[handle.id].name),
-        })
+        Ok(Self { store: store.clone(), writer, name: core.name_of(handle)? })
     }
 
     fn handle(&self) -> polled::Partition {

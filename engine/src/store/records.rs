@@ -2,13 +2,15 @@
 
 use std::fmt;
 use std::future::poll_fn;
+use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use super::Store;
-use super::task::{Awaited, Task, block_on};
+use super::awaited::Awaited;
+use super::handle::Handle;
+use super::task::{Task, block_on};
+use super::wake_mask::WakeMask;
 use crate::polled::{Core, Cursor};
-use crate::write::Bells;
 use crate::{Error, Record, Result};
 
 /// The records of a [`Partition::read`](crate::Partition::read).
@@ -33,15 +35,15 @@ pub struct Records {
     follows: bool,
     task: Task,
     /// Keeps the store open.
-    _store: Store,
+    _store: Arc<Handle>,
 }
 
 impl Records {
-    pub(super) fn new(store: &Store, cursor: Cursor) -> Self {
+    pub(super) fn new(store: &Arc<Handle>, cursor: Cursor) -> Self {
         Self {
             cursor: Some(cursor),
             follows: false,
-            task: Task::new(store.shared()),
+            task: Task::new(&store.shared),
             _store: store.clone(),
         }
     }
@@ -100,7 +102,7 @@ impl Records {
                     Err(closed) => return Ok(Err(closed)),
                 };
                 let refilled = refill(core, cursor, *follows);
-                if core.reads.windows.awaits_supply || core.reads.windows.pool.is_short() {
+                if core.reads_lack_memory() {
                     state.wake_driver();
                 }
                 refilled
@@ -121,15 +123,14 @@ impl Records {
 fn refill(core: &mut Core, cursor: &mut Cursor, follows: bool) -> Result<Result<bool>, Awaited> {
     match core.refill(cursor) {
         Poll::Pending => {
-            Err(cursor.awaited_load().map_or(Awaited::Bell(Bells::READ), Awaited::Load))
+            Err(cursor.awaited_load().map_or(Awaited::Event(WakeMask::READ), Awaited::Load))
         }
         Poll::Ready(Ok(false)) if follows && !cursor.is_done() => match core.check_writable() {
             Err(Error::ReadOnly) => Ok(Ok(false)),
             Err(halted @ Error::Halted(_)) => Ok(Err(halted)),
             // A store that is closing has yet to acknowledge what is in flight.
             _ => {
-                let watched = &mut core.partitions[cursor.partition.id].watched;
-                (watched.durable, watched.head) = (true, watched.head || cursor.in_flight);
+                core.watch(cursor);
                 Err(Awaited::Partition(cursor.partition.id))
             }
         },

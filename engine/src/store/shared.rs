@@ -10,15 +10,17 @@ use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
 use barelog_nvme::{Pool, Wakeup};
+use barelog_segments::PartitionId;
+use rustc_hash::FxHashSet;
 use slab::Slab;
 use smallvec::SmallVec;
 
-use super::Token;
+use super::awaited::Awaited;
 use super::signal::Signal;
 use super::sync::{AtomicBool, Mutex, MutexGuard};
-use super::task::Awaited;
+use super::wake_mask::WakeMask;
+use crate::event::Event;
 use crate::polled::{self, Core};
-use crate::write::Bells;
 use crate::{Error, Resource, Result};
 
 /// What the store's own thread is doing.
@@ -52,9 +54,11 @@ pub(super) struct State {
     pub(super) ended: bool,
     pub(super) driver: Driver,
     pub(super) leader: Leader,
-    /// The bells on which a caller sleeps who would make a write itself.
-    pub(super) willing: Bells,
+    /// The events for which a caller sleeps who would make a write itself.
+    pub(super) willing: WakeMask,
     pub(super) tasks: Slab<Option<(Awaited, Waker)>>,
+    /// The watched partitions that have changed. It is empty except while tasks are being woken.
+    moved: FxHashSet<PartitionId>,
     /// What the last submission that got `Busy` lacked.
     pub(super) lacking: Resource,
     /// Nothing that admission waits for has come back since then.
@@ -86,22 +90,25 @@ pub(super) struct Locked<'a> {
     guard: Option<MutexGuard<'a, State>>,
     wakes_driver: bool,
     ends_poll: bool,
-    /// One who sleeps on this bell is to write the next group.
-    successor: Bells,
+    /// What has happened outside the core.
+    events: WakeMask,
+    /// One who sleeps on this mask is to write the next group.
+    successor: WakeMask,
 }
 
 impl Shared {
     pub(super) fn new(mut core: Core) -> Self {
         core.pools().into_iter().for_each(Pool::supply_ahead);
-        let wakeup = core.storage.queue.wakeup().clone();
+        let wakeup = core.queue().wakeup().clone();
         let state = State {
             core: Some(Box::new(core)),
             doomed: None,
             ended: false,
             driver: Driver::Awake,
             leader: Leader::None,
-            willing: Bells::NONE,
+            willing: WakeMask::NONE,
             tasks: Slab::new(),
+            moved: FxHashSet::default(),
             lacking: Resource::Memory,
             crowded: false,
             first_in_line: None,
@@ -126,7 +133,8 @@ impl Shared {
             guard,
             wakes_driver: doomed,
             ends_poll: doomed,
-            successor: Bells::NONE,
+            events: WakeMask::NONE,
+            successor: WakeMask::NONE,
         }
     }
 
@@ -139,7 +147,7 @@ impl Shared {
     }
 }
 
-impl Locked<'_> {
+impl<'a> Locked<'a> {
     pub(super) fn core(&mut self) -> Result<&mut Core> {
         self.core.as_deref_mut().ok_or(Error::Closed)
     }
@@ -177,7 +185,11 @@ impl Locked<'_> {
     /// A caller that waited for that one is likely to wait for this one, and then makes the write
     /// itself. One that has several in flight is not, nor is a host with an event loop.
     #[inline]
-    pub(super) fn issue(mut self, token: polled::Token, last: Option<&mut u64>) -> Token {
+    pub(super) fn see_started(
+        mut self,
+        token: &polled::Token,
+        last: Option<&mut u64>,
+    ) -> &'a Arc<Shared> {
         let shared = self.shared;
         if self.driver == Driver::Asleep {
             self.wake_driver();
@@ -190,13 +202,17 @@ impl Locked<'_> {
         } else {
             self.delegate();
         }
-        drop(self);
-        Token::new(token, shared)
+        shared
     }
 
-    /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `bell`, if there is one.
-    pub(super) fn wake_successor(&mut self, bell: Bells) {
-        self.successor = bell;
+    /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `mask`, if there is one.
+    pub(super) fn wake_successor(&mut self, mask: WakeMask) {
+        self.successor = mask;
+    }
+
+    /// Has those who wait for admission try again.
+    pub(super) fn announce_room(&mut self) {
+        self.events |= WakeMask::ROOM;
     }
 }
 
@@ -217,10 +233,11 @@ impl DerefMut for Locked<'_> {
 impl Drop for Locked<'_> {
     #[inline]
     fn drop(&mut self) {
-        let quiet =
-            |core: &Core| core.writes.rung == Bells::NONE && core.partitions.notified.is_empty();
-        let wakes = self.wakes_driver || self.ends_poll || self.successor != Bells::NONE;
-        if wakes || !self.core.as_deref().is_some_and(quiet) {
+        let wakes = self.wakes_driver
+            || self.ends_poll
+            || self.successor != WakeMask::NONE
+            || self.events != WakeMask::NONE;
+        if wakes || self.core.as_deref().is_none_or(Core::has_events) {
             self.unlock_and_wake();
         }
     }
@@ -229,20 +246,22 @@ impl Drop for Locked<'_> {
 impl Locked<'_> {
     fn unlock_and_wake(&mut self) {
         let Some(mut state) = self.guard.take() else { return };
-        let rung = match &mut state.core {
-            Some(core) => mem::replace(&mut core.writes.rung, Bells::NONE),
-            None => Bells::ALL,
-        };
-        let State { core, tasks: waiting, crowded, willing, .. } = &mut *state;
-        let news = rung != Bells::NONE
-            || core.as_ref().is_some_and(|core| !core.partitions.notified.is_empty());
+        let State { core, tasks: waiting, moved, crowded, willing, .. } = &mut *state;
+        let mut events = if core.is_some() { self.events } else { WakeMask::ALL };
+        for event in core.iter_mut().flat_map(|core| core.take_events()) {
+            match event {
+                Event::Moved(id) => drop(moved.insert(id)),
+                other => events |= other.into(),
+            }
+        }
+        let news = events != WakeMask::NONE || !moved.is_empty();
         let mut tasks = SmallVec::<[Waker; 8]>::new();
         if news {
-            let due = |task: &mut (Awaited, Waker)| task.0.has_come(rung, core.as_deref());
+            let due = |task: &mut (Awaited, Waker)| task.0.has_come(events, moved);
             tasks.extend(waiting.iter_mut().filter_map(|(_, task)| Some(task.take_if(due)?.1)));
-            core.iter_mut().for_each(|core| core.partitions.notified.clear());
-            *crowded &= !rung.has(Bells::ROOM);
-            willing.0 &= !rung.0;
+            moved.clear();
+            *crowded &= !events.has(WakeMask::ROOM);
+            willing.0 &= !events.0;
         }
         drop(state);
 
@@ -251,13 +270,13 @@ impl Locked<'_> {
             shared.wakeup.wake();
         }
         if self.wakes_driver {
-            shared.driver.ring(Bells::ALL, 1);
+            shared.driver.raise(WakeMask::ALL, 1);
         }
         // These go first: by the time that the successor runs, some have joined its group.
-        shared.callers.ring(rung, u32::MAX);
-        if self.successor != Bells::NONE && !shared.callers.ring(self.successor, 1) {
+        shared.callers.raise(events, u32::MAX);
+        if self.successor != WakeMask::NONE && !shared.callers.raise(self.successor, 1) {
             let mut state = shared.lock();
-            state.willing = Bells::NONE;
+            state.willing = WakeMask::NONE;
             state.delegate();
         }
 

@@ -4,35 +4,9 @@ use std::sync::Arc;
 use std::task::{Poll, Wake, Waker};
 use std::time::{Duration, Instant};
 
-use barelog_segments::PartitionId;
-
+use super::awaited::Awaited;
 use super::shared::{Locked, Shared};
 use super::sync::thread::{self, Thread};
-use crate::polled::{self, Core};
-use crate::storage::Load;
-use crate::write::Bells;
-
-/// What a task is waiting for.
-pub(super) enum Awaited {
-    Token(polled::Token),
-    Bell(Bells),
-    Load(Arc<Load>),
-    /// A change of a partition that is watched.
-    Partition(PartitionId),
-}
-
-impl Awaited {
-    pub(super) fn has_come(&self, rung: Bells, core: Option<&Core>) -> bool {
-        match self {
-            Self::Token(token) => core.is_none() || token.outcome().is_some(),
-            Self::Bell(bell) => rung.has(*bell),
-            Self::Load(load) => rung == Bells::ALL || load.poll().is_ready(),
-            Self::Partition(id) => {
-                rung == Bells::ALL || core.is_some_and(|core| core.partitions.notified.contains(id))
-            }
-        }
-    }
-}
 
 /// A slot among the store's waiting tasks, taken at the first wait and kept until it is dropped.
 pub(super) struct Task {

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::{Duration, Instant};
 
-use super::shared::Shared;
-use super::task::{Awaited, Task};
+use super::awaited::Awaited;
+use super::shared::{Locked, Shared};
+use super::task::Task;
 use crate::{Result, polled};
 
 /// Stands for one submission until it is durable or has failed. Poll it with
@@ -40,6 +41,13 @@ impl Token {
     #[inline]
     pub(super) fn new(token: polled::Token, shared: &Arc<Shared>) -> Self {
         Self { token, task: Task::new(shared) }
+    }
+
+    /// The token of what was just admitted. This unlocks, and sees that the submission is started.
+    #[inline]
+    pub(super) fn issue(state: Locked, token: polled::Token, last: Option<&mut u64>) -> Self {
+        let shared = state.see_started(&token, last);
+        Self::new(token, shared)
     }
 
     /// The offset of its first record. For other changes, the partition's next offset.

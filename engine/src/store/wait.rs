@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::driver::TICK;
 use super::shared::{Driver, Leader, Locked, Shared};
-use crate::write::Bells;
+use crate::event::Trigger;
 use crate::{Result, polled};
 
 impl Shared {
-    /// Waits for a token's outcome, and does the work itself where that saves a hand-off.
+    /// Waits for a token's outcome, and does the work itself where that saves a switch of threads.
     pub(super) fn wait(
         self: &Arc<Self>,
         token: &polled::Token,
@@ -33,10 +33,10 @@ impl Shared {
             let Some(mut state) = self.lead(state, token, left) else { continue };
             state.delegate();
             if left.is_none() {
-                state.willing |= token.bell;
+                state.willing |= token.trigger.into();
             }
             drop(state);
-            self.callers.sleep(seen, token.bell, left);
+            self.callers.sleep(seen, token.trigger.into(), left);
         }
     }
 
@@ -50,10 +50,10 @@ impl Shared {
         token: &polled::Token,
         left: Option<Duration>,
     ) -> Option<Locked<'a>> {
-        let free = state.leader == Leader::None && token.bell != Bells::CHECKPOINT;
+        let free = state.leader == Leader::None && token.trigger != Trigger::Background;
         let Some(core) = state.core.as_deref_mut().filter(|_| free) else { return Some(state) };
         core.start();
-        let queue = &mut core.storage.queue;
+        let queue = core.queue();
         if queue.has_blocking_calls() {
             let Some(mut call) = left.is_none().then(|| queue.begin_blocking_call()).flatten()
             else {
@@ -65,7 +65,7 @@ impl Shared {
             call.run();
             state = self.lock();
             if let Ok(core) = state.core() {
-                core.storage.queue.end_blocking_call(call);
+                core.queue().end_blocking_call(call);
             }
         } else {
             let Some(mut turn) = queue.is_busy().then(|| queue.begin_turn()).flatten() else {
@@ -77,7 +77,7 @@ impl Shared {
             turn.run(left.map_or(TICK, |left| left.min(TICK)));
             state = self.lock();
             if let Ok(core) = state.core() {
-                core.storage.queue.end_turn(turn);
+                core.queue().end_turn(turn);
             }
         }
         self.step_down(state, token);
@@ -90,16 +90,14 @@ impl Shared {
         let Ok(core) = state.core() else { return };
         core.collect();
         // A checkpoint that was asked for becomes due when the body batches before it have joined the log.
-        let due = core.checkpoints.due(&core.writes, &core.partitions);
-        let background = due.map_or(!core.checkpoints.is_idle(), |due| due.is_zero())
-            || core.storage.wants_to_grow();
-        let (unstarted, needs_turn) = (core.has_unstarted(), core.storage.queue.needs_turn());
-        let next = Bells::of_group(core.writes.log.proven().sequence);
+        let background = core.has_background_work();
+        let (unstarted, needs_turn) = (core.has_unstarted(), core.queue().needs_turn());
+        let next = Trigger::group(core.next_group()).into();
         let leaves = token.outcome().is_some();
         if leaves && unstarted {
             state.wake_successor(next);
         }
-        // A driver in a turn hears from the device itself.
+        // A driver that is polling hears from the device itself.
         let concerns_driver = background || state.closing.is_some() || (leaves && needs_turn);
         if state.driver == Driver::Asleep || (state.driver == Driver::Ticking && concerns_driver) {
             state.wake_driver();

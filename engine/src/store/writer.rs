@@ -1,12 +1,15 @@
 //! Changes one partition.
 
 use std::io::IoSlice;
+use std::sync::Arc;
 use std::time::Duration;
 
 use barelog_segments::Offset;
 
+use super::Token;
+use super::backpressure::Backpressure;
+use super::handle::Handle;
 use super::shared::State;
-use super::{Backpressure, Install, Partition, Store, Token};
 use crate::polled::{self, Core};
 use crate::write::{Condition, Operation, Share, Step};
 use crate::{Batch, Reservation, Result, Retention};
@@ -32,21 +35,21 @@ use crate::{Batch, Reservation, Result, Retention};
 /// ```
 #[derive(Debug)]
 pub struct Writer {
-    store: Store,
+    pub(super) store: Arc<Handle>,
     writer: polled::Writer,
     /// The number of its last submission among those of the partition.
     last: u64,
-    backpressure: Backpressure,
+    pub(super) backpressure: Backpressure,
 }
 
 impl Writer {
-    pub(super) fn new(store: Store, writer: polled::Writer) -> Self {
+    pub(super) fn new(store: Arc<Handle>, writer: polled::Writer) -> Self {
         Self { store, writer, last: 0, backpressure: Backpressure::WAIT }
     }
 
     /// Sets how long a call waits for admission before it returns [`Error::Busy`](crate::Error::Busy).
     /// The default, `None`, is for as long as it takes. With zero no call waits, and
-    /// [`Store::room`] says when to try again.
+    /// [`Store::room`](crate::Store::room) says when to try again.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
         self.backpressure = Backpressure::within(timeout);
     }
@@ -91,7 +94,7 @@ impl Writer {
     /// Room for a record of at most `length` bytes, to fill and then [`commit`](Self::commit).
     pub fn reserve(&mut self, length: usize) -> Result<Reservation> {
         let reserve = |core: &mut Core| core.reserve(&self.writer, length);
-        Ok(self.store.shared().admit(&mut { self.backpressure }, reserve)?.0)
+        Ok(self.store.shared.admit(&mut { self.backpressure }, reserve)?.0)
     }
 
     /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
@@ -172,25 +175,10 @@ impl Writer {
         })
     }
 
-    /// Begins to replace all that the partition holds. The first record of the new contents will
-    /// have `first_offset`. Until the commit, the old contents can be read and changed as ever.
-    pub fn install(&mut self, first_offset: u64) -> Result<Install> {
-        let begin = |core: &mut Core| {
-            let install = core.begin_install(self.writer.partition, first_offset)?;
-            let new = install.partition();
-            Ok((install, Partition::new(&self.store, core, new)?, core.writer(new)?))
-        };
-        let (install, partition, writer) =
-            self.store.shared().admit(&mut { self.backpressure }, begin)?.0;
-        let writer =
-            Self { backpressure: self.backpressure, ..Self::new(self.store.clone(), writer) };
-        Ok(Install::new(install, partition, writer))
-    }
-
     /// Accepts that earlier submissions were not stored, and returns the offset that the next
     /// record will get.
     pub fn resume(&mut self) -> Result<u64> {
-        let mut state = self.store.shared().lock();
+        let mut state = self.store.shared.lock();
         let core = state.core()?;
         self.writer = core.writer(self.writer.partition)?;
         core.next_offset(self.writer.partition)
@@ -198,14 +186,14 @@ impl Writer {
 
     #[inline]
     fn append_with(&mut self, record: &[u8], backpressure: Backpressure) -> Result<Token> {
-        if record.len() >= self.store.0.body_threshold {
+        if record.len() >= self.store.body_threshold {
             return self.append_share(None, Share::of(&&[record][..]), backpressure);
         }
-        let mut state = self.store.shared().lock();
+        let mut state = self.store.shared.lock();
         let State { core, first_in_line, .. } = &mut *state;
         let core = core.as_deref_mut().filter(|_| first_in_line.is_none());
         if let Some(token) = core.and_then(|core| core.append_at_once(&self.writer, record)) {
-            return Ok(state.issue(token, Some(&mut self.last)));
+            return Ok(Token::issue(state, token, Some(&mut self.last)));
         }
         drop(state);
         self.append_share(None, Share::of(&&[record][..]), backpressure)
@@ -243,8 +231,8 @@ impl Writer {
         mut admit: impl FnMut(&mut Core, &polled::Writer) -> Result<polled::Token>,
     ) -> Result<Token> {
         let (token, state) =
-            self.store.shared().admit(&mut backpressure, |core| admit(core, &self.writer))?;
-        Ok(state.issue(token, Some(&mut self.last)))
+            self.store.shared.admit(&mut backpressure, |core| admit(core, &self.writer))?;
+        Ok(Token::issue(state, token, Some(&mut self.last)))
     }
 }
 

@@ -14,7 +14,7 @@ const SECOND: Duration = Duration::from_secs(1);
 fn a_policy_that_changes_during_a_slow_search_is_the_one_that_counts() {
     let disk = Disk::new(Config::default());
     let mut core = Core::create(disk.open().unwrap(), Options::default().seed(1)).unwrap();
-    let (log, now) = (core.partition("log").unwrap(), core.storage.clock.now());
+    let (log, now) = (core.partition("log").unwrap(), core.queue().clock().now());
     let (writer, mut batch) = (core.writer(log).unwrap(), Batch::new());
     batch
         .timestamp(now - 100 * SECOND)
@@ -36,7 +36,7 @@ fn a_policy_that_changes_during_a_slow_search_is_the_one_that_counts() {
     let longer = keep(&mut core, 1000 * SECOND);
     while longer.outcome().is_none() {
         core.start();
-        core.storage.queue.wait(Duration::ZERO);
+        core.queue().wait(Duration::ZERO);
         core.collect();
     }
     while !core.is_idle() {

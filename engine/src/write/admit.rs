@@ -3,32 +3,24 @@
 use std::sync::Arc;
 
 use barelog_nvme::Buffer;
-use barelog_segments::{Body, Offset, Timestamp, encoded_length, put_record};
+use barelog_segments::{Body, Offset, encoded_length, put_record};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
 use smallvec::SmallVec;
 
-use super::acknowledge::GroupTokens;
 use super::budget::Need;
-use super::price::is_large;
+use super::operation::partition_of;
+use super::price::{is_large, price, threshold_for};
 use super::submission::{AdmittedStep, Submission};
-use super::{Bells, Charge, Operation, Share, Step, Token, Writes};
+use super::token_queue::GroupTokens;
+use super::{Charge, Loan, Operation, Share, Step, Writes};
 use crate::error::system;
+use crate::event::Trigger;
 use crate::format::entry::{Append, LONGEST_APPEND};
-use crate::partition::{Partition, Partitions};
-use crate::polled::Writer;
+use crate::handle::Writer;
+use crate::partition::Partitions;
 use crate::storage::Storage;
+use crate::token::Token;
 use crate::{Error, Resource, Result};
-
-/// Held for as long as a caller has a body that it has yet to submit, so that others know that
-/// this memory will come back.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Loan(Arc<()>);
-
-impl Loan {
-    fn is_shared(&self) -> bool {
-        Arc::strong_count(&self.0) > 1
-    }
-}
 
 /// The buffers for a submission's bodies, each with the index of its step.
 #[derive(Default)]
@@ -52,26 +44,6 @@ pub(crate) struct Admission<'a> {
     pub(crate) storage: &'a mut Storage,
 }
 
-/// The writer's partition, if the writer may change it.
-#[inline]
-pub(super) fn partition_of<'a>(
-    partitions: &'a mut Partitions,
-    writer: &Writer,
-) -> Result<&'a mut Partition> {
-    match partitions.get_mut(writer.partition.id) {
-        Some(partition) if partition.head.deleted => Err(Error::StaleHandle),
-        Some(partition) if partition.order.failures != writer.failures => Err(Error::WriterStopped),
-        Some(partition) => Ok(partition),
-        None => Err(Error::StaleHandle),
-    }
-}
-
-/// The time of day, for records.
-#[inline]
-pub(super) fn now(storage: &Storage) -> Timestamp {
-    storage.clock.since_epoch().into()
-}
-
 impl Admission<'_> {
     /// Admits one record straight into the forming group, if it is small, nothing of its partition
     /// waits in a body batch, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
@@ -93,7 +65,7 @@ impl Admission<'_> {
         }
         budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records).ok()?;
 
-        let timestamp = now(self.storage).max(partition.head.timestamp);
+        let timestamp = self.storage.now().max(partition.head.timestamp);
         let entry =
             Append { partition: id, first_offset, timestamp, count: 1, length: encoded as u32 };
         let cost = Cost { entry_bytes: entry.size() + encoded, body_work: BodyWork(0) };
@@ -106,13 +78,13 @@ impl Admission<'_> {
         meters.count_appended(1, record.len());
         partition.order.paid_in = budget.epoch;
         let (number, groups_end) = (partition.order.next_number(), log.end());
-        let bell = Bells::of_group(GroupSequence(groups_end.0 - 1));
-        let tokens = GroupTokens { groups_end, number, bell, charge };
+        let trigger = Trigger::group(GroupSequence(groups_end.0 - 1));
+        let tokens = GroupTokens { groups_end, number, charge };
         unresolved.add(&mut partition.order, &outcomes, tokens, || self.storage.clock.elapsed());
         if partition.watched.head {
             self.partitions.notify_head(id);
         }
-        Some(Token { outcomes, number, bell, offsets: first_offset.0..first_offset.0 + 1 })
+        Some(Token { outcomes, number, trigger, offsets: first_offset.0..first_offset.0 + 1 })
     }
 
     /// A buffer in which the caller writes a record of this length, where a body would have it.
@@ -129,8 +101,8 @@ impl Admission<'_> {
         if steps.is_empty() {
             return Ok(Token::resolved(Ok(())));
         }
-        let threshold = self.threshold_for(steps)?;
-        let charge = self.price(steps, threshold)?;
+        let threshold = threshold_for(steps, self.writes)?;
+        let charge = price(steps, threshold, self.writes, self.partitions, self.storage)?;
         self.take_buffers(steps, threshold)?.fill(steps);
         let submission = Submission::prepare(steps, charge, self.partitions, self.storage)?;
         self.enter(submission, steps)
@@ -162,26 +134,25 @@ impl Admission<'_> {
         }
         let (outcomes, number) =
             submission.admitted[0].place.clone().expect("it was just committed");
-        let bell = if waits {
+        let trigger = if waits {
             writes.log.promise(entry_bytes);
-            Bells::of_body_batch(writes.body_batches.enqueue(submission, partitions, &writes.log))
+            Trigger::BodyBatch(writes.body_batches.enqueue(submission, partitions, &writes.log))
         } else {
             for step in steps.iter().filter(|step| step.share().is_some()) {
                 partitions[step.writer.partition.id].order.paid_in = writes.budget.epoch;
             }
-            let bell = Bells::of_group(GroupSequence(writes.log.end().0 - 1));
-            writes.await_acknowledgement(submission, bell, partitions);
-            bell
+            writes.await_acknowledgement(submission, partitions);
+            Trigger::group(GroupSequence(writes.log.end().0 - 1))
         };
         let change = steps.iter().find(|step| !matches!(step.operation, Operation::Require(_)));
         let offsets = &change.unwrap_or(&steps[0]).offsets;
-        Ok(Token { outcomes, number, bell, offsets: offsets.start.0..offsets.end.0 })
+        Ok(Token { outcomes, number, trigger, offsets: offsets.start.0..offsets.end.0 })
     }
 
     /// The buffers for the large shares' bodies, so that the caller can fill them before it submits.
     pub(crate) fn lend(mut self, steps: &[Step]) -> Result<(Unfilled, Loan)> {
-        let threshold = self.threshold_for(steps)?;
-        self.price(steps, threshold)?;
+        let threshold = threshold_for(steps, self.writes)?;
+        price(steps, threshold, self.writes, self.partitions, self.storage)?;
         Ok((self.take_buffers(steps, threshold)?, self.writes.loans.clone()))
     }
 

@@ -4,26 +4,22 @@
 //! with whatever is queued behind them. When its last body is written, all of it joins the log.
 
 use std::collections::VecDeque;
-use std::mem;
 
-use barelog_nvme::{IoError, Priority, Queue};
+use barelog_nvme::{IoError, Pool, Priority, Queue};
 use barelog_wal::{BodyWork, Cost, GroupLimits, Log, Memory};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::submission::Submission;
-use super::{Bells, Outcomes, Writes};
 use crate::Error;
+use crate::ids::BodyBatchId;
 use crate::partition::Partitions;
-use crate::storage::{Storage, Tag};
+use crate::storage::Tag;
+use crate::token::Outcomes;
 
 /// How many groups' worth of bodies are with the device at once: one for it to work on, and one
 /// to follow. More would only lengthen its queue for everybody else.
 const GROUPS_OF_BODIES: u64 = 2;
-
-/// Body batches are numbered as they begin, round and round.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct BodyBatchId(pub(crate) u32);
 
 struct BodyBatch {
     id: BodyBatchId,
@@ -38,7 +34,7 @@ struct BodyBatch {
 }
 
 #[derive(Default)]
-pub(crate) struct BodyBatches {
+pub(super) struct BodyBatches {
     batches: VecDeque<BodyBatch>,
     last_id: BodyBatchId,
     /// Emptied lists, for the next body batches.
@@ -46,17 +42,17 @@ pub(crate) struct BodyBatches {
 }
 
 impl BodyBatches {
-    pub(crate) fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.batches.is_empty()
     }
 
     /// The newest body batch.
-    pub(crate) fn last_id(&self) -> BodyBatchId {
+    pub(super) fn last_id(&self) -> BodyBatchId {
         self.last_id
     }
 
     /// Whether `id` and every body batch before it have joined the log.
-    pub(crate) fn have_passed(&self, id: BodyBatchId) -> bool {
+    pub(super) fn have_passed(&self, id: BodyBatchId) -> bool {
         self.batches.front().is_none_or(|first| first.id.0.wrapping_sub(id.0) as i32 > 0)
     }
 
@@ -130,7 +126,7 @@ impl BodyBatches {
     }
 
     /// Notes the end of a body's write, which if it failed concerns that body alone.
-    pub(crate) fn finish_body(
+    pub(super) fn finish_body(
         &mut self,
         id: BodyBatchId,
         index: usize,
@@ -196,6 +192,28 @@ impl BodyBatches {
         })
     }
 
+    /// Has the first body batch that waits for nothing join the log, and returns its submissions.
+    /// Give the list back to [`recycle`](Self::recycle).
+    pub(super) fn join_ready(
+        &mut self,
+        log: &mut Log,
+        pool: &mut Pool,
+        partitions: &mut Partitions,
+    ) -> Option<(BodyBatchId, Vec<Submission>)> {
+        let position = self.ready()?;
+        // It stays in the list meanwhile, so that a refusal still reaches what is behind it.
+        for index in 0..self.batches[position].submissions.len() {
+            if let Err(error) = join(&mut self.batches[position].submissions[index], log, pool) {
+                self.refuse(position, index, &error, partitions);
+            }
+        }
+        self.batches.remove(position).map(|batch| (batch.id, batch.submissions))
+    }
+
+    pub(super) fn recycle(&mut self, emptied: Vec<Submission>) {
+        self.spare.push(emptied);
+    }
+
     /// In the order of their admission.
     pub(super) fn submissions(&self) -> impl Iterator<Item = &Submission> {
         self.batches.iter().flat_map(|batch| &batch.submissions)
@@ -207,60 +225,12 @@ impl BodyBatches {
     }
 }
 
-impl Writes {
-    /// Has the body batches that are ready join the log.
-    pub(crate) fn release_body_batches(
-        &mut self,
-        partitions: &mut Partitions,
-        storage: &mut Storage,
-    ) {
-        while let Some(position) = self.body_batches.ready() {
-            // It stays in the list meanwhile, so that a refusal still reaches what is behind it.
-            for index in 0..self.body_batches.batches[position].submissions.len() {
-                if let Err(error) = self.join_from_body_batch(position, index) {
-                    self.body_batches.refuse(position, index, &error, partitions);
-                }
-            }
-            let Some(BodyBatch { id, mut submissions, .. }) =
-                self.body_batches.batches.remove(position)
-            else {
-                return;
-            };
-            for mut submission in submissions.drain(..) {
-                if submission.refused {
-                    self.discard(&mut submission, storage);
-                }
-                submission
-                    .admitted
-                    .iter()
-                    .for_each(|step| partitions[step.partition].order.queued -= 1);
-                self.await_acknowledgement(submission, Bells::of_body_batch(id), partitions);
-            }
-            self.body_batches.spare.push(submissions);
-            self.rung |= Bells::ROOM;
-        }
+fn join(submission: &mut Submission, log: &mut Log, pool: &mut Pool) -> Result<(), Error> {
+    log.redeem(submission.cost().entry_bytes);
+    submission.groups_end = log.end();
+    if !submission.refused {
+        submission.join(log, pool, Memory::Counted)?;
+        submission.barrier.take().into_iter().for_each(|bodies| log.depend_on(bodies));
     }
-
-    fn join_from_body_batch(&mut self, position: usize, index: usize) -> Result<(), Error> {
-        let submission = &mut self.body_batches.batches[position].submissions[index];
-        self.log.redeem(submission.cost().entry_bytes);
-        submission.groups_end = self.log.end();
-        if !submission.refused {
-            submission.join(&mut self.log, &mut self.pool, Memory::Counted)?;
-            submission.barrier.take().into_iter().for_each(|bodies| self.log.depend_on(bodies));
-        }
-        Ok(())
-    }
-
-    /// Gives back what a refused submission holds. None of its writes is in flight.
-    fn discard(&mut self, submission: &mut Submission, storage: &mut Storage) {
-        self.budget.refund(mem::take(&mut submission.charge));
-        submission.barrier.take().into_iter().for_each(|barrier| storage.queue.abandon(barrier));
-        for body in submission.bodies.drain(..) {
-            match submission.failure {
-                Some(_) => storage.set_aside(body.span.place),
-                None => storage.space.release_place(&body.span.place),
-            }
-        }
-    }
+    Ok(())
 }

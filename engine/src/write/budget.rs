@@ -7,7 +7,8 @@ use std::ops::{AddAssign, SubAssign};
 use barelog_segments::{Format, Pack, RecordBatch};
 use barelog_wal::{GroupSequence, Log, Retained};
 
-use crate::format::key::entry_size;
+use crate::ids::Epoch;
+use crate::metadata::entry_size;
 use crate::partition::{Held, Layer, Partition, Partitions};
 use crate::storage::Storage;
 use crate::{Error, Resource, Result};
@@ -22,10 +23,6 @@ const PARTITION_RECORD: u64 = 64;
 const CHECKPOINT_BLOCKS: u64 = 16;
 /// Blocks that appends leave for metadata, so that a full store still takes a little of it.
 const METADATA_BLOCKS: u64 = 16;
-
-/// The time between two checkpoints' cuts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Epoch(u64);
 
 /// What a submission holds until its checkpoint.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -133,14 +130,14 @@ pub(crate) struct Budget {
     /// Its parts that are acknowledged, by group.
     copies_by_group: VecDeque<(GroupSequence, u64)>,
     /// What the current catalog takes, and so what the next snapshot needs.
-    pub(crate) catalog_space: u64,
+    pub(super) catalog_space: u64,
     /// What the running checkpoint has allocated of the space that is reserved for it, less what it
     /// has reserved itself.
-    pub(crate) spent: i64,
+    spent: i64,
 }
 
 impl Budget {
-    pub(super) fn new(retained_limit: Retained, memory_limit: u64) -> Self {
+    pub(super) fn new(retained_limit: Retained, memory_limit: u64, catalog_space: u64) -> Self {
         Self {
             retained_limit,
             memory_limit,
@@ -149,12 +146,12 @@ impl Budget {
             acknowledged: Charge::default(),
             copies: 0,
             copies_by_group: VecDeque::new(),
-            catalog_space: 0,
+            catalog_space,
             spent: 0,
         }
     }
 
-    pub(crate) fn retained(&self, log: &Log) -> Retained {
+    pub(super) fn retained(&self, log: &Log) -> Retained {
         Retained(log.used().0 + self.admitted.bodies)
     }
 
@@ -164,7 +161,7 @@ impl Budget {
     }
 
     /// Whether a checkpoint would release any reservation.
-    pub(crate) fn holds_space(&self) -> bool {
+    pub(super) fn holds_space(&self) -> bool {
         self.admitted.space + self.copies > 0
     }
 
@@ -232,7 +229,7 @@ impl Budget {
 
     /// Reserves what the checkpoint of replayed groups needs, before anything new is admitted.
     /// A watermark covers their bodies.
-    pub(crate) fn inherit(&mut self, partitions: &Partitions, format: &Format) {
+    pub(super) fn inherit(&mut self, partitions: &Partitions, format: &Format) {
         for partition in partitions.changed() {
             let charge = Charge::replayed(partition, format);
             self.admitted += charge;
@@ -254,7 +251,7 @@ impl Budget {
     }
 
     /// A recovery would no longer copy the bodies of the groups before `watermark`.
-    pub(crate) fn confirm(&mut self, watermark: GroupSequence) {
+    pub(super) fn confirm(&mut self, watermark: GroupSequence) {
         while let Some((_, bytes)) =
             self.copies_by_group.pop_front_if(|(group, _)| *group < watermark)
         {
@@ -263,16 +260,31 @@ impl Budget {
     }
 
     /// What is admitted from now on belongs to the next checkpoint.
-    pub(crate) fn begin_epoch(&mut self) {
+    pub(super) fn begin_epoch(&mut self) {
         self.epoch.0 += 1;
     }
 
     /// The charges of all that a checkpoint has just frozen.
-    pub(crate) fn cut(&mut self) -> Charge {
+    pub(super) fn cut(&mut self) -> Charge {
         mem::take(&mut self.acknowledged)
     }
 
-    pub(crate) fn release(&mut self, charge: Charge) {
+    /// Notes that the running checkpoint has allocated `bytes` of what is reserved for it.
+    pub(crate) fn spend(&mut self, bytes: u64) {
+        self.spent += bytes as i64;
+    }
+
+    /// Reserves `bytes` more for the running checkpoint.
+    pub(crate) fn reserve(&mut self, bytes: u64) {
+        self.spent -= bytes as i64;
+    }
+
+    /// Notes that the running checkpoint has failed, and given back what it allocated.
+    pub(crate) fn roll_back(&mut self) {
+        self.spent = 0;
+    }
+
+    pub(super) fn release(&mut self, charge: Charge) {
         self.admitted -= charge;
         self.spent = 0;
     }

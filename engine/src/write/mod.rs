@@ -1,39 +1,47 @@
-//! The way of a record: [`admit`] it, write its body if it is large ([`body_batches`]), let it join a
-//! group, which the log writes and proves, and [`acknowledge`] it.
+//! The way of a record, from top to bottom:
+//!
+//! 1. [`admit`] checks it, reserves what it needs, and gives it its offset and its token.
+//! 2. [`submit`] writes its body, if it is large, and then the WAL group that it has joined.
+//! 3. [`acknowledge`] takes the group's proof, makes the group visible, and resolves the token.
+//! 4. [`release`] gives back what it held, once a checkpoint has covered it.
+//!
+//! Those four work on [`Writes`], whose parts are the other modules here.
 
 mod acknowledge;
 mod admit;
-mod bells;
 mod body_batches;
 mod budget;
+mod loan;
 mod operation;
 mod pending;
 mod price;
 mod read_limit;
+mod release;
 mod submission;
-mod token;
+mod submit;
+mod token_queue;
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use barelog_nvme::{Pool, Proof, Queue};
+use barelog_nvme::{Pool, Proof};
+use barelog_segments::{Offset, PartitionId, RecordBatch};
 use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
-use self::acknowledge::TokenQueue;
-pub(crate) use self::admit::{Admission, Loan, Unfilled};
-pub(crate) use self::bells::Bells;
-pub(crate) use self::body_batches::BodyBatchId;
+pub(crate) use self::admit::{Admission, Unfilled};
 use self::body_batches::BodyBatches;
-pub(crate) use self::budget::{Budget, Charge, Epoch};
+pub(crate) use self::budget::{Budget, Charge};
+pub(crate) use self::loan::Loan;
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
 pub(crate) use self::pending::Pending;
 use self::pending::PendingIndex;
 use self::read_limit::ReadLimit;
-pub(crate) use self::token::Outcomes;
-pub use self::token::Token;
-use crate::Options;
+use self::token_queue::TokenQueue;
 use crate::format::superblock::Superblock;
 use crate::metrics::Meters;
-use crate::storage::{Storage, Tag};
+use crate::partition::Partition;
+use crate::storage::Storage;
+use crate::{Error, Metrics, Result};
 
 /// How long the log is quiet before it is sealed.
 const SEAL_AFTER: Duration = Duration::from_millis(100);
@@ -46,33 +54,33 @@ const BODY_BLOCKS: u64 = 16;
 
 /// All that is between admission and acknowledgement.
 pub(crate) struct Writes {
-    pub(crate) log: Log,
-    pub(crate) budget: Budget,
-    pub(crate) body_batches: BodyBatches,
+    log: Log,
+    budget: Budget,
+    body_batches: BodyBatches,
     /// Groups until their checkpoint, and bodies until they are acknowledged.
-    pub(crate) pool: Pool,
+    pool: Pool,
     loans: Loan,
     unresolved: TokenQueue,
     pending: PendingIndex,
     read_limit: ReadLimit,
-    pub(crate) meters: Meters,
+    meters: Meters,
     /// The proofs of the bodies that were acknowledged since the last cut.
-    pub(crate) proofs: Vec<Proof>,
-    pub(crate) body_threshold: usize,
+    proofs: Vec<Proof>,
+    body_threshold: usize,
     last_proven_at: Duration,
-    /// What waiters should hear of.
-    pub(crate) rung: Bells,
 }
 
 impl Writes {
-    /// A write path whose log continues at `end`.
+    /// A write path whose log continues at `end`. `catalog_space` is what the current catalog takes,
+    /// and `proofs` are those of the bodies that the recovery has copied.
     pub(crate) fn new(
         storage: &Storage,
         superblock: &Superblock,
         (open, end): (OpenId, Mark),
         pool: Pool,
-        options: &Options,
+        (catalog_space, proofs): (u64, Vec<Proof>),
     ) -> Self {
+        let options = &storage.options;
         let (ring, geometry, allotment) =
             (superblock.ring(), storage.queue.geometry(), options.allotment());
         let cheap_overlap = geometry.native_fua || !geometry.volatile_cache;
@@ -82,7 +90,7 @@ impl Writes {
             options.body_threshold.unwrap_or(BODY_BLOCKS * u64::from(ring.block_size)) as usize;
         Self {
             log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
-            budget: Budget::new(options.retained_capacity, allotment.lists as u64),
+            budget: Budget::new(options.retained_capacity, allotment.lists as u64, catalog_space),
             body_batches: BodyBatches::default(),
             body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
             pool,
@@ -91,9 +99,8 @@ impl Writes {
             pending: PendingIndex::default(),
             read_limit: ReadLimit::default(),
             meters: Meters::default(),
-            proofs: Vec::new(),
+            proofs,
             last_proven_at: Duration::ZERO,
-            rung: Bells::NONE,
         }
     }
 
@@ -112,33 +119,9 @@ impl Writes {
         self.log.can_write() || self.body_batches.can_start(self.log.limits())
     }
 
-    /// Submits the bodies for which there is room, and says whether a body batch was started.
-    pub(crate) fn start_body_batches(&mut self, storage: &mut Storage) -> bool {
-        let any = self.body_batches.can_start(self.log.limits());
-        self.body_batches.start(&mut storage.queue, self.log.limits());
-        any
-    }
-
     /// The group that is next to be written, if nothing else is under way.
     pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
         self.log.lone_group().filter(|_| self.body_batches.is_empty())
-    }
-
-    /// Submits the groups for which there is room.
-    pub(crate) fn write_groups(&mut self, storage: &mut Storage) {
-        self.log.write(&mut storage.queue, Tag::Proven.into());
-    }
-
-    /// Keeps reads from burying the writes, until the log is sealed. Beside large groups they may
-    /// take as much of the device as those do.
-    pub(crate) fn limit_reads(&mut self, queue: &mut Queue) {
-        let active = !self.is_idle() || self.log.needs_seal();
-        self.read_limit.adjust(
-            self.last_proven_at,
-            queue.counters().bytes_read,
-            self.meters.commits.least(),
-        );
-        queue.limit_reads(active.then(|| self.read_limit.bytes().max(self.log.last_size())));
     }
 
     /// When the log is due for a seal.
@@ -150,9 +133,59 @@ impl Writes {
         self.log.seal(&mut self.pool);
     }
 
-    /// Whether this many quarters of anything that only a checkpoint releases are used.
-    pub(crate) fn is_full_to(&self, quarters: u64) -> bool {
-        let room = self.log.ring().extent.length.min(self.pool.largest() as u64 / 2);
-        self.log.used().0 >= room / 4 * quarters || self.budget.is_used_to(quarters, &self.log)
+    /// The end of the groups that are proven and acknowledged.
+    #[inline]
+    pub(crate) fn proven(&self) -> Mark {
+        self.log.proven()
+    }
+
+    /// The size from which a share is written as a body.
+    pub(crate) fn body_threshold(&self) -> usize {
+        self.body_threshold
+    }
+
+    pub(crate) fn pool(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+
+    /// The offset up to which the partition's durable records are also those of its head, and at
+    /// most `most` of the batches in flight, from the one that holds `offset` on.
+    pub(crate) fn in_flight(
+        &mut self,
+        partition: (PartitionId, &Partition),
+        offset: Offset,
+        most: usize,
+    ) -> (Offset, VecDeque<RecordBatch<Pending<'_>>>) {
+        self.pending.in_flight((&self.log, &self.body_batches), partition, offset, most)
+    }
+
+    /// Counts a submission that was told to wait.
+    pub(crate) fn count_busy(&mut self) {
+        self.meters.counts.busy += 1;
+    }
+
+    /// The metrics that the write path keeps. The others are zero.
+    pub(crate) fn metrics(&self) -> Metrics {
+        let mut metrics = self.meters.counts.clone();
+        metrics.retained_bytes = self.budget.retained(&self.log).0;
+        metrics.commit_latency = self.meters.commits.summary();
+        metrics.space.wal = self.log.used().0;
+        metrics
+    }
+
+    /// The most bytes of entries in one submission.
+    fn largest_entries(&self) -> usize {
+        self.log.ring().largest_submission().min(self.pool.largest() / 4)
+    }
+
+    fn check_bodies(&self, bytes: usize) -> Result<()> {
+        let what = "the batch, in bytes of the memory budget's half for writes,";
+        Error::check_size(what, bytes, self.pool.largest())
+    }
+
+    fn check_entries(&self, bytes: usize) -> Result<()> {
+        let what =
+            "the batch, in bytes of the WAL (half of it, or an eighth of the memory budget),";
+        Error::check_size(what, bytes, self.largest_entries())
     }
 }

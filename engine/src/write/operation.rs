@@ -6,10 +6,10 @@ use std::ops::Range;
 use barelog_nvme::Buffer;
 use barelog_segments::{Body, Offset, Timestamp, copy, encoded_length, put_parts, put_record};
 
-use crate::format::key::Kind;
+use crate::handle::Writer;
 use crate::limits::{MAX_METADATA_VALUE, MAX_NAME, MAX_PAYLOAD, MAX_RECORDS};
-use crate::partition::Partition;
-use crate::polled::Writer;
+use crate::metadata::Kind;
+use crate::partition::{Partition, Partitions};
 use crate::{Error, Result};
 
 /// Records that can write themselves out, without a copy in between.
@@ -186,5 +186,19 @@ impl<'a> Step<'a> {
             Operation::Append(share) => Some(share),
             _ => None,
         }
+    }
+}
+
+/// The writer's partition, if the writer may change it.
+#[inline]
+pub(super) fn partition_of<'a>(
+    partitions: &'a mut Partitions,
+    writer: &Writer,
+) -> Result<&'a mut Partition> {
+    match partitions.get_mut(writer.partition.id) {
+        Some(partition) if partition.head.deleted => Err(Error::StaleHandle),
+        Some(partition) if partition.order.failures != writer.failures => Err(Error::WriterStopped),
+        Some(partition) => Ok(partition),
+        None => Err(Error::StaleHandle),
     }
 }

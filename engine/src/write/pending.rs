@@ -10,7 +10,7 @@ use barelog_segments::{Generation, Offset, PartitionId, RecordBatch, Span};
 use barelog_wal::{GroupSequence, Log};
 use rustc_hash::FxHashMap;
 
-use super::Writes;
+use super::body_batches::BodyBatches;
 use crate::format::entry::{Change, entries};
 use crate::partition::Partition;
 
@@ -104,19 +104,16 @@ impl PendingIndex {
             (group, base) = (group.next(), 0);
         }
     }
-}
-
-impl Writes {
-    /// The offset up to which the partition's durable records are also those of its head, and at
-    /// most `most` of the batches in flight, from the one that holds `offset` on.
-    pub(crate) fn in_flight(
-        &mut self,
+    /// See [`Writes::in_flight`](super::Writes::in_flight).
+    pub(super) fn in_flight<'a>(
+        &'a mut self,
+        (log, body_batches): (&'a Log, &'a BodyBatches),
         (id, partition): (PartitionId, &Partition),
         offset: Offset,
         most: usize,
-    ) -> (Offset, VecDeque<RecordBatch<Pending<'_>>>) {
-        self.pending.catch_up(&self.log);
-        let Self { log, body_batches, pending: PendingIndex { bodies, index, .. }, .. } = &*self;
+    ) -> (Offset, VecDeque<RecordBatch<Pending<'a>>>) {
+        self.catch_up(log);
+        let Self { bodies, index, .. } = &*self;
         let mut found = VecDeque::new();
         let mut settled = partition.durable.next.min(partition.head.next);
 

@@ -3,125 +3,110 @@
 use barelog_segments::Body;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::admit::partition_of;
 use super::budget::Need;
-use super::{Admission, Charge, Operation, Share, Step, Writes};
-use crate::format::key::entry_size;
+use super::operation::partition_of;
+use super::{Charge, Operation, Share, Step, Writes};
 use crate::limits::MAX_METADATA;
-use crate::partition::Partition;
+use crate::metadata::entry_size;
+use crate::partition::{Partition, Partitions};
+use crate::storage::Storage;
 use crate::{Error, Resource, Result};
 
 /// A share shorter than this takes less room in the WAL than a reference to it would.
 const SHORTEST_BODY: usize = 128;
 
-impl Admission<'_> {
-    /// Checks the limits, and returns the length from which these shares become bodies. It is
-    /// lower than usual if the small ones would not fit the WAL together.
-    pub(super) fn threshold_for(&self, steps: &[Step]) -> Result<usize> {
-        steps.iter().try_for_each(|step| step.operation.check())?;
-        let shares = || steps.iter().filter_map(Step::share);
-        let total = |part: fn(&Share) -> usize| shares().map(part).fold(0, usize::saturating_add);
-        Share::check_totals(total(|share| share.count), total(|share| share.payload))?;
-        let small = |threshold| {
-            shares().map(|share| share.encoded).filter(move |&length| length < threshold)
-        };
-        let mut threshold = self.writes.body_threshold;
-        while threshold > SHORTEST_BODY
-            && small(threshold).sum::<usize>() > self.writes.largest_entries() / 2
-        {
-            threshold /= 2;
-        }
-        Ok(threshold)
+/// Checks the limits, and returns the length from which these shares become bodies. It is
+/// lower than usual if the small ones would not fit the WAL together.
+pub(super) fn threshold_for(steps: &[Step], writes: &Writes) -> Result<usize> {
+    steps.iter().try_for_each(|step| step.operation.check())?;
+    let shares = || steps.iter().filter_map(Step::share);
+    let total = |part: fn(&Share) -> usize| shares().map(part).fold(0, usize::saturating_add);
+    Share::check_totals(total(|share| share.count), total(|share| share.payload))?;
+    let small =
+        |threshold| shares().map(|share| share.encoded).filter(move |&length| length < threshold);
+    let mut threshold = writes.body_threshold;
+    while threshold > SHORTEST_BODY
+        && small(threshold).sum::<usize>() > writes.largest_entries() / 2
+    {
+        threshold /= 2;
     }
-
-    /// What the steps hold until their checkpoint, if the store has that now.
-    pub(super) fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
-        let Writes { log, budget, .. } = &*self.writes;
-        let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
-        // What the earlier steps have paid for: partitions, and the growth of keys and in all.
-        let (mut paid, mut key_growth, mut metadata_growth) =
-            (FxHashSet::default(), FxHashMap::default(), FxHashMap::default());
-        for step in steps {
-            let id = step.writer.partition.id;
-            let partition = partition_of(self.partitions, &step.writer)?;
-            let quiet = partition.order.is_quiet(log.proven().sequence);
-            if quiet {
-                partition.order.metadata_growth = 0;
-            }
-            match step.operation {
-                Operation::Append(ref share) => {
-                    need = Need::Records;
-                    if is_large(share, threshold) {
-                        charge += Charge::body(Body::length(
-                            &self.storage.format,
-                            share.count as u32,
-                            share.encoded,
-                        ));
-                    } else {
-                        charge += Charge::small(share.encoded);
-                        entry_bytes += share.encoded;
-                    }
-                    // It is not known in which epoch a submission that waits in a body batch will land.
-                    let pays = match steps.len() {
-                        1 => partition.order.paid_in != budget.epoch || partition.order.queued > 0,
-                        _ => paid.insert(id),
-                    };
-                    if pays {
-                        charge += Charge::first_append(partition, &self.storage.format, quiet);
-                    }
-                }
-                Operation::Create(name) | Operation::Stage(name) => {
-                    need = Need::Records;
-                    charge += Charge::catalog(name.len());
-                }
-                Operation::SetMetadata(key, value) => {
-                    let size =
-                        |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));
-                    let growth = size(value).saturating_sub(size(partition.metadata(key)));
-                    if growth > 0 {
-                        let counted: &mut usize = key_growth.entry((id, key)).or_default();
-                        let in_batch: &mut usize = metadata_growth.entry(id).or_default();
-                        *in_batch += growth.saturating_sub(*counted);
-                        *counted = growth.max(*counted);
-                        check_metadata(partition, *in_batch, quiet)?;
-                    }
-                    // A value that does not grow takes the place of the old one in the next snapshot.
-                    if growth > 0 || (value.is_some() && !quiet) {
-                        need = need.max(Need::Metadata);
-                        charge += Charge::catalog(size(value));
-                    }
-                }
-                Operation::Publish
-                | Operation::Trim(_)
-                | Operation::Purge
-                | Operation::Truncate(_)
-                | Operation::Delete
-                | Operation::Require(_) => {}
-            }
-        }
-        self.writes.check_bodies(charge.bodies as usize)?;
-        self.writes.check_entries(entry_bytes)?;
-        budget.check(self.storage, log, charge, entry_bytes, need)?;
-        Ok(charge)
-    }
+    Ok(threshold)
 }
 
-impl Writes {
-    /// The most bytes of entries in one submission.
-    fn largest_entries(&self) -> usize {
-        self.log.ring().largest_submission().min(self.pool.largest() / 4)
+/// What the steps hold until their checkpoint, if the store has that now.
+pub(super) fn price(
+    steps: &[Step],
+    threshold: usize,
+    writes: &Writes,
+    partitions: &mut Partitions,
+    storage: &mut Storage,
+) -> Result<Charge> {
+    let Writes { log, budget, .. } = writes;
+    let (mut charge, mut need, mut entry_bytes) = (Charge::default(), Need::Nothing, 0);
+    // What the earlier steps have paid for: partitions, and the growth of keys and in all.
+    let (mut paid, mut key_growth, mut metadata_growth) =
+        (FxHashSet::default(), FxHashMap::default(), FxHashMap::default());
+    for step in steps {
+        let id = step.writer.partition.id;
+        let partition = partition_of(partitions, &step.writer)?;
+        let quiet = partition.order.is_quiet(log.proven().sequence);
+        if quiet {
+            partition.order.metadata_growth = 0;
+        }
+        match step.operation {
+            Operation::Append(ref share) => {
+                need = Need::Records;
+                if is_large(share, threshold) {
+                    charge += Charge::body(Body::length(
+                        &storage.format,
+                        share.count as u32,
+                        share.encoded,
+                    ));
+                } else {
+                    charge += Charge::small(share.encoded);
+                    entry_bytes += share.encoded;
+                }
+                // It is not known in which epoch a submission that waits in a body batch will land.
+                let pays = match steps.len() {
+                    1 => partition.order.paid_in != budget.epoch || partition.order.queued > 0,
+                    _ => paid.insert(id),
+                };
+                if pays {
+                    charge += Charge::first_append(partition, &storage.format, quiet);
+                }
+            }
+            Operation::Create(name) | Operation::Stage(name) => {
+                need = Need::Records;
+                charge += Charge::catalog(name.len());
+            }
+            Operation::SetMetadata(key, value) => {
+                let size = |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));
+                let growth = size(value).saturating_sub(size(partition.metadata(key)));
+                if growth > 0 {
+                    let counted: &mut usize = key_growth.entry((id, key)).or_default();
+                    let in_batch: &mut usize = metadata_growth.entry(id).or_default();
+                    *in_batch += growth.saturating_sub(*counted);
+                    *counted = growth.max(*counted);
+                    check_metadata(partition, *in_batch, quiet)?;
+                }
+                // A value that does not grow takes the place of the old one in the next snapshot.
+                if growth > 0 || (value.is_some() && !quiet) {
+                    need = need.max(Need::Metadata);
+                    charge += Charge::catalog(size(value));
+                }
+            }
+            Operation::Publish
+            | Operation::Trim(_)
+            | Operation::Purge
+            | Operation::Truncate(_)
+            | Operation::Delete
+            | Operation::Require(_) => {}
+        }
     }
-
-    pub(super) fn check_bodies(&self, bytes: usize) -> Result<()> {
-        let what = "the batch, in bytes of the memory budget's half for writes,";
-        Error::check_size(what, bytes, self.pool.largest())
-    }
-
-    pub(super) fn check_entries(&self, bytes: usize) -> Result<()> {
-        let what =
-            "the batch, in bytes of the WAL (half of it, or an eighth of the memory budget),";
-        Error::check_size(what, bytes, self.largest_entries())
-    }
+    writes.check_bodies(charge.bodies as usize)?;
+    writes.check_entries(entry_bytes)?;
+    budget.check(storage, log, charge, entry_bytes, need)?;
+    Ok(charge)
 }
 
 pub(super) fn is_large(share: &Share, threshold: usize) -> bool {

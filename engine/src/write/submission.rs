@@ -8,15 +8,15 @@ use barelog_segments::{Body, Offset, PartitionId, RecordBatch, Span, Timestamp};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
 use smallvec::SmallVec;
 
-use super::admit::{now, partition_of};
-use super::operation::check_offset;
-use super::{Charge, Operation, Outcomes, Step};
+use super::operation::{check_offset, partition_of};
+use super::{Charge, Operation, Step};
 use crate::error::system;
 use crate::format::encode;
 use crate::format::entry::{Change, Entry};
-use crate::format::key::entry_size;
+use crate::metadata::entry_size;
 use crate::partition::{Bounds, Partition, Partitions};
 use crate::storage::Storage;
+use crate::token::Outcomes;
 use crate::{Error, Resource, Result};
 
 /// One step's effect on its partition.
@@ -73,7 +73,7 @@ impl Submission {
             refused: false,
             failure: None,
         };
-        let now = now(storage);
+        let now = storage.now();
         match steps.iter_mut().try_for_each(|step| submission.add(step, now, partitions, storage)) {
             Ok(()) => Ok(submission),
             Err(error) => Err(submission.withdraw(partitions, storage, error)),

@@ -1,4 +1,4 @@
-//! Model-checks the hand-off between threads: the shipping store, on a simulated disk, under
+//! Model-checks how threads pass the work on: the shipping store, on a simulated disk, under
 //! schedules that shuttle chooses. A failure prints the schedule that replays it.
 
 use std::sync::atomic::Ordering::Relaxed;
@@ -161,7 +161,7 @@ fn tasks_that_await_room_all_get_their_turn() {
             for length in [LARGE, 10] {
                 while let Err(error) = writer.try_append(&vec![number; length]) {
                     assert!(matches!(error, Error::Busy(_)), "{error}");
-                    future::block_on(partition.store.room());
+                    future::block_on(super::Store(partition.store.clone()).room());
                 }
             }
         })();

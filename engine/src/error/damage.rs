@@ -6,8 +6,6 @@ use std::ops::Range;
 use barelog_nvme::Extent;
 use barelog_segments::Offset;
 
-use crate::Error;
-
 /// The part of a store that is damaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -106,11 +104,5 @@ impl fmt::Display for Damage {
                  restore a backup, or copy what is intact with `barelog salvage`"
             }
         })
-    }
-}
-
-impl From<Damage> for Error {
-    fn from(damage: Damage) -> Self {
-        Self::Damaged(Box::new(damage))
     }
 }

@@ -1,12 +1,16 @@
 //! What a call or a token can return.
 
+mod backup;
+mod damage;
+
 use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, io};
 
 use barelog_nvme::{Action, IoError, OpenError};
 
-use crate::Damage;
+pub use self::backup::BackupError;
+pub use self::damage::{Damage, Part};
 
 /// The result of a call into a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -99,7 +103,7 @@ pub enum Error {
     UnfinishedRestore,
     /// Something is wrong with a backup, or with the place for one.
     #[error(transparent)]
-    Backup(#[from] crate::BackupError),
+    Backup(#[from] BackupError),
     /// The options, or the device, cannot make a working store.
     #[error("{0}")]
     Unsuitable(String),
@@ -269,6 +273,12 @@ fn remedy_for(error: &IoError) -> &'static str {
     }
 }
 
+impl From<Damage> for Error {
+    fn from(damage: Damage) -> Self {
+        Self::Damaged(Box::new(damage))
+    }
+}
+
 impl From<OpenError> for Error {
     fn from(error: OpenError) -> Self {
         Self::Open(Arc::new(error))
@@ -279,3 +289,7 @@ impl From<OpenError> for Error {
 pub(crate) fn system(error: io::Error) -> Error {
     Error::System(Arc::new(error))
 }
+
+/// Bytes that pass their checksum and make no sense.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Malformed;

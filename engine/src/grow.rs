@@ -2,9 +2,10 @@
 
 use barelog_nvme::Geometry;
 
-use super::{Device, load, recover};
 use crate::format::superblock::Superblock;
-use crate::{Error, Info, Options, Recovery, Result};
+use crate::open::{self, open_from, survey};
+use crate::polled::Core;
+use crate::{Device, Error, Info, Options, Recovery, Result};
 
 /// Raises a store's cap to `max_size`, or removes it. A file then grows as it needs to. A block
 /// device or a namespace is taken in at once, up to the cap or else whole. The store must not be
@@ -31,12 +32,12 @@ pub fn grow(device: impl Into<Device>, max_size: Option<u64>, options: Options) 
         return Err(Error::ReadOnly);
     }
     let (mut queue, mut recovery) = (device.into().open(&options)?, Recovery::default());
-    let contents = load::survey(&mut queue)?;
-    let mut superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
-    load::check_size(superblocks.current(), &queue)?;
+    let contents = survey(&mut queue)?;
+    let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+    open::check_size(superblocks.current(), &queue)?;
     superblocks.resize(size_under(max_size, superblocks.current(), queue.geometry())?, max_size);
     // A writable open publishes the superblock before it writes anything else.
-    let mut core = recover::open_from(queue, superblocks, recovery, &options)?;
+    let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
     core.finish()?;
     Ok(core.info())
 }

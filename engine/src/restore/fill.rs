@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use super::items::{Item, RUN, Visit};
 use super::target::{self, Original};
+use crate::backup::items::{Item, RUN, Visit};
 use crate::polled::{Core, Token, Writer};
 use crate::write::{Operation, Share, Source, Step};
 use crate::{Device, Error, Options, Result};

@@ -34,7 +34,7 @@ impl Device {
     }
 
     /// Opens the device, or makes a file for a path that names nothing.
-    pub(super) fn open_or_make(self, options: &Options) -> Result<(Queue, Option<NewFile>)> {
+    pub(crate) fn open_or_make(self, options: &Options) -> Result<(Queue, Option<NewFile>)> {
         options.check()?;
         match self.path().map(|path| barelog_nvme::create_file(path, &options.device)) {
             None | Some(Err(OpenError::Exists(_))) => Ok((self.open(options)?, None)),
@@ -42,7 +42,7 @@ impl Device {
         }
     }
 
-    pub(super) fn path(&self) -> Option<&Path> {
+    pub(crate) fn path(&self) -> Option<&Path> {
         match &self.0 {
             Kind::Named(Ok(Locator::Path(path))) => Some(path),
             _ => None,

@@ -2,13 +2,13 @@
 
 use std::ops::Range;
 use std::task::Poll;
-use std::time::Duration;
 
 use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
 
-use super::finding::{Finding, check_next};
-use crate::open::{open, read_both};
-use crate::polled::{Core, Cursor};
+use crate::open::{Opened, open};
+use crate::read::Cursor;
+use crate::scrub::{Finding, check_next};
+use crate::storage::read_both;
 use crate::{Damage, Device, Error, Options, Part, Progress, Recovery, Result};
 
 /// What [`verify`] found.
@@ -53,19 +53,19 @@ pub fn verify(
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
-    let mut core = open(device.into(), &options.read_only(true))?;
-    let (recovery, notes) = (core.recovery().clone(), core.notes().to_vec());
+    let mut store = open(device.into(), &options.read_only(true))?;
+    let (recovery, notes) = (store.recovery.clone(), store.storage.queue.notes().to_vec());
     let mut found = Verification {
         damage: recovery.damaged_copies.clone(),
         recovery,
         notes,
         ..Verification::default()
     };
-    let mut lost_indexes = check_space(&mut core, &mut found.damage)?;
-    let total = core.storage.space.used();
-    let ids: Vec<_> = core.partitions.named().map(|(id, _)| id).collect();
+    let mut lost_indexes = check_space(&mut store, &mut found.damage)?;
+    let total = store.storage.space.used();
+    let ids: Vec<_> = store.partitions.named().map(|(id, _)| id).collect();
     for id in ids {
-        check_records(&mut core, id, &mut found, &mut |done| {
+        check_records(&mut store, id, &mut found, &mut |done| {
             progress(Progress { verifying: true, done, total })
         })?;
         found.partitions += 1;
@@ -78,7 +78,7 @@ pub fn verify(
 
 /// Reads both copies of each index, and compares what they list with what the catalog says is used.
 /// Returns the indexes that have no intact copy, for which a read can also name the records.
-fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<Vec<Damage>> {
+fn check_space(store: &mut Opened, damage: &mut Vec<Damage>) -> Result<Vec<Damage>> {
     let (mut listed, mut twice, mut lost) = (Usage::default(), Vec::new(), Vec::new());
     let mut list = |place: &Place| {
         for &extent in place.extents() {
@@ -86,14 +86,14 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<Vec<Damage>>
             listed.add(extent);
         }
     };
-    for id in core.partitions.ids() {
-        let partition = &core.partitions[id];
+    for id in store.partitions.ids() {
+        let partition = &store.partitions[id];
         let Some(index) = partition.stored.as_ref().map(|stored| &stored.index) else { continue };
         index.newest().from(Offset(0)).for_each(|(span, _)| list(&span.place));
         for segment in index.segments() {
             segment.spans.copies.iter().for_each(&mut list);
             let mut copies = Vec::new();
-            match read_both(&mut core.storage, &segment.spans, Part::Index, &mut copies)
+            match read_both(&mut store.storage, &segment.spans, Part::Index, &mut copies)
                 .map(|bytes| Segment::decode(&bytes))
             {
                 Ok(Some(spans)) => {
@@ -112,7 +112,7 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<Vec<Damage>>
                 .extend(copies.into_iter().map(|copy| copy.of(&partition.name, &segment.offsets)));
         }
     }
-    let used = &core.checkpoints.current.usage;
+    let used = &store.checkpoints.current().usage;
     let leaked = used.beyond(&listed).filter(|_| lost.is_empty());
     damage.extend(
         twice
@@ -125,17 +125,17 @@ fn check_space(core: &mut Core, damage: &mut Vec<Damage>) -> Result<Vec<Damage>>
 }
 
 fn check_records(
-    core: &mut Core,
+    store: &mut Opened,
     id: PartitionId,
     found: &mut Verification,
     progress: &mut impl FnMut(u64),
 ) -> Result<()> {
-    let mut cursor = Cursor::new(core.handle(id), ..);
+    let mut cursor = Cursor::new(store.reader().handle(id), ..);
     loop {
-        match check_next(core, &mut cursor)? {
+        match check_next(&mut store.reader(), &mut cursor)? {
             Poll::Pending => {
                 progress(found.bytes);
-                core.wait(Duration::MAX);
+                store.storage.wait_for_loads();
             }
             Poll::Ready(Finding::End) => return Ok(()),
             Poll::Ready(Finding::Intact { length }) => {
@@ -144,7 +144,7 @@ fn check_records(
             }
             Poll::Ready(Finding::Damage(damage)) => found.damage.push(damage),
             Poll::Ready(Finding::Lost(offsets)) => {
-                let name = &*core.partitions[id].name;
+                let name = &*store.partitions[id].name;
                 match found.lost.last_mut() {
                     Some((of, last)) if of == name && last.end == offsets.start => {
                         last.end = offsets.end

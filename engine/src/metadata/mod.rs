@@ -1,6 +1,10 @@
 //! A partition's metadata is one map. The first byte of a key says whose the entry is.
 
+mod retention;
+
 use barelog_segments::Offset;
+
+pub use self::retention::Retention;
 
 /// The numbers are part of the format.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

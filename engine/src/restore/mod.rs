@@ -1,7 +1,12 @@
 //! Makes a store from a backup.
 
-use super::{BackupInfo, Original, Progress, build, items};
-use crate::{Device, Options, Result};
+mod fill;
+mod target;
+
+pub(crate) use self::fill::build;
+pub(crate) use self::target::Original;
+use crate::backup::items;
+use crate::{BackupInfo, Device, Options, Progress, Result};
 
 /// Makes a closed store on `target` that holds what `backup` does: every partition with its
 /// offsets, timestamps, metadata, positions, holds and retention. The store has a new id.

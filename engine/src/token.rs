@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
-use super::Bells;
+use crate::event::Trigger;
 use crate::{Error, Result};
 
 type Refusals = Vec<(u64, Error)>;
@@ -75,24 +75,24 @@ impl Outcomes {
 pub struct Token {
     pub(crate) outcomes: Arc<Outcomes>,
     pub(crate) number: u64,
-    pub(crate) bell: Bells,
+    pub(crate) trigger: Trigger,
     pub(crate) offsets: Range<u64>,
 }
 
 impl Token {
-    /// A token with outcomes of its own, for what is no partition's.
-    pub(crate) fn alone(bell: Bells) -> Self {
-        Self { outcomes: Arc::default(), number: 1, bell, offsets: 0..0 }
+    /// A token for background work, which belongs to no partition.
+    pub(crate) fn background() -> Self {
+        Self { outcomes: Arc::default(), number: 1, trigger: Trigger::Background, offsets: 0..0 }
     }
 
     /// A token for what needs no write.
     pub(crate) fn resolved(outcome: Result<(), &Error>) -> Self {
-        let token = Self::alone(Bells::NONE);
+        let token = Self::background();
         token.resolve(outcome);
         token
     }
 
-    /// Resolves a token that is [`alone`](Self::alone).
+    /// Resolves a [`background`](Self::background) token.
     pub(crate) fn resolve(&self, outcome: Result<(), &Error>) {
         match outcome {
             Ok(()) => self.outcomes.resolve_through(self.number),

@@ -109,11 +109,13 @@ fn plan_for(original: &Original, queue: &Queue, options: &Options) -> Result<Sup
 /// Recovers and closes the store on a device, so that it needs its WAL no more. Returns its
 /// superblock and all that it uses, or `None` if there is no store left to keep.
 fn close_old_store(queue: &Queue, options: &Options) -> Result<Option<(Superblock, Usage)>> {
-    let opened =
-        queue.add_queue().map_err(Error::from).and_then(|queue| open(queue.into(), options));
+    let opened = queue
+        .add_queue()
+        .map_err(Error::from)
+        .and_then(|queue| Core::new(open(queue.into(), options)?));
     let closed = opened.and_then(|mut core| {
         core.finish()?;
-        let current = &core.checkpoints.current;
+        let current = core.current_checkpoint();
         let used = current.usage.extents().chain(current.chain.extents()).collect();
         Ok((current.superblocks.current().clone(), used))
     });
@@ -151,12 +153,12 @@ fn make(
 ) -> Result<()> {
     lay_out(&mut queue, &superblock, copies)?;
     let superblocks = Superblocks::withheld(superblock);
-    let mut core = open_from(queue, superblocks, Recovery::default(), options)?;
+    let mut opened = open_from(queue, superblocks, Recovery::default(), options)?;
     // No catalog lists them, so the next open finds them free.
-    let claimed = kept.extents().all(|extent| core.storage.space.claim(extent));
+    let claimed = kept.extents().all(|extent| opened.storage.space.claim(extent));
     assert!(claimed, "what is kept lies in the new store's area, which is empty");
+    let mut core = Core::new(opened)?;
     fill(&mut core)?;
     core.finish()?;
-    let mut pool = core.storage.queue.pool(0);
-    core.checkpoints.current.superblocks.reveal(&mut core.storage.queue, &mut pool)
+    core.reveal()
 }

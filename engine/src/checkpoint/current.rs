@@ -1,0 +1,16 @@
+//! The checkpoint that the superblocks name.
+
+use barelog_segments::Usage;
+
+use super::Superblocks;
+use crate::format::catalog::Chain;
+
+/// The current checkpoint.
+pub(crate) struct Current {
+    pub(crate) superblocks: Superblocks,
+    pub(crate) chain: Chain,
+    /// The bytes of its spans and indexes.
+    pub(crate) usage: Usage,
+    /// A page of the catalog has lost a copy, so the next checkpoint must write it all anew.
+    pub(crate) needs_snapshot: bool,
+}

@@ -1,0 +1,72 @@
+//! Tells what a device holds, before anything is read from it as a store or written to it.
+
+use barelog_nvme::{Address, Extent, Extents, Frozen, Pool, Queue};
+
+use crate::error::system;
+use crate::format::superblock::{COPIES, Found, LARGEST_BLOCK, LENGTH, Superblock};
+use crate::storage::read_now;
+use crate::{Error, Result};
+
+/// How much of each end of a device must be zeros for it to count as blank.
+const BLANK_ENDS: u64 = 1 << 20;
+
+/// What a device holds.
+pub(crate) enum Contents {
+    Blank,
+    /// At least one copy begins like a superblock.
+    Store([Found; 2]),
+    /// At least one copy is the mark of a restore, so the other may name what is gone.
+    UnfinishedRestore,
+    Other,
+}
+
+fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
+    let buffer = pool.take_past_limit(extent.length as usize).map_err(system)?;
+    read_now(queue, Extents::from_buf([extent]), buffer)
+        .map(|read| read.freeze())
+        .map_err(Error::Io)
+}
+
+pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
+    let (geometry, mut pool) = (*queue.geometry(), queue.pool(BLANK_ENDS as usize));
+    if geometry.sector_size > LARGEST_BLOCK {
+        let size = geometry.sector_size;
+        return Err(Error::Unsuitable(format!(
+            "the device's sectors have {size} bytes, and at most {LARGEST_BLOCK} are supported; \
+             it is untouched; use a device with smaller sectors"
+        )));
+    }
+    let length = u64::from(geometry.sector_size).max(LENGTH as u64);
+    let [first, second] = COPIES.map(|address| match address.0 + length <= geometry.size {
+        true => read(queue, &mut pool, Extent::new(address, length))
+            .map(|block| Superblock::decode(address, &block)),
+        false => Ok(Found::Foreign),
+    });
+    // Either copy will do alone: nothing is released until both are written.
+    let copies = match (first, second) {
+        (Ok(first), Ok(second)) => [first, second],
+        (Ok(valid @ Found::Valid(_)), Err(Error::Io(error))) if !error.status.is_device_wide() => {
+            [valid, Found::Foreign]
+        }
+        (Err(Error::Io(error)), Ok(valid @ Found::Valid(_))) if !error.status.is_device_wide() => {
+            [Found::Foreign, valid]
+        }
+        (Err(error), _) | (_, Err(error)) => return Err(error),
+    };
+    if copies.contains(&Found::UnfinishedRestore) {
+        return Ok(Contents::UnfinishedRestore);
+    }
+    if copies != [Found::Foreign, Found::Foreign] {
+        return Ok(Contents::Store(copies));
+    }
+    let length = BLANK_ENDS.min(geometry.size);
+    for start in [0, geometry.size - length].into_iter().filter(|_| length > 0) {
+        if read(queue, &mut pool, Extent::new(Address(start), length))?
+            .iter()
+            .any(|&byte| byte != 0)
+        {
+            return Ok(Contents::Other);
+        }
+    }
+    Ok(if geometry.trailing_data { Contents::Other } else { Contents::Blank })
+}
