@@ -5,13 +5,13 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use crate::echo::Echoed;
 use crate::map::Checksums;
+use crate::sizes::HEADER;
 use crate::{GroupSequence, Mark, OpenId, Ring};
 
 const MAGIC: [u8; 4] = *b"BLWG";
 /// The checksum covers what follows it.
 const CHECKED_FROM: usize = 8;
-pub(crate) const HEADER: usize = size_of::<Header>();
-const _: () = assert!(HEADER == 64);
+const _: () = assert!(size_of::<Header>() == HEADER);
 
 /// It has a checksum apart from its entries', so that a torn group cannot lie about its length,
 /// and its watermark counts even when its entries are lost.

@@ -11,6 +11,7 @@
 
 mod budget;
 mod echo;
+mod error;
 mod group;
 mod handover;
 mod header;
@@ -19,12 +20,14 @@ mod map;
 mod remains;
 mod replay;
 mod ring;
+mod sizes;
 
 pub use budget::{BodyWork, Cost, GroupLimits, Retained, WalExtent};
 pub use echo::Echo;
+pub use error::ReplayError;
 pub use group::Group;
 pub use handover::Handover;
 pub use log::{Log, Memory, Pipeline};
 pub use remains::{Remains, remains};
-pub use replay::{Replay, ReplayError, replay};
+pub use replay::{Replay, replay};
 pub use ring::{GroupSequence, Mark, OpenId, Ring};

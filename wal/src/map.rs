@@ -6,7 +6,7 @@ use std::ops::Range;
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
-use crate::header::HEADER;
+use crate::sizes::{HEADER, MAP_FOOTER, MAP_SLOT, map_length};
 use crate::{GroupSequence, Mark, OpenId, Ring};
 
 /// No submission begins in the block.
@@ -32,17 +32,7 @@ struct Footer {
     checksum: U32,
 }
 
-// Joining two groups saves a header, which must pay for the map: room is promised to each apart.
-const _: () = assert!(size_of::<Footer>() + 2 * size_of::<Slot>() <= HEADER);
-
-/// The bytes of the map of a group whose header and entries take `filled`.
-#[inline]
-pub(crate) fn length(ring: &Ring, filled: usize) -> usize {
-    match (filled - 1) >> ring.block_size.trailing_zeros() {
-        0 => 0,
-        last => (last + 1) * size_of::<Slot>() + size_of::<Footer>(),
-    }
-}
+const _: () = assert!(size_of::<Slot>() == MAP_SLOT && size_of::<Footer>() == MAP_FOOTER);
 
 /// The entries that each block of a group holds.
 fn parts(ring: &Ring, entry_bytes: usize) -> impl Iterator<Item = Range<usize>> + use<> {
@@ -63,7 +53,7 @@ pub(crate) struct Checksums {
     pub(crate) entries: u32,
 }
 
-/// Checksums the entries, and fills `map`, which has the [`length`]. `starts` are the places in the
+/// Checksums the entries, and fills `map`, which has the [`map_length`]. `starts` are the places in the
 /// group of the first submission of each later block.
 pub(crate) fn write(
     ring: &Ring,
@@ -112,7 +102,7 @@ impl<'a> Map<'a> {
         if end.checked_sub(position) != Some(extent) || extent > bytes.len() as u64 {
             return None;
         }
-        let map = &bytes[bytes.len() - length(ring, HEADER + entry_bytes)..];
+        let map = &bytes[bytes.len() - map_length(ring.block_size, HEADER + entry_bytes)..];
         let slots = <[Slot]>::ref_from_bytes(Footer::ref_from_suffix(map).ok()?.0).ok()?;
         let checked = &map[..map.len() - size_of::<u32>()];
         let sequence = GroupSequence(footer.sequence.get());

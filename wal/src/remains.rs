@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use crate::header::{Found, HEADER, Header};
+use crate::header::{Found, Header};
 use crate::map::{self, Map};
+use crate::sizes::HEADER;
 use crate::{Echo, GroupSequence, Handover, OpenId, Ring, echo};
 
 /// What is left of one group.

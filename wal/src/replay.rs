@@ -10,13 +10,14 @@
 //! | some | passes it | Corruption: the missing group was proven |
 
 use std::collections::VecDeque;
-use std::io;
+
 use std::time::Duration;
 
-use barelog_nvme::{Address, Buffer, Command, Completion, Frozen, IoError, Pool, Queue, Ticket};
+use barelog_nvme::{Buffer, Command, Completion, Frozen, IoError, Pool, Queue, Ticket};
 
-use crate::header::{Found, HEADER, Header};
-use crate::{Group, GroupSequence, Handover, Mark, OpenId, Ring};
+use crate::header::{Found, Header};
+use crate::sizes::HEADER;
+use crate::{Group, GroupSequence, Handover, Mark, OpenId, ReplayError, Ring};
 
 const CHUNK: u64 = 1 << 20;
 const CHUNKS_AHEAD: usize = 4;
@@ -30,22 +31,6 @@ pub struct Replay {
     pub watermark: GroupSequence,
     /// How many torn or orphaned groups lie after the chain.
     pub torn_groups: u64,
-}
-
-/// Why the ring cannot be replayed.
-#[derive(Debug)]
-pub enum ReplayError {
-    /// A group that was proven is missing or damaged.
-    Corrupt {
-        /// Where it begins.
-        address: Address,
-        /// Which it is.
-        sequence: GroupSequence,
-    },
-    /// A read failed, so what the ring holds there is not known; or a handover's write did.
-    Io(IoError),
-    /// There is no memory for the groups.
-    Memory(io::Error),
 }
 
 /// Reads the groups from `start` on that `open` wrote, or took over in a handover. Nothing else may

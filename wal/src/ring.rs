@@ -3,8 +3,8 @@
 use barelog_nvme::{Address, Extent, Extents, Salt};
 use serde::{Deserialize, Serialize};
 
-use crate::header::HEADER;
-use crate::{Cost, GroupLimits, WalExtent, map};
+use crate::sizes::{HEADER, map_length};
+use crate::{Cost, GroupLimits, WalExtent};
 
 /// The number of a group. It counts on through laps of the ring and through opens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -50,12 +50,12 @@ impl Ring {
     pub fn extent_of(&self, entry_bytes: usize) -> WalExtent {
         let mask = u64::from(self.block_size) - 1;
         let filled = HEADER + entry_bytes;
-        WalExtent(((filled + map::length(self, filled)) as u64 + mask) & !mask)
+        WalExtent(((filled + map_length(self.block_size, filled)) as u64 + mask) & !mask)
     }
 
     /// About the most entry bytes of a group of this many bytes.
     pub(crate) fn entries_in(&self, bytes: usize) -> usize {
-        bytes - HEADER - map::length(self, bytes)
+        bytes - HEADER - map_length(self.block_size, bytes)
     }
 
     /// The most entry bytes of one submission: half the ring, so that it fits while the other

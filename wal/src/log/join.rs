@@ -6,7 +6,7 @@ use barelog_nvme::{Barrier, Buffer, Pool, prefetch};
 
 use super::Log;
 use crate::group::Forming;
-use crate::header::HEADER;
+use crate::sizes::HEADER;
 use crate::{Cost, WalExtent};
 
 /// The most that a new group's buffer begins with. It doubles as the group grows.
@@ -25,6 +25,16 @@ pub enum Memory {
 }
 
 impl Log {
+    /// Adds an empty group, which carries the watermark to the end. If there is no room for it,
+    /// a checkpoint is under way, and that does as much.
+    pub fn seal(&mut self, pool: &mut Pool) {
+        self.needs_seal = false;
+        if self.has_room(0) {
+            // Without memory there is no seal, which is no worse than a crash a moment sooner.
+            let _ = self.join(pool, Cost::default(), Memory::Counted);
+        }
+    }
+
     /// Adds a submission to the last group, or to a new one, and returns the bytes that its
     /// entries must fill. Returns `None` if the pool has no memory now. The ring must have room.
     #[inline(always)]

@@ -6,14 +6,12 @@ mod write;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use barelog_nvme::{Frozen, Pool};
+use barelog_nvme::Frozen;
 
 pub use self::join::Memory;
 use crate::group::{Forming, InFlight};
-use crate::header::HEADER;
-use crate::{
-    BodyWork, Cost, Echo, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent,
-};
+use crate::sizes::HEADER;
+use crate::{BodyWork, Echo, Group, GroupLimits, GroupSequence, Mark, OpenId, Ring, WalExtent};
 
 /// When the next group is written.
 #[derive(Clone, Copy, Debug)]
@@ -170,16 +168,6 @@ impl Log {
     /// Whether the log is idle and its last entries are above the newest watermark.
     pub fn needs_seal(&self) -> bool {
         self.needs_seal && self.is_idle()
-    }
-
-    /// Adds an empty group, which carries the watermark to the end. If there is no room for it,
-    /// a checkpoint is under way, and that does as much.
-    pub fn seal(&mut self, pool: &mut Pool) {
-        self.needs_seal = false;
-        if self.has_room(0) {
-            // Without memory there is no seal, which is no worse than a crash a moment sooner.
-            let _ = self.join(pool, Cost::default(), Memory::Counted);
-        }
     }
 
     /// Lets the ring be overwritten up to `mark`, which every superblock copy must have passed.

@@ -5,7 +5,8 @@ use zerocopy::IntoBytes;
 
 use super::Log;
 use crate::group::{Forming, InFlight};
-use crate::header::{HEADER, Header};
+use crate::header::Header;
+use crate::sizes::{HEADER, map_length};
 use crate::{Group, echo, map};
 
 impl Log {
@@ -36,7 +37,8 @@ impl Log {
             buffer[filled..].fill(0);
             let (start, watermark) = (self.written, self.proven.sequence);
             let (entries, rest) = buffer[HEADER..].split_at_mut(cost.entry_bytes);
-            let (padding, map) = rest.split_at_mut(rest.len() - map::length(&self.ring, filled));
+            let (padding, map) =
+                rest.split_at_mut(rest.len() - map_length(self.ring.block_size, filled));
             let starts = self.starts.drain(..starts);
             let checksums = map::write(&self.ring, (self.open, start), entries, starts, map);
             let (entries, echoed) =
