@@ -5,8 +5,11 @@ use std::time::SystemTime;
 
 use barelog_segments::{Offset, Timestamp, encoded_length, put_record};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::Retention;
+use crate::change::Change;
+use crate::format::encode;
 use crate::handle::{Partition, Writer};
 use crate::metadata::{Kind, offset_value};
 use crate::write::{Condition, Operation, Share, Source, Step};
@@ -44,11 +47,9 @@ enum OwnedOperation {
         offsets: Option<Range<u64>>,
     },
     Require(Condition),
-    Trim(Offset),
     Purge,
-    Truncate(Offset),
-    Delete,
-    SetMetadata(Box<[u8]>, Option<Box<[u8]>>),
+    /// A [`Change`], encoded as in the WAL.
+    Change(SmallVec<[u8; 32]>),
 }
 
 impl Batch {
@@ -104,17 +105,17 @@ impl Batch {
 
     /// Drops the records before `offset`, as [`Writer::trim`](crate::Writer::trim) does.
     pub fn trim(&mut self, writer: impl AsRef<Writer>, offset: u64) -> &mut Self {
-        self.push(writer.as_ref(), OwnedOperation::Trim(Offset(offset)))
+        self.change(writer.as_ref(), &Change::Trim { before: Offset(offset) })
     }
 
     /// Drops the records from `offset` on, as [`Writer::truncate`](crate::Writer::truncate) does.
     pub fn truncate(&mut self, writer: impl AsRef<Writer>, offset: u64) -> &mut Self {
-        self.push(writer.as_ref(), OwnedOperation::Truncate(Offset(offset)))
+        self.change(writer.as_ref(), &Change::Truncate { from: Offset(offset) })
     }
 
     /// Drops the partition. Nothing may follow for it in this batch.
     pub fn delete(&mut self, writer: impl AsRef<Writer>) -> &mut Self {
-        self.push(writer.as_ref(), OwnedOperation::Delete)
+        self.change(writer.as_ref(), &Change::Delete)
     }
 
     /// Sets a key of the partition's metadata.
@@ -124,7 +125,7 @@ impl Batch {
         key: &[u8],
         value: &[u8],
     ) -> &mut Self {
-        self.set(writer.as_ref(), Kind::User, key, Some(value.into()))
+        self.set(writer.as_ref(), Kind::User, key, Some(value))
     }
 
     /// Removes a key of the partition's metadata.
@@ -141,7 +142,7 @@ impl Batch {
     ) -> &mut Self {
         let (writer, offset) = (writer.as_ref(), Offset(offset));
         self.push(writer, OwnedOperation::Require(Condition::DurableTo(offset)));
-        self.set(writer, Kind::Position, name.as_bytes(), Some(offset_value(offset)))
+        self.set(writer, Kind::Position, name.as_bytes(), Some(&offset_value(offset)))
     }
 
     /// Forgets a consumer's position.
@@ -153,7 +154,7 @@ impl Batch {
     pub fn set_hold(&mut self, writer: impl AsRef<Writer>, name: &str, offset: u64) -> &mut Self {
         let (writer, offset) = (writer.as_ref(), Offset(offset));
         self.push(writer, OwnedOperation::Require(Condition::Keeps(offset)));
-        self.set(writer, Kind::Hold, name.as_bytes(), Some(offset_value(offset)))
+        self.set(writer, Kind::Hold, name.as_bytes(), Some(&offset_value(offset)))
     }
 
     /// Lets go of a hold.
@@ -163,7 +164,7 @@ impl Batch {
 
     /// Sets the partition's [`Retention`].
     pub fn set_retention(&mut self, writer: impl AsRef<Writer>, retention: Retention) -> &mut Self {
-        self.set(writer.as_ref(), Kind::Retention, b"", retention.encode())
+        self.set(writer.as_ref(), Kind::Retention, b"", retention.encode().as_deref())
     }
 
     /// After a submission, the offsets of the last run of records for the writer's partition.
@@ -190,14 +191,14 @@ impl Batch {
         self.timestamp = None;
     }
 
-    fn set(
-        &mut self,
-        writer: &Writer,
-        kind: Kind,
-        name: &[u8],
-        value: Option<Box<[u8]>>,
-    ) -> &mut Self {
-        self.push(writer, OwnedOperation::SetMetadata(kind.key(name), value))
+    fn set(&mut self, writer: &Writer, kind: Kind, name: &[u8], value: Option<&[u8]>) -> &mut Self {
+        self.change(writer, &Change::SetMetadata { key: &kind.key(name), value })
+    }
+
+    pub(crate) fn change(&mut self, writer: &Writer, change: &Change) -> &mut Self {
+        let mut bytes = SmallVec::new();
+        encode(&mut bytes, change);
+        self.push(writer, OwnedOperation::Change(bytes))
     }
 
     fn push(&mut self, writer: &Writer, change: OwnedOperation) -> &mut Self {
@@ -236,10 +237,9 @@ impl OwnedOperation {
             }
             Self::Require(condition) => Operation::Require(condition),
             Self::Purge => Operation::Purge,
-            Self::Trim(before) => Operation::Trim(before),
-            Self::Truncate(from) => Operation::Truncate(from),
-            Self::Delete => Operation::Delete,
-            Self::SetMetadata(ref key, ref value) => Operation::SetMetadata(key, value.as_deref()),
+            Self::Change(ref bytes) => {
+                Operation::Change(postcard::from_bytes(bytes).expect("the batch encoded it"))
+            }
         }
     }
 }

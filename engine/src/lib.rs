@@ -30,6 +30,7 @@
 // Each module uses only those in its own paragraph and above. `docs/architecture.md` has the map.
 
 // Names, values and formats.
+mod change;
 mod device;
 mod error;
 mod event;

@@ -293,3 +293,10 @@ pub(crate) fn system(error: io::Error) -> Error {
 /// Bytes that pass their checksum and make no sense.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Malformed;
+
+impl Malformed {
+    #[inline]
+    pub(crate) fn unless(holds: bool) -> Result<(), Self> {
+        if holds { Ok(()) } else { Err(Self) }
+    }
+}

@@ -2,11 +2,10 @@
 
 use std::ops::Range;
 
-use barelog_segments::{
-    Offset, PartitionId, Span, Timestamp, put_varint, take_varint, varint_length,
-};
+use barelog_segments::{Offset, PartitionId, Timestamp, put_varint, take_varint, varint_length};
 use serde::{Deserialize, Serialize};
 
+use crate::change::Change;
 use crate::error::Malformed;
 
 /// The most that an [`Change::Append`] entry takes before its records.
@@ -18,53 +17,6 @@ pub(crate) struct Entry<'a> {
     pub(crate) partition: PartitionId,
     #[serde(borrow)]
     pub(crate) change: Change<'a>,
-}
-
-/// The order of the variants, and of their fields, is part of the format.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Change<'a> {
-    /// A small share. `length` bytes of records follow the entry.
-    Append {
-        first_offset: Offset,
-        timestamp: Timestamp,
-        count: u32,
-        length: u32,
-    },
-    /// The reference to a large share.
-    Body {
-        span: Span,
-        count: u32,
-        #[serde(with = "postcard::fixint::le")]
-        checksum: u32,
-    },
-    Create {
-        name: &'a str,
-    },
-    Trim {
-        before: Offset,
-    },
-    Truncate {
-        from: Offset,
-    },
-    Delete,
-    SetMetadata {
-        key: &'a [u8],
-        value: Option<&'a [u8]>,
-    },
-    /// Makes a partition that does not hold its name yet, for an install.
-    Stage {
-        name: &'a str,
-    },
-    /// Gives a staged partition its name, which must be free.
-    Publish,
-}
-
-impl Change<'_> {
-    /// Whether it names a partition or drops records. A salvage that missed it would bring back
-    /// what is gone, so it is echoed.
-    pub(crate) fn reshapes(&self) -> bool {
-        !matches!(self, Self::Append { .. } | Self::Body { .. } | Self::SetMetadata { .. })
-    }
 }
 
 /// An entry of the kind [`Change::Append`]. Nearly all are, so it has a way to and from its bytes

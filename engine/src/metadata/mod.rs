@@ -43,3 +43,10 @@ pub(crate) fn offset_value(offset: Offset) -> Box<[u8]> {
 pub(crate) fn offset_in(value: &[u8]) -> Option<Offset> {
     Some(Offset(u64::from_le_bytes(value.try_into().ok()?)))
 }
+
+/// Whether an entry points past `end`, so that a truncation there moves it back. The offsets beyond
+/// will be other records, which a consumer has yet to see.
+pub(crate) fn points_past(key: &[u8], value: &[u8], end: Offset) -> bool {
+    let is_offset = [Kind::Position, Kind::Hold].iter().any(|kind| kind.name_in(key).is_some());
+    is_offset && offset_in(value) > Some(end)
+}

@@ -5,9 +5,10 @@ use barelog_segments::{Body, Generation, PartitionId, Place, RecordBatch, Span};
 use barelog_wal::{Group, Mark, ReplayError, Ring, replay};
 use rustc_hash::FxHashSet;
 
+use crate::change::Change;
 use crate::error::Malformed;
 use crate::error::system;
-use crate::format::entry::{Change, entries};
+use crate::format::entry::entries;
 use crate::format::superblock::Superblock;
 use crate::partition::Partitions;
 use crate::storage::Storage;

@@ -12,55 +12,15 @@ mod table;
 use std::ops::Range;
 use std::sync::Arc;
 
-use barelog_segments::{Offset, Timestamp};
+use barelog_segments::Offset;
 
 pub(crate) use self::layer::{Held, Layer, Recent};
 pub(crate) use self::order::Order;
 pub(crate) use self::table::Partitions;
 use crate::Retention;
+pub(crate) use crate::change::Bounds;
 use crate::format::catalog::Stored;
 use crate::metadata::{Kind, offset_in};
-
-/// Where a partition begins and ends.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Bounds {
-    pub(crate) first: Offset,
-    pub(crate) next: Offset,
-    /// No later record is older than this.
-    pub(crate) timestamp: Timestamp,
-    pub(crate) deleted: bool,
-    /// It is being installed, and does not hold its name.
-    pub(crate) staged: bool,
-    /// Its deletion is in flight together with the install of its successor.
-    pub(crate) replaced: bool,
-}
-
-impl Bounds {
-    pub(crate) fn offsets(&self) -> Range<Offset> {
-        self.first..self.next
-    }
-
-    pub(crate) fn append(&mut self, count: u32, timestamp: Timestamp) {
-        self.next = self.next + count;
-        self.timestamp = timestamp;
-    }
-
-    /// A trim past the end moves the end too.
-    pub(crate) fn trim(&mut self, before: Offset) {
-        self.first = self.first.max(before);
-        self.next = self.next.max(before);
-    }
-
-    /// The offsets that were trimmed are never given out again.
-    pub(crate) fn truncate(&mut self, from: Offset) {
-        self.next = from.clamp(self.first, self.next);
-    }
-
-    pub(crate) fn delete(&mut self) {
-        self.first = self.next;
-        self.deleted = true;
-    }
-}
 
 /// How often offsets were given out again, and from where the last time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -179,6 +179,7 @@ impl Partitions {
         for id in &self.changed {
             self.by_id.entry(*id).and_modify(|partition| partition.head = partition.durable);
         }
+        self.left_staged.retain(|id| self.by_id[id].durable.staged);
     }
 }
 

@@ -3,8 +3,9 @@
 use barelog_segments::Offset;
 
 use super::{Core, Partition, State, Token, Writer};
+use crate::change::Change;
 use crate::limits::MAX_PARTITIONS;
-use crate::write::{Operation, Step};
+use crate::write::Step;
 use crate::{Error, Resource, Result};
 
 /// New contents for a partition, which nobody sees until [`Core::commit_install`].
@@ -51,7 +52,7 @@ impl Core {
         Error::check_size("the number of partitions", count, MAX_PARTITIONS)?;
         let id = self.partitions.next_id;
         self.partitions.insert(id, name, None).map_err(|_| Error::Full)?;
-        self.begin(self.handle(id), Operation::Create(name), first_offset)
+        self.begin(self.handle(id), Change::Create { name }, first_offset)
     }
 
     /// Begins to replace all that a partition holds, as [`Writer::install`](crate::Writer::install)
@@ -61,7 +62,7 @@ impl Core {
             Some(self.resolve(partition)?).filter(|old| !old.head.deleted && !old.head.staged);
         let (name, id) = (old.ok_or(Error::StaleHandle)?.name.clone(), self.partitions.next_id);
         self.partitions.stage(id, &name).map_err(|_| Error::Full)?;
-        let (new, _) = self.begin(self.handle(id), Operation::Stage(&name), first_offset)?;
+        let (new, _) = self.begin(self.handle(id), Change::Stage { name: &name }, first_offset)?;
         Ok(Install { old: partition, new })
     }
 
@@ -74,8 +75,8 @@ impl Core {
         if writer.partition != install.new || self.resolve(install.old)?.head.staged {
             return Err(Error::StaleHandle);
         }
-        let delete = Step::new(self.writer(install.old)?, Operation::Delete);
-        let token = self.submit_steps(&mut [delete, Step::new(*writer, Operation::Publish)])?;
+        let delete = Step::of(self.writer(install.old)?, Change::Delete);
+        let token = self.submit_steps(&mut [delete, Step::of(*writer, Change::Publish)])?;
         self.partitions[install.old.id].head.replaced = true;
         self.partitions.left_staged.push(install.new.id);
         tracing::debug!(partition = ?self.partitions[install.new.id].name, "an install is committed");
@@ -94,12 +95,12 @@ impl Core {
     fn begin(
         &mut self,
         partition: Partition,
-        first: Operation,
+        first: Change,
         first_offset: u64,
     ) -> Result<(Partition, Token)> {
         let writer = Writer { partition, failures: 0 };
-        let mut steps = [first, Operation::Trim(Offset(first_offset))]
-            .map(|operation| Step::new(writer, operation));
+        let mut steps = [first, Change::Trim { before: Offset(first_offset) }]
+            .map(|change| Step::of(writer, change));
         let count = if first_offset == 0 { 1 } else { 2 };
         let submitted = self.submit_steps(&mut steps[..count]);
         let token = submitted.inspect_err(|_| self.partitions.remove(partition.id))?;

@@ -3,6 +3,7 @@
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
+use crate::change::Change;
 use crate::metadata::Kind;
 use crate::write::{Admission, Loan, Operation, Share, Step, Unfilled};
 use crate::{Batch, Error, Reservation, Resource, Result};
@@ -31,7 +32,7 @@ impl Core {
 
     /// Appends records that are stored together or not at all.
     pub fn append_many(&mut self, writer: &Writer, records: &[impl AsRef<[u8]>]) -> Result<Token> {
-        self.submit_one(writer, Operation::Append(Share::of(&records)))
+        self.submit_steps(&mut [Step::new(*writer, Operation::Append(Share::of(&records)))])
     }
 
     /// Room for a record of at most `length` bytes, for the caller to fill.
@@ -48,27 +49,30 @@ impl Core {
     /// Drops the records before `offset`, which becomes the first that is kept. If it lies past
     /// the end, it is also the next to be given out.
     pub fn trim(&mut self, writer: &Writer, offset: u64) -> Result<Token> {
-        self.submit_one(writer, Operation::Trim(Offset(offset)))
+        self.submit_one(writer, Change::Trim { before: Offset(offset) })
     }
 
     /// Drops the records from `offset` on. Their offsets are given out again.
     pub fn truncate(&mut self, writer: &Writer, offset: u64) -> Result<Token> {
-        self.submit_one(writer, Operation::Truncate(Offset(offset)))
+        self.submit_one(writer, Change::Truncate { from: Offset(offset) })
     }
 
     /// Drops the partition. A new one of its name starts at 0, and its old handles are refused.
     pub fn delete(&mut self, writer: &Writer) -> Result<Token> {
-        self.submit_one(writer, Operation::Delete)
+        self.submit_one(writer, Change::Delete)
     }
 
     /// Sets a key of the partition's metadata, in order with its records.
     pub fn set_metadata(&mut self, writer: &Writer, key: &[u8], value: &[u8]) -> Result<Token> {
-        self.submit_one(writer, Operation::SetMetadata(&Kind::User.key(key), Some(value)))
+        self.submit_one(
+            writer,
+            Change::SetMetadata { key: &Kind::User.key(key), value: Some(value) },
+        )
     }
 
     /// Removes a key of the partition's metadata, in order with its records.
     pub fn remove_metadata(&mut self, writer: &Writer, key: &[u8]) -> Result<Token> {
-        self.submit_one(writer, Operation::SetMetadata(&Kind::User.key(key), None))
+        self.submit_one(writer, Change::SetMetadata { key: &Kind::User.key(key), value: None })
     }
 
     /// Submits a batch, and notes in it the offsets that its records get. Conditions, positions,
@@ -99,8 +103,8 @@ impl Core {
         self.writes.count_busy();
     }
 
-    fn submit_one(&mut self, writer: &Writer, operation: Operation) -> Result<Token> {
-        self.submit_steps(&mut [Step::new(*writer, operation)])
+    fn submit_one(&mut self, writer: &Writer, change: Change) -> Result<Token> {
+        self.submit_steps(&mut [Step::of(*writer, change)])
     }
 
     pub(crate) fn submit_steps(&mut self, steps: &mut [Step]) -> Result<Token> {

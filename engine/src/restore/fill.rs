@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::target::{self, Original};
 use crate::backup::items::{Item, RUN, Visit};
+use crate::change::Change;
 use crate::polled::{Core, Token, Writer};
 use crate::write::{Operation, Share, Source, Step};
 use crate::{Device, Error, Options, Result};
@@ -56,7 +57,9 @@ impl Filler<'_> {
                     Share::new(count as usize, payload, records.len(), Source::Encoded(records));
                 Operation::Append(Share { timestamp: Some(time), ..share })
             }
-            Item::Metadata { key, value } => Operation::SetMetadata(key, Some(value)),
+            Item::Metadata { key, value } => {
+                Operation::Change(Change::SetMetadata { key, value: Some(value) })
+            }
             Item::Origin { .. } | Item::End { .. } => return Ok(()),
         };
         let writer = self.writer.expect("the reader checks that a partition comes first");

@@ -9,13 +9,14 @@ use barelog_wal::GroupSequence;
 use rustc_hash::FxHashMap;
 
 use super::size::start_of_newest;
+use crate::change::Change;
 use crate::event::Event;
 use crate::metadata::{Kind, offset_in};
 use crate::partition::Partitions;
 use crate::read::{Cursor, Locator, Reader};
 use crate::storage::Storage;
 use crate::token::Token;
-use crate::write::{Operation, Step};
+use crate::write::Step;
 use crate::{Error, Result};
 
 const PERIOD: Duration = Duration::from_secs(1);
@@ -65,16 +66,16 @@ impl Sweeps {
         for step in steps {
             let id = step.writer.partition.id;
             let applies = || partitions.retained.contains(&id) || self.guards.contains_key(&id);
-            let floor = match step.operation {
-                Operation::SetMetadata(key, _) if Kind::Retention.name_in(key).is_some() => {
+            let floor = match step.change() {
+                Some(Change::SetMetadata { key, .. }) if Kind::Retention.name_in(key).is_some() => {
                     Some(Offset(0))
                 }
-                Operation::SetMetadata(key, Some(value))
+                Some(Change::SetMetadata { key, value: Some(value) })
                     if Kind::Hold.name_in(key).is_some() && applies() =>
                 {
                     offset_in(value)
                 }
-                Operation::Truncate(from) if applies() => Some(from),
+                Some(&Change::Truncate { from }) if applies() => Some(from),
                 _ => None,
             };
             if let Some(floor) = floor {

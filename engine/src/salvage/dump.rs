@@ -7,7 +7,8 @@ use barelog_segments::{Offset, Place, Spans};
 use barelog_wal::Remains;
 
 use super::damaged_store::DamagedStore;
-use crate::format::entry::{Change, Entry, entries};
+use crate::change::Change;
+use crate::format::entry::{Entry, entries};
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
 use crate::open::{Contents, survey};
 use crate::{Device, Error, Options, Result};
@@ -141,36 +142,11 @@ impl Dump<'_> {
     }
 
     fn entry(&mut self, Entry { partition, change }: Entry) -> Result<(), Stop> {
-        let mut extents = Vec::new();
-        let text = match change {
-            Change::Append { first_offset, count, length, .. } => {
-                format!(
-                    "append {:?}, {length} bytes",
-                    numbers(&(first_offset..first_offset + count))
-                )
-            }
-            Change::Body { span, count, .. } => {
-                extents.extend(span.place.extents());
-                format!(
-                    "append {:?} as a body",
-                    numbers(&(span.first_offset..span.first_offset + count))
-                )
-            }
-            Change::Create { name } => format!("create {name:?}"),
-            Change::Stage { name } => format!("stage {name:?}"),
-            Change::Publish => "publish".into(),
-            Change::Trim { before } => format!("trim before {}", before.0),
-            Change::Truncate { from } => format!("truncate from {}", from.0),
-            Change::Delete => "delete".into(),
-            Change::SetMetadata { key, value } => {
-                format!(
-                    "{} \"{}\"",
-                    if value.is_some() { "set" } else { "remove" },
-                    key.escape_ascii()
-                )
-            }
+        let extents = match &change {
+            Change::Body { span, .. } => span.place.extents(),
+            _ => &[],
         };
-        self.show("entry", &extents, format!("partition {}: {text}", partition.0))
+        self.show("entry", extents, format!("partition {}: {change}", partition.0))
     }
 }
 

@@ -7,10 +7,10 @@ use barelog_segments::{Offset, PartitionId, Segment, Span, Spans, Timestamp, Usa
 
 use super::damaged_store::{Catalog, DamagedStore};
 use crate::Result;
+use crate::change::{Bounds, Change, Effect};
 use crate::format::catalog::Stored;
 use crate::limits::MAX_NAME;
-use crate::metadata::{Kind, offset_in, offset_value};
-use crate::partition::Bounds;
+use crate::metadata::{offset_value, points_past};
 
 pub(super) enum Source<'a> {
     /// Its index is intact. It is read again when its turn comes, to keep memory small.
@@ -34,19 +34,40 @@ pub(super) struct Plan<'a> {
     pub(super) holes_seen: u64,
 }
 
-impl Plan<'_> {
-    pub(super) fn truncate(&mut self, from: Offset) {
-        let (end, drops) = (from.max(self.bounds.first), from < self.bounds.next);
-        self.bounds.truncate(from);
-        while self.pieces.pop_if(|(offsets, _)| offsets.start >= self.bounds.next).is_some() {}
-        if let Some((last, _)) = self.pieces.last_mut() {
-            last.end = last.end.min(self.bounds.next);
+impl<'a> Plan<'a> {
+    /// Applies a change, whose small records are `records`. Returns whether its name is affected.
+    pub(super) fn apply(&mut self, change: &Change, records: &'a [u8]) -> bool {
+        let Ok(Effect { added, drops, rewinds, renames, metadata }) = self.bounds.apply(change)
+        else {
+            return false;
+        };
+        if let Some(batch) = added {
+            let in_wal = Source::Wal(batch.first_offset, batch.timestamp, records);
+            let source = batch.records.cloned().map_or(in_wal, Source::Span);
+            self.pieces.push((batch.first_offset..batch.end(), source));
         }
-        // A position never lies past the end, so one that does counts records that were dropped.
+        let end = self.bounds.next;
+        if drops {
+            while self.pieces.pop_if(|(offsets, _)| offsets.start >= end).is_some() {}
+            if let Some((last, _)) = self.pieces.last_mut() {
+                last.end = last.end.min(end);
+            }
+        }
+        if rewinds {
+            self.rewind_to(end, |_| true);
+        }
+        match metadata {
+            Some((key, Some(value))) => drop(self.metadata.insert(key.into(), value.into())),
+            Some((key, None)) => drop(self.metadata.remove(key)),
+            None => {}
+        }
+        renames
+    }
+
+    /// Moves the positions and holds that lie past `end` back to it, if `which` takes their keys.
+    pub(super) fn rewind_to(&mut self, end: Offset, which: impl Fn(&[u8]) -> bool) {
         for (key, value) in &mut self.metadata {
-            let moves = Kind::Position.name_in(key).is_some()
-                || (drops && Kind::Hold.name_in(key).is_some());
-            if moves && offset_in(value) > Some(end) {
+            if which(key) && points_past(key, value, end) {
                 *value = offset_value(end);
             }
         }

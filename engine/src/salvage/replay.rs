@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use barelog_nvme::Extent;
-use barelog_segments::{Offset, PartitionId, Timestamp};
+use barelog_segments::{Offset, PartitionId, Span};
 use barelog_wal::{GroupSequence, Remains};
 
 use super::damaged_store::DamagedStore;
-use super::plan::{Plans, Source};
-use crate::format::entry::{Change, Entry, entries};
+use super::plan::{Plan, Plans};
+use crate::change::{CatalogGrowth, Change};
+use crate::format::entry::{Entry, entries};
 use crate::metadata::{Kind, offset_in};
 use crate::{Damage, Part};
 
@@ -116,70 +117,27 @@ impl<'a> Replay<'a, '_> {
 
     fn entry(&mut self, Entry { partition: id, change }: Entry<'a>, records: &'a [u8]) {
         let plan = self.plans.partitions.entry(id).or_default();
-        match change {
-            Change::Append { first_offset, timestamp, count, .. } => {
-                let source = Source::Wal(first_offset, timestamp, records);
-                self.append(id, first_offset..first_offset + count, timestamp, source);
-            }
-            Change::Body { span, count, .. } => {
-                self.plans.listed.add_place(&span.place);
-                let (offsets, time) =
-                    (span.first_offset..span.first_offset + count, span.timestamp);
-                self.append(id, offsets, time, Source::Span(span));
-            }
-            Change::Create { name } | Change::Stage { name } => {
-                (plan.name, plan.holes_seen) = (name.into(), self.plans.holes);
-                plan.bounds.staged = matches!(change, Change::Stage { .. });
-                self.give_name(id);
-            }
-            Change::Publish => {
-                plan.bounds.staged = false;
-                self.give_name(id);
-            }
-            Change::Trim { before } => plan.bounds.trim(before),
-            Change::Truncate { from } => {
-                if from <= plan.bounds.next {
-                    plan.holes_seen = self.plans.holes;
-                }
-                plan.truncate(from);
-            }
-            Change::Delete => plan.bounds.delete(),
-            Change::SetMetadata { key, value: None } => drop(plan.metadata.remove(key)),
-            Change::SetMetadata { key, value: Some(value) } => {
-                plan.metadata.insert(key.into(), value.into());
-            }
+        if let CatalogGrowth::Partition { name } = change.catalog_growth() {
+            (plan.name, plan.holes_seen) = (name.into(), self.plans.holes);
         }
-    }
-
-    /// Its first offset tells what a hole before it did to the partition's end.
-    fn append(
-        &mut self,
-        id: PartitionId,
-        offsets: Range<Offset>,
-        time: Timestamp,
-        source: Source<'a>,
-    ) {
-        let plan = self.plans.partitions.entry(id).or_default();
-        if offsets.start < plan.bounds.next {
-            plan.truncate(offsets.start);
-        } else if offsets.start - plan.bounds.next > LONGEST_GAP {
-            plan.skipped = plan.bounds.first..offsets.start;
-            plan.bounds.trim(offsets.start);
+        if let Change::Body { span, .. } = &change {
+            self.plans.listed.add_place(&span.place);
         }
-        plan.bounds.next = offsets.end.max(plan.bounds.first);
-        plan.bounds.timestamp = time;
-        plan.holes_seen = self.plans.holes;
-        plan.pieces.push((offsets, source));
+        bridge(plan, &change, self.plans.holes);
+        if plan.apply(&change, records) {
+            self.give_name(id);
+        }
     }
 
     /// A name is given only once it is free, so whoever had it is deleted.
     fn give_name(&mut self, id: PartitionId) {
         let plan = &self.plans.partitions[&id];
         if !plan.bounds.staged
+            && !plan.bounds.deleted
             && !plan.name.is_empty()
             && let Some(earlier) = self.names.insert(plan.name.clone(), id).filter(|&it| it != id)
         {
-            self.plans.partitions.entry(earlier).or_default().bounds.delete();
+            self.plans.partitions.entry(earlier).or_default().apply(&Change::Delete, &[]);
         }
     }
 
@@ -193,5 +151,32 @@ impl<'a> Replay<'a, '_> {
             let reached = positions.filter_map(|(_, value)| offset_in(value)).filter(near).max();
             plan.bounds.next = plan.bounds.next.max(reached.unwrap_or_default());
         }
+    }
+}
+
+/// Brings a plan to where it must have been before this change, in case a hole hid the way there.
+/// `holes` is how many there have been.
+fn bridge(plan: &mut Plan, change: &Change, holes: u64) {
+    let is_position = |key: &[u8]| Kind::Position.name_in(key).is_some();
+    match *change {
+        Change::Append { first_offset, .. }
+        | Change::Body { span: Span { first_offset, .. }, .. } => {
+            if first_offset < plan.bounds.next {
+                plan.apply(&Change::Truncate { from: first_offset }, &[]);
+            } else if first_offset - plan.bounds.next > LONGEST_GAP {
+                plan.skipped = plan.bounds.first..first_offset;
+                plan.apply(&Change::Trim { before: first_offset }, &[]);
+            }
+            (plan.bounds.next, plan.holes_seen) = (first_offset.max(plan.bounds.first), holes);
+        }
+        Change::Truncate { from } => {
+            if from <= plan.bounds.next {
+                plan.holes_seen = holes;
+            }
+            // A position never lies past the end, so one that does counts records that were dropped.
+            plan.rewind_to(from.max(plan.bounds.first), is_position);
+        }
+        Change::Publish => plan.bounds.staged = true,
+        _ => {}
     }
 }

@@ -7,9 +7,10 @@ use proptest::option;
 use proptest::prelude::*;
 
 use super::{bytes_of, place, seeded};
+use crate::change::Change;
 use crate::error::Malformed;
 use crate::format::catalog::{Contents, PartitionEdit, Record};
-use crate::format::entry::{Append, Change, Entry, LONGEST_APPEND, entries};
+use crate::format::entry::{Append, Entry, LONGEST_APPEND, entries};
 
 fn span(first_offset: u64) -> Span {
     let (timestamp, generation) = (Timestamp(2), Generation(3));

@@ -45,8 +45,8 @@ pub(crate) struct Admission<'a> {
 }
 
 impl Admission<'_> {
-    /// Admits one record straight into the forming group, if it is small, nothing of its partition
-    /// waits in a body batch, and there is room. If not, [`submit`](Self::submit) is the way, and says why.
+    /// A shortcut through [`submit`](Self::submit) for one small record, which it copies straight
+    /// into the forming group. It refuses nothing itself: where it returns `None`, `submit` decides.
     #[inline(always)]
     pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Option<Token> {
         let Writes { log, budget, pool, unresolved, body_threshold, meters, .. } =
@@ -59,13 +59,13 @@ impl Admission<'_> {
         }
 
         let mut charge = Charge::small(encoded);
-        if partition.order.paid_in != budget.epoch {
+        if budget.is_first_append(partition) {
             let quiet = partition.order.is_quiet(log.proven().sequence);
             charge += Charge::first_append(partition, &self.storage.format, quiet);
         }
         budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records).ok()?;
 
-        let timestamp = self.storage.now().max(partition.head.timestamp);
+        let timestamp = partition.head.time_for(self.storage.now());
         let entry =
             Append { partition: id, first_offset, timestamp, count: 1, length: encoded as u32 };
         let cost = Cost { entry_bytes: entry.size() + encoded, body_work: BodyWork(0) };
@@ -73,8 +73,9 @@ impl Admission<'_> {
         let outcomes = Arc::clone(partition.order.outcomes());
         put_record(entry.put(log.join(pool, cost, Memory::WithinLimit).ok()??), record);
 
+        partition.head.append(first_offset, 1, timestamp).expect("the head is below the limit");
         budget.admit(charge);
-        partition.head.append(1, timestamp);
+
         meters.count_appended(1, record.len());
         partition.order.paid_in = budget.epoch;
         let (number, groups_end) = (partition.order.next_number(), log.end());

@@ -160,6 +160,13 @@ impl Budget {
             || self.admitted.memory >= self.memory_limit / 4 * quarters
     }
 
+    /// Whether an append may be the partition's first in its epoch, and so pays
+    /// [`Charge::first_append`]. The epoch of one that waits in a body batch is not known.
+    #[inline]
+    pub(super) fn is_first_append(&self, partition: &Partition) -> bool {
+        partition.order.paid_in != self.epoch || partition.order.queued > 0
+    }
+
     /// Whether a checkpoint would release any reservation.
     pub(super) fn holds_space(&self) -> bool {
         self.admitted.space + self.copies > 0

@@ -6,9 +6,9 @@ use std::ops::Range;
 use barelog_nvme::Buffer;
 use barelog_segments::{Body, Offset, Timestamp, copy, encoded_length, put_parts, put_record};
 
+use crate::change::{Change, check_offset};
 use crate::handle::Writer;
-use crate::limits::{MAX_METADATA_VALUE, MAX_NAME, MAX_PAYLOAD, MAX_RECORDS};
-use crate::metadata::Kind;
+use crate::limits::{MAX_PAYLOAD, MAX_RECORDS};
 use crate::partition::{Partition, Partitions};
 use crate::{Error, Result};
 
@@ -116,18 +116,14 @@ impl Condition {
     }
 }
 
+/// What one step of a submission asks for. All but a condition become a [`Change`].
 pub(crate) enum Operation<'a> {
-    Create(&'a str),
-    Stage(&'a str),
-    Publish,
+    /// A change that is complete as the caller gave it.
+    Change(Change<'a>),
+    /// Records. Admission gives them their offsets, their time and, if they are large, their place.
     Append(Share<'a>),
-    Trim(Offset),
-    /// A trim at the end.
+    /// A trim at wherever the end will be.
     Purge,
-    Truncate(Offset),
-    Delete,
-    /// The key begins with its [`Kind`].
-    SetMetadata(&'a [u8], Option<&'a [u8]>),
     /// It writes nothing, but takes its place in the partition's order. So if what made it true is
     /// not stored, neither is its submission.
     Require(Condition),
@@ -136,30 +132,12 @@ pub(crate) enum Operation<'a> {
 impl Operation<'_> {
     /// Checks what does not depend on the store.
     pub(crate) fn check(&self) -> Result<()> {
-        let check_name = |what, name: &[u8]| match name.len() {
-            0 => Err(Error::EmptyName),
-            length => Error::check_size(what, length, MAX_NAME),
-        };
         match *self {
-            Self::Create(name) => check_name("the partition's name, in bytes,", name.as_bytes()),
-            Self::SetMetadata(key, value) if Kind::Retention.name_in(key).is_none() => {
-                let user = Kind::User.name_in(key).is_some();
-                let what = if user { "the metadata key, in bytes," } else { "the name, in bytes," };
-                check_name(what, key.get(1..).unwrap_or_default())?;
-                let length = value.map_or(0, <[u8]>::len);
-                Error::check_size("the metadata value, in bytes,", length, MAX_METADATA_VALUE)
-            }
-            Self::Trim(offset) | Self::Require(Condition::Keeps(offset)) => check_offset(offset),
-            _ => Ok(()),
+            Self::Change(ref change) => change.check(),
+            Self::Require(Condition::Keeps(offset)) => check_offset(offset),
+            Self::Append(_) | Self::Purge | Self::Require(_) => Ok(()),
         }
     }
-}
-
-pub(super) fn check_offset(offset: Offset) -> Result<()> {
-    if offset > Offset::MAX {
-        return Err(Error::TooLarge { what: "the offset", size: offset.0, limit: Offset::MAX.0 });
-    }
-    Ok(())
 }
 
 /// One operation of a submission.
@@ -173,6 +151,17 @@ pub(crate) struct Step<'a> {
 impl<'a> Step<'a> {
     pub(crate) fn new(writer: Writer, operation: Operation<'a>) -> Self {
         Self { writer, operation, offsets: Range::default() }
+    }
+
+    pub(crate) fn of(writer: Writer, change: Change<'a>) -> Self {
+        Self::new(writer, Operation::Change(change))
+    }
+
+    pub(crate) fn change(&self) -> Option<&Change<'a>> {
+        match &self.operation {
+            Operation::Change(change) => Some(change),
+            _ => None,
+        }
     }
 
     pub(crate) fn drop_body(&mut self) {

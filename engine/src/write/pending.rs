@@ -11,7 +11,8 @@ use barelog_wal::{GroupSequence, Log};
 use rustc_hash::FxHashMap;
 
 use super::body_batches::BodyBatches;
-use crate::format::entry::{Change, entries};
+use crate::change::Change;
+use crate::format::entry::entries;
 use crate::partition::Partition;
 
 /// The encoded records of a batch in flight.

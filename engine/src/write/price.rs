@@ -5,7 +5,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::Need;
 use super::operation::partition_of;
-use super::{Charge, Operation, Share, Step, Writes};
+use super::{Charge, Share, Step, Writes};
+use crate::change::{CatalogGrowth, Change};
 use crate::limits::MAX_METADATA;
 use crate::metadata::entry_size;
 use crate::partition::{Partition, Partitions};
@@ -53,33 +54,28 @@ pub(super) fn price(
         if quiet {
             partition.order.metadata_growth = 0;
         }
-        match step.operation {
-            Operation::Append(ref share) => {
-                need = Need::Records;
-                if is_large(share, threshold) {
-                    charge += Charge::body(Body::length(
-                        &storage.format,
-                        share.count as u32,
-                        share.encoded,
-                    ));
-                } else {
-                    charge += Charge::small(share.encoded);
-                    entry_bytes += share.encoded;
-                }
-                // It is not known in which epoch a submission that waits in a body batch will land.
-                let pays = match steps.len() {
-                    1 => partition.order.paid_in != budget.epoch || partition.order.queued > 0,
-                    _ => paid.insert(id),
-                };
-                if pays {
-                    charge += Charge::first_append(partition, &storage.format, quiet);
-                }
+        if let Some(share) = step.share() {
+            need = Need::Records;
+            if is_large(share, threshold) {
+                charge +=
+                    Charge::body(Body::length(&storage.format, share.count as u32, share.encoded));
+            } else {
+                charge += Charge::small(share.encoded);
+                entry_bytes += share.encoded;
             }
-            Operation::Create(name) | Operation::Stage(name) => {
+            let pays =
+                if steps.len() == 1 { budget.is_first_append(partition) } else { paid.insert(id) };
+            if pays {
+                charge += Charge::first_append(partition, &storage.format, quiet);
+            }
+        }
+        match step.change().map_or(CatalogGrowth::None, Change::catalog_growth) {
+            CatalogGrowth::None => {}
+            CatalogGrowth::Partition { name } => {
                 need = Need::Records;
                 charge += Charge::catalog(name.len());
             }
-            Operation::SetMetadata(key, value) => {
+            CatalogGrowth::Metadata((key, value)) => {
                 let size = |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));
                 let growth = size(value).saturating_sub(size(partition.metadata(key)));
                 if growth > 0 {
@@ -95,12 +91,6 @@ pub(super) fn price(
                     charge += Charge::catalog(size(value));
                 }
             }
-            Operation::Publish
-            | Operation::Trim(_)
-            | Operation::Purge
-            | Operation::Truncate(_)
-            | Operation::Delete
-            | Operation::Require(_) => {}
         }
     }
     writes.check_bodies(charge.bodies as usize)?;

@@ -8,11 +8,12 @@ use barelog_segments::{Body, Offset, PartitionId, RecordBatch, Span, Timestamp};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
 use smallvec::SmallVec;
 
-use super::operation::{check_offset, partition_of};
-use super::{Charge, Operation, Step};
+use super::operation::partition_of;
+use super::{Charge, Operation, Share, Step};
+use crate::change::{CatalogGrowth, Change};
 use crate::error::system;
 use crate::format::encode;
-use crate::format::entry::{Change, Entry};
+use crate::format::entry::Entry;
 use crate::metadata::entry_size;
 use crate::partition::{Bounds, Partition, Partitions};
 use crate::storage::Storage;
@@ -96,61 +97,13 @@ impl Submission {
                 step.offsets = head.next..head.next;
                 return condition.check(found);
             }
-            Operation::Append(ref share) => {
-                let (first_offset, count) = (head.next, share.count as u32);
-                let timestamp = share.timestamp.unwrap_or(now).max(head.timestamp);
-                head.append(count, timestamp);
-                check_offset(head.next)?;
-                match &share.body {
-                    None => Change::Append {
-                        first_offset,
-                        timestamp,
-                        count,
-                        length: share.encoded as u32,
-                    },
-                    Some(body) => {
-                        let length = Body::length(&storage.format, count, share.encoded);
-                        let place =
-                            storage.space.allocate(length).ok_or(Error::Busy(Resource::Space))?;
-                        let span = Span {
-                            first_offset,
-                            timestamp,
-                            generation: storage.generation.advance(),
-                            place,
-                        };
-                        self.bodies.push(Outgoing {
-                            span: span.clone(),
-                            write: None,
-                            records: None,
-                        });
-                        self.body_work += BodyWork(share.payload as u64);
-                        Change::Body { span, count, checksum: body.checksum() }
-                    }
-                }
-            }
-            Operation::Create(name) => Change::Create { name },
-            Operation::Stage(name) => Change::Stage { name },
-            Operation::Publish => std::mem::take(&mut head.staged)
-                .then_some(Change::Publish)
-                .ok_or(Error::StaleHandle)?,
-            Operation::Purge => {
-                head.trim(head.next);
-                Change::Trim { before: head.next }
-            }
-            Operation::Trim(before) => {
-                head.trim(before);
-                Change::Trim { before }
-            }
-            Operation::Truncate(from) => {
-                head.truncate(from);
-                Change::Truncate { from }
-            }
-            Operation::Delete => {
-                head.delete();
-                Change::Delete
-            }
-            Operation::SetMetadata(key, value) => Change::SetMetadata { key, value },
+            Operation::Change(ref change) => change.clone(),
+            Operation::Append(ref share) => self.place(share, head, now, storage)?,
+            Operation::Purge => Change::Trim { before: head.next },
         };
+        change.check()?;
+        // What is within the limits and still cannot follow is the commit of a spent install.
+        head.apply(&change).map_err(|_| Error::StaleHandle)?;
         encode(&mut self.entries, &Entry { partition, change });
         step.offsets =
             Offset(head.next.0 - step.share().map_or(0, |share| share.count as u64))..head.next;
@@ -160,6 +113,33 @@ impl Submission {
             share.put(&mut self.entries[start..]);
         }
         Ok(())
+    }
+
+    /// The change that appends a share at the head. It allocates the share's body, if it has one.
+    fn place(
+        &mut self,
+        share: &Share,
+        head: &Bounds,
+        now: Timestamp,
+        storage: &mut Storage,
+    ) -> Result<Change<'static>> {
+        let (first_offset, count) = (head.next, share.count as u32);
+        let timestamp = head.time_for(share.timestamp.unwrap_or(now));
+        let Some(body) = &share.body else {
+            return Ok(Change::Append {
+                first_offset,
+                timestamp,
+                count,
+                length: share.encoded as u32,
+            });
+        };
+        let length = Body::length(&storage.format, count, share.encoded);
+        let place = storage.space.allocate(length).ok_or(Error::Busy(Resource::Space))?;
+        let span =
+            Span { first_offset, timestamp, generation: storage.generation.advance(), place };
+        self.bodies.push(Outgoing { span: span.clone(), write: None, records: None });
+        self.body_work += BodyWork(share.payload as u64);
+        Ok(Change::Body { span, count, checksum: body.checksum() })
     }
 
     pub(super) fn cost(&self) -> Cost {
@@ -203,28 +183,28 @@ impl Submission {
             partitions.notify_head(admitted.partition);
             let Partition { order, truncations, .. } = &mut partitions[admitted.partition];
             admitted.place = Some((Arc::clone(order.outcomes()), order.next_number()));
-            match &mut step.operation {
-                Operation::Truncate(_) if step.offsets.end < admitted.before.next => {
-                    truncations.note_head(step.offsets.end);
-                }
-                Operation::SetMetadata(key, Some(value)) => {
-                    order.metadata_growth =
-                        order.metadata_growth.saturating_add(entry_size(key, value) as u32);
-                }
-                Operation::Append(share) => {
-                    let Some(body) = share.body.take() else { continue };
-                    let Some(Outgoing { span, write, records }) = outgoing.next() else { continue };
-                    let (first_offset, timestamp) = (span.first_offset, span.timestamp);
-                    let batch = RecordBatch {
-                        first_offset,
-                        timestamp,
-                        count: share.count as u32,
-                        records: &*span,
-                    };
-                    (*write, *records) =
-                        Some(body.into_write(&storage.format, admitted.partition, batch)).unzip();
-                }
-                _ => {}
+            if step.offsets.end < admitted.before.next {
+                truncations.note_head(step.offsets.end);
+            }
+            if let Some(CatalogGrowth::Metadata((key, Some(value)))) =
+                step.change().map(Change::catalog_growth)
+            {
+                order.metadata_growth =
+                    order.metadata_growth.saturating_add(entry_size(key, value) as u32);
+            }
+            if let Operation::Append(share) = &mut step.operation
+                && let Some(body) = share.body.take()
+                && let Some(Outgoing { span, write, records }) = outgoing.next()
+            {
+                let Span { first_offset, timestamp, .. } = *span;
+                let batch = RecordBatch {
+                    first_offset,
+                    timestamp,
+                    count: share.count as u32,
+                    records: &*span,
+                };
+                (*write, *records) =
+                    Some(body.into_write(&storage.format, admitted.partition, batch)).unzip();
             }
         }
     }
