@@ -20,7 +20,7 @@ type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>
 
 /// How many events may wait for a shard. Beyond that, the store's backpressure reaches the sender.
 const INBOX: usize = 4096;
-/// How many events one turn of the loop takes, so that a flood cannot delay the acknowledgements.
+/// How many events one iteration of the loop takes, so that a flood cannot delay the acknowledgements.
 const EVENTS_IN_A_TURN: usize = 1024;
 /// How long the loop sleeps on the device before it looks at its inbox again.
 const NAP: Duration = Duration::from_micros(200);

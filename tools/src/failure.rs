@@ -1,38 +1,16 @@
 //! Turns a failure into a message and an exit status.
 
 use std::process::ExitCode;
-use std::{error, fmt};
 
 use barelog::{BackupError, Error, Part};
 
 use crate::output;
+use crate::stop::Stop;
 
 const FAILED: u8 = 1;
 const DAMAGED: u8 = 3;
 /// What a shell reports of a program that SIGPIPE ended.
 const ENDED_BY_PIPE: u8 = 141;
-
-/// An end with an exit status of its own.
-#[derive(Debug)]
-pub(crate) enum Stop {
-    /// Nobody reads standard output any more, and printing was all that was left to do.
-    ClosedPipe,
-    /// The same, but work was left undone.
-    CutOffByPipe,
-    /// Damage was found, and has been listed.
-    Damage,
-}
-
-impl fmt::Display for Stop {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(match self {
-            Self::ClosedPipe | Self::CutOffByPipe => "standard output was closed",
-            Self::Damage => "damage was found",
-        })
-    }
-}
-
-impl error::Error for Stop {}
 
 pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
     let status = match error.downcast_ref() {

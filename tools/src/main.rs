@@ -8,6 +8,7 @@ mod failure;
 mod output;
 mod remote;
 mod sizes;
+mod stop;
 mod target;
 mod values;
 
@@ -37,7 +38,7 @@ fn command() -> clap::Command {
 
 fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&command().get_matches());
-    match arguments.unwrap_or_else(|error| error.exit()).command.run() {
+    match arguments.unwrap_or_else(|error| error.exit()).command.run(command) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => failure::report(&error),
     }

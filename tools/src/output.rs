@@ -8,7 +8,7 @@ use barelog::Progress;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
-use crate::failure::Stop;
+use crate::stop::Stop;
 
 const BUFFER: usize = 256 << 10;
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use barelog::{Batch, Store, Writer};
 
-use crate::Result;
+use crate::error::Result;
 use crate::recovery::{LOG, SNAPSHOT, SNAPSHOT_END, recover};
 use crate::table::{Change, Table, Transaction, apply};
 

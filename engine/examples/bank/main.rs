@@ -9,6 +9,7 @@
 //! same total. Read `database.rs` first.
 
 mod database;
+mod error;
 mod recovery;
 mod table;
 mod transfer;
@@ -21,11 +22,10 @@ use std::{env, thread};
 use barelog::{Options, Store};
 
 use crate::database::Database;
+use crate::error::Result;
 use crate::recovery::{LOG, SNAPSHOT, recover};
 use crate::table::Transaction;
 use crate::transfer::{ACCOUNTS, OPENING_BALANCE, TELLERS, Transfer, account, tally};
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
 
 /// Far more often than a real database would, so that a short run has some.
 const BETWEEN_CHECKPOINTS: Duration = Duration::from_millis(20);

@@ -2,7 +2,7 @@
 
 use barelog::Partition;
 
-use crate::Result;
+use crate::error::Result;
 use crate::table::{Table, apply};
 
 pub(crate) const LOG: &str = "log";

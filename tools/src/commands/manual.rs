@@ -22,22 +22,22 @@ pub(crate) struct Man {
 }
 
 impl Completions {
-    pub(super) fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self, mut definition: clap::Command) -> anyhow::Result<()> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut crate::command(), "barelog", &mut script);
+        clap_complete::generate(self.shell, &mut definition, "barelog", &mut script);
         print(&script)
     }
 }
 
 impl Man {
-    pub(super) fn run(self) -> anyhow::Result<()> {
+    pub(super) fn run(self, definition: clap::Command) -> anyhow::Result<()> {
         let Some(folder) = self.folder else {
             let mut page = Vec::new();
-            clap_mangen::Man::new(crate::command()).render(&mut page)?;
+            clap_mangen::Man::new(definition).render(&mut page)?;
             return print(&page);
         };
         fs::create_dir_all(&folder)
-            .and_then(|()| clap_mangen::generate_to(crate::command(), &folder))
+            .and_then(|()| clap_mangen::generate_to(definition, &folder))
             .with_context(|| format!("cannot write the pages to {folder:?}"))
     }
 }

@@ -42,7 +42,8 @@ pub(crate) enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self) -> anyhow::Result<()> {
+    /// `definition` builds the whole command line, for the commands that print it.
+    pub(crate) fn run(self, definition: fn() -> clap::Command) -> anyhow::Result<()> {
         match self {
             Self::Create(command) => command.run(),
             Self::Append(command) => command.run(),
@@ -60,8 +61,8 @@ impl Command {
             Self::Dump(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),
-            Self::Completions(command) => command.run(),
-            Self::Man(command) => command.run(),
+            Self::Completions(command) => command.run(definition()),
+            Self::Man(command) => command.run(definition()),
         }
     }
 }

@@ -8,9 +8,9 @@ use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
 use super::verify::{damage_json, lost_json};
-use crate::failure::Stop;
 use crate::output::{self, Output, counted, printable};
 use crate::sizes::Sizes;
+use crate::stop::Stop;
 use crate::target::Target;
 
 /// Copy what is intact to a new store, and list what is lost

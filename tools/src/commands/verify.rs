@@ -7,8 +7,8 @@ use barelog::{Damage, Error, Verification};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
-use crate::failure::Stop;
 use crate::output::{self, Output, counted, printable};
+use crate::stop::Stop;
 use crate::target::{Access, Target};
 
 /// Check every checksum and all space accounting

@@ -12,7 +12,14 @@ use barelog::Locator;
 use barelog::limits::MAX_PAYLOAD;
 use rustix::fs::{Access, access};
 
-use super::Format;
+#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
+pub(super) enum Format {
+    /// Each line, without its newline; every other byte is kept
+    #[default]
+    Lines,
+    /// Each file
+    Raw,
+}
 
 /// A file that was found readable. It is opened again in its turn, since there may be more files
 /// than descriptors.

@@ -15,17 +15,17 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use anyhow::Context;
-use barelog::{Error, Locator, Store, Token};
+use barelog::{Error, Locator, Store};
 use indicatif::ProgressBar;
 
-use self::input::Input;
+use self::input::{Format, Input};
 use self::records::Reader;
 use self::send::Refused;
-use self::submit::Submitter;
+use self::submit::{Submitted, Submitter};
 use self::tally::{Tally, Unacknowledged};
-use crate::failure::Stop;
 use crate::output::{self, counted};
 use crate::remote::{Remote, ServerOptions};
+use crate::stop::Stop;
 use crate::target::{Access, Target};
 use crate::values;
 
@@ -58,21 +58,6 @@ pub(crate) struct Append {
     acks: bool,
     #[command(flatten)]
     server: ServerOptions,
-}
-
-#[derive(Clone, Copy, Default, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
-    /// Each line, without its newline; every other byte is kept
-    #[default]
-    Lines,
-    /// Each file
-    Raw,
-}
-
-/// Records that the store has admitted.
-struct Submitted {
-    token: Token,
-    bytes: u64,
 }
 
 impl Append {

@@ -5,8 +5,7 @@ use std::thread::{self, JoinHandle};
 use anyhow::{Context, anyhow};
 use barelog::limits::MAX_PAYLOAD;
 
-use super::Format;
-use super::input::Input;
+use super::input::{Format, Input};
 use super::lines::{Lines, Problem};
 
 /// A thread that reads the input. After a failure elsewhere it is left behind: it may be waiting

@@ -6,8 +6,7 @@ use std::sync::mpsc;
 use anyhow::Context;
 use barelog_client::{Error, ErrorKind, MAX_BATCH_RECORDS, Partition};
 
-use super::Format;
-use super::input::Input;
+use super::input::{Format, Input};
 use super::records::Reader;
 use super::tally::Tally;
 use crate::remote::Remote;

@@ -3,9 +3,13 @@
 use std::sync::mpsc::SyncSender;
 
 use anyhow::Context;
-use barelog::{Error, Writer};
+use barelog::{Error, Token, Writer};
 
-use super::Submitted;
+/// Records that the store has admitted.
+pub(super) struct Submitted {
+    pub(super) token: Token,
+    pub(super) bytes: u64,
+}
 
 pub(super) struct Submitter {
     pub(super) writer: Writer,

@@ -6,7 +6,7 @@ use barelog::{BackendKind, Locator, OpenError};
 use barelog_nvme::{DeviceOptions, Queue, create_file, open};
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 
-use super::Check;
+use super::check::Check;
 
 /// Opens the path read-only. For a folder, or a file that does not exist yet, it makes a nameless
 /// file where the store would be.

@@ -3,7 +3,7 @@
 use indicatif::BinaryBytes;
 use rustix::process::{Resource, getrlimit};
 
-use super::Check;
+use super::check::Check;
 use crate::commands::nvme::drive::{entries, value};
 
 /// A store's default memory budget and the driver's queues, rounded up.

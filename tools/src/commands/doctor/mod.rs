@@ -2,6 +2,7 @@
 //!
 //! It changes nothing, and brings no controller up.
 
+mod check;
 mod files;
 mod machine;
 mod vfio;
@@ -10,8 +11,8 @@ use std::ffi::OsString;
 
 use barelog::Locator;
 use barelog_nvme::admin::PciFunction;
-use serde::Serialize;
 
+use self::check::{Check, Status};
 use crate::output::{Output, counted, printable};
 
 /// Check what this machine, or one device, allows, and say how to mend the rest
@@ -23,48 +24,6 @@ pub(crate) struct Doctor {
     /// Print one JSON object
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-enum Status {
-    Ok,
-    /// It works, in a lesser way.
-    Warning,
-    /// It does not work.
-    Problem,
-}
-
-#[derive(Serialize)]
-struct Check {
-    name: &'static str,
-    status: Status,
-    finding: String,
-    remedy: Option<String>,
-}
-
-impl Check {
-    fn ok(name: &'static str, finding: impl Into<String>) -> Self {
-        Self { name, status: Status::Ok, finding: finding.into(), remedy: None }
-    }
-
-    fn warning(name: &'static str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { name, status: Status::Warning, finding: finding.into(), remedy: Some(remedy.into()) }
-    }
-
-    fn problem(name: &'static str, finding: impl Into<String>, remedy: impl Into<String>) -> Self {
-        Self { status: Status::Problem, ..Self::warning(name, finding, remedy) }
-    }
-
-    /// A problem in the words with which an open would fail.
-    fn refusal(name: &'static str, error: barelog::OpenError) -> Self {
-        match error {
-            barelog::OpenError::Unsupported { cause, remedy, .. } => {
-                Self::problem(name, cause, remedy)
-            }
-            error => Self::problem(name, error.to_string(), "check the path and its permissions"),
-        }
-    }
 }
 
 impl Doctor {

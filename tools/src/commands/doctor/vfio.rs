@@ -7,7 +7,7 @@ use barelog_nvme::admin::PciFunction;
 use rustix::fs::{Access, AtFlags, CWD, accessat};
 use rustix::io::Errno;
 
-use super::Check;
+use super::check::Check;
 
 /// Only asks: opening a group would keep its real user out for a moment.
 fn may_open(path: impl AsRef<Path>) -> Result<(), Errno> {

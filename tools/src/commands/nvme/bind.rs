@@ -9,7 +9,8 @@ use anyhow::{Context, bail, ensure};
 use barelog_nvme::admin::PciFunction;
 use rustix::io::Errno;
 
-use super::{Controller, usage};
+use super::controller::Controller;
+use super::usage;
 use crate::output::note;
 
 const KERNEL_DRIVER: &str = "nvme";

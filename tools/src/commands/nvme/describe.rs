@@ -4,7 +4,7 @@ use barelog_nvme::admin;
 use indicatif::BinaryBytes;
 use serde_json::{Map, Value, json};
 
-use super::Controller;
+use super::controller::Controller;
 use crate::output::Output;
 
 /// Describe a bound drive and its namespaces
