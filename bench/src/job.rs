@@ -5,9 +5,11 @@ use std::time::Duration;
 use barelog::limits::MAX_PAYLOAD;
 use barelog::{IoMode, Locator};
 
-use crate::engines::Engine;
+use crate::engine_kind::Engine;
+use crate::filename::Filename;
 use crate::options::{IoEngine, Options, spelling};
-use crate::target::Filename;
+use crate::output;
+use crate::pattern::Pattern;
 use crate::units::{Amount, MIB};
 
 /// A store of this size reaches half its retained capacity before it runs short of space, so its
@@ -20,36 +22,6 @@ const LARGEST_SIZE: u64 = 1 << 50;
 const FRAMING: u64 = 16;
 /// For appends, which have no end of their own.
 const DEFAULT_RUNTIME: Duration = Duration::from_secs(10);
-
-/// The kind of I/O.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Pattern {
-    /// Durable appends
-    Append,
-    /// Sequential reads of records or blocks
-    Read,
-    /// Reads of random records or blocks
-    Randread,
-    /// Sequential writes of blocks; on a log, appends
-    Write,
-    /// Writes of random blocks
-    Randwrite,
-    /// Sequential reads and writes of blocks
-    #[value(alias = "readwrite")]
-    Rw,
-    /// Reads and writes of random blocks
-    Randrw,
-}
-
-impl Pattern {
-    pub(crate) fn only_reads(self) -> bool {
-        matches!(self, Self::Read | Self::Randread)
-    }
-
-    pub(crate) fn is_random(self) -> bool {
-        matches!(self, Self::Randread | Self::Randwrite | Self::Randrw)
-    }
-}
 
 /// One load on one target. The fields are explained at their [`Options`].
 #[derive(Clone, Debug)]
@@ -113,7 +85,7 @@ impl Job {
         let io_engine = options.engine.unwrap_or(fallback);
         let engine = if let IoEngine::Own(engine) = io_engine { engine } else { Engine::Block };
         let rw = if rw == Pattern::Write && engine != Engine::Block { Pattern::Append } else { rw };
-        let note = |text| crate::tell(format_args!("{name:?}: {text}"));
+        let note = |text| output::note(format_args!("{name:?}: {text}"));
 
         let mut iodepth = options.iodepth;
         if io_engine == IoEngine::Synchronous && iodepth > 1 {
@@ -217,7 +189,7 @@ impl Job {
         if self.verify && self.filename == Filename::Null {
             return Err("the null device keeps nothing; leave --verify out".into());
         }
-        self.engine.check(self)
+        Ok(())
     }
 
     /// The bytes of the working set, unless they depend on the target's size.

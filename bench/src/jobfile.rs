@@ -9,10 +9,11 @@ use std::{env, fs};
 use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
 
-use crate::engines::Engine;
+use crate::engine_kind::Engine;
+use crate::engines;
+use crate::filename::Filename;
 use crate::job::Job;
 use crate::options::Options;
-use crate::target::Filename;
 use crate::units::Amount;
 
 /// Far more than anyone writes, and little enough to read if a target is named by mistake.
@@ -130,6 +131,7 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
     });
     for options in with_filenames(options)? {
         let mut job = Job { number: jobs.len(), stage, group, ..Job::new(options)? };
+        engines::check(&job)?;
         if job.engine == Engine::Block && job.filename != Filename::Null {
             job.size.get_or_insert(Amount::Percent(100));
         }

@@ -9,7 +9,9 @@ mod allocations;
 mod append;
 mod compare;
 mod data;
+mod engine_kind;
 mod engines;
+mod filename;
 mod files;
 mod flamegraph;
 mod job;
@@ -18,21 +20,23 @@ mod measure;
 mod meter;
 mod options;
 mod order;
+mod output;
+mod pattern;
 mod report;
 mod run;
 mod target;
 mod units;
 mod usage;
 
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
 
 use crate::job::Job;
 use crate::options::Options;
+use crate::output::{note, print};
 use crate::report::Format;
 
 const WRONG_USAGE: u8 = 2;
@@ -79,29 +83,21 @@ fn main() -> ExitCode {
             Ok(jobs) => run::run(&jobs, arguments.force, arguments.flamegraph.as_deref())
                 .and_then(|stages| print(&arguments.output_format.render(&stages))),
             Err(problem) => {
-                tell(problem);
+                note(problem);
                 return ExitCode::from(WRONG_USAGE);
             }
         },
     };
-    result.inspect_err(|error| tell(format_args!("{error:#}"))).map_or(1, |()| 0).into()
+    result.inspect_err(|error| note(format_args!("{error:#}"))).map_or(1, |()| 0).into()
 }
 
 fn jobs(arguments: &Arguments, matches: &ArgMatches) -> Result<Vec<Job>, String> {
     match &arguments.jobfile {
         Some(path) => jobfile::read(path, &Options::given(matches)),
-        None => Ok(vec![Job::from_command_line(arguments.options.clone())?]),
+        None => {
+            let job = Job::from_command_line(arguments.options.clone())?;
+            engines::check(&job)?;
+            Ok(vec![job])
+        }
     }
-}
-
-fn print(text: &str) -> Result<()> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot print the result"),
-    }
-}
-
-/// Prints a message on standard error, if that is open.
-fn tell(message: impl std::fmt::Display) {
-    let _ = writeln!(io::stderr(), "barelog-bench: {message}");
 }

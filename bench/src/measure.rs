@@ -11,11 +11,10 @@ use crossbeam::utils::CachePadded;
 use indicatif::ProgressBar;
 use nix::sys::prctl;
 
-use crate::engines::DeviceWork;
 use crate::job::Job;
 use crate::meter::{Direction, Meter, Progress, Tally};
 use crate::units;
-use crate::usage::{Reading, Usage};
+use crate::usage::{DeviceWork, Reading, Usage};
 
 const REFRESH: Duration = Duration::from_millis(500);
 

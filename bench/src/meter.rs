@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use hdrhistogram::Histogram;
 
-use crate::job::{Job, Pattern};
+use crate::job::Job;
+use crate::pattern::Pattern;
 
 /// What fio files an I/O under.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -95,8 +96,8 @@ impl<'a> Meter<'a> {
             let share = job.read_percent.max(100 - job.read_percent) as f64 / 100.0;
             let interval = ios * share / rate as f64;
             // The threads take turns, so that together they offer an even rate.
-            let turn = interval * thread as f64 / job.numjobs as f64;
-            (start + Duration::from_secs_f64(turn), interval)
+            let phase = interval * thread as f64 / job.numjobs as f64;
+            (start + Duration::from_secs_f64(phase), interval)
         });
         let ramp_end = start + job.ramp_time;
         let end = job.runtime.map(|runtime| ramp_end + runtime);

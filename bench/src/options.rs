@@ -9,9 +9,9 @@ use barelog::limits::{MAX_PARTITIONS, MAX_RECORDS};
 use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{ArgAction, ArgMatches, CommandFactory, ValueEnum, parser::ValueSource};
 
-use crate::engines::Engine;
-use crate::job::Pattern;
-use crate::target::Filename;
+use crate::engine_kind::Engine;
+use crate::filename::Filename;
+use crate::pattern::Pattern;
 use crate::units::{self, Amount};
 
 /// fio's ioengines that make one call at a time, whatever the `iodepth`.
@@ -79,7 +79,7 @@ pub(crate) struct Options {
     /// Records in an append
     #[arg(long, value_name = "N", default_value = "1", value_parser = between(1, MAX_RECORDS))]
     pub(crate) batch: usize,
-    /// Partitions that the records are dealt over; a plain file holds them all in one log
+    /// Partitions that the records are spread over; a plain file holds them all in one log
     #[arg(long, value_name = "N", default_value = "1", value_parser = between(1, MAX_PARTITIONS - 1))]
     pub(crate) partitions: usize,
     /// The working set: it is written through before the clock starts, and old records are

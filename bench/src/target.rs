@@ -1,14 +1,15 @@
 //! Keeps a run from destroying anything but an earlier run's data.
 
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use barelog::{Error, Locator, OpenError, Options, Store};
+use barelog::{Error, OpenError, Options, Store};
 use barelog_nvme::{Address, Command, DeviceOptions, NewFile, Queue};
 use nix::unistd::{Whence, lseek};
 
-use crate::engines::Engine;
+use crate::engine_kind::Engine;
+use crate::filename::Filename;
 use crate::job::Job;
 
 /// What an engine that writes no store puts at the start of its data.
@@ -17,40 +18,6 @@ pub(crate) const MARK: &[u8] = b"barelog-bench scratch data; the next run overwr
 pub(crate) const PARTITION_PREFIX: &str = "barelog-bench-";
 /// A peer's files are in this folder of the target. No other folder is ever emptied.
 pub(crate) const PEER_FOLDER: &str = "barelog-bench-scratch";
-
-/// What a job runs on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Filename {
-    Device(Locator),
-    /// The device that costs nothing.
-    Null,
-}
-
-impl Filename {
-    pub(crate) fn parse(text: std::ffi::OsString) -> Result<Self, OpenError> {
-        if text == "null://" { Ok(Self::Null) } else { Locator::parse(text).map(Self::Device) }
-    }
-
-    /// Unless it belongs to the userspace driver.
-    pub(crate) fn path(&self) -> Option<&Path> {
-        if let Self::Device(Locator::Path(path)) = self { Some(path) } else { None }
-    }
-}
-
-impl From<PathBuf> for Filename {
-    fn from(path: PathBuf) -> Self {
-        Self::Device(Locator::Path(path))
-    }
-}
-
-impl std::fmt::Display for Filename {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match self {
-            Self::Device(locator) => locator.fmt(formatter),
-            Self::Null => formatter.write_str("null://"),
-        }
-    }
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Contents {

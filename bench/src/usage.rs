@@ -4,10 +4,9 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use barelog::{BackendKind, Metrics};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::{TimeVal, TimeValLike};
-
-use crate::engines::DeviceWork;
 
 /// The counters at one moment.
 #[derive(Clone, Copy)]
@@ -69,6 +68,45 @@ impl Usage {
 
     pub(crate) fn percent_of_a_core(&self, time: Duration) -> f64 {
         100.0 * time.div_duration_f64(self.elapsed)
+    }
+}
+
+/// What an engine asked of its device.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DeviceWork {
+    pub(crate) backend: BackendKind,
+    pub(crate) bytes_written: u64,
+    pub(crate) barriers: u64,
+    pub(crate) groups: u64,
+    pub(crate) checkpoints: u64,
+    pub(crate) reads: u64,
+    pub(crate) bytes_read: u64,
+}
+
+impl DeviceWork {
+    pub(crate) fn new(backend: BackendKind, metrics: &Metrics) -> Self {
+        Self {
+            backend,
+            bytes_written: metrics.device_bytes_written,
+            barriers: metrics.barriers,
+            groups: metrics.groups,
+            checkpoints: metrics.checkpoints,
+            reads: metrics.device_reads,
+            bytes_read: metrics.device_bytes_read,
+        }
+    }
+
+    /// Count by count.
+    pub(crate) fn combine(self, other: Self, with: fn(u64, u64) -> u64) -> Self {
+        Self {
+            backend: self.backend,
+            bytes_written: with(self.bytes_written, other.bytes_written),
+            barriers: with(self.barriers, other.barriers),
+            groups: with(self.groups, other.groups),
+            checkpoints: with(self.checkpoints, other.checkpoints),
+            reads: with(self.reads, other.reads),
+            bytes_read: with(self.bytes_read, other.bytes_read),
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Runs a task in a fresh process, and tells what a process has used.
 
+use std::fmt::Debug;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -8,38 +9,18 @@ use anyhow::{Context, Result, ensure};
 use nix::libc;
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::time::TimeValLike;
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 
-use crate::{open, partitions, retention};
-
-#[derive(Debug, Serialize, Deserialize)]
-pub(crate) enum Task {
-    Partitions(partitions::Load),
-    Fill(open::Fill),
-    Open(open::Open),
-    Retention(retention::Load),
-}
-
-/// Has a child do the task, and returns its answer.
-pub(crate) fn run<T: DeserializeOwned>(task: Task) -> Result<T> {
+/// Has a child do the task of this name, and returns its answer.
+pub(crate) fn run<T: DeserializeOwned>(name: &str, task: impl Serialize + Debug) -> Result<T> {
     let output = Command::new(std::env::current_exe()?)
-        .args(["--child", &serde_json::to_string(&task)?])
+        .args(["--child", &serde_json::json!({ name: task }).to_string()])
         .stderr(Stdio::inherit())
         .output()?;
     let ended = output.status.success() || output.status.signal() == Some(libc::SIGKILL);
     ensure!(ended, "{task:?} failed: {}", output.status);
     serde_json::from_slice(&output.stdout).with_context(|| format!("{task:?} gave no answer"))
-}
-
-/// The child's side of [`run`].
-pub(crate) fn serve(task: &str) -> Result<()> {
-    match serde_json::from_str(task)? {
-        Task::Partitions(load) => answer(&load.run()?),
-        Task::Fill(fill) => fill.run(),
-        Task::Open(open) => answer(&open.run()?),
-        Task::Retention(load) => answer(&load.run()?),
-    }
 }
 
 pub(crate) fn answer(value: &impl Serialize) -> Result<()> {

@@ -13,16 +13,13 @@ mod open;
 mod partitions;
 mod report;
 mod retention;
+mod workload;
 
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use barelog::Error;
-use barelog::polled::Core;
 use clap::{Parser, ValueEnum};
-
-const MIB: u64 = 1 << 20;
-const RECORD: usize = 256;
+use serde::Deserialize;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
@@ -48,7 +45,7 @@ struct Arguments {
 fn main() -> Result<()> {
     let Arguments { names, dir, bench, child } = Arguments::parse();
     if let Some(task) = child {
-        return child::serve(&task);
+        return serve(&task);
     }
     if !bench {
         println!("scale: skipped, since it is for `cargo bench`");
@@ -66,24 +63,21 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Asks again for as long as the core is busy.
-fn insist<T>(core: &mut Core, mut ask: impl FnMut(&mut Core) -> barelog::Result<T>) -> Result<T> {
-    loop {
-        match ask(core) {
-            Err(Error::Busy(_)) => core.wait(std::time::Duration::from_millis(10)),
-            answer => return Ok(answer?),
-        }
+/// What a child can be asked to do, by the name that [`child::run`] is given.
+#[derive(Deserialize)]
+enum Task {
+    Partitions(partitions::Load),
+    Fill(open::Fill),
+    Open(open::Open),
+    Retention(retention::Load),
+}
+
+/// The child's side of [`child::run`].
+fn serve(task: &str) -> Result<()> {
+    match serde_json::from_str(task)? {
+        Task::Partitions(load) => child::answer(&load.run()?),
+        Task::Fill(fill) => fill.run(),
+        Task::Open(open) => child::answer(&open.run()?),
+        Task::Retention(load) => child::answer(&load.run()?),
     }
-}
-
-fn checkpoint(core: &mut Core) -> Result<()> {
-    let token = core.checkpoint()?;
-    Ok(core.wait_for(&token)?)
-}
-
-/// A record that no other seed gives, and that does not compress.
-fn record(seed: u64) -> [u8; RECORD] {
-    let mut bytes = [0; RECORD];
-    fastrand::Rng::with_seed(seed).fill(&mut bytes);
-    bytes
 }

@@ -19,9 +19,9 @@ use barelog::{Options, Store};
 use nix::libc;
 use serde::{Deserialize, Serialize};
 
-use crate::child::{self, Task};
+use crate::child;
 use crate::report::{claim, figure, mib};
-use crate::{MIB, RECORD, checkpoint, insist, record};
+use crate::workload::{MIB, RECORD, checkpoint, record, retry_while_busy};
 
 const ROUNDS: usize = 11;
 const BATCH: u64 = 128;
@@ -66,8 +66,8 @@ pub(crate) fn measure(folder: &Path) -> Result<()> {
         let (gib, in_wal) = CASES[case];
         let path = folder.join(format!("{gib}"));
         let fill = Fill { path: path.clone(), stored: gib << 30, in_wal: in_wal * MIB };
-        let records = child::run(Task::Fill(fill))?;
-        outcomes[case].push(child::run(Task::Open(Open { path, records }))?);
+        let records = child::run("Fill", fill)?;
+        outcomes[case].push(child::run("Open", Open { path, records })?);
     }
 
     let median = |case: usize, of: fn(&Outcome) -> f64| {
@@ -108,13 +108,14 @@ impl Fill {
     pub(crate) fn run(&self) -> Result<()> {
         let mut core =
             Core::open_or_create(&self.path, Options::default().group_wal_extent(GROUP))?;
-        let log = insist(&mut core, |core| core.partition("log"))?;
+        let log = retry_while_busy(&mut core, |core| core.partition("log"))?;
         let (writer, batch) = (core.writer(log)?, (0..BATCH).map(record).collect::<Vec<_>>());
-        let append = |core: &mut Core| insist(core, |core| core.append_many(&writer, &batch));
+        let append =
+            |core: &mut Core| retry_while_busy(core, |core| core.append_many(&writer, &batch));
 
         // What earlier rounds added goes, so that each finds as much stored.
         let records = self.stored / RECORD as u64;
-        drop(insist(&mut core, |core| core.truncate(&writer, records))?);
+        drop(retry_while_busy(&mut core, |core| core.truncate(&writer, records))?);
         while core.next_offset(log)? < records {
             drop(append(&mut core)?);
         }

@@ -17,9 +17,9 @@ use barelog::Options;
 use barelog::polled::{Core, Cursor, Partition};
 use serde::{Deserialize, Serialize};
 
-use crate::child::{self, Task};
+use crate::child;
 use crate::report::{claim, figure, mib};
-use crate::{MIB, RECORD, checkpoint, insist, record};
+use crate::workload::{MIB, RECORD, checkpoint, record, retry_while_busy};
 
 const PARTITIONS: u64 = 100_000;
 const RECORDS_EACH: u64 = 20;
@@ -62,7 +62,7 @@ pub(crate) fn measure(folder: &Path) -> Result<()> {
             println!("{PARTITIONS} partitions, {spreading:?}, a budget of {} MiB", budget / MIB);
             let path = folder.join("partitions");
             let found: Outcome =
-                child::run(Task::Partitions(Load { path: path.clone(), spreading, budget }))?;
+                child::run("Partitions", Load { path: path.clone(), spreading, budget })?;
             std::fs::remove_file(path)?;
             let per_byte = |bytes: u64| bytes as f64 / DATA as f64;
             let allowed = budget + BYTES_A_PARTITION * PARTITIONS;
@@ -112,7 +112,9 @@ impl Load {
         let (heap_before, start) = (child::heap(), Instant::now());
         let mut core = Core::create(&self.path, Options::default().memory_budget(self.budget))?;
         for index in 0..PARTITIONS {
-            partitions.push(insist(&mut core, |core| core.partition(&format!("topic-{index}")))?);
+            partitions.push(retry_while_busy(&mut core, |core| {
+                core.partition(&format!("topic-{index}"))
+            })?);
         }
 
         let (mut random, mut wal_left) = (fastrand::Rng::with_seed(1), 0);
@@ -121,7 +123,7 @@ impl Load {
                 for index in some.iter().map(|&index| index as usize) {
                     let writer = core.writer(partitions[index])?;
                     let record = record(index as u64 * RECORDS_EACH + u64::from(counts[index]));
-                    drop(insist(&mut core, |core| core.append(&writer, &record))?);
+                    drop(retry_while_busy(&mut core, |core| core.append(&writer, &record))?);
                     counts[index] += 1;
                 }
                 core.poll();

@@ -1,6 +1,6 @@
 //! Prints figures and claims.
 
-use crate::MIB;
+use crate::workload::MIB;
 
 pub(crate) fn mib(bytes: u64) -> f64 {
     bytes as f64 / MIB as f64

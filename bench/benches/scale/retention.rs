@@ -12,9 +12,9 @@ use anyhow::{Result, ensure};
 use barelog::{Options, Retention, Store, Token};
 use serde::{Deserialize, Serialize};
 
-use crate::child::{self, Task};
+use crate::child;
 use crate::report::{claim, figure, mib};
-use crate::{MIB, RECORD};
+use crate::workload::{MIB, RECORD};
 
 const CAP: u64 = 256 * MIB;
 const TOKENS_IN_FLIGHT: usize = 4096;
@@ -37,7 +37,7 @@ pub(crate) fn measure(folder: &Path) -> Result<()> {
         println!("retention of {} MiB, records of {length} bytes", CAP / 2 / MIB);
         let run = |capped| {
             let path = folder.join("retention");
-            let found = child::run(Task::Retention(Load { path: path.clone(), length, capped }))?;
+            let found = child::run("Retention", Load { path: path.clone(), length, capped })?;
             std::fs::remove_file(path)?;
             anyhow::Ok::<Outcome>(found)
         };

@@ -9,8 +9,10 @@ use serde_json::Value;
 
 use super::child::Child;
 use super::rows::{Load, PACES, Rivals, Row};
-use super::{BARELOG, FIO, Settings, image};
+use super::settings::{BARELOG, FIO, Settings};
+use super::snapshot;
 use crate::files;
+use crate::output;
 use crate::units::MIB;
 
 /// The names in the scratch folder. All but fio's file are in `WORK`, which lasts for one row.
@@ -125,7 +127,7 @@ impl<'a> Bench<'a> {
         }
         if *reopens {
             let work = self.folder.join(WORK);
-            image::restore(&work.join(format!("{name}.killed")), &work.join(name))?;
+            snapshot::restore(&work.join(format!("{name}.killed")), &work.join(name))?;
         }
         let report = child.run(self.folder)?;
         self.remove(TARGET)?;
@@ -220,7 +222,7 @@ impl<'a> Bench<'a> {
             let works = |ioengine: &&str| {
                 let tried = fio(&format!("--ioengine={ioengine} --size=4k")).run(self.folder);
                 tried
-                    .inspect_err(|error| crate::tell(format_args!("leaving out {error:#}")))
+                    .inspect_err(|error| output::note(format_args!("leaving out {error:#}")))
                     .is_ok()
             };
             self.ioengines = Some(

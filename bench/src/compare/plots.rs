@@ -6,7 +6,7 @@ use plotters::prelude::*;
 
 use super::results::{Results, Series, Spread, best};
 use super::rows::{Against, Load, PACES, Row};
-use super::{ENGINES, FIO};
+use super::settings::{ENGINES, FIO};
 use crate::units;
 
 type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;

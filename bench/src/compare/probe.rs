@@ -11,8 +11,9 @@ use nix::sys::signal::{Signal, raise};
 use serde_json::{Value, json};
 
 use crate::data::Noise;
-use crate::engines::Engine;
+use crate::engine_kind::Engine;
 use crate::engines::peers::{self, Batch, Log, Settings};
+use crate::output;
 use crate::units;
 use crate::usage::{Reading, proc_field};
 
@@ -77,7 +78,7 @@ impl Probe {
                 json!({ "cpu_percent": usage.percent_of_a_core(usage.cpu()) })
             }
         };
-        crate::print(&format!("{report}\n"))?;
+        output::print(&format!("{report}\n"))?;
         Ok(raise(Signal::SIGKILL)?)
     }
 }

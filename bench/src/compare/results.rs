@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::contenders::Contender;
 use super::rows::{Against, Figure, Line, RATE, Row, THREADS};
-use super::{BARELOG, FIO, Settings};
+use super::settings::{BARELOG, FIO, Settings};
 
 /// One contender in one row, with a report for each round.
 pub(super) struct Series {

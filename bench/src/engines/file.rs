@@ -13,7 +13,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use anyhow::{Context, Result, bail};
 use barelog_nvme::Queue;
 
-use super::{Session, largest_size};
+use super::session::{Session, largest_size};
 use crate::append::{self, Appender};
 use crate::data::Noise;
 use crate::job::Job;

@@ -8,13 +8,14 @@ use anyhow::Result;
 use barelog::polled::{Core, Token, Writer};
 use barelog::{BackendKind, Error};
 
+use super::session::Session;
 use super::store::{Layout, Retention};
-use super::{DeviceWork, Session};
 use crate::append::{self, Appender};
 use crate::data::Noise;
+use crate::filename::Filename;
 use crate::job::Job;
 use crate::measure::Worker;
-use crate::target::Filename;
+use crate::usage::DeviceWork;
 
 /// An event loop polls between its other work, so that the device does not idle while a deep
 /// pipeline fills.
@@ -54,8 +55,9 @@ impl Session for Polled {
         Ok(vec![Box::new(move |meter| {
             let core = &mut *self.core.lock().expect("no other thread has panicked with it");
             let (writers, retention) = (&self.writers[..], self.retention);
-            let dealer = Dealer { core, writers, next: 0, record_bytes, unpolled: 0, retention };
-            append::keep_in_flight(job, dealer, noise.payloads(), meter)
+            let appender =
+                RoundRobin { core, writers, next: 0, record_bytes, unpolled: 0, retention };
+            append::keep_in_flight(job, appender, noise.payloads(), meter)
         })])
     }
 
@@ -87,8 +89,8 @@ fn admit<T>(core: &mut Core, submit: impl Fn(&mut Core) -> barelog::Result<T>) -
     }
 }
 
-/// Deals the appends over the partitions.
-struct Dealer<'a> {
+/// Spreads the appends over the partitions.
+struct RoundRobin<'a> {
     core: &'a mut Core,
     writers: &'a [Writer],
     next: usize,
@@ -97,7 +99,7 @@ struct Dealer<'a> {
     retention: Retention,
 }
 
-impl Dealer<'_> {
+impl RoundRobin<'_> {
     #[inline]
     fn trim_after(&mut self, writer: &Writer, offsets: Range<u64>) -> Result<()> {
         let trim = |offset| admit(self.core, |core| core.trim(writer, offset)).map(drop);
@@ -105,7 +107,7 @@ impl Dealer<'_> {
     }
 }
 
-impl Appender for Dealer<'_> {
+impl Appender for RoundRobin<'_> {
     type Token = Token;
 
     #[inline(always)]

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Entry, PERCENTILES, options};
+use super::entry::{Entry, PERCENTILES, options};
 use crate::meter::{Direction, Tally};
 
 pub(super) fn report(entries: &[Entry]) -> Value {

@@ -1,18 +1,11 @@
 //! Prints a run as fio would. A record is one I/O.
 
+mod entry;
 mod json;
 mod text;
 
-use crate::job::Job;
+use self::entry::entries;
 use crate::measure::Stage;
-use crate::meter::{Direction, Tally};
-use crate::options::spelling;
-use crate::units::Amount;
-use crate::usage::Usage;
-
-/// fio's default list.
-const PERCENTILES: [f64; 17] =
-    [1., 5., 10., 20., 30., 40., 50., 60., 70., 80., 90., 95., 99., 99.5, 99.9, 99.95, 99.99];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub(crate) enum Format {
@@ -28,87 +21,4 @@ impl Format {
             Self::Json => format!("{:#}\n", json::report(&entries)),
         }
     }
-}
-
-/// One job of the report: a thread, or with `group_reporting` a group's threads.
-struct Entry<'a> {
-    /// That of its first thread.
-    job: &'a Job,
-    threads: usize,
-    tallies: [Tally; 3],
-    costs: Costs<'a>,
-}
-
-/// What the whole stage used, and what it did for that.
-#[derive(Clone, Copy)]
-struct Costs<'a> {
-    usage: &'a Usage,
-    reads: u64,
-    writes: u64,
-    whole: &'a (Usage, u64),
-}
-
-impl Costs<'_> {
-    fn per_io(&self, amount: u64) -> f64 {
-        amount as f64 / (self.reads + self.writes) as f64
-    }
-
-    fn cpu_nanoseconds_per_io(&self) -> f64 {
-        self.per_io(self.usage.cpu().as_nanos() as u64)
-    }
-
-    /// For the bytes that `count` takes from a usage. This includes the ramp.
-    fn per_user_byte(&self, count: fn(&Usage) -> Option<u64>) -> Option<f64> {
-        let (usage, user_bytes) = self.whole;
-        Some(count(usage)? as f64 / *user_bytes as f64)
-    }
-
-    fn device_bytes_per_user_byte(&self) -> f64 {
-        self.per_user_byte(|usage| Some(usage.device?.bytes_written)).unwrap_or(f64::NAN)
-    }
-
-    fn per_read(&self, amount: u64) -> f64 {
-        amount as f64 / self.reads as f64
-    }
-}
-
-fn entries<'a>(stage: &'a Stage) -> Vec<Entry<'a>> {
-    let all =
-        |direction| stage.threads.iter().map(move |(_, tallies)| &tallies[direction as usize]);
-    let costs = Costs {
-        usage: &stage.usage,
-        reads: all(Direction::Read).map(Tally::ios).sum(),
-        writes: all(Direction::Write).map(Tally::ios).sum(),
-        whole: &stage.whole,
-    };
-    let mut entries: Vec<Entry> = Vec::new();
-    for (job, tallies) in &stage.threads {
-        match entries.last_mut() {
-            Some(last) if job.group_reporting && last.job.group == job.group => {
-                last.threads += 1;
-                last.tallies.iter_mut().zip(tallies).for_each(|(sum, more)| sum.add(more));
-            }
-            _ => entries.push(Entry { job, threads: 1, tallies: tallies.clone(), costs }),
-        }
-    }
-    entries
-}
-
-fn options(job: &Job) -> Vec<(&'static str, String)> {
-    let size = match job.size {
-        Some(Amount::Percent(percent)) => format!("{percent}%"),
-        _ => job.size().to_string(),
-    };
-    let mut options = vec![
-        ("engine", spelling(&job.engine)),
-        ("rw", spelling(&job.rw)),
-        ("bs", job.bs.to_string()),
-        ("numjobs", job.numjobs.to_string()),
-        ("iodepth", job.iodepth.to_string()),
-        ("batch", job.batch.to_string()),
-        ("partitions", job.partitions.to_string()),
-        ("size", size),
-    ];
-    options.extend(job.rate_iops.map(|rate| ("rate_iops", rate.to_string())));
-    options
 }

@@ -1,6 +1,6 @@
 //! The report for people.
 
-use super::{Costs, Entry, PERCENTILES, options};
+use super::entry::{Costs, Entry, PERCENTILES, options};
 use crate::meter::{Direction, Tally};
 use crate::units::{bytes, count, nanoseconds};
 

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use barelog_nvme::{Address, Buffer, Command, Extent, Priority, Queue};
 
+use super::buffers::{label, random_buffers};
 use super::stamp::{self, Author};
-use super::{buffers, label};
 use crate::job::Job;
 use crate::meter::{Direction, Meter, Next, sleep_until};
 use crate::order::Order;
@@ -51,7 +51,10 @@ impl<'a> Load<'a> {
         };
         Ok(Self {
             job,
-            slots: buffers(&queue, job.bs, job.iodepth as u64)?.into_iter().map(slot).collect(),
+            slots: random_buffers(&queue, job.bs, job.iodepth as u64)?
+                .into_iter()
+                .map(slot)
+                .collect(),
             queue,
             region,
             order: Order::new(job, thread, blocks),

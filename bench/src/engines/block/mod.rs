@@ -2,6 +2,7 @@
 //!
 //! Writes are plain ones, as fio's are with `direct=1` alone: complete, but not yet durable.
 
+mod buffers;
 mod load;
 mod stamp;
 
@@ -9,15 +10,18 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use barelog_nvme::{Address, Buffer, Command, DeviceOptions, Extent, Geometry, Priority, Queue};
+use barelog_nvme::{Address, Command, DeviceOptions, Extent, Geometry, Priority, Queue};
 use crossbeam::queue::SegQueue;
 
+use self::buffers::{label, random_buffers};
 use self::load::Load;
 use self::stamp::Author;
-use super::Session;
-use crate::job::{Job, Pattern};
+use super::session::Session;
+use crate::job::Job;
 use crate::measure::Worker;
-use crate::target::{self, MARK};
+use crate::output;
+use crate::pattern::Pattern;
+use crate::target;
 use crate::units::Amount;
 
 const FILL_BYTES: u64 = 1 << 20;
@@ -57,10 +61,10 @@ impl Blocks {
         };
         let null_size = jobs.iter().map(reach).max().unwrap_or(0);
         let (mut first, file) = target::open_or_create(&jobs[0].filename, null_size, &options)?;
-        first.notes().iter().for_each(crate::tell);
+        first.notes().iter().for_each(output::note);
         let most = first.geometry().depth;
         if most < depth {
-            crate::tell(format_args!("the device takes {most} at a time; the rest wait"));
+            output::note(format_args!("the device takes {most} at a time; the rest wait"));
         }
         // As in fio, a percentage is of the file as the jobs that have a size in bytes leave it.
         let geometry = *first.geometry();
@@ -134,26 +138,6 @@ fn regions(job: &Job, geometry: &Geometry, whole: u64) -> Result<Vec<Extent>> {
     (0..job.numjobs as u64).map(region).collect()
 }
 
-/// Random bytes.
-fn buffers(queue: &Queue, length: u64, count: u64) -> Result<Vec<Buffer>> {
-    let mut pool = queue.pool((length.next_multiple_of(4096) * count) as usize);
-    let make = |_| {
-        let mut buffer = pool.take_past_limit(length as usize).context("cannot get buffers")?;
-        fastrand::fill(&mut buffer);
-        Ok(buffer)
-    };
-    (0..count).map(make).collect()
-}
-
-/// Each write begins with the mark, so the target keeps that wherever it is written.
-#[inline]
-fn label(buffer: &mut [u8], address: Address, author: Option<Author>) {
-    buffer[..MARK.len()].copy_from_slice(MARK);
-    if let Some(author) = author {
-        stamp::put(buffer, address, author);
-    }
-}
-
 /// A drive or a file system answers for blocks that were never written without going anywhere.
 fn write_through(queue: &mut Queue, mut regions: Vec<Extent>, stamps: bool) -> Result<()> {
     regions.sort_by_key(|region| region.start);
@@ -161,14 +145,14 @@ fn write_through(queue: &mut Queue, mut regions: Vec<Extent>, stamps: bool) -> R
     if queue.geometry().size < end {
         queue.run(Command::grow(Extent::new(Address(0), end)))?;
     }
-    let noise = buffers(queue, FILL_BYTES, 1)?.remove(0);
+    let noise = random_buffers(queue, FILL_BYTES, 1)?.remove(0);
     let mut pool = queue.pool((FILL_BYTES * FILL_DEPTH) as usize);
     let barrier = queue.barrier(Priority::Normal);
     let mut written = 0;
     for region in regions {
         let (start, end) = (region.start.0.max(written), region.end().0);
-        for wave in (start..end).step_by((FILL_BYTES * FILL_DEPTH) as usize) {
-            for start in (wave..end).step_by(FILL_BYTES as usize).take(FILL_DEPTH as usize) {
+        for batch in (start..end).step_by((FILL_BYTES * FILL_DEPTH) as usize) {
+            for start in (batch..end).step_by(FILL_BYTES as usize).take(FILL_DEPTH as usize) {
                 let length = FILL_BYTES.min(end - start) as usize;
                 let mut buffer = pool.take_past_limit(length)?;
                 buffer.copy_from_slice(&noise[..length]);

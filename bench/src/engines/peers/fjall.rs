@@ -6,7 +6,7 @@ use fjall::{
     CompressionType, Database, Keyspace, KeyspaceCreateOptions, KvSeparationOptions, PersistMode,
 };
 
-use super::{Batch, Log, SEGMENT, Settings, index_of};
+use super::log::{Batch, Log, SEGMENT, Settings, index_of};
 
 /// From this size on, it is faster with the values kept out of its tree.
 const SEPARATED: u64 = 1024;

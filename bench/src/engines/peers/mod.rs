@@ -5,6 +5,7 @@
 
 #[cfg(feature = "peers")]
 mod fjall;
+mod log;
 #[cfg(feature = "peers")]
 mod okaywal;
 #[cfg(feature = "peers")]
@@ -17,9 +18,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use super::{Engine, Session, largest_size};
+pub(crate) use self::log::{Batch, Log, Settings};
+use super::session::{Session, largest_size};
 use crate::append::{self, Appender};
 use crate::data::Noise;
+use crate::engine_kind::Engine;
 use crate::job::Job;
 use crate::measure::Worker;
 use crate::target::{self, PEER_FOLDER};
@@ -27,52 +30,6 @@ use crate::units::MIB;
 
 pub(crate) const NOT_BUILT: &str = "this build has no peers; install Debian's librocksdb-dev, and \
      run: cargo build --release -p barelog-bench --features peers";
-/// The size of a segment or a memtable, wherever a peer takes one.
-const SEGMENT: u64 = 64 * MIB;
-
-pub(crate) struct Settings<'a> {
-    pub(crate) folder: &'a Path,
-    pub(crate) record_bytes: u64,
-    /// The bytes of files to prepare for recycling. With 0, no peer recycles, and all keep
-    /// every record.
-    pub(crate) recycled: u64,
-}
-
-/// Consecutive records of one partition, whose indexes start at 1.
-pub(crate) struct Batch<'a> {
-    pub(crate) partition: u64,
-    pub(crate) first_index: u64,
-    pub(crate) record_bytes: usize,
-    pub(crate) payload: &'a [u8],
-}
-
-impl Batch<'_> {
-    pub(crate) fn records(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        (self.first_index..).zip(self.payload.chunks_exact(self.record_bytes))
-    }
-
-    /// For a key-value store: in the order of partitions, and then of indexes.
-    fn key(&self, index: u64) -> [u8; 16] {
-        (u128::from(self.partition) << 64 | u128::from(index)).to_be_bytes()
-    }
-}
-
-fn index_of(key: &[u8]) -> Result<u64> {
-    Ok(u64::from_be_bytes(*key.last_chunk().context("a key is too short")?))
-}
-
-pub(crate) trait Log: Sync {
-    /// Returns once the batch is durable.
-    fn append(&self, batch: &Batch) -> Result<()>;
-
-    /// How many records an open found, if all were appended to partition 0.
-    fn recovered(&self) -> Result<u64>;
-
-    /// The bytes to append before it writes to recycled files.
-    fn priming(&self) -> u64 {
-        0
-    }
-}
 
 #[cfg_attr(not(feature = "peers"), allow(unused_variables))]
 pub(crate) fn open(engine: Engine, settings: &Settings) -> Result<Box<dyn Log>> {
@@ -138,28 +95,28 @@ impl Session for Peer {
         Ok(append::workers(job, |thread| {
             let own = (thread..job.partitions.max(job.numjobs)).step_by(job.numjobs);
             let partitions = own.map(|number| (job.number as u64) << 32 | number as u64).collect();
-            Dealer { log: &*self.log, job, partitions, appends: 0 }
+            RoundRobin { log: &*self.log, job, partitions, appends: 0 }
         }))
     }
 }
 
-/// Deals one thread's appends over its partitions.
-struct Dealer<'a> {
+/// Spreads one thread's appends over its partitions.
+struct RoundRobin<'a> {
     log: &'a dyn Log,
     job: &'a Job,
     partitions: Vec<u64>,
     appends: usize,
 }
 
-impl Appender for Dealer<'_> {
+impl Appender for RoundRobin<'_> {
     type Token = ();
 
     fn append(&mut self, payload: &[u8]) -> Result<()> {
-        let (round, turn) =
+        let (round, index) =
             (self.appends / self.partitions.len(), self.appends % self.partitions.len());
         self.appends += 1;
         self.log.append(&Batch {
-            partition: self.partitions[turn],
+            partition: self.partitions[index],
             first_index: (1 + round * self.job.batch) as u64,
             record_bytes: self.job.bs as usize,
             payload,

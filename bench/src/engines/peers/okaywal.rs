@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use anyhow::Result;
 use okaywal::{Configuration, Entry, EntryId, LogManager, SegmentReader, WriteAheadLog};
 
-use super::{Batch, Log, SEGMENT, Settings};
+use super::log::{Batch, Log, SEGMENT, Settings};
 use crate::units::MIB;
 
 pub(super) struct Okaywal {

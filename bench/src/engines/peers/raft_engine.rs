@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use protobuf::well_known_types::BytesValue;
 use raft_engine::{Config, Engine, LogBatch, MessageExt, ReadableSize};
 
-use super::{Batch, Log, SEGMENT, Settings};
+use super::log::{Batch, Log, SEGMENT, Settings};
 use crate::units::MIB;
 
 pub(super) struct RaftEngine(Engine);

@@ -6,7 +6,7 @@ use std::{ptr, slice};
 
 use anyhow::{Result, bail};
 
-use super::{Batch, Log, SEGMENT, Settings, index_of};
+use super::log::{Batch, Log, SEGMENT, Settings, index_of};
 use crate::units::MIB;
 
 type Object = *mut c_void;

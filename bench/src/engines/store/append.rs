@@ -16,7 +16,7 @@ pub(super) fn workers<'a>(
 ) -> Vec<Worker<'a>> {
     append::workers(job, |thread| {
         let writers = job.partitions_of(thread).map(|own| partitions[own].writer()).collect();
-        Dealer { writers, next: 0, record_bytes: job.bs as usize, retention }
+        RoundRobin { writers, next: 0, record_bytes: job.bs as usize, retention }
     })
 }
 
@@ -57,21 +57,21 @@ impl Retention {
     }
 }
 
-/// Deals one thread's appends over its partitions.
-struct Dealer {
+/// Spreads one thread's appends over its partitions.
+struct RoundRobin {
     writers: Vec<Writer>,
     next: usize,
     record_bytes: usize,
     retention: Retention,
 }
 
-impl Appender for Dealer {
+impl Appender for RoundRobin {
     type Token = Token;
 
     fn append(&mut self, payload: &[u8]) -> Result<Token> {
-        let turn = self.next;
-        self.next = if turn + 1 == self.writers.len() { 0 } else { turn + 1 };
-        let writer = &mut self.writers[turn];
+        let index = self.next;
+        self.next = if index + 1 == self.writers.len() { 0 } else { index + 1 };
+        let writer = &mut self.writers[index];
         let token = submit(writer, payload, self.record_bytes)?;
         if let Some(offset) = self.retention.trim_after(token.offsets()) {
             // A trim that fails halts the store, which the next append or the close reports.

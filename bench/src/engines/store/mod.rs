@@ -10,12 +10,15 @@ use anyhow::{Result, ensure};
 use barelog::{BackendKind, Device, Error, Options, Partition, Store};
 
 pub(super) use self::append::Retention;
-use super::{DeviceWork, Session, largest_size};
+use super::session::{Session, largest_size};
 use crate::data::Noise;
+use crate::filename::Filename;
 use crate::job::Job;
 use crate::measure::Worker;
-use crate::target::{self, Filename, PARTITION_PREFIX};
+use crate::output;
+use crate::target::{self, PARTITION_PREFIX};
 use crate::units::{self, MIB};
+use crate::usage::DeviceWork;
 
 pub(super) fn check(job: &Job) -> Result<(), String> {
     if job.polled && job.verify {
@@ -59,7 +62,7 @@ impl<'a> Layout<'a> {
     /// written through.
     pub(super) fn create(&self) -> Result<Store> {
         let store = Store::create(self.device()?, self.options())?;
-        store.notes().iter().for_each(crate::tell);
+        store.notes().iter().for_each(output::note);
         if self.jobs[0].filename == Filename::Null {
             return Ok(store);
         }

@@ -7,11 +7,11 @@ use barelog::{Partition, Records};
 
 use super::append::submit;
 use crate::data::Noise;
+use crate::filename::Filename;
 use crate::job::Job;
 use crate::measure::Worker;
 use crate::meter::{Direction, Meter, Next, sleep_until};
 use crate::order::Order;
-use crate::target::Filename;
 
 pub(super) fn check(job: &Job) -> Result<(), String> {
     if job.filename == Filename::Null {
