@@ -5,7 +5,7 @@ use plotters::coord::Shift;
 use plotters::prelude::*;
 
 use super::results::{Results, Series, Spread, best};
-use super::rows::{Against, Load, PACES, Row};
+use super::rows::{Load, PACES, Row};
 use super::settings::{ENGINES, FIO};
 use crate::units;
 
@@ -34,8 +34,7 @@ pub(super) fn draw(results: &Results) -> Result<Vec<(&'static str, String)>> {
     let appends = results.rows.iter().filter(|(row, _)| matches!(row.load, Load::Append { .. }));
     let appends: Vec<_> = appends.collect();
     if !appends.is_empty() {
-        let panel =
-            |area: &Area, index: usize| bars(area, results, appends[index].0, &appends[index].1);
+        let panel = |area: &Area, index: usize| bars(area, appends[index].0, &appends[index].1);
         plots.push(("throughput.svg", panels(appends.len(), panel)?));
     }
     let paced = results.rows.iter().find(|(row, _)| row.load == Load::Paced);
@@ -62,17 +61,13 @@ fn panels(count: usize, panel: impl Fn(&Area, usize) -> Result<()>) -> Result<St
 }
 
 /// A bar for each engine's median, with a whisker from its lowest to its highest.
-fn bars(area: &Area, results: &Results, row: &Row, series: &[Series]) -> Result<()> {
+fn bars(area: &Area, row: &Row, series: &[Series]) -> Result<()> {
     let line = &row.lines[0];
     let engines = series.iter().filter(|one| !one.is_fio()).map(|one| (one.name.clone(), one));
     let fio = best(series.iter().filter(|one| one.is_fio()), line.figure, 1.0);
     let all = engines.chain(fio.map(|one| (FIO.into(), one)));
-    let mut bars: Vec<_> =
+    let bars: Vec<_> =
         all.filter_map(|(name, one)| Some((name, one.spread(line.figure)?))).collect();
-    if line.against == Against::Threads {
-        let verdict = results.verdict(series, line);
-        bars.extend(verdict.against.zip(verdict.theirs));
-    }
     let top = bars.iter().map(|(_, spread)| spread.highest).fold(1.0, f64::max) * 1.05;
     // A bar is 8 wide, around a multiple of 10.
     let middles: Vec<_> = (0..bars.len() as i32).map(|index| index * 10).collect();

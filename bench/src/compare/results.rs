@@ -112,15 +112,11 @@ impl<'a> Results<'a> {
         let rival = match line.against {
             Against::Nothing | Against::Own(_) => None,
             Against::Fastest => best(peers, RATE, 1.0),
-            Against::Threads => best(self.threads().iter().filter(|one| one.is_peer()), RATE, 1.0),
             Against::Lowest => best(peers, figure, -1.0),
             Against::Fio => best(series.iter().filter(|one| one.is_fio()), figure, 1.0),
         };
-        let (against, theirs) = match (line.against, rival) {
-            (Against::Own(alone), _) => (Some("alone".into()), ours.spread(alone)),
-            (Against::Threads, Some(rival)) => {
-                (Some(format!("{}, 64 threads", rival.name)), rival.spread(figure))
-            }
+        let (against, theirs) = match line.against {
+            Against::Own(alone) => (Some("alone".into()), ours.spread(alone)),
             _ => (rival.map(|one| one.name.clone()), rival.and_then(|one| one.spread(figure))),
         };
         let barelog = ours.spread(figure);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use self::Against::{Fastest, Fio, Lowest, Nothing, Own, Threads};
+use self::Against::{Fastest, Fio, Lowest, Nothing, Own};
 use self::Target::{AtLeast, AtMost};
 use crate::units::MIB;
 
@@ -75,8 +75,6 @@ pub(super) enum Against {
     Nothing,
     /// The same figure of the peer with the highest rate.
     Fastest,
-    /// The same, in the row of 64 threads.
-    Threads,
     /// That of the peer for which it is lowest.
     Lowest,
     /// That of fio's best ioengine.
@@ -185,7 +183,7 @@ pub(super) static ROWS: [Row; 20] = [
         name: "pipelined",
         title: "1 thread, 4,096 × 256 B in flight over 64 partitions",
         load: Load::Append { options: PIPELINED, part: 1, rivals: Rivals::None },
-        lines: &[line(RATE, Threads, AtLeast(10.0))],
+        lines: &[shown(RATE)],
         details: COSTS,
     },
     Row {

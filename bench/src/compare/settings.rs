@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 
-use super::rows::{self, Against, Load, ROWS, Row};
+use super::rows::{self, Load, ROWS, Row};
 use crate::units::{self, MIB};
 
 pub(super) const BARELOG: &str = "barelog";
@@ -57,11 +57,7 @@ impl Settings {
         let is_chosen = |row: &Row| {
             self.only.is_empty() || self.only.iter().any(|name| row.name.starts_with(name))
         };
-        let refers = |row: &Row| {
-            let compares = row.lines.iter().any(|line| line.against == Against::Threads);
-            (compares && self.peers().next().is_some())
-                || (row.load == Load::Paced && self.peak.is_none())
-        };
+        let refers = |row: &Row| row.load == Load::Paced && self.peak.is_none();
         let needs_threads = ROWS.iter().any(|row| is_chosen(row) && refers(row));
         ROWS.iter()
             .filter(|row| is_chosen(row) || (needs_threads && row.name == rows::THREADS))
