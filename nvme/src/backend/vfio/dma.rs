@@ -43,7 +43,7 @@ impl Dma {
     pub(super) fn shared(&self, length: usize) -> io::Result<Shared> {
         let mapping = self.map(length)?;
         let address = mapping.registration.as_ref().ok_or(io::ErrorKind::NotConnected)?.handle;
-        Ok(Shared { mapping, address })
+        Ok(Shared::new(mapping, address))
     }
 }
 
@@ -78,6 +78,10 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    pub(super) fn new(mapping: Mapping, address: u64) -> Self {
+        Self { mapping, address }
+    }
+
     pub(super) fn words(&self) -> &[AtomicU64] {
         // SAFETY: the mapping is initialised, page-aligned and this long, lives as long as `self`,
         // and is never referred to but as atomics.

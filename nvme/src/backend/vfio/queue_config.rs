@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::spec::entry::MAX_BLOCKS;
 use super::spec::identify::{ControllerInfo, NVM_COMMAND_SET, NamespaceInfo};
 use crate::{DeviceOptions, Geometry, OpenError};
 
@@ -9,8 +10,6 @@ use crate::{DeviceOptions, Geometry, OpenError};
 const MAX_TRANSFER: u64 = 3 << 20;
 /// The most that one Deallocate covers, so that it ends well within a deadline.
 const MAX_DEALLOCATE: u64 = 1 << 30;
-/// A command's count of blocks has 16 bits.
-const MAX_BLOCKS: u64 = 1 << 16;
 /// A command id has 12 bits for the transfer, and is never all ones.
 const MAX_DEPTH: usize = 4095;
 const BLOCK_SIZES: std::ops::RangeInclusive<u32> = 512..=64 << 10;

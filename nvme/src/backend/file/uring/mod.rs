@@ -94,13 +94,15 @@ impl Uring {
         Arc::clone(&self.memory) as _
     }
 
+    /// Says whether there was room. The ring has an entry for each transfer and for the wake-up.
+    ///
     /// # Safety
     /// What `entry` points to must stay valid until its completion is reaped.
-    unsafe fn push(&mut self, entry: &squeue::Entry) {
+    #[must_use]
+    unsafe fn push(&mut self, entry: &squeue::Entry) -> bool {
         // SAFETY: only this struct touches the submission queue, here and under `&mut self`. The
         // caller vouches for the entry.
-        let pushed = unsafe { self.ring.submission_shared().push(entry) };
-        debug_assert!(pushed.is_ok(), "the ring has an entry for each transfer and the wake-up");
+        unsafe { self.ring.submission_shared().push(entry) }.is_ok()
     }
 
     /// # Safety
@@ -136,10 +138,13 @@ impl Uring {
                 result => return self.refused.push(Finished { id, result }),
             },
         };
+        // SAFETY: the caller keeps the memory until the end is reported, which `reap` does.
+        if !unsafe { self.push(&entry.user_data(u64::from(id))) } {
+            let result = Err(Status::Invalid("io_uring's submission queue is full"));
+            return self.refused.push(Finished { id, result });
+        }
         self.transfers[usize::from(id)] = Some((transfer, retries));
         self.in_ring += 1;
-        // SAFETY: the caller keeps the memory until the end is reported, which `reap` does.
-        unsafe { self.push(&entry.user_data(u64::from(id))) };
     }
 
     /// # Safety
@@ -236,10 +241,14 @@ impl Uring {
     }
 
     fn enter_and_wait(&mut self, timeout: Duration, wakeup: &Wakeup) -> Option<io::Result<usize>> {
-        if !std::mem::replace(&mut self.watching_wakeup, true) {
+        if !self.watching_wakeup {
             let watch = opcode::PollAdd::new(Fd(wakeup.event().as_raw_fd()), libc::POLLIN as u32);
             // SAFETY: the entry points to no memory.
-            unsafe { self.push(&watch.build().user_data(WAKEUP)) };
+            self.watching_wakeup = unsafe { self.push(&watch.build().user_data(WAKEUP)) };
+        }
+        // Nothing would end a wait early without that request.
+        if !self.watching_wakeup {
+            return None;
         }
         let timeout = Timespec::from(timeout);
         let arguments = SubmitArgs::new().timespec(&timeout);

@@ -5,12 +5,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use crate::backend::vfio::dma::{Dma, Shared};
 use crate::backend::vfio::queue_config::QueueConfig;
-use crate::backend::vfio::spec::entry::{Blocks, Submission};
+use crate::backend::vfio::spec::entry::{Blocks, MAX_BLOCKS, Submission};
 use crate::interface::Transfer;
 use crate::{Action, Status};
 
 /// Some controllers read a list in pieces of this size, whatever its length.
 const SMALLEST_LIST: usize = 512;
+/// The queue splits commands so that this is never needed. Sending one would hit other blocks.
+const TOO_LONG: Status = Status::Invalid("it does not fit one NVMe command");
 
 pub(super) struct Encoder {
     namespace: u32,
@@ -51,6 +53,11 @@ impl Encoder {
         let (namespace, blocks) = (self.namespace, Blocks { first, count: count as u32 });
         let room = usize::from(id) * self.stride;
         let command = match action {
+            Action::Read | Action::Write | Action::DurableWrite | Action::WriteZeroes
+                if !(1..=MAX_BLOCKS).contains(&count) =>
+            {
+                return Err(TOO_LONG);
+            }
             Action::Read => Submission::read(namespace, blocks),
             Action::Write => Submission::write(namespace, blocks, false),
             Action::DurableWrite => Submission::write(namespace, blocks, self.volatile_cache),
@@ -66,7 +73,8 @@ impl Encoder {
         };
         let (base, offset) =
             registered.ok_or(Status::Invalid("the drive cannot reach its buffer"))?;
-        Ok(command.with_data(self.pages(room, base + offset as u64, extent.length)))
+        Ok(command
+            .with_data(self.pages(room, base + offset as u64, extent.length).ok_or(TOO_LONG)?))
     }
 
     fn address(&self, at: usize) -> u64 {
@@ -78,27 +86,64 @@ impl Encoder {
     }
 
     /// PRP1 and PRP2 for `length` bytes at `start`, with a list at `room` if they need one.
+    /// `None` if that list would run into the next transfer's.
     #[inline]
-    fn pages(&self, room: usize, start: u64, length: u64) -> [u64; 2] {
+    fn pages(&self, room: usize, start: u64, length: u64) -> Option<[u64; 2]> {
         let (size, end) = (self.page_size, start + length);
         let second = (start | (size - 1)) + 1;
         if end <= second {
-            return [start, 0];
+            return Some([start, 0]);
         }
         if end <= second + size {
-            return [start, second];
+            return Some([start, second]);
         }
+        let list = &self.lists.words()[..(room + self.stride) / 8];
+        let store =
+            |at: usize, word: u64| list.get(at / 8).map(|slot| slot.store(word.to_le(), Relaxed));
         let mut at = room;
         for page in (second..end).step_by(size as usize) {
             // A page's last slot points to the next list, unless one entry is all that remains.
             if (at as u64 + 8) & (size - 1) == 0 && page + size < end {
-                self.store(at, self.address(at + 8));
+                store(at, self.address(at + 8))?;
                 at += 8;
             }
-            self.store(at, page);
+            store(at, page)?;
             at += 8;
         }
-        debug_assert!(at <= room + self.stride);
-        [start, self.address(room)]
+        Some([start, self.address(room)])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::memory::Mapping;
+    use crate::{Address, Extent};
+
+    #[test]
+    fn a_transfer_that_does_not_fit_a_command_is_refused_and_spares_the_next_list() {
+        let lists = Shared::new(Mapping::anonymous(4096).unwrap(), 1 << 20);
+        let (page_size, stride) = (4096, SMALLEST_LIST);
+        let encoder = Encoder {
+            namespace: 1,
+            block_shift: 9,
+            volatile_cache: true,
+            page_size,
+            lists,
+            stride,
+        };
+        let refusal = |action, length| {
+            let (extent, data) = (Extent::new(Address(0), length), std::ptr::null_mut());
+            encoder
+                .encode(&Transfer { id: 0, action, extent, data, registered: Some((0, 0)) })
+                .err()
+        };
+        let longest = (1 + stride as u64 / 8) * page_size;
+        assert_eq!(refusal(Action::Write, longest), None);
+        assert_eq!(refusal(Action::Write, longest + 512), Some(TOO_LONG));
+        assert_eq!(encoder.lists.words()[stride / 8].load(Relaxed), 0);
+        assert_eq!(refusal(Action::WriteZeroes, MAX_BLOCKS * 512), None);
+        assert_eq!(refusal(Action::WriteZeroes, (MAX_BLOCKS + 1) * 512), Some(TOO_LONG));
+        assert_eq!(refusal(Action::Read, 0), Some(TOO_LONG));
     }
 }

@@ -2,6 +2,8 @@
 
 use crate::NvmeStatus;
 
+/// The most blocks that one Read, Write or Write Zeroes covers.
+pub(crate) const MAX_BLOCKS: u64 = 1 << 16;
 pub(crate) const SUBMISSION_SIZE: usize = 64;
 pub(crate) const COMPLETION_SIZE: usize = 16;
 /// The namespace id that means the whole controller.
@@ -113,9 +115,8 @@ impl Submission {
         Self::new(0x00, namespace, [0; 3])
     }
 
-    /// The count is zero-based and 16 bits wide.
+    /// The count is zero-based and 16 bits wide, so it must be 1 to [`MAX_BLOCKS`].
     fn on_blocks(opcode: u8, namespace: u32, Blocks { first, count }: Blocks, flags: u32) -> Self {
-        debug_assert!((1..=1 << 16).contains(&count));
         Self::new(opcode, namespace, [first as u32, (first >> 32) as u32, flags | (count - 1)])
     }
 
