@@ -91,6 +91,23 @@ fn a_thread_that_enters_such_a_sandbox_after_the_open_goes_on_appending() {
 }
 
 #[test]
+fn a_durable_write_that_fails_for_its_data_is_not_taken_for_such_a_sandbox() {
+    use barelog_nvme::{Address, Command, DeviceOptions, Locator, Status};
+    // Only a write at this address fails, as if the medium had refused it.
+    let at = SeccompCondition::new(3, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, 4096).unwrap();
+    let rules = [SeccompRule::new(vec![at]).unwrap()];
+    refusing(&[libc::SYS_pwritev2], &rules, libc::EOPNOTSUPP, || {
+        let (folder, mut options) = (Folder::new(), DeviceOptions::default());
+        options.io = IoMode::Sync;
+        let locator = Locator::Path(folder.blank("device", MIB));
+        let mut queue = barelog_nvme::open(&locator, &options).unwrap();
+        let buffer = queue.pool(MIB).take_past_limit(4096).unwrap();
+        let error = queue.run(Command::write(Address(4096), buffer).durable()).unwrap_err();
+        assert_eq!(error.status, Status::Os(libc::EOPNOTSUPP));
+    });
+}
+
+#[test]
 fn where_io_uring_is_forbidden_it_works_and_says_how() {
     for (errno, cause) in [(libc::EPERM, "not permitted"), (libc::ENOSYS, "not implemented")] {
         without_io_uring(errno, || {

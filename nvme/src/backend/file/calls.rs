@@ -39,10 +39,13 @@ fn uninterrupted<T>(mut call: impl FnMut() -> nix::Result<T>) -> Result<T, Statu
     }
 }
 
-/// Whether a write with `RWF_DSYNC` that got this answer was refused for its flag, before it began.
-/// gVisor answers `EOPNOTSUPP`, and so does the C library for a kernel without `pwritev2`.
-pub(super) fn rejects_dsync(errno: i32) -> bool {
-    matches!(errno, libc::EOPNOTSUPP | libc::ENOSYS)
+/// Why this system rejects `RWF_DSYNC`, if it does. gVisor answers `EOPNOTSUPP`, and a seccomp
+/// filter may give any error. The write is empty, so it never reaches the medium.
+fn dsync_refusal(file: &File) -> Option<Status> {
+    let nothing = libc::iovec { iov_base: std::ptr::dangling_mut(), iov_len: 0 };
+    // SAFETY: a write of no bytes reads no memory, and changes nothing in the file.
+    let write = || unsafe { libc::pwritev2(file.as_raw_fd(), &nothing, 1, 0, libc::RWF_DSYNC) };
+    uninterrupted(|| Errno::result(write())).err()
 }
 
 /// A locked file or block device, and the system calls that carry transfers out on it.
@@ -61,14 +64,7 @@ impl Blocking for DeviceFile {
 
 impl DeviceFile {
     pub(super) fn new(locked: LockedFile, read_only: bool, notes: &mut Vec<String>) -> Self {
-        let nothing = libc::iovec { iov_base: std::ptr::dangling_mut(), iov_len: 0 };
-        let probe = || {
-            let descriptor = locked.io().as_raw_fd();
-            // SAFETY: a write of no bytes reads no memory, and changes nothing in the file.
-            Errno::result(unsafe { libc::pwritev2(descriptor, &nothing, 1, 0, libc::RWF_DSYNC) })
-        };
-        // A seccomp filter may answer with any error, and nothing else fails an empty write.
-        let refusal = if read_only { None } else { uninterrupted(probe).err() };
+        let refusal = if read_only { None } else { dsync_refusal(locked.io()) };
         notes.extend(refusal.map(|cause| {
             format!(
                 "this system rejects RWF_DSYNC ({cause}), so a durable write is a write and a \
@@ -113,8 +109,11 @@ impl DeviceFile {
         if !self.emulates_dsync() {
             // SAFETY: the caller's promise is the same.
             match unsafe { self.move_bytes(transfer) } {
-                // No failure of the medium is retried: a second flush could hide a lost cache.
-                Err(Status::Os(errno)) if rejects_dsync(errno) => {
+                // A sandbox can begin after the open. A failure of the medium must not be taken
+                // for that and retried, because a second flush could hide a lost cache.
+                Err(status @ Status::Os(libc::EOPNOTSUPP | libc::ENOSYS | libc::EPERM))
+                    if dsync_refusal(self.io()) == Some(status) =>
+                {
                     tracing::warn!(
                         "RWF_DSYNC is rejected, so a durable write is a write and a flush"
                     );

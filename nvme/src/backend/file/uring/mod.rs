@@ -13,7 +13,7 @@ use io_uring::{IoUring, cqueue, opcode, squeue};
 
 pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
-use super::calls::{DeviceFile, rejects_dsync};
+use super::calls::DeviceFile;
 use super::sync::Workers;
 use crate::descriptor::Private;
 use crate::interface::{Backend, Finished, Transfer};
@@ -189,11 +189,6 @@ impl Uring {
                 }
                 (_, libc::EOPNOTSUPP) if self.polling.is_some() => {
                     // The device has lost its poll queues, as it can when the kernel resets it.
-                    // SAFETY: the end is not reported yet, so the memory is still kept.
-                    unsafe { self.delegate(transfer) };
-                    continue;
-                }
-                (Action::DurableWrite, errno) if rejects_dsync(errno) => {
                     // SAFETY: the end is not reported yet, so the memory is still kept.
                     unsafe { self.delegate(transfer) };
                     continue;
