@@ -144,6 +144,18 @@ fn a_file_system_that_accepts_direct_io_and_buffers_anyway_gets_a_note() {
 }
 
 #[test]
+#[ignore = "needs root, FUSE and a loop device"]
+fn a_file_on_fuse_gets_a_note() {
+    let folder = Folder::with_numbers(10);
+    // The rig serves its image through FUSE, as the file behind a loop device.
+    let disk = Disk::new(&folder.path("s"), 512);
+    let name = disk.device.file_name().unwrap().display();
+    let export = fs::read_to_string(format!("/sys/block/{name}/loop/backing_file")).unwrap();
+    std::os::unix::fs::symlink(export.trim_end(), folder.path("t")).unwrap();
+    folder.run("read t p").prints(numbers(0..10)).says("on FUSE, whose server may buffer");
+}
+
+#[test]
 #[ignore = "needs a C compiler"]
 fn where_direct_io_needs_128_kib_of_alignment_it_works_and_says_how() {
     let folder = Folder::with_numbers(10);
