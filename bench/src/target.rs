@@ -129,7 +129,7 @@ fn contents(job: &Job) -> Result<Contents> {
             Ok(if is_foreign { Contents::Foreign("a barelog store") } else { Contents::Store })
         }
         Err(Error::Blank) => Ok(Contents::Nothing),
-        Err(Error::NotAStore) => Ok(Contents::Foreign("something else")),
+        Err(Error::NotAStore | Error::IsABackup { .. }) => Ok(Contents::Foreign("something else")),
         Err(Error::Damaged(_) | Error::CutShort { .. } | Error::NewerFormat { .. }) => {
             Ok(Contents::Foreign("a barelog store that cannot be read"))
         }

@@ -97,6 +97,17 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// The records that it appends, if any.
+    pub(crate) fn added(&self) -> Option<RecordBatch<()>> {
+        match *self {
+            Self::Append { first_offset, timestamp, count, .. }
+            | Self::Body { span: Span { first_offset, timestamp, .. }, count, .. } => {
+                Some(RecordBatch { first_offset, timestamp, count, records: () })
+            }
+            _ => None,
+        }
+    }
+
     pub(crate) fn catalog_growth(&self) -> CatalogGrowth<'a> {
         match *self {
             Self::Create { name } | Self::Stage { name } => CatalogGrowth::Partition { name },

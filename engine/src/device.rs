@@ -20,12 +20,32 @@ enum Kind {
 }
 
 impl Device {
+    /// Opens the device. A writer also claims it among the siblings of its queue.
     pub(crate) fn open(self, options: &Options) -> Result<Queue> {
         options.check()?;
-        match self.0 {
-            Kind::Named(locator) => Ok(barelog_nvme::open(&locator?, &options.device)?),
-            Kind::Open(queue) => Ok(*queue),
+        let mut queue = match self.0 {
+            Kind::Named(locator) => barelog_nvme::open(&locator?, &options.device)?,
+            Kind::Open(queue) => *queue,
+        };
+        if !options.device.read_only {
+            queue.claim()?;
         }
+        Ok(queue)
+    }
+
+    /// The name that its queue has or will have.
+    pub(crate) fn name(&self) -> String {
+        match &self.0 {
+            Kind::Named(Ok(Locator::Path(path))) => path.to_string_lossy().into(),
+            Kind::Named(locator) => locator.as_ref().map(Locator::to_string).unwrap_or_default(),
+            Kind::Open(queue) => queue.name().into(),
+        }
+    }
+
+    /// Runs `work` on the device, and names the device in its error.
+    pub(crate) fn with<T>(self, work: impl FnOnce(Self) -> Result<T>) -> Result<T> {
+        let name = self.name();
+        work(self).map_err(|error| error.on(&name))
     }
 
     /// The path, if it names a plain file or nothing, so that a new file can take its place.

@@ -31,15 +31,18 @@ pub fn grow(device: impl Into<Device>, max_size: Option<u64>, options: Options) 
     if options.device.read_only {
         return Err(Error::ReadOnly);
     }
-    let (mut queue, mut recovery) = (device.into().open(&options)?, Recovery::default());
-    let contents = survey(&mut queue)?;
-    let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
-    open::check_size(superblocks.current(), &queue)?;
-    superblocks.resize(size_under(max_size, superblocks.current(), queue.geometry())?, max_size);
-    // A writable open publishes the superblock before it writes anything else.
-    let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
-    core.finish()?;
-    Ok(core.info())
+    device.into().with(|device| {
+        let (mut queue, mut recovery) = (device.open(&options)?, Recovery::default());
+        let contents = survey(&mut queue)?;
+        let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+        open::check_size(superblocks.current(), &queue)?;
+        superblocks
+            .resize(size_under(max_size, superblocks.current(), queue.geometry())?, max_size);
+        // A writable open publishes the superblock before it writes anything else.
+        let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
+        core.finish()?;
+        Ok(core.info())
+    })
 }
 
 /// The size that the store has at once under a new cap.

@@ -53,8 +53,8 @@ pub fn verify(
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
-    let mut store = open(device.into(), &options.read_only(true))?;
-    let (recovery, notes) = (store.recovery.clone(), store.storage.queue.notes().to_vec());
+    let mut store = device.into().with(|device| open(device, &options.read_only(true)))?;
+    let (recovery, notes) = (store.recovery.clone(), store.notes.clone());
     let mut found = Verification {
         damage: recovery.damaged_copies.clone(),
         recovery,

@@ -58,6 +58,12 @@ impl Blob {
         Some((Self { generation, checksum, copies: [first, second] }, writes))
     }
 
+    /// Names `bytes` that were found at `place`, of whose other copy nothing is known.
+    pub fn of_found(format: &Format, place: Place, bytes: &[u8]) -> Self {
+        let checksum = format.salt.checksum(place.start(), 0, bytes);
+        Self { generation: Generation(0), checksum, copies: [place.clone(), place] }
+    }
+
     /// Checks what was read from each copy.
     pub fn choose<'a>(
         &self,

@@ -211,6 +211,19 @@ pub fn find_frames(
     })
 }
 
+/// The salt of the frame at the start of `bytes`, which were read at `address`, if a frame is there.
+/// Its payload's checksum shows that, since that one needs no salt.
+pub fn salt_of_frame(address: Address, bytes: &[u8]) -> Option<Salt> {
+    let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
+    let payload = rest.get(..header.payload_length.get() as usize)?;
+    let plausible =
+        header.partition.get() < 1 << 48 && header.count.get() > 0 && !payload.is_empty();
+    (plausible && header.payload_checksum.get() == crc32c::crc32c(payload)).then(|| {
+        let generation = header.generation.get().into();
+        Salt::recover(header.checksum.get(), address, generation, &header.as_bytes()[4..])
+    })
+}
+
 /// The checksum of the payload of the frame at the start of `bytes`, as its header gives it.
 pub(crate) fn payload_checksum(bytes: &[u8]) -> Option<u32> {
     Header::read_from_prefix(bytes).ok().map(|(header, _)| header.payload_checksum.get())

@@ -24,7 +24,7 @@ mod usage;
 pub use blob::{Blob, Choice};
 pub use body::Body;
 pub use draft::{Draft, Proven, Unproven};
-pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames};
+pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames, salt_of_frame};
 pub use index::{Index, IndexEdit, Segment, Span, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::Pack;

@@ -21,13 +21,16 @@ pub struct Space {
     free: u64,
     /// The sum of `unused`.
     unused_bytes: u64,
+    /// See [`is_consistent`](Self::is_consistent).
+    consistent: bool,
 }
 
 impl Space {
     /// An area, in whole blocks, that is all unused.
     pub fn new(area: Extent, block: u64) -> Self {
         let (unused, by_length) = Default::default();
-        let mut space = Self { block, area, unused, by_length, free: 0, unused_bytes: 0 };
+        let mut space =
+            Self { block, area, unused, by_length, free: 0, unused_bytes: 0, consistent: true };
         space.insert(area.start.0, area.end().0);
         space
     }
@@ -37,9 +40,21 @@ impl Space {
         self.area
     }
 
+    /// False once bytes were freed that were not in use, or a part of a block was asked for. The
+    /// caller's account of the space is then wrong, and further writes could destroy records.
+    pub fn is_consistent(&self) -> bool {
+        self.consistent
+    }
+
     /// Bytes that can be allocated.
     pub fn free(&self) -> u64 {
         self.free
+    }
+
+    /// The runs of blocks that can be allocated, in order.
+    pub fn free_runs(&self) -> impl DoubleEndedIterator<Item = Extent> {
+        let holes = self.unused.iter().filter_map(|(&start, &end)| self.whole_blocks(start, end));
+        holes.map(|(length, start)| Extent::new(Address(start), length))
     }
 
     /// Bytes that hold something, without the unused parts of shared blocks.
@@ -62,8 +77,8 @@ impl Space {
     /// never-written end of a file for last.
     pub fn allocate(&mut self, length: usize) -> Option<Place> {
         let mut missing = length as u64;
-        debug_assert!(missing > 0 && missing.is_multiple_of(self.block));
-        if missing > self.free {
+        self.consistent &= missing > 0 && missing.is_multiple_of(self.block);
+        if missing > self.free || !self.consistent {
             return None;
         }
         let mut extents = Extents::new();
@@ -138,8 +153,7 @@ impl Space {
     /// Releases all of a place that came from [`allocate`](Self::allocate).
     pub fn release_place(&mut self, place: &Place) {
         for &extent in place.extents() {
-            let released = self.release(extent);
-            debug_assert!(released, "{extent} was not in use");
+            self.consistent &= self.release(extent);
         }
     }
 

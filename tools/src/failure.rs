@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use barelog::{BackupError, Error, Part};
+use barelog::{BackupError, Error, Part, Status};
 
 use crate::output;
 use crate::stop::Stop;
@@ -48,8 +48,8 @@ fn explain(error: &Error) -> String {
         Error::UnfinishedRestore => "a restore or a salvage onto it did not finish, so it holds no store; \
              its source is untouched; run `barelog restore` or `barelog salvage` again, or start afresh with `barelog create --force`"
             .into(),
-        Error::ReadOnlyFormat { features, .. } => format!(
-            "the store has features ({features:#x}) that this release can only read, and is \
+        Error::ReadOnlyFormat { device, features, .. } => format!(
+ "{device:?}: the store has features ({features:#x}) that this release can only read, and is \
              untouched; `barelog read` and `barelog backup` work; to write, upgrade barelog"
         ),
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
@@ -61,6 +61,9 @@ fn explain(error: &Error) -> String {
             Some((_, offsets)) => format!("{error}; go on with --from {}", offsets.end),
             None => error.to_string(),
         },
+        Error::Unknown(cause) | Error::Halted(cause) if cause.status == Status::Unlinked => {
+            format!("{cause}; what it held is lost, so restore a backup")
+        }
         Error::NotStored(cause) => format!("{cause}; it is safe to try again"),
         Error::Unknown(cause) => {
             format!(

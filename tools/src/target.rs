@@ -62,10 +62,10 @@ impl Target {
         self.device.display().to_string()
     }
 
-    /// Puts the device before an error, unless the error is sure to name it.
+    /// Puts the device before an error, unless the error names it.
     pub(crate) fn blame(&self, error: barelog::Error) -> anyhow::Error {
         let quoted = format!("{:?}", self.device);
-        let named = matches!(error, barelog::Error::Open(_)) && error.to_string().contains(&quoted);
+        let named = error.to_string().contains(&quoted);
         if named { error.into() } else { anyhow::Error::new(error).context(self.name()) }
     }
 

@@ -1,5 +1,6 @@
 //! The first bytes of a group.
 
+use barelog_nvme::{Address, Salt};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -42,6 +43,44 @@ pub(crate) enum Found {
     Remnant,
     /// Anything else: zeros, entries, an earlier lap.
     Nothing,
+}
+
+/// What a group says of itself, for a reader who knows nothing of its ring.
+#[derive(Clone, Copy, Debug)]
+pub struct Trace {
+    /// A salt under which its header is intact.
+    pub salt: Salt,
+    /// The open that wrote it.
+    pub open: OpenId,
+    /// The point before it.
+    pub start: Mark,
+    /// The length of its entries.
+    pub entry_bytes: usize,
+}
+
+impl Trace {
+    /// That of the group at the start of `bytes`, which were read at `address`, if they hold its
+    /// entries whole.
+    pub fn find(address: Address, bytes: &[u8]) -> Option<Self> {
+        let (header, rest) =
+            Header::ref_from_prefix(bytes).ok().filter(|found| found.0.magic == MAGIC)?;
+        let (open, entry_bytes) = (OpenId(header.open.get()), header.entry_bytes());
+        header.matches(rest.get(..entry_bytes)?).then(|| Self {
+            salt: Salt::recover(
+                header.checksum.get(),
+                address,
+                open.0,
+                &header.as_bytes()[CHECKED_FROM..],
+            ),
+            open,
+            start: Mark {
+                position: header.position.get(),
+                sequence: header.sequence(),
+                predecessor: header.predecessor.get(),
+            },
+            entry_bytes,
+        })
+    }
 }
 
 impl Header {

@@ -85,6 +85,15 @@ pub(crate) fn write(
     sums
 }
 
+/// Whether `block` seems to be the last of a group that ends at the position `end`.
+pub(crate) fn ends_group(ring: &Ring, block: &[u8], end: u64) -> bool {
+    Footer::ref_from_suffix(block).is_ok_and(|(_, footer)| {
+        let extent = ring.extent_of(footer.entry_bytes.get() as usize).0;
+        extent > u64::from(ring.block_size)
+            && end.checked_sub(extent) == Some(footer.position.get())
+    })
+}
+
 /// A map that is intact.
 pub(crate) struct Map<'a> {
     slots: &'a [Slot],

@@ -8,19 +8,20 @@
 //! | none | | The log ends here |
 //! | some | does not pass the missing group | A torn tail: nobody was told that it is durable |
 //! | some | passes it | Corruption: the missing group was proven |
+//!
+//! A block that cannot be read might hold such a watermark, so it fails the replay, unless it lies
+//! well beyond every trace of a group. Groups are written end to end, so none can be there.
 
-use std::collections::VecDeque;
-
-use std::time::Duration;
-
-use barelog_nvme::{Buffer, Command, Completion, Frozen, IoError, Pool, Queue, Ticket};
+use barelog_nvme::{Extent, Pool, Queue};
 
 use crate::header::{Found, Header};
+use crate::lap::Lap;
 use crate::sizes::HEADER;
-use crate::{Group, GroupSequence, Handover, Mark, OpenId, ReplayError, Ring};
+use crate::{Group, GroupSequence, Handover, Mark, OpenId, ReplayError, Ring, map};
 
-const CHUNK: u64 = 1 << 20;
-const CHUNKS_AHEAD: usize = 4;
+/// How many vacant blocks must lie between the last trace of a group and a block that cannot be
+/// read. With only one, that block might be a destroyed group, and the bad one its seal.
+const VACANT_BLOCKS: u64 = 2;
 
 /// What the ring holds.
 #[derive(Debug)]
@@ -31,6 +32,8 @@ pub struct Replay {
     pub watermark: GroupSequence,
     /// How many torn or orphaned groups lie after the chain.
     pub torn_groups: u64,
+    /// The blocks that cannot be read. No group lies there.
+    pub unreadable: Vec<Extent>,
 }
 
 /// Reads the groups from `start` on that `open` wrote, or took over in a handover. Nothing else may
@@ -45,19 +48,24 @@ pub fn replay(
 ) -> Result<Replay, ReplayError> {
     let mut lap = Lap::new(queue, pool, ring, start.position);
     let watermark = handover.map_or(start.sequence, |handover| handover.watermark);
-    let mut found = Replay { groups: Vec::new(), watermark, torn_groups: 0 };
+    let mut found =
+        Replay { groups: Vec::new(), watermark, torn_groups: 0, unreadable: Vec::new() };
+    let (block_size, mut traces_end) = (u64::from(ring.block_size), start.position);
     let (mut next, mut position) = (start, start.position);
     while position < lap.end {
         if let Some(Handover { skipped, .. }) =
             handover.take_if(|it| it.skipped.start == next.position)
         {
-            (next.position, position) = (skipped.end, skipped.end);
+            (next.position, position, traces_end) = (skipped.end, skipped.end, skipped.end);
             continue;
         }
         let open = handover.map_or(open, |handover| handover.earlier);
-        let block = lap.bytes(position, HEADER)?;
-        let mut after = position + u64::from(ring.block_size);
+        let (block, mut after) = (lap.bytes(position, block_size as usize)?, position + block_size);
         match Header::find(ring, open, position, &block) {
+            Found::Nothing if !map::ends_group(ring, &block, after) => {
+                position = after;
+                continue;
+            }
             Found::Nothing => {}
             Found::Remnant => found.torn_groups += 1,
             Found::Header(header) => {
@@ -77,88 +85,17 @@ pub fn replay(
                 }
             }
         }
-        position = after;
+        (position, traces_end) = (after, after);
+    }
+    for (position, error) in lap.unreadable {
+        if position < traces_end + VACANT_BLOCKS * block_size {
+            return Err(ReplayError::Io(error));
+        }
+        found.unreadable.push(Extent::new(ring.address(position), block_size));
     }
     if found.watermark > next.sequence {
         let address = ring.address(next.position);
         return Err(ReplayError::Corrupt { address, sequence: next.sequence });
     }
     Ok(found)
-}
-
-/// One lap of the ring, read ahead in chunks.
-struct Lap<'a> {
-    queue: &'a mut Queue,
-    pool: &'a mut Pool,
-    ring: &'a Ring,
-    end: u64,
-    requested: u64,
-    reading: VecDeque<(Ticket, Option<Completion>)>,
-    /// The chunk at hand, and the position of its end.
-    chunk: Option<Frozen>,
-    chunk_end: u64,
-}
-
-impl<'a> Lap<'a> {
-    fn new(queue: &'a mut Queue, pool: &'a mut Pool, ring: &'a Ring, start: u64) -> Self {
-        let (end, reading) = (start + ring.extent.length, VecDeque::new());
-        Self { queue, pool, ring, end, requested: start, reading, chunk: None, chunk_end: start }
-    }
-
-    /// The `length` bytes at `position`, which is no earlier than that of the last call.
-    fn bytes(&mut self, position: u64, length: usize) -> Result<Frozen, ReplayError> {
-        let first = self.rest_of_chunk(position)?;
-        if length <= first.len() {
-            return Ok(first.slice(0..length));
-        }
-        let mut joined = self.pool.take_past_limit(length).map_err(ReplayError::Memory)?;
-        let mut filled = 0;
-        while filled < length {
-            let part = self.rest_of_chunk(position + filled as u64)?;
-            let count = part.len().min(length - filled);
-            joined[filled..filled + count].copy_from_slice(&part[..count]);
-            filled += count;
-        }
-        Ok(joined.freeze())
-    }
-
-    fn rest_of_chunk(&mut self, position: u64) -> Result<Frozen, ReplayError> {
-        loop {
-            if let Some(chunk) = self.chunk.as_ref().filter(|_| position < self.chunk_end) {
-                let skip = chunk.len() - (self.chunk_end - position) as usize;
-                return Ok(chunk.slice(skip..chunk.len()));
-            }
-            let chunk = self.next_chunk()?;
-            self.chunk_end += chunk.len() as u64;
-            self.chunk = Some(chunk);
-        }
-    }
-
-    fn next_chunk(&mut self) -> Result<Frozen, ReplayError> {
-        while self.reading.len() < CHUNKS_AHEAD && self.requested < self.end {
-            let length = CHUNK.min(self.end - self.requested);
-            let buffer = self.pool.take_past_limit(length as usize).map_err(ReplayError::Memory)?;
-            let read = Command::read_extents(self.ring.extents(self.requested, length), buffer);
-            self.reading.push_back((self.queue.submit(read), None));
-            self.requested += length;
-        }
-        self.queue.poll();
-        let buffer = self.wait_for_first().map_err(ReplayError::Io)?;
-        Ok(buffer.expect("a position within the lap has a read, which returns its buffer").freeze())
-    }
-
-    fn wait_for_first(&mut self) -> Result<Option<Buffer>, IoError> {
-        loop {
-            while let Some(done) = self.queue.next_completion() {
-                if let Some(read) = self.reading.iter_mut().find(|read| read.0 == done.ticket) {
-                    read.1 = Some(done);
-                }
-            }
-            if !matches!(self.reading.front(), Some((_, None))) {
-                let done = self.reading.pop_front().and_then(|read| read.1);
-                return done.map_or(Ok(None), |done| done.result.map(|()| done.buffer));
-            }
-            self.queue.wait(Duration::MAX);
-        }
-    }
 }

@@ -108,7 +108,9 @@ fn status_of(error: &Error) -> barelog_status {
         Error::ReadOnly => BARELOG_READ_ONLY,
         Error::Closed => BARELOG_CLOSED,
         Error::Halted(_) => BARELOG_HALTED,
-        Error::NotAStore | Error::UnfinishedRestore => BARELOG_NOT_A_STORE,
+        Error::NotAStore | Error::IsABackup { .. } | Error::UnfinishedRestore => {
+            BARELOG_NOT_A_STORE
+        }
         Error::NewerFormat { .. } | Error::ReadOnlyFormat { .. } => BARELOG_UNSUPPORTED,
         Error::Damaged(_) | Error::CutShort { .. } => BARELOG_DAMAGED,
         Error::Io(_) | Error::CannotGrow(_) | Error::Unreadable { .. } => BARELOG_IO,
@@ -119,6 +121,7 @@ fn status_of(error: &Error) -> barelog_status {
             BackupError::Occupied => BARELOG_EXISTS,
             BackupError::NewerFormat { .. } => BARELOG_UNSUPPORTED,
             BackupError::Io(_) => BARELOG_IO,
+            BackupError::Overtaken => BARELOG_FULL,
             _ => BARELOG_DAMAGED,
         },
         Error::Open(cause) => match **cause {

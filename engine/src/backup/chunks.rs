@@ -13,7 +13,7 @@ use crate::error::system;
 use crate::storage::read_now;
 use crate::{BackupError, Error, Result};
 
-const MAGIC: [u8; 8] = *b"barelbak";
+const MAGIC: [u8; 8] = crate::format::BACKUP_MAGIC;
 const VERSION: u32 = 1;
 /// The length of every chunk but the last, which is never full.
 const CHUNK: usize = 1 << 20;

@@ -14,7 +14,10 @@ use crate::format::superblock::Superblock;
 use crate::open::{Opened, open_from};
 use crate::read::Cursor;
 use crate::storage::{Pin, Storage};
-use crate::{BackupInfo, Damage, Device, Error, Options, Part, Progress, Record, Recovery, Result};
+use crate::{
+    BackupError, BackupInfo, Damage, Device, Error, Options, Part, Progress, Record, Recovery,
+    Result,
+};
 
 /// The most that the buffers and caches for reading a snapshot take.
 const MEMORY_BUDGET: u64 = 64 << 20;
@@ -22,8 +25,9 @@ const MEMORY_BUDGET: u64 = 64 << 20;
 /// A store as it was at one moment, from [`Core::snapshot`](crate::polled::Core::snapshot). It can
 /// move to another thread.
 ///
-/// Until it is dropped, the store reuses none of the space that it had in use then, and the
-/// device stays locked even if the store is closed.
+/// Until it is dropped, the store reuses none of the space that it had in use then, unless appends
+/// would otherwise find it full: the backup then fails with [`BackupError::Overtaken`]. The device
+/// stays locked even if the store is closed.
 #[derive(Debug)]
 #[must_use = "it holds space until it is dropped"]
 pub struct Snapshot {
@@ -71,38 +75,52 @@ impl Snapshot {
         let ring = superblock.ring();
         let mut destination = Destination::open(target.into(), options.clone().read_only(false))?;
         let (superblocks, options) = (Superblocks::withheld(superblock), options.read_only(true));
-        let mut store = open_from(queue, superblocks, Recovery::default(), &options)?;
+        let device = queue.name().to_owned();
+        let opened = open_from(queue, superblocks, Recovery::default(), &options);
+        let mut store = unless_revoked(&catalog, opened).map_err(|error| error.on(&device))?;
         drop(catalog);
         // A halted store has no seal, so a replay would take the loss of its last groups for a torn tail.
         let reached = store.writes.proven();
         if reached.sequence < end.sequence {
             let lost = Extent::new(ring.address(reached.position), ring.block_size.into());
-            return Err(Damage::new(Part::Wal, lost).into());
+            return Err(Error::from(Damage::new(Part::Wal, lost)).on(&device));
         }
 
         let mut items = ItemWriter::new(&mut destination.queue)?;
         let time = Timestamp::from(time);
         items.write(Item::Origin { store_id, wal_size, max_size, time }, &[])?;
         let total = store.storage.used();
-        let mut copy =
-            Copier { items, run: Run::default(), lost: 0, progress: &mut progress, total };
+        let mut copy = Copier {
+            items,
+            run: Run::default(),
+            lost: 0,
+            progress: &mut progress,
+            total,
+            pin: &records,
+        };
         let ids: Vec<_> = store.partitions.named().map(|(id, _)| id).collect();
         let (partitions, mut count) = (ids.len() as u64, 0);
         for id in ids {
-            copy.partition(&mut store, id)?;
+            unless_revoked(&records, copy.partition(&mut store, id))?;
             let bounds = store.partitions[id].durable;
             count += bounds.next - bounds.first;
         }
+        let mut items = copy.items;
         drop((store, records));
 
         // The count is the catalog's, so a record that was passed over fails the verification.
-        copy.items.write(Item::End { partitions, records: count }, &[])?;
-        let proof = copy.items.chunks.finish()?;
+        items.write(Item::End { partitions, records: count }, &[])?;
+        let proof = items.chunks.finish()?;
         let info = items::read(&mut destination.queue, None, &mut progress)?;
         destination.publish(proof)?;
         tracing::info!(info.partitions, info.records, info.bytes, "a backup is published");
         Ok(info)
     }
+}
+
+/// The outcome of reading pinned space. Once that is reused, what is read there looks like damage.
+fn unless_revoked<T>(pin: &Pin, outcome: Result<T>) -> Result<T> {
+    if pin.is_revoked() { Err(BackupError::Overtaken.into()) } else { outcome }
 }
 
 /// Records of one time that have no item yet.
@@ -113,16 +131,17 @@ struct Run {
     records: Vec<u8>,
 }
 
-struct Copier<'a> {
+struct Copier<'a, 'b> {
     items: ItemWriter<'a>,
     run: Run,
     /// Records after the run that a salvage left as lost.
     lost: u64,
-    progress: &'a mut dyn FnMut(Progress),
+    progress: &'b mut dyn FnMut(Progress),
     total: u64,
+    pin: &'b Pin,
 }
 
-impl Copier<'_> {
+impl Copier<'_, '_> {
     fn partition(&mut self, store: &mut Opened, id: PartitionId) -> Result<()> {
         let (name, bounds) = (&store.partitions[id].name, store.partitions[id].durable);
         self.write(Item::Partition { name, first_offset: bounds.first })?;
@@ -186,6 +205,6 @@ impl Copier<'_> {
         if done > before {
             (self.progress)(Progress { verifying: false, done, total: self.total.max(done) });
         }
-        Ok(())
+        unless_revoked(self.pin, Ok(()))
     }
 }

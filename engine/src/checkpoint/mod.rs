@@ -18,7 +18,7 @@ mod tails;
 use std::mem;
 use std::time::Duration;
 
-use barelog_nvme::{Completion, IoError, Pool, Queue};
+use barelog_nvme::{Completion, IoError, Pool};
 use barelog_segments::Place;
 use barelog_wal::{GroupSequence, OpenId};
 
@@ -119,8 +119,8 @@ impl Checkpoints {
     }
 
     /// Writes the superblock that a restore has withheld.
-    pub(crate) fn reveal(&mut self, queue: &mut Queue) -> Result<(), Error> {
-        self.current.superblocks.reveal(queue, &mut self.pool)
+    pub(crate) fn reveal(&mut self, storage: &mut Storage) -> Result<(), Error> {
+        self.current.superblocks.reveal(storage, &mut self.pool)
     }
 
     /// Asks for a checkpoint of all that was submitted so far.
@@ -248,7 +248,10 @@ impl Checkpoints {
                     events.extend([Event::Resolved(Trigger::Background), Event::Room]);
                 }
                 match outcome {
-                    Ok(publication) => self.release(cut, publication, context),
+                    Ok(publication) => {
+                        self.release(cut, publication, context)?;
+                        State::Idle
+                    }
                     Err(Stop::Yield | Stop::Wait) => State::Running(cut, run),
                     Err(Stop::Fail(error)) => self.fail(cut, error, context),
                     Err(Stop::Halt(error)) => {
@@ -263,18 +266,23 @@ impl Checkpoints {
     }
 
     /// Both superblock copies are proven, so nothing can reach the old state any more.
-    fn release(&mut self, cut: Cut, publication: Publication, context: Context) -> State {
+    fn release(
+        &mut self,
+        cut: Cut,
+        publication: Publication,
+        context: Context,
+    ) -> Result<(), IoError> {
         let Context { storage, partitions, writes, .. } = context;
         storage.retire(publication.adopt(&mut self.current, partitions));
         partitions.recent.release_before(cut.mark.sequence);
-        writes.release(cut.mark, cut.charge, self.current.chain.space());
         cut.tokens.iter().for_each(|token| token.resolve(Ok(())));
+        writes.release(cut.mark, cut.charge, self.current.chain.space(), storage)?;
         self.urged = false;
         self.published += 1;
         let took = storage.clock.elapsed().saturating_sub(cut.made_at);
         self.times.record(took);
         tracing::debug!(partitions = cut.partitions.len(), ?took, "a checkpoint is published");
-        State::Idle
+        Ok(())
     }
 
     fn fail(&mut self, mut cut: Cut, cause: Error, context: Context) -> State {

@@ -174,7 +174,13 @@ impl Run {
                 };
                 let mut draft = mem::take(&mut sink.output.draft);
                 cut.attested.iter().for_each(|place| draft.attest(place));
-                let unproven = |Unproven(gap)| Error::Unproven(gap.start.0..gap.end().0);
+                let unproven =
+                    |Unproven(gap)| {
+                        tracing::error!("{}", Error::Unproven(gap.start.0..gap.end().0));
+                        Stop::Halt(sink.storage.broken(
+                            "a bug in barelog: a checkpoint names bytes that no proof covers",
+                        ))
+                    };
                 let proven = draft.prove(cut.proofs.iter().chain(&proof)).map_err(unproven)?;
                 let next = Superblock {
                     size: sink.storage.space.area().end().0,
@@ -186,7 +192,12 @@ impl Run {
                     catalog: catalog.chain.pages().last().cloned(),
                     ..current.superblocks.current().clone()
                 };
-                let publishing = current.superblocks.begin(next, proven, sink.pool)?;
+                let publishing = current.superblocks.begin(
+                    next,
+                    proven,
+                    sink.storage.mirrors.addresses(),
+                    sink.pool,
+                )?;
                 *stage = Stage::Publish(mem::take(catalog), Box::new(publishing));
             }
             Stage::Publish(catalog, publishing) => {

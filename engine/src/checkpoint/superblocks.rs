@@ -1,13 +1,15 @@
-//! Writes the two copies of the superblock, one after the other.
+//! Writes the two copies of the superblock, one after the other, and then its mirrors.
 
+use std::mem;
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Barrier, Command, IoError, Pool, Priority, Queue, Verdict};
+use barelog_nvme::{Action, Address, Barrier, Command, IoError, Pool, Priority, Queue, Verdict};
 use barelog_segments::{Draft, Proven};
 
 use crate::error::system;
 use crate::format::superblock::{COPIES, Superblock};
+use crate::storage::Storage;
 use crate::{Error, Result};
 
 /// The current superblock, and the order in which its copies may be overwritten.
@@ -26,6 +28,8 @@ pub(super) struct Publishing {
     superblock: Superblock,
     /// The writes that have yet to start, last first.
     writes: Vec<Command>,
+    /// The writes of the mirrors, which go together once both copies are proven.
+    mirrors: Vec<Command>,
     barrier: Option<Barrier>,
 }
 
@@ -44,9 +48,14 @@ impl Superblocks {
     }
 
     /// Writes the superblock that was withheld.
-    pub(crate) fn reveal(&mut self, queue: &mut Queue, pool: &mut Pool) -> Result<()> {
+    pub(crate) fn reveal(&mut self, storage: &mut Storage, pool: &mut Pool) -> Result<()> {
         self.withheld = false;
-        self.publish_now(self.current.clone(), queue, pool)
+        self.publish_now(
+            self.current.clone(),
+            storage.mirrors.addresses(),
+            &mut storage.queue,
+            pool,
+        )
     }
 
     /// Has a copy that was found damaged written first. No publication may be under way.
@@ -82,19 +91,26 @@ impl Superblocks {
         &self,
         mut next: Superblock,
         _: Proven,
+        mirrors: &[Address],
         pool: &mut Pool,
     ) -> Result<Publishing> {
         next.sequence = self.current.sequence + 1;
         if self.withheld {
-            return Ok(Publishing { superblock: next, writes: Vec::new(), barrier: None });
+            let (writes, mirrors, barrier) = Default::default();
+            return Ok(Publishing { superblock: next, writes, mirrors, barrier });
         }
-        let mut write = |copy: usize, over_invalid| {
+        let mut write = |address: Address, over_invalid| {
             let mut block = pool.take_past_limit(next.block_size as usize).map_err(system)?;
-            Superblock { over_invalid, ..next.clone() }.encode(COPIES[copy], &mut block);
-            Ok::<_, Error>(Command::write(COPIES[copy], block).durable())
+            Superblock { over_invalid, ..next.clone() }.encode(address, &mut block);
+            Ok::<_, Error>(Command::write(address, block))
         };
-        let writes = vec![write(1 - self.first, false)?, write(self.first, self.first_is_invalid)?];
-        Ok(Publishing { superblock: next, writes, barrier: None })
+        let writes = vec![
+            write(COPIES[1 - self.first], false)?.durable(),
+            write(COPIES[self.first], self.first_is_invalid)?.durable(),
+        ];
+        let mirrors =
+            mirrors.iter().map(|&address| write(address, false)).collect::<Result<_>>()?;
+        Ok(Publishing { superblock: next, writes, mirrors, barrier: None })
     }
 
     pub(super) fn adopt(&mut self, published: Published) {
@@ -105,11 +121,12 @@ impl Superblocks {
     pub(crate) fn publish_now(
         &mut self,
         next: Superblock,
+        mirrors: &[Address],
         queue: &mut Queue,
         pool: &mut Pool,
     ) -> Result<()> {
         let nothing = Draft::default().prove([]).expect("an empty draft names nothing unproven");
-        let mut publishing = self.begin(next, nothing, pool)?;
+        let mut publishing = self.begin(next, nothing, mirrors, pool)?;
         loop {
             if let Poll::Ready(published) = publishing.advance(queue).map_err(Error::Io)? {
                 self.adopt(published);
@@ -125,15 +142,27 @@ impl Publishing {
     /// Starts each write when the one before is proven.
     pub(super) fn advance(&mut self, queue: &mut Queue) -> Result<Poll<Published>, IoError> {
         match self.barrier.take().map(|barrier| queue.prove(barrier)) {
-            Some(Verdict::Pending(barrier)) => self.barrier = Some(barrier),
-            Some(Verdict::Failed(error)) => return Err(error),
-            Some(Verdict::Proven(_)) | None => {
-                let Some(write) = self.writes.pop() else {
-                    return Ok(Poll::Ready(Published(self.superblock.clone())));
-                };
-                let barrier = self.barrier.insert(queue.barrier(Priority::Normal));
-                queue.submit(write.under(barrier));
+            Some(Verdict::Pending(barrier)) => {
+                self.barrier = Some(barrier);
+                return Ok(Poll::Pending);
             }
+            // Only mirrors are plain writes. A bad block under one must not stop the store.
+            Some(Verdict::Failed(error))
+                if error.action == Action::Write && !error.status.is_device_wide() =>
+            {
+                tracing::warn!(%error, "a mirror of the superblock is out of date");
+            }
+            Some(Verdict::Failed(error)) => return Err(error),
+            Some(Verdict::Proven(_)) | None => {}
+        }
+        let writes =
+            self.writes.pop().map_or_else(|| mem::take(&mut self.mirrors), |copy| vec![copy]);
+        if writes.is_empty() {
+            return Ok(Poll::Ready(Published(self.superblock.clone())));
+        }
+        let barrier = self.barrier.insert(queue.barrier(Priority::Normal));
+        for write in writes {
+            queue.submit(write.under(barrier));
         }
         Ok(Poll::Pending)
     }

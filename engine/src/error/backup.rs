@@ -41,6 +41,13 @@ pub enum BackupError {
         /// The chunk that fails its check.
         bytes: Range<u64>,
     },
+    /// The store was full, and took back the space that it had kept for the backup.
+    #[error(
+        "the backup is abandoned: the store was full, and appends needed the space of records that \
+         it had yet to copy; an earlier backup is untouched; give the store more room, or back it \
+         up faster"
+    )]
+    Overtaken,
     /// The backup's device failed a command.
     #[error("in the backup, {0}; check its device and its free space")]
     Io(IoError),

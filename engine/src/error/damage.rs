@@ -53,11 +53,14 @@ pub struct Damage {
     pub records: Option<(String, Range<u64>)>,
     /// Whether a second copy is intact, so that nothing is lost.
     pub redundant: bool,
+    /// The name of the device, for an error's message.
+    pub(super) device: String,
 }
 
 impl Damage {
     pub(crate) fn new(part: Part, extent: Extent) -> Self {
-        Self { part, bytes: extent.start.0..extent.end().0, records: None, redundant: false }
+        let bytes = extent.start.0..extent.end().0;
+        Self { part, bytes, records: None, redundant: false, device: String::new() }
     }
 
     pub(crate) fn of(self, partition: &str, offsets: &Range<Offset>) -> Self {
@@ -76,7 +79,7 @@ impl Damage {
 
 impl fmt::Display for Damage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { part, bytes, records, redundant } = self;
+        let Self { part, bytes, records, redundant, .. } = self;
         match part {
             Part::Lost => formatter.write_str("records are lost")?,
             _ => write!(formatter, "damage in the {part} at bytes {bytes:?}")?,
@@ -96,8 +99,8 @@ impl fmt::Display for Damage {
                  `barelog salvage`"
             }
             Part::Superblock => {
-                ": both copies are lost, and without one not even `barelog salvage` can check a \
-                 record; the store is left untouched; restore a backup"
+                ": both copies are lost, so the store is left untouched; restore a backup, or copy \
+                 what is intact with `barelog salvage`"
             }
             Part::Catalog | Part::Wal => {
                 ": the store is left untouched, since opening it would drop acknowledged records; \

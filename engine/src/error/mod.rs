@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::{fmt, io};
 
-use barelog_nvme::{Action, IoError, OpenError};
+use barelog_nvme::{Action, IoError, OpenError, Status};
 
 pub use self::backup::BackupError;
 pub use self::damage::{Damage, Part};
@@ -59,16 +59,29 @@ pub enum Error {
     /// The device holds something else.
     #[error("it is not a barelog store and holds other data, which is untouched; check the path")]
     NotAStore,
+    /// The device holds a backup.
+    #[error(
+        "{}it is a backup, not a store, and is untouched; make a store of it with `barelog restore`",
+        Prefix(device)
+    )]
+    #[non_exhaustive]
+    IsABackup {
+        /// The name of the device.
+        device: String,
+    },
     /// A store was to be made where there is one.
     #[error("it already holds a barelog store, which is untouched; open that, or overwrite it")]
     AlreadyAStore,
     /// A later release wrote the store.
     #[error(
-        "the store has a newer format (version {version}, features {features:#x}) than this \
-         release reads, and is untouched; upgrade barelog"
+        "{}the store has a newer format (version {version}, features {features:#x}) than this \
+         release reads, and is untouched; upgrade barelog",
+        Prefix(device)
     )]
     #[non_exhaustive]
     NewerFormat {
+        /// The name of the device.
+        device: String,
         /// The store's format version.
         version: u32,
         /// The feature flags that this release does not know.
@@ -76,21 +89,27 @@ pub enum Error {
     },
     /// A later release has given the store features that this one can read and cannot write.
     #[error(
-        "the store has features ({features:#x}) that this release can only read, and is untouched; \
-         open it read-only, or upgrade barelog"
+        "{}the store has features ({features:#x}) that this release can only read, and is untouched; \
+         open it read-only, or upgrade barelog",
+        Prefix(device)
     )]
     #[non_exhaustive]
     ReadOnlyFormat {
+        /// The name of the device.
+        device: String,
         /// The feature flags that this release does not know.
         features: u64,
     },
     /// The file or device is smaller than the store on it.
     #[error(
-        "the store was cut short: it has {found} of its {expected} bytes, and is untouched; \
-         copy it again, whole, or save what is left with `barelog salvage`"
+        "{}the store was cut short: it has {found} of its {expected} bytes, and is untouched; \
+         copy it again, whole, or save what is left with `barelog salvage`",
+        Prefix(device)
     )]
     #[non_exhaustive]
     CutShort {
+        /// The name of the device.
+        device: String,
         /// The store's size.
         expected: u64,
         /// The device's size.
@@ -108,9 +127,9 @@ pub enum Error {
     #[error("{0}")]
     Unsuitable(String),
     /// Something on the device is not what was written.
-    #[error("{0}")]
+    #[error("{}{}", Prefix(&.0.device), .0)]
     Damaged(Box<Damage>),
-    /// The device failed a command.
+    /// The device failed a command, or the caller is a child of `fork` ([`Status::Forked`]).
     #[error("{0}; {remedy}", remedy = remedy_for(.0))]
     Io(IoError),
     /// Records could not be read from the device. A later try may succeed.
@@ -140,7 +159,8 @@ pub enum Error {
     WriterStopped,
     /// The submission was in flight when the store halted. The next open decides.
     #[error(
-        "the outcome is unknown: {0}; what was acknowledged is safe; reopen the store and see where the partition ends"
+        "the outcome is unknown: {0}; {remedy}",
+        remedy = after_halt(.0, "reopen the store and see where the partition ends")
     )]
     Unknown(IoError),
     /// The submission was in flight when the core was dropped. The next open decides.
@@ -150,14 +170,16 @@ pub enum Error {
     Abandoned,
     /// The store serves reads and refuses writes until it is reopened.
     #[error(
-        "the store takes no writes since {0}; what was acknowledged is safe; check the device, and reopen it"
+        "the store takes no writes since {0}; {remedy}",
+        remedy = after_halt(.0, "check the device, and reopen it")
     )]
     Halted(IoError),
     /// A checkpoint failed. The WAL stays, and the next checkpoint tries again. One that lacks
     /// space gives [`Full`](Self::Full) instead.
     #[error("a checkpoint failed, and what was acknowledged is safe in the WAL: {0}")]
     CheckpointFailed(Box<Error>),
-    /// A checkpoint was about to name bytes that no proof covers. This is a bug in barelog.
+    /// A checkpoint was about to name bytes that no proof covers. This is a bug in barelog, and the
+    /// store halts.
     #[error(
         "bytes {0:?} were never proven durable, so they were not published; please report this"
     )]
@@ -251,6 +273,23 @@ impl Error {
         matches!(self, Self::Unknown(_) | Self::Abandoned)
     }
 
+    /// Names the device that the error is about, if it has a place for that and has no name yet.
+    pub(crate) fn on(mut self, name: &str) -> Self {
+        let device = match &mut self {
+            Self::Damaged(damage) => &mut damage.device,
+            Self::IsABackup { device }
+            | Self::NewerFormat { device, .. }
+            | Self::ReadOnlyFormat { device, .. }
+            | Self::CutShort { device, .. } => device,
+            Self::Unsuitable(why) => return Self::Unsuitable(format!("{}{why}", Prefix(name))),
+            _ => return self,
+        };
+        if device.is_empty() {
+            *device = name.into();
+        }
+        self
+    }
+
     /// Fails if `size` is over `limit`.
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
         if size > limit {
@@ -260,8 +299,28 @@ impl Error {
     }
 }
 
+/// A device's name at the start of a message.
+struct Prefix<'a>(&'a str);
+
+impl fmt::Display for Prefix<'_> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.0.is_empty() { Ok(()) } else { write!(formatter, "{:?}: ", self.0) }
+    }
+}
+
+fn after_halt(cause: &IoError, usual: &str) -> String {
+    match cause.status {
+        Status::Unlinked => "the store can still be read, so back it up before you close it".into(),
+        Status::Forked => "the parent process learns the outcome".into(),
+        _ => format!("what was acknowledged is safe; {usual}"),
+    }
+}
+
 fn remedy_for(error: &IoError) -> &'static str {
     match error.action {
+        _ if error.status == Status::Forked => {
+            "this changed nothing; open the store after the fork"
+        }
         Action::Read if !error.status.is_device_wide() => {
             "this changed nothing; try again, and if it keeps failing, restore a backup or copy \
              what is intact with `barelog salvage`"

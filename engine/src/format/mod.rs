@@ -6,10 +6,13 @@
 
 pub(crate) mod catalog;
 pub(crate) mod entry;
-
+pub(crate) mod features;
 pub(crate) mod superblock;
 
 use serde::Serialize;
+
+/// The first bytes of a backup, in every version.
+pub(crate) const BACKUP_MAGIC: [u8; 8] = *b"barelbak";
 
 /// Adds a value to the end of `target`, in postcard's wire format.
 pub(crate) fn encode(target: &mut impl Extend<u8>, value: &impl Serialize) {

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use super::features::Features;
+
 pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const SMALLEST_BLOCK: u32 = 4 << 10;
 pub(crate) const LARGEST_BLOCK: u32 = 64 << 10;
@@ -16,6 +18,8 @@ pub(crate) const SMALLEST_WAL: u64 = 1 << 20;
 /// The copies lie where they can be found, in blocks of their own, whatever the block size.
 pub(crate) const COPIES: [Address; 2] = [Address(0), Address(LARGEST_BLOCK as u64)];
 pub(crate) const WAL_START: Address = Address(2 * LARGEST_BLOCK as u64);
+/// The least that a store has beyond its WAL, and all that a new file begins with.
+pub(crate) const SMALLEST_AREA_BLOCKS: u64 = 128;
 /// The bytes of a copy that count. The rest of its block is zeros.
 pub(crate) const LENGTH: usize = SMALLEST_BLOCK as usize;
 
@@ -23,9 +27,6 @@ pub(crate) const LENGTH: usize = SMALLEST_BLOCK as usize;
 pub(crate) const RESTORE_MARK: &[u8] = b"barelog: unfinished restore\n";
 
 const MAGIC: [u8; 8] = *b"barelog\0";
-/// A release that does not know one of these flags may read the store, and must not write it. One
-/// that does not know any other flag must do neither.
-const READ_ONLY_FEATURES: u64 = 0xffff_ffff << 32;
 const CHECKED_FROM: usize = 12;
 /// More than any device holds, or any ring passes in its life. Sums below it cannot overflow.
 const HUGE: u64 = 1 << 62;
@@ -37,7 +38,7 @@ struct Prefix {
     magic: [u8; 8],
     checksum: U32,
     version: U32,
-    /// No flag is defined. See [`READ_ONLY_FEATURES`] for what an unknown one means.
+
     features: U64,
     salt: U64,
 }
@@ -49,9 +50,8 @@ pub(crate) struct Superblock {
     // The order of the fields is part of the format.
     #[serde(skip)]
     pub(crate) salt: u64,
-    /// Those of [`READ_ONLY_FEATURES`] that a later release has set.
     #[serde(skip)]
-    pub(crate) read_only_features: u64,
+    pub(crate) features: Features,
     pub(crate) store_id: u128,
     pub(crate) block_size: u32,
     pub(crate) wal_size: u64,
@@ -94,6 +94,11 @@ pub(crate) enum Found {
     Foreign,
 }
 
+/// The addresses at which a mirror can be looked for without knowing anything of the store.
+pub(crate) fn powers_of_two() -> impl Iterator<Item = Address> {
+    (SMALLEST_WAL.ilog2() + 1..HUGE.ilog2()).map(|power| Address(1 << power))
+}
+
 impl Superblock {
     pub(crate) fn format(&self) -> Format {
         Format { block_size: self.block_size, salt: Salt(self.salt) }
@@ -109,6 +114,14 @@ impl Superblock {
         Extent::between(self.ring().extent.end(), Address(self.size))
     }
 
+    /// Where the mirrors lie, in order, however large the store becomes: in the last block of the
+    /// smallest area, and at each power of two beyond that.
+    pub(crate) fn mirrors(&self) -> impl Iterator<Item = Address> + use<> {
+        let first = self.area().start + (SMALLEST_AREA_BLOCKS - 1) * u64::from(self.block_size);
+        let all = [first].into_iter().chain(powers_of_two().filter(move |&power| power > first));
+        all.take(if self.features.has(Features::MIRRORS) { usize::MAX } else { 0 })
+    }
+
     /// Fills `block` with the copy for `address`.
     pub(crate) fn encode(&self, address: Address, block: &mut [u8]) {
         block.fill(0);
@@ -118,7 +131,7 @@ impl Superblock {
             magic: MAGIC,
             checksum: 0.into(),
             version: FORMAT_VERSION.into(),
-            features: self.read_only_features.into(),
+            features: self.features.0.into(),
             salt: self.salt.into(),
         };
         block[..PREFIX].copy_from_slice(prefix.as_bytes());
@@ -141,12 +154,12 @@ impl Superblock {
         if prefix.checksum.get() != Salt(salt).checksum(address, 0, &block[CHECKED_FROM..LENGTH]) {
             return Found::Damaged { version };
         }
-        if version != FORMAT_VERSION || features & !READ_ONLY_FEATURES != 0 {
-            return Found::Newer { version, features };
+        if version != FORMAT_VERSION || !Features(features).are_readable() {
+            return Found::Newer { version, features: Features(features).unknown() };
         }
         match postcard::from_bytes::<Self>(body) {
             Ok(found) if found.makes_sense() => {
-                Found::Valid(Box::new(Self { salt, read_only_features: features, ..found }))
+                Found::Valid(Box::new(Self { salt, features: Features(features), ..found }))
             }
             _ => Found::Damaged { version },
         }

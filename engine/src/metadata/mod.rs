@@ -17,6 +17,9 @@ pub(crate) enum Kind {
     Hold = 2,
     /// The policy. It has no name.
     Retention = 3,
+    /// An offset before which all records were there by the time in the name. The store keeps these
+    /// while the records' own times are ahead of the clock.
+    Age = 4,
 }
 
 impl Kind {
@@ -47,6 +50,7 @@ pub(crate) fn offset_in(value: &[u8]) -> Option<Offset> {
 /// Whether an entry points past `end`, so that a truncation there moves it back. The offsets beyond
 /// will be other records, which a consumer has yet to see.
 pub(crate) fn points_past(key: &[u8], value: &[u8], end: Offset) -> bool {
-    let is_offset = [Kind::Position, Kind::Hold].iter().any(|kind| kind.name_in(key).is_some());
+    let is_offset =
+        [Kind::Position, Kind::Hold, Kind::Age].iter().any(|kind| kind.name_in(key).is_some());
     is_offset && offset_in(value) > Some(end)
 }

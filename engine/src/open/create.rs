@@ -9,16 +9,17 @@ use barelog_wal::{Mark, OpenId};
 use super::{Contents, Opened, recover, survey};
 use crate::checkpoint::Superblocks;
 use crate::error::system;
+use crate::format::features::Features;
 use crate::format::superblock::{
-    COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START,
+    COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_AREA_BLOCKS, SMALLEST_BLOCK, SMALLEST_WAL,
+    Superblock, WAL_START,
 };
 
 use crate::random::Random;
 use crate::{Device, Error, Options, Result};
 
 const DEFAULT_WAL: u64 = 64 << 20;
-/// The least that a store has beyond its WAL, and all that a new file begins with.
-const SMALLEST_AREA_BLOCKS: u64 = 128;
+
 const ZEROS: u64 = 1 << 20;
 
 pub(crate) fn create(device: Device, options: &Options) -> Result<Opened> {
@@ -29,9 +30,7 @@ pub(crate) fn create(device: Device, options: &Options) -> Result<Opened> {
     match survey(&mut queue)? {
         Contents::Blank => {}
         _ if options.overwrite => {}
-        Contents::Store(_) => return Err(Error::AlreadyAStore),
-        Contents::UnfinishedRestore => return Err(Error::UnfinishedRestore),
-        Contents::Other => return Err(Error::NotAStore),
+        found => return Err(found.refusal()),
     }
     format_and_open(queue, file, options)
 }
@@ -59,7 +58,7 @@ fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -
     let superblock = plan(queue.geometry(), options)?;
     lay_out(&mut queue, &superblock, Copies::Wipe)?;
     let mut pool = queue.pool(0);
-    Superblocks::fresh(superblock.clone()).publish_now(superblock, &mut queue, &mut pool)?;
+    Superblocks::fresh(superblock.clone()).publish_now(superblock, &[], &mut queue, &mut pool)?;
     drop(pool);
     file.map(NewFile::link).transpose()?;
     let mut opened = recover::open(queue.into(), options)?;
@@ -120,11 +119,15 @@ fn fill(queue: &mut Queue, pool: &mut Pool, extent: Extent, head: &[u8]) -> Resu
     proof.map(drop).map_err(Error::Io)
 }
 
+/// The block size of a new store on this device.
+pub(crate) fn block_size_for(geometry: &Geometry) -> u32 {
+    geometry.write_unit.max(geometry.sector_size).max(SMALLEST_BLOCK).next_power_of_two()
+}
+
 /// The superblock of a new store on this device.
 pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock> {
     let unsuitable = |text: String| Err(Error::Unsuitable(text));
-    let block_size =
-        geometry.write_unit.max(geometry.sector_size).max(SMALLEST_BLOCK).next_power_of_two();
+    let block_size = block_size_for(geometry);
     if block_size > LARGEST_BLOCK {
         return unsuitable(format!(
             "the device writes in units of {block_size} bytes, and at most {LARGEST_BLOCK} are supported; \
@@ -156,7 +159,7 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
     let mut random = Random::new(options).fork();
     Ok(Superblock {
         salt: random.u64()?,
-        read_only_features: 0,
+        features: Features::ALL,
         store_id: random.u128()?,
         block_size,
         wal_size,

@@ -1,11 +1,11 @@
 //! Reads the current checkpoint: the superblock, then the catalog.
 
-use barelog_nvme::{Address, Extent, Queue};
+use barelog_nvme::{Extent, Queue};
 
-use super::Contents;
+use super::survey::{Contents, lost_superblocks};
 use crate::checkpoint::{Current, Superblocks};
 use crate::format::catalog::{self, Chain, PageHeader};
-use crate::format::superblock::{COPIES, FORMAT_VERSION, Found, LENGTH, Superblock, WAL_START};
+use crate::format::superblock::{COPIES, FORMAT_VERSION, Found, LENGTH, Superblock};
 use crate::partition::Partitions;
 use crate::storage::{Storage, read_both};
 use crate::{Damage, Error, Part, Result};
@@ -16,21 +16,20 @@ pub(crate) fn superblocks(
     queue: &Queue,
     damaged: &mut Vec<Damage>,
 ) -> Result<Superblocks> {
-    let copies = match contents {
-        Contents::UnfinishedRestore => return Err(Error::UnfinishedRestore),
-        Contents::Blank => return Err(Error::Blank),
-        Contents::Other => return Err(Error::NotAStore),
-        Contents::Store(copies) => copies,
-    };
+    let Contents::Store(copies) = contents else { return Err(contents.refusal()) };
     let any_valid = copies.iter().any(|copy| matches!(copy, Found::Valid(_)));
     for (copy, address) in copies.iter().zip(COPIES) {
         match *copy {
             Found::Valid(_) => {}
             Found::Newer { version, features } => {
-                return Err(Error::NewerFormat { version, features });
+                return Err(Error::NewerFormat { device: queue.name().into(), version, features });
             }
             Found::Damaged { version } if version > FORMAT_VERSION && !any_valid => {
-                return Err(Error::NewerFormat { version, features: 0 });
+                return Err(Error::NewerFormat {
+                    device: queue.name().into(),
+                    version,
+                    features: 0,
+                });
             }
             Found::Damaged { .. } | Found::UnfinishedRestore | Found::Foreign => {
                 damaged.push(
@@ -42,8 +41,7 @@ pub(crate) fn superblocks(
     }
     let valid = copies
         .map(|copy| if let Found::Valid(superblock) = copy { Some(*superblock) } else { None });
-    let both = Damage::new(Part::Superblock, Extent::between(Address(0), WAL_START));
-    let superblocks = Superblocks::choose(valid).ok_or(both)?;
+    let superblocks = Superblocks::choose(valid).ok_or_else(lost_superblocks)?;
 
     let (block_size, geometry) = (superblocks.current().block_size, queue.geometry());
     if geometry.sector_size > block_size {
@@ -59,7 +57,11 @@ pub(crate) fn superblocks(
 /// Fails if the device is smaller than the store on it.
 pub(crate) fn check_size(superblock: &Superblock, queue: &Queue) -> Result<()> {
     let (expected, found) = (superblock.size, queue.geometry().size);
-    if found < expected { Err(Error::CutShort { expected, found }) } else { Ok(()) }
+    if found < expected {
+        Err(Error::CutShort { device: queue.name().into(), expected, found })
+    } else {
+        Ok(())
+    }
 }
 
 /// Reads the catalog, and marks all that it names as used.

@@ -5,13 +5,15 @@
 
 mod create;
 mod load;
+mod notes;
 mod opened;
 mod recover;
 mod replay;
 mod survey;
+pub(crate) mod traces;
 
-pub(crate) use self::create::{Copies, create, lay_out, open_or_create, plan};
+pub(crate) use self::create::{Copies, block_size_for, create, lay_out, open_or_create, plan};
 pub(crate) use self::load::{check_size, superblocks};
 pub(crate) use self::opened::{Opened, Resume};
-pub(crate) use self::recover::{open, open_from};
-pub(crate) use self::survey::{Contents, survey};
+pub(crate) use self::recover::{open, open_from, open_surveyed};
+pub(crate) use self::survey::{Contents, lost_superblocks, survey};

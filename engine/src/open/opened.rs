@@ -33,6 +33,7 @@ pub(crate) struct Opened {
     pub(crate) reads: Reads,
     pub(crate) open: OpenId,
     pub(crate) recovery: Recovery,
+    pub(crate) notes: Vec<String>,
     pub(crate) resume: Resume,
 }
 

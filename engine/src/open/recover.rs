@@ -9,7 +9,7 @@ use barelog_wal::{Handover, OpenId};
 use rustc_hash::FxHashSet;
 
 use super::replay::{Replayed, replay_error, replay_wal};
-use super::{Contents, Opened, Resume, load, survey};
+use super::{Contents, Opened, Resume, load, notes, survey};
 use crate::checkpoint::{Checkpoints, Current, Superblocks};
 use crate::error::system;
 use crate::format::superblock::Superblock;
@@ -54,7 +54,7 @@ pub(crate) fn open(device: Device, options: &Options) -> Result<Opened> {
     open_surveyed(queue, contents, options)
 }
 
-pub(super) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Opened> {
+pub(crate) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Opened> {
     let mut recovery = Recovery::default();
     let superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
     load::check_size(superblocks.current(), &queue)?;
@@ -70,8 +70,9 @@ pub(crate) fn open_from(
 ) -> Result<Opened> {
     let (mut random, allotment) = (Random::new(options), options.allotment());
     let found = superblocks.current().clone();
-    if found.read_only_features != 0 && !options.device.read_only {
-        return Err(Error::ReadOnlyFormat { features: found.read_only_features });
+    let features = found.features.unknown();
+    if features != 0 && !options.device.read_only {
+        return Err(Error::ReadOnlyFormat { device: queue.name().into(), features });
     }
     let mut storage = Storage::new(queue, &found, Generation(random.u64()? as u32), options);
     let (mut current, mut partitions) =
@@ -80,6 +81,8 @@ pub(crate) fn open_from(
     recovery.clean = found.closed;
     let mut pool = storage.queue.pool(allotment.writes);
     let mut replayed = replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?;
+
+    storage.mirrors.claim(&mut storage.space);
 
     let (open, resume) = (OpenId(random.u64()?), choose(options, &current, &replayed));
     let writable = resume != Resume::ReadOnly;
@@ -93,7 +96,12 @@ pub(crate) fn open_from(
             closed: false,
             ..found.clone()
         };
-        current.superblocks.publish_now(next, &mut storage.queue, &mut background)?;
+        current.superblocks.publish_now(
+            next,
+            storage.mirrors.addresses(),
+            &mut storage.queue,
+            &mut background,
+        )?;
         proofs.extend(copy_bodies(
             &replayed.unconfirmed,
             &mut storage,
@@ -115,7 +123,12 @@ pub(crate) fn open_from(
         .map_err(|error| replay_error(&ring, error))?;
         // From here on only this open's groups follow the confirmed ones, so what was cut stays cut.
         let next = Superblock { open, handover: Some(handover), ..found.clone() };
-        current.superblocks.publish_now(next, &mut storage.queue, &mut background)?;
+        current.superblocks.publish_now(
+            next,
+            storage.mirrors.addresses(),
+            &mut storage.queue,
+            &mut background,
+        )?;
         replayed.end = end;
     }
 
@@ -128,15 +141,20 @@ pub(crate) fn open_from(
         checkpoints.urge()?;
     }
     tracing::info!(
-        backend = %storage.queue.backend(),
-        writable,
-        clean = recovery.clean,
-        replayed_groups = recovery.groups,
-        partitions = partitions.named().len(),
-        "the store is open"
-    );
+            device = ?storage.device,
+    backend = %storage.queue.backend(),
+            writable,
+            clean = recovery.clean,
+            replayed_groups = recovery.groups,
+            partitions = partitions.named().len(),
+            "the store is open"
+        );
     let reads = Reads::new(&storage.queue, allotment);
-    Ok(Opened { storage, partitions, writes, checkpoints, reads, open, recovery, resume })
+    let mut notes = storage.queue.notes().to_vec();
+    notes.extend(notes::ignored_sizes(&found, options));
+    notes.extend(replayed.unreadable.extents().map(notes::unreadable_wal));
+    notes.extend(notes::times_ahead(&partitions, &storage));
+    Ok(Opened { storage, partitions, writes, checkpoints, reads, open, recovery, notes, resume })
 }
 
 /// Writes the unconfirmed bodies that are still kept to fresh space. A failed flush can leave data

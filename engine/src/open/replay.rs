@@ -1,7 +1,7 @@
 //! Brings what a crash left in the WAL into memory. It writes nothing.
 
 use barelog_nvme::{Address, Extent, Pool};
-use barelog_segments::{Body, Generation, PartitionId, Place, RecordBatch, Span};
+use barelog_segments::{Body, Generation, PartitionId, Place, RecordBatch, Span, Usage};
 use barelog_wal::{Group, Mark, ReplayError, Ring, replay};
 use rustc_hash::FxHashSet;
 
@@ -24,6 +24,8 @@ pub(super) struct Replayed {
     pub(super) unconfirmed: FxHashSet<Generation>,
     /// The groups above it.
     pub(super) unconfirmed_groups: Vec<Group>,
+    /// Blocks of the WAL that cannot be read, and hold nothing.
+    pub(super) unreadable: Usage,
 }
 
 /// Applies the groups that count to `partitions`, and claims their bodies' space.
@@ -43,6 +45,7 @@ pub(super) fn replay_wal(
     let found = replay(&mut storage.queue, pool, &ring, open, start, handover.as_ref())
         .map_err(|error| replay_error(&ring, error))?;
 
+    replayed.unreadable = found.unreadable.into_iter().collect();
     let intact = found.groups.len() as u64;
     for group in found.groups {
         let damage = || damage_at(&ring, ring.address(group.start.position));
@@ -144,7 +147,7 @@ fn claim(place: &Place, storage: &mut Storage) -> Result<()> {
     let (end, found) =
         (end_of(place).0.next_multiple_of(storage.format.block()), storage.queue.geometry().size);
     if end > found {
-        return Err(Error::CutShort { expected: end, found });
+        return Err(Error::CutShort { device: storage.queue.name().into(), expected: end, found });
     }
     storage.space.extend_to(Address(end));
     match place.extents().iter().find(|&&extent| !storage.space.claim(extent)) {

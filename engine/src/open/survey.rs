@@ -2,10 +2,12 @@
 
 use barelog_nvme::{Address, Extent, Extents, Frozen, Pool, Queue};
 
+use super::traces;
 use crate::error::system;
-use crate::format::superblock::{COPIES, Found, LARGEST_BLOCK, LENGTH, Superblock};
+use crate::format::BACKUP_MAGIC;
+use crate::format::superblock::{COPIES, Found, LARGEST_BLOCK, LENGTH, Superblock, WAL_START};
 use crate::storage::read_now;
-use crate::{Error, Result};
+use crate::{Damage, Error, Part, Result};
 
 /// How much of each end of a device must be zeros for it to count as blank.
 const BLANK_ENDS: u64 = 1 << 20;
@@ -17,7 +19,29 @@ pub(crate) enum Contents {
     Store([Found; 2]),
     /// At least one copy is the mark of a restore, so the other may name what is gone.
     UnfinishedRestore,
+    /// Neither copy begins like a superblock, but the rest of a store is there.
+    OverwrittenStore,
+    Backup,
     Other,
+}
+
+impl Contents {
+    /// The error for a caller who needs something else.
+    pub(crate) fn refusal(&self) -> Error {
+        match self {
+            Self::Blank => Error::Blank,
+            Self::Store(_) => Error::AlreadyAStore,
+            Self::UnfinishedRestore => Error::UnfinishedRestore,
+            Self::OverwrittenStore => lost_superblocks().into(),
+            Self::Backup => Error::IsABackup { device: String::new() },
+            Self::Other => Error::NotAStore,
+        }
+    }
+}
+
+/// The loss of both copies.
+pub(crate) fn lost_superblocks() -> Damage {
+    Damage::new(Part::Superblock, Extent::between(Address(0), WAL_START))
 }
 
 fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
@@ -59,14 +83,23 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
     if copies != [Found::Foreign, Found::Foreign] {
         return Ok(Contents::Store(copies));
     }
-    let length = BLANK_ENDS.min(geometry.size);
+    let (length, mut blank, mut zeroed) =
+        (BLANK_ENDS.min(geometry.size), !geometry.trailing_data, false);
     for start in [0, geometry.size - length].into_iter().filter(|_| length > 0) {
-        if read(queue, &mut pool, Extent::new(Address(start), length))?
-            .iter()
-            .any(|&byte| byte != 0)
-        {
-            return Ok(Contents::Other);
+        let end = read(queue, &mut pool, Extent::new(Address(start), length))?;
+        if start == 0 && end.starts_with(&BACKUP_MAGIC) {
+            return Ok(Contents::Backup);
         }
+        let is_zeros = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        zeroed |= start == 0 && is_zeros(&end[..end.len().min(WAL_START.0 as usize)]);
+        blank &= is_zeros(&end);
     }
-    Ok(if geometry.trailing_data { Contents::Other } else { Contents::Blank })
+    // Other data may hold a store's file, so only a mirror, which knows its address, counts there.
+    Ok(match traces::mirrors(queue)?.into_iter().next() {
+        Some(newer @ Found::Newer { .. }) => Contents::Store([newer, Found::Foreign]),
+        Some(_) => Contents::OverwrittenStore,
+        None if zeroed && traces::any(queue)? => Contents::OverwrittenStore,
+        None if blank => Contents::Blank,
+        None => Contents::Other,
+    })
 }

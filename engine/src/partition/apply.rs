@@ -104,6 +104,7 @@ impl Partitions {
             rewind(partition);
         }
         if renames && bounds.deleted {
+            self[id].truncations.invalidate_readers();
             self.take_name(id);
             self.retained.remove(&id);
         } else if renames {

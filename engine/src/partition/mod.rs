@@ -8,6 +8,7 @@ mod apply;
 mod layer;
 mod order;
 mod table;
+mod truncations;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,46 +18,11 @@ use barelog_segments::Offset;
 pub(crate) use self::layer::{Held, Layer, Recent};
 pub(crate) use self::order::Order;
 pub(crate) use self::table::Partitions;
+pub(crate) use self::truncations::{Truncations, Version};
 use crate::Retention;
 pub(crate) use crate::change::Bounds;
 use crate::format::catalog::Stored;
 use crate::metadata::{Kind, offset_in};
-
-/// How often offsets were given out again, and from where the last time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Rewinds {
-    pub(crate) count: u64,
-    pub(crate) last_from: Offset,
-}
-
-/// Those of the durable end, and those of the head, which a submission that is not stored moves
-/// back too. Most partitions have none, and then this takes no allocation.
-#[derive(Debug, Default)]
-pub(crate) struct Truncations(Option<Box<(Rewinds, Rewinds)>>);
-
-impl Rewinds {
-    fn note(&mut self, from: Offset) {
-        *self = Self { count: self.count + 1, last_from: from };
-    }
-}
-
-impl Truncations {
-    pub(crate) fn durable(&self) -> Rewinds {
-        self.0.as_ref().map(|both| both.0).unwrap_or_default()
-    }
-
-    pub(crate) fn head(&self) -> Rewinds {
-        self.0.as_ref().map(|both| both.1).unwrap_or_default()
-    }
-
-    pub(crate) fn note_durable(&mut self, from: Offset) {
-        self.0.get_or_insert_default().0.note(from);
-    }
-
-    pub(crate) fn note_head(&mut self, from: Offset) {
-        self.0.get_or_insert_default().1.note(from);
-    }
-}
 
 /// Which of a partition's bounds a reader is waiting to see move.
 #[derive(Clone, Copy, Debug, Default)]

@@ -29,6 +29,7 @@ impl Core {
     /// The partition of this name, which is made if there is none. A new one is durable with its
     /// first change at the latest. A read-only core makes none.
     pub fn partition(&mut self, name: &str) -> Result<Partition> {
+        self.check_process()?;
         match self.partitions.find(name) {
             Some(id) if !self.partitions[id].head.deleted => Ok(self.handle(id)),
             None if self.state == State::ReadOnly => Err(Error::NoSuchPartition(name.into())),

@@ -11,6 +11,9 @@ use crate::read::Reader;
 use crate::storage::Tag;
 use crate::{Error, Result, checkpoint, scrub};
 
+/// How often a store on a file checks that the file has not been deleted.
+const LINK_CHECK_PERIOD: Duration = Duration::from_millis(500);
+
 impl Core {
     /// Starts what was submitted, collects what the device has finished, and does a bounded
     /// amount of background work. It never waits.
@@ -21,6 +24,11 @@ impl Core {
     /// Like [`poll`](Self::poll), but if there is nothing to do it sleeps until there is, for at
     /// most `timeout`. It may return early.
     pub fn wait(&mut self, timeout: Duration) {
+        if !self.process.is_current() {
+            self.writes.abandon(&Error::Unknown(self.forked()));
+            self.scrubs.abandon(&Error::Io(self.forked()));
+            return self.checkpoints.abandon(&Error::Io(self.forked()));
+        }
         self.events.clear();
         self.advance();
         let progressed = !self.events.is_empty();
@@ -74,10 +82,14 @@ impl Core {
         due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
     }
 
-    /// How soon retention is to be applied, or a periodic scrub is to begin.
+    /// How soon retention is to be applied, a periodic scrub is to begin, or the file's name is to
+    /// be checked.
     pub(crate) fn time_until_upkeep(&self) -> Option<Duration> {
-        let sweep = self.sweep_due().filter(|_| self.state == State::Open);
-        let due = sweep.into_iter().chain(self.scrubs.due()).min()?;
+        let while_open = [self.sweep_due(), self.link_check_at]
+            .into_iter()
+            .flatten()
+            .filter(|_| self.state == State::Open);
+        let due = while_open.chain(self.scrubs.due()).min()?;
         Some(due.saturating_sub(self.storage.clock.elapsed()))
     }
 
@@ -148,6 +160,15 @@ impl Core {
 
     /// All of that but starting what was submitted.
     pub(crate) fn catch_up(&mut self) {
+        if self.state == State::Open
+            && let Some(due) = self.link_check_at
+        {
+            let now = self.storage.clock.elapsed();
+            if due <= now {
+                self.link_check_at = Some(now + LINK_CHECK_PERIOD);
+                self.halt_if_unlinked();
+            }
+        }
         self.collect();
         if self.state == State::Open {
             self.discard_left_staged();
@@ -159,32 +180,6 @@ impl Core {
             let reader = Reader { reads, partitions, writes, storage, open: *open };
             let context = scrub::Context { reader, checkpoints, writable: *state == State::Open };
             self.scrubs.step(context, &mut self.events);
-        }
-    }
-
-    fn sweep_due(&self) -> Option<Duration> {
-        self.sweeps.due(&self.partitions, &self.storage, self.checkpoints.published())
-    }
-
-    /// Submits the trims that retention asks for.
-    fn sweep(&mut self) {
-        let (published, mut begun) = (self.checkpoints.published(), false);
-        loop {
-            let Self { reads, partitions, writes, storage, sweeps, events, open, .. } = self;
-            let mut reader = Reader { reads, partitions, writes, storage, open: *open };
-            if !std::mem::replace(&mut begun, true) {
-                sweeps.begin_step(&reader, published);
-            }
-            let Some((id, before)) = sweeps.next_trim(&mut reader, published, events) else {
-                return;
-            };
-            match self.writer(self.handle(id)).and_then(|writer| self.trim(&writer, before.0)) {
-                Ok(_) => {
-                    let partition = &self.partitions[id].name;
-                    tracing::debug!(?partition, before = before.0, "retention trims");
-                }
-                Err(error) => self.sweeps.refused(&error),
-            }
         }
     }
 
@@ -273,11 +268,18 @@ impl Core {
         Ok(())
     }
 
+    /// What is written to a deleted file vanishes when it is closed, so it must not be acknowledged.
+    pub(super) fn halt_if_unlinked(&mut self) {
+        if let Err(cause) = self.storage.queue.check_linked() {
+            self.halt(cause);
+        }
+    }
+
     /// Stops writing for good. What was in flight is for the next open to decide.
     #[cold]
     fn halt(&mut self, cause: IoError) {
         if self.writes_on() {
-            tracing::error!(%cause, "the store halts; reopen it");
+            tracing::error!("the store halts: {}", Error::Halted(cause));
             self.state = State::Halted(cause);
             self.storage.queue.limit_reads(None);
             self.writes.abandon(&Error::Unknown(cause));

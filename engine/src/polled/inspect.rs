@@ -33,6 +33,9 @@ impl Core {
     /// After [`Error::Damaged`] the cursor is past the damage. After any other error it is where
     /// it was.
     pub fn read(&mut self, cursor: &mut Cursor) -> Poll<Option<Result<Record>>> {
+        if let Err(forked) = self.check_process() {
+            return Poll::Ready(Some(Err(forked)));
+        }
         self.reader().read(cursor)
     }
 
@@ -159,9 +162,9 @@ impl Core {
         &self.recovery
     }
 
-    /// What the user should know of how the device was opened, such as a fallback and its cause.
+    /// What the user should know of the open, such as a fallback or an option that was ignored.
     pub fn notes(&self) -> &[String] {
-        self.storage.queue.notes()
+        &self.notes
     }
 
     /// A snapshot of its work and state.

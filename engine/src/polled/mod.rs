@@ -23,10 +23,15 @@
 
 mod create;
 mod drive;
+mod expire;
 mod inspect;
 mod submit;
+#[cfg(test)]
+mod tests;
 
-use barelog_nvme::{Action, IoError};
+use std::time::Duration;
+
+use barelog_nvme::{Action, IoError, Process, Status};
 use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
@@ -76,32 +81,50 @@ pub struct Core {
     events: Vec<Event>,
     open: OpenId,
     state: State,
+    /// The one that opened the store. A child of `fork` has none of its buffers.
+    process: Process,
+    /// When to check next that the store's file still has a name, if it is a file.
+    link_check_at: Option<Duration>,
     recovery: Recovery,
+    notes: Vec<String>,
 }
 
 impl Core {
     /// Opens a store, and recovers it if it was not closed.
     pub fn open(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::new(open::open(device.into(), &options)?)
+        device.into().with(|device| Self::new(open::open(device, &options)?))
     }
 
-    /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+    /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros
+    /// and which has no trace of a store.
     pub fn create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::new(open::create(device.into(), &options)?)
+        device.into().with(|device| Self::new(open::create(device, &options)?))
     }
 
     /// Opens a store, or makes one where [`create`](Self::create) would.
     pub fn open_or_create(device: impl Into<Device>, options: Options) -> Result<Self> {
-        Self::new(open::open_or_create(device.into(), &options)?)
+        device.into().with(|device| Self::new(open::open_or_create(device, &options)?))
     }
 
     /// Makes a core of what an open yielded, and finishes its recovery.
     pub(crate) fn new(opened: Opened) -> Result<Self> {
-        let Opened { storage, partitions, writes, checkpoints, reads, open, recovery, resume } =
-            opened;
+        let Opened {
+            storage,
+            partitions,
+            writes,
+            checkpoints,
+            reads,
+            open,
+            recovery,
+            notes,
+            resume,
+        } = opened;
         let mut core = Self {
             sweeps: Sweeps::new(storage.options.restoring),
             scrubs: Scrubs::new(&storage),
+            process: Process::current(),
+            link_check_at: storage.queue.geometry().growable.then_some(Duration::ZERO),
+            notes,
             storage,
             partitions,
             writes,
@@ -133,7 +156,7 @@ impl Core {
 
     /// Writes the superblock that a restore has withheld, after [`finish`](Self::finish).
     pub(crate) fn reveal(&mut self) -> Result<()> {
-        self.checkpoints.reveal(&mut self.storage.queue)
+        self.checkpoints.reveal(&mut self.storage)
     }
 
     /// Makes the checkpoint that a recovery ends with, and nothing else meanwhile.
@@ -163,13 +186,27 @@ impl Core {
             return Ok(Token::resolved(Ok(())));
         }
         self.check_writable()?;
+        self.halt_if_unlinked();
+        self.check_writable()?;
         tracing::debug!("the store is closing");
         self.state = State::Closing;
         Ok(self.checkpoints.request(&self.writes, true))
     }
 
     #[inline]
+    pub(crate) fn check_process(&self) -> Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(Error::Io(self.forked())) }
+    }
+
+    /// What a child of `fork` is told.
+    #[cold]
+    pub(crate) fn forked(&self) -> IoError {
+        self.storage.queue.error(Action::Write, Status::Forked)
+    }
+
+    #[inline]
     pub(crate) fn check_writable(&self) -> Result<()> {
+        self.check_process()?;
         match self.state {
             State::Open => Ok(()),
             State::ReadOnly => Err(Error::ReadOnly),
@@ -189,6 +226,7 @@ impl Core {
 
     /// The partition that a handle names, unless its deletion is durable.
     fn resolve(&self, handle: Partition) -> Result<&crate::partition::Partition> {
+        self.check_process()?;
         let found = self
             .partitions
             .get(handle.id)

@@ -43,6 +43,7 @@ impl Core {
 
     /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
     pub fn commit(&mut self, writer: &Writer, reservation: &mut Reservation) -> Result<Token> {
+        self.check_process()?;
         reservation.commit_with(*writer, |steps| self.submit_steps(steps))
     }
 
@@ -167,8 +168,12 @@ impl Core {
             let may_drop = sweeps.urge(partitions, writes.proven().sequence)
                 || !partitions.left_staged.is_empty();
             if settled && !may_drop && !writes.holds_space() {
+                if storage.pins.revoke() {
+                    tracing::warn!(device = ?storage.device, "appends take back the space of a backup, which will fail");
+                    return Ok(());
+                }
                 let error = storage.why_no_space();
-                tracing::warn!("{error}");
+                tracing::warn!(device = ?storage.device, "{error}");
                 return Err(error);
             }
         }

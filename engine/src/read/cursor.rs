@@ -5,12 +5,13 @@ use std::ops::{Bound, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use barelog_nvme::{Extent, Frozen, Salt};
+use barelog_nvme::{Extent, Frozen, Process, Salt};
 use barelog_segments::{Frames, LOST, Offset, RecordBatch, Records, Scanned, Span, Timestamp};
 
 use super::Record;
+use super::record::Bytes;
 use super::windows::Window;
-use crate::partition::Partition;
+use crate::partition::{Partition, Version};
 use crate::storage::Load;
 use crate::{Damage, Error, Part, Result, handle};
 
@@ -34,6 +35,9 @@ impl ReadAhead {
 #[derive(Debug)]
 struct Seen {
     name: Arc<str>,
+    device: Arc<str>,
+    process: Process,
+    version: Version,
     truncations: u64,
     head_truncations: u64,
 }
@@ -61,9 +65,12 @@ pub struct Cursor {
 }
 
 impl Seen {
-    fn of(partition: &Partition) -> Self {
+    fn of(partition: &Partition, device: &Arc<str>) -> Self {
         Self {
             name: Arc::clone(&partition.name),
+            device: Arc::clone(device),
+            process: Process::current(),
+            version: partition.truncations.version(),
             truncations: partition.truncations.durable().count,
             head_truncations: partition.truncations.head().count,
         }
@@ -167,10 +174,10 @@ impl Cursor {
     }
 
     /// Checks the cursor against what has happened to the partition, and returns its offset.
-    pub(super) fn catch_up(&mut self, partition: &Partition) -> Result<Offset> {
+    pub(super) fn catch_up(&mut self, partition: &Partition, device: &Arc<str>) -> Result<Offset> {
         let first = self.first_of(partition);
         let next = *self.next.get_or_insert(first);
-        let seen = self.seen.get_or_insert_with(|| Seen::of(partition));
+        let seen = self.seen.get_or_insert_with(|| Seen::of(partition, device));
         if !seen.is_current(partition) {
             let (count, now) = match self.in_flight {
                 true => (seen.head_truncations, partition.truncations.head()),
@@ -180,7 +187,7 @@ impl Cursor {
                 return Err(Error::Truncated);
             }
             (*seen, self.awaited, self.read_ahead) =
-                (Seen::of(partition), None, ReadAhead::default());
+                (Seen::of(partition, device), None, ReadAhead::default());
         }
         if next < first && next < self.end {
             return Err(Error::Trimmed { offset: next.0, first: first.0 });
@@ -208,6 +215,16 @@ impl Cursor {
 
     /// The next record, if the cursor has it at hand. After damage it goes on behind it.
     pub(crate) fn next_at_hand(&mut self) -> Option<Result<Record>> {
+        // The next refill finds out what has happened. A child of `fork` has no buffers at all.
+        if !self
+            .seen
+            .as_ref()
+            .is_some_and(|seen| seen.version.is_current() && seen.process.is_current())
+        {
+            self.batches.clear();
+            (self.position, self.span) = (0, None);
+            return None;
+        }
         loop {
             let Some(batch) = self.batches.front_mut() else {
                 let (frames, bytes) = self.span.as_mut()?;
@@ -232,8 +249,11 @@ impl Cursor {
             let part =
                 if found.is_none() && *batch.records == *LOST { Part::Lost } else { Part::Wal };
             let wanted = found.clone().filter(|_| Some(offset) >= self.next);
-            let record =
-                wanted.map(|range| Record { offset, timestamp, bytes: batch.records.slice(range) });
+            let record = wanted.map(|range| Record {
+                offset,
+                timestamp,
+                bytes: Bytes::Shared(batch.records.slice(range)),
+            });
             (batch.first_offset, batch.count) = (offset + 1, batch.count - 1);
             self.position = found.as_ref().map_or(0, |range| range.end);
             if batch.count == 0 || found.is_none() {
@@ -256,7 +276,7 @@ impl Cursor {
     /// Reports the records up to `end` as damaged, and moves past them.
     fn lose(&mut self, part: Part, extent: Extent, end: Offset) -> Error {
         let offsets = self.next.replace(end).unwrap_or(end)..end;
-        let name = self.seen.as_ref().map_or("", |seen| &seen.name);
-        Damage::new(part, extent).of(name, &offsets).into()
+        let (name, device) = self.seen.as_ref().map_or(("", ""), |seen| (&seen.name, &seen.device));
+        Error::from(Damage::new(part, extent).of(name, &offsets)).on(device)
     }
 }

@@ -87,7 +87,7 @@ impl Reads {
             }
             cursor.restart_at(offset, partition);
         }
-        let offset = cursor.catch_up(partition)?;
+        let offset = cursor.catch_up(partition, &storage.device)?;
         let mut end = cursor.end.min(partition.durable.next);
         if cursor.in_flight && offset < cursor.end {
             let (settled, batches) = writes.in_flight((id, partition), offset, BATCHES_AT_ONCE);

@@ -52,6 +52,6 @@ impl Reader<'_> {
         {
             cursor.skip_to(offsets.end);
         }
-        Poll::Ready(refilled)
+        Poll::Ready(refilled.map_err(|error| error.on(&self.storage.device)))
     }
 }

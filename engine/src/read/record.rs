@@ -1,6 +1,7 @@
 //! A record that was read.
 
 use std::ops::Deref;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use barelog_nvme::Frozen;
@@ -8,13 +9,21 @@ use barelog_segments::{Offset, Timestamp};
 
 /// A record. It dereferences to its bytes, which are those that the device delivered, uncopied.
 ///
-/// It keeps the whole buffer that it was read into, usually up to 1 MiB. To keep a few small
-/// records for long, or in a child of `fork`, copy them.
+/// It keeps the whole buffer that it was read into, usually up to 1 MiB, so 1,000 small records
+/// from different reads can hold hundreds of MiB. [`detach`](Self::detach) a record to keep it for
+/// long, or to use it in a child of `fork`.
 #[derive(Clone)]
 pub struct Record {
     pub(super) offset: Offset,
     pub(super) timestamp: Timestamp,
-    pub(super) bytes: Frozen,
+    pub(super) bytes: Bytes,
+}
+
+#[derive(Clone)]
+pub(super) enum Bytes {
+    /// A part of the buffer that they were read into.
+    Shared(Frozen),
+    Own(Arc<[u8]>),
 }
 
 impl Record {
@@ -27,13 +36,27 @@ impl Record {
     pub fn timestamp(&self) -> SystemTime {
         self.timestamp.into()
     }
+
+    /// The same record with a copy of its own bytes, so that it keeps no buffer of the store. This
+    /// takes one allocation, of the record's length.
+    #[must_use]
+    pub fn detach(self) -> Self {
+        match &self.bytes {
+            Bytes::Shared(bytes) => Self { bytes: Bytes::Own(Arc::from(&**bytes)), ..self },
+            Bytes::Own(_) => self,
+        }
+    }
 }
 
 impl Deref for Record {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
-        &self.bytes
+        match &self.bytes {
+            Bytes::Shared(bytes) => bytes,
+            Bytes::Own(bytes) => bytes,
+        }
     }
 }
 

@@ -46,8 +46,10 @@ pub fn restore(
     // Each record has at least a byte for its length.
     let least_space = info.bytes + info.records;
     let original = Original { wal_size: info.wal_size, max_size: info.max_size, least_space };
-    build(target.into(), options, original, &mut |put| {
-        items::read(&mut backup, Some(put), &mut progress).map(drop)
+    target.into().with(|target| {
+        build(target, options, original, &mut |put| {
+            items::read(&mut backup, Some(put), &mut progress).map(drop)
+        })
     })?;
     tracing::info!(info.partitions, info.records, info.bytes, "a backup is restored");
     Ok(info)

@@ -11,7 +11,7 @@ use barelog_segments::Usage;
 
 use crate::checkpoint::Superblocks;
 use crate::format::superblock::Superblock;
-use crate::open::{Contents, Copies, lay_out, open, open_from, plan, survey};
+use crate::open::{Contents, Copies, lay_out, open_from, open_surveyed, plan, survey};
 use crate::polled::Core;
 use crate::{Device, Error, Options, Recovery, Result};
 
@@ -82,8 +82,8 @@ fn examine(queue: &mut Queue, options: &Options) -> Result<Contents> {
     match survey(queue) {
         // Writing a sector that cannot be read often mends it.
         Err(error) if options.overwrite && is_beyond_use(&error) => Ok(Contents::Other),
-        Ok(Contents::Store(_)) if !options.overwrite => Err(Error::AlreadyAStore),
-        Ok(Contents::Other) if !options.overwrite => Err(Error::NotAStore),
+        Ok(found @ (Contents::Blank | Contents::UnfinishedRestore)) => Ok(found),
+        Ok(found) if !options.overwrite => Err(found.refusal()),
         found => found,
     }
 }
@@ -109,10 +109,11 @@ fn plan_for(original: &Original, queue: &Queue, options: &Options) -> Result<Sup
 /// Recovers and closes the store on a device, so that it needs its WAL no more. Returns its
 /// superblock and all that it uses, or `None` if there is no store left to keep.
 fn close_old_store(queue: &Queue, options: &Options) -> Result<Option<(Superblock, Usage)>> {
-    let opened = queue
-        .add_queue()
-        .map_err(Error::from)
-        .and_then(|queue| Core::new(open(queue.into(), options)?));
+    // The restore has claimed the device already, through `queue`.
+    let opened = queue.add_queue().map_err(Error::from).and_then(|mut queue| {
+        let contents = survey(&mut queue)?;
+        Core::new(open_surveyed(queue, contents, options)?)
+    });
     let closed = opened.and_then(|mut core| {
         core.finish()?;
         let current = core.current_checkpoint();
@@ -155,7 +156,9 @@ fn make(
     let superblocks = Superblocks::withheld(superblock);
     let mut opened = open_from(queue, superblocks, Recovery::default(), options)?;
     // No catalog lists them, so the next open finds them free.
-    let claimed = kept.extents().all(|extent| opened.storage.space.claim(extent));
+    // A mirror may take their place, since it is written only when the old store has gone.
+    let mirrors = opened.storage.mirrors.blocks().collect();
+    let claimed = kept.beyond(&mirrors).all(|extent| opened.storage.space.claim(extent));
     assert!(claimed, "what is kept lies in the new store's area, which is empty");
     let mut core = Core::new(opened)?;
     fill(&mut core)?;

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use barelog_segments::{Offset, PartitionId, Timestamp};
 use barelog_wal::GroupSequence;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::ages::{self, SampleEdit, lead_over_clock};
 use super::size::start_of_newest;
 use crate::change::Change;
 use crate::event::Event;
@@ -24,6 +25,14 @@ const PERIOD: Duration = Duration::from_secs(1);
 /// After a checkpoint, which shows that it is not, a tenth will do.
 const PERIOD_PER_PARTITION: Duration = Duration::from_micros(100);
 const PARTITIONS_PER_STEP: usize = 64;
+
+/// What retention wants changed in one partition.
+pub(crate) struct Expiry {
+    pub(crate) partition: PartitionId,
+    /// The first offset to keep, if there are records to drop.
+    pub(crate) before: Option<Offset>,
+    pub(crate) samples: Vec<SampleEdit>,
+}
 
 /// A sweep that is under way.
 struct Sweep {
@@ -51,6 +60,8 @@ pub(crate) struct Sweeps {
     covered: Option<GroupSequence>,
     /// For a partition, a time that none of its records is older than.
     oldest: FxHashMap<PartitionId, Timestamp>,
+    /// The partitions whose times were found to be ahead of the clock.
+    warned_of: FxHashSet<PartitionId>,
     /// A sweep sees only what is durable. These are the offsets that it must not pass meanwhile,
     /// because of holds, truncations and policies in flight.
     guards: FxHashMap<PartitionId, VecDeque<(Token, Offset)>>,
@@ -145,15 +156,15 @@ impl Sweeps {
         self.running.iter_mut().for_each(|sweep| sweep.visits_left = PARTITIONS_PER_STEP);
     }
 
-    /// The next partition to trim in this poll, and the first offset to keep.
-    pub(crate) fn next_trim(
+    /// The next partition to change in this poll.
+    pub(crate) fn next_expiry(
         &mut self,
         reader: &mut Reader,
         checkpoints: u64,
         events: &mut Vec<Event>,
-    ) -> Option<(PartitionId, Offset)> {
-        let (mut sweep, mut trim) = (self.running.take()?, None);
-        while trim.is_none() && sweep.visits_left > 0 {
+    ) -> Option<Expiry> {
+        let (mut sweep, mut expiry) = (self.running.take()?, None);
+        while expiry.is_none() && sweep.visits_left > 0 {
             let Some(&id) = reader.partitions.retained.range(sweep.next..).next() else {
                 self.end(&sweep, reader, checkpoints, events);
                 return None;
@@ -163,22 +174,23 @@ impl Sweeps {
             sweep.waits_for_device = visited.is_pending();
             match visited {
                 Poll::Pending => break,
-                Poll::Ready(Ok(before)) => trim = before.map(|before| (id, before)),
+                Poll::Ready(Ok(found)) => expiry = found,
                 Poll::Ready(Err(error)) => sweep.pass_over(&error),
             }
             (sweep.next, sweep.visits_left) = (PartitionId(id.0 + 1), sweep.visits_left - 1);
         }
         self.running = Some(sweep);
-        trim
+        expiry
     }
 
-    /// Notes that the last trim was not admitted.
+    /// Notes that the last change was not admitted.
     pub(crate) fn refused(&mut self, error: &Error) {
         self.running.iter_mut().for_each(|sweep| sweep.pass_over(error));
     }
 
     fn end(&mut self, sweep: &Sweep, reader: &Reader, checkpoints: u64, events: &mut Vec<Event>) {
         self.guards.retain(|_, guards| guards.iter().any(|(token, _)| token.outcome().is_none()));
+        self.warned_of.retain(|id| reader.partitions.retained.contains(id));
         self.oldest.retain(|id, _| reader.partitions.retained.contains(id));
         self.last = Some((reader.storage.clock.elapsed(), checkpoints));
         self.covered = sweep.covers;
@@ -188,33 +200,48 @@ impl Sweeps {
         }
     }
 
-    /// The first offset to keep, if the partition has records to drop.
+    /// What is to change in a partition, if anything.
     fn visit(
         &mut self,
         id: PartitionId,
         search: &mut Option<(Timestamp, Cursor)>,
         reader: &mut Reader,
-    ) -> Poll<Result<Option<Offset>>> {
-        let partition = &reader.partitions[id];
-        let holds = partition.marks(Kind::Hold).map(|(_, offset)| offset);
-        let floor = holds.chain(self.floor(id)).fold(partition.durable.next, Offset::min);
-        let first = partition.head.first;
-        let applies = floor > first && !partition.durable.staged && !partition.head.deleted;
+    ) -> Poll<Result<Option<Expiry>>> {
+        let (partition, now) = (&reader.partitions[id], reader.storage.now());
+        let applies = !partition.durable.staged && !partition.head.deleted;
         let Some(retention) = partition.retention().filter(|_| applies) else {
             return Poll::Ready(Ok(None));
         };
+        let end = self.floor(id).unwrap_or(Offset::MAX).min(partition.durable.next);
+        let floor = partition.marks(Kind::Hold).map(|(_, offset)| offset).fold(end, Offset::min);
+        let first = partition.head.first;
 
-        let mut before = first;
-        if let Some(size) = retention.max_bytes {
-            let mut locator = Locator { id, partition, indexes: reader.reads.indexes() };
-            before = ready!(start_of_newest(size, &mut locator, reader.storage))?;
+        let (mut before, mut samples) = (first, Vec::new());
+        if let Some(max_age) = retention.max_age {
+            if let Some(lead) = lead_over_clock(partition, now)
+                && self.warned_of.insert(id)
+            {
+                let (device, partition) = (&reader.storage.device, &partition.name);
+                tracing::warn!(
+                    ?device,
+                    ?partition,
+                    ?lead,
+                    "times are ahead of the clock, so retention goes by true age"
+                );
+            }
+            (before, samples) = ages::review(partition, end, now, max_age);
         }
-        if let Some(cutoff) =
-            retention.max_age.and_then(|age| reader.storage.clock.now().checked_sub(age))
-        {
+        if let Some(size) = retention.max_bytes.filter(|_| floor > first) {
+            let mut locator = Locator { id, partition, indexes: reader.reads.indexes() };
+            before = before.max(ready!(start_of_newest(size, &mut locator, reader.storage))?);
+        }
+        let max_age = retention.max_age.filter(|_| floor > first);
+        if let Some(cutoff) = max_age.and_then(|age| reader.storage.clock.now().checked_sub(age)) {
             before = before.max(ready!(self.first_since(id, cutoff.into(), search, reader))?);
         }
-        Poll::Ready(Ok(Some(before.min(floor)).filter(|&before| before > first)))
+        let before = Some(before.min(floor)).filter(|&before| before > first);
+        let changes = before.is_some() || !samples.is_empty();
+        Poll::Ready(Ok(changes.then_some(Expiry { partition: id, before, samples })))
     }
 
     /// An offset before which all records are older than `cutoff`. It reads only if one is.

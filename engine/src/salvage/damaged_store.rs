@@ -4,6 +4,7 @@ use barelog_nvme::{Address, Extent, Extents, Frozen, Pool, Queue};
 use barelog_segments::{Blob, Format, Place, Segment, Span, Usage};
 use barelog_wal::{Remains, remains};
 
+use super::locate::{Origin, locate};
 use crate::error::system;
 use crate::format::catalog::{Contents, PAGE, PageHeader};
 use crate::format::superblock::Superblock;
@@ -18,6 +19,7 @@ pub(super) struct DamagedStore {
     queue: Queue,
     pool: Pool,
     pub(super) superblock: Superblock,
+    pub(super) origin: Origin,
     pub(super) format: Format,
     /// The blocks that the device failed to read, which count as zeros.
     pub(super) unreadable: Usage,
@@ -34,12 +36,30 @@ pub(super) struct Catalog {
 }
 
 impl DamagedStore {
-    /// It needs only one copy of the superblock, without whose salt nothing can be checked.
-    pub(super) fn new(queue: Queue, found: open::Contents, options: &Options) -> Result<Self> {
+    /// It takes a copy of the superblock, or else what [`locate`] finds in its place.
+    pub(super) fn new(mut queue: Queue, found: open::Contents, options: &Options) -> Result<Self> {
         let mut damage = Vec::new();
-        let superblock = open::superblocks(found, &queue, &mut damage)?.current().clone();
+        let (superblock, origin) = match open::superblocks(found, &queue, &mut damage) {
+            Ok(superblocks) => (superblocks.current().clone(), Origin::Copy),
+            Err(error @ (Error::Damaged(_) | Error::NotAStore | Error::Blank)) => {
+                let (superblock, origin) = locate(&mut queue)?.ok_or(error)?;
+                let lost = open::lost_superblocks();
+                damage = vec![if origin == Origin::Mirror && superblock.closed {
+                    lost.with_intact_copy()
+                } else {
+                    lost
+                }];
+                (superblock, origin)
+            }
+            Err(error) => return Err(error),
+        };
         let (pool, format) = (queue.pool(options.allotment().reads), superblock.format());
-        Ok(Self { queue, pool, superblock, format, unreadable: Usage::default(), damage })
+        Ok(Self { queue, pool, superblock, origin, format, unreadable: Usage::default(), damage })
+    }
+
+    /// Whether the last groups of the WAL may have been overwritten along with the superblock.
+    pub(super) fn has_uncertain_end(&self) -> bool {
+        self.origin != Origin::Copy && !self.superblock.closed
     }
 
     /// All whole blocks beyond the WAL that can hold a frame: a file may have grown since its last

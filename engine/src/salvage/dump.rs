@@ -30,16 +30,16 @@ pub struct Structure {
 /// WAL, until it breaks off. It writes nothing, reads no frame, and works where an open is refused.
 ///
 /// # Errors
-/// If no copy of the superblock is intact, once `visit` has seen both.
+/// If the device has no trace of a store.
 pub fn dump(
     device: impl Into<Device>,
     options: Options,
     mut visit: impl FnMut(Structure) -> ControlFlow<()>,
 ) -> Result<()> {
-    match Dump(&mut visit).store(device.into(), &options.read_only(true)) {
+    device.into().with(|device| match Dump(&mut visit).store(device, &options.read_only(true)) {
         Ok(()) | Err(Stop::Enough) => Ok(()),
         Err(Stop::Failed(error)) => Err(error),
-    }
+    })
 }
 
 enum Stop {

@@ -7,6 +7,8 @@
 mod copy;
 mod damaged_store;
 mod dump;
+mod find_catalog;
+mod locate;
 mod orphans;
 mod plan;
 mod reindex;
@@ -30,7 +32,7 @@ use crate::{Device, Error, Options, Progress, Result};
 /// Makes a closed store on `new` of all that is intact on `device`, to which it never writes.
 ///
 /// Records keep their offsets and timestamps, and partitions their metadata, positions, holds and
-/// retention. It works where an open is refused, as long as one copy of the superblock is left.
+/// retention. It works where an open is refused, also when the start of the device was overwritten.
 /// `new` must be missing or blank, whatever [`Options::overwrite`] says; it is sized and published
 /// as by [`restore`](crate::restore()). `progress` hears of the copy, and then, as *verifying*, of the
 /// search for unconfirmed records, if anything is missing.
@@ -52,9 +54,11 @@ pub fn salvage(
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Salvage> {
-    let mut queue = device.into().open(&options.clone().read_only(true))?;
-    let found = survey(&mut queue)?;
-    let mut source = DamagedStore::new(queue, found, &options)?;
+    let mut source = device.into().with(|device| {
+        let mut queue = device.open(&options.clone().read_only(true))?;
+        let found = survey(&mut queue)?;
+        DamagedStore::new(queue, found, &options)
+    })?;
     let lap = source.lap()?;
     let (mut plans, unindexed) = Plans::of_checkpoint(&mut source)?;
     reindex::rebuild_indexes(&mut source, &mut plans, &unindexed)?;
@@ -71,16 +75,18 @@ pub fn salvage(
         tell: &mut progress,
     };
     let mut fill = |put: &mut Visit| copy_all(&mut copier, &plans, put);
-    build(new.into(), options.overwrite(false), original, &mut fill).map_err(
-        |error| match error {
-            Error::AlreadyAStore | Error::NotAStore => Error::Unsuitable(
+    let not_blank = |error| match error {
+        Error::AlreadyAStore | Error::NotAStore | Error::IsABackup { .. } | Error::Damaged(_) => {
+            Error::Unsuitable(
                 "the place for the new store is not blank, and is untouched; name a new file or a \
              blank device"
                     .into(),
-            ),
-            other => other,
-        },
-    )?;
+            )
+        }
+        other => other,
+    };
+    new.into()
+        .with(|new| build(new, options.overwrite(false), original, &mut fill).map_err(not_blank))?;
     let Copier { report, .. } = copier;
     tracing::info!(
         report.partitions,

@@ -8,6 +8,7 @@ use barelog_segments::{Offset, PartitionId, Span};
 use barelog_wal::{GroupSequence, Remains};
 
 use super::damaged_store::DamagedStore;
+use super::locate::Origin;
 use super::plan::{Plan, Plans};
 use crate::change::{CatalogGrowth, Change};
 use crate::format::entry::{Entry, entries};
@@ -22,8 +23,15 @@ const LONGEST_GAP: u64 = 1 << 32;
 type Echoes<'a> = BTreeMap<(GroupSequence, usize), &'a [u8]>;
 
 pub(super) fn replay<'a>(source: &mut DamagedStore, lap: &'a [u8], plans: &mut Plans<'a>) {
-    let (ring, start) = (source.superblock.ring(), source.superblock.wal);
-    let mut groups = source.groups(lap);
+    let (ring, mut start) = (source.superblock.ring(), source.superblock.wal);
+    let (mut groups, uncertain_end) = (source.groups(lap), source.has_uncertain_end());
+    if source.origin == Origin::Traces
+        && let Some(last) = groups.iter().rposition(|group| is_covered(group, plans))
+    {
+        (start.sequence, start.position) =
+            (groups[last].sequence.next(), groups[last].positions.end);
+        groups.drain(..=last);
+    }
     let carried = groups.iter().flat_map(|group| group.echoes.iter().flatten());
     let echoes: Echoes = carried.map(|echo| ((echo.group, echo.position), echo.entry)).collect();
     let end = groups.last().map_or(start.position, |last| last.positions.end);
@@ -57,9 +65,23 @@ pub(super) fn replay<'a>(source: &mut DamagedStore, lap: &'a [u8], plans: &mut P
     if !lap.is_empty() && (proven || source.unreadable.overlaps(after)) {
         damaged(end..end);
         replay.cross((next, 0)..(next.next(), 0));
+    } else if uncertain_end {
+        replay.cross((next, 0)..(next.next(), 0));
     }
     replay.plans.may_hold_dropped |= replay.unechoed.is_some();
     replay.reach_positions();
+}
+
+/// Whether the checkpoint has records of this group, and so has all groups up to it.
+fn is_covered(group: &Remains, plans: &Plans) -> bool {
+    let mut found =
+        group.intact.iter().flat_map(|run| entries(&group.entries[run.clone()]).flatten());
+    found.any(|(Entry { partition, change }, _)| {
+        let (Some(added), Some(plan)) = (change.added(), plans.partitions.get(&partition)) else {
+            return false;
+        };
+        added.timestamp <= plan.bounds.timestamp && added.end() <= plan.bounds.next
+    })
 }
 
 struct Replay<'a, 'b> {

@@ -61,6 +61,12 @@ impl Scrubs {
         token
     }
 
+    /// Fails every token, since no pass will end.
+    pub(crate) fn abandon(&self, error: &Error) {
+        let running = self.running.iter().flat_map(|(_, tokens)| tokens);
+        running.chain(&self.requests).for_each(|token| token.resolve(Err(error)));
+    }
+
     pub(crate) fn last(&self) -> Option<&Scrub> {
         self.last.as_ref()
     }
@@ -120,8 +126,7 @@ impl Scrubs {
 
 impl Drop for Scrubs {
     fn drop(&mut self) {
-        let running = self.running.iter().flat_map(|(_, tokens)| tokens);
-        running.chain(&self.requests).for_each(|token| token.resolve(Err(&Error::Closed)));
+        self.abandon(&Error::Closed);
     }
 }
 

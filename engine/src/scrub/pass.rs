@@ -210,7 +210,7 @@ impl Pass {
             context.checkpoints.repair_superblock(copy);
             self.needs_repair = true;
             let damage = Damage::new(Part::Superblock, Extent::new(COPIES[copy], LENGTH as u64));
-            self.note(Damage { redundant: bad.len() < COPIES.len(), ..damage });
+            self.note(if bad.len() < COPIES.len() { damage.with_intact_copy() } else { damage });
         }
         Ok(())
     }

@@ -6,9 +6,11 @@ use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 use std::task::Poll;
 
-use barelog_nvme::{Buffer, Command, Completion, Extents, Frozen, IoError, Pool, Queue};
+use barelog_nvme::{Buffer, Command, Completion, Extent, Extents, Frozen, IoError, Pool, Queue};
 
 use super::Tag;
+use crate::Error;
+use crate::error::system;
 
 /// One read, for all who wait for it.
 #[derive(Debug)]
@@ -82,4 +84,18 @@ pub(crate) fn read_now(
 ) -> Result<Buffer, IoError> {
     let buffer = queue.run(Command::read_extents(blocks, buffer))?;
     Ok(buffer.expect("a read that succeeds returns its buffer"))
+}
+
+/// Reads whole sectors for a search, which goes on past what the device cannot read.
+pub(crate) fn read_or_zeros(queue: &mut Queue, extent: Extent) -> crate::Result<Frozen> {
+    let mut pool = queue.pool(extent.length as usize);
+    let mut buffer = || pool.take_past_limit(extent.length as usize).map_err(system);
+    match read_now(queue, Extents::from_buf([extent]), buffer()?) {
+        Ok(bytes) => Ok(bytes.freeze()),
+        Err(error) if error.status.is_device_wide() => Err(Error::Io(error)),
+        Err(_) => buffer().map(|mut zeros| {
+            zeros.fill(0);
+            zeros.freeze()
+        }),
+    }
 }

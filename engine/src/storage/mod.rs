@@ -4,6 +4,7 @@ mod blobs;
 mod deallocation;
 mod growth;
 mod loads;
+mod mirrors;
 mod pins;
 mod tag;
 
@@ -13,13 +14,14 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Action, Clock, Extent, Extents, Frozen, IoError, Queue};
+use barelog_nvme::{Action, Clock, Extent, Extents, Frozen, IoError, Queue, Status};
 use barelog_segments::{Format, Generation, Place, Space, Timestamp};
 
 pub(crate) use self::blobs::{intact_copy, read_both};
 use self::deallocation::Deallocation;
 use self::growth::Growth;
-pub(crate) use self::loads::{Load, Loads, read_now};
+pub(crate) use self::loads::{Load, Loads, read_now, read_or_zeros};
+pub(crate) use self::mirrors::Mirrors;
 pub(crate) use self::pins::Pin;
 use self::pins::Pins;
 pub(crate) use self::tag::Tag;
@@ -30,6 +32,9 @@ use crate::{Deallocate, Error, Options, Result};
 /// What the write path, checkpoints and readers all work on.
 pub(crate) struct Storage {
     pub(crate) queue: Queue,
+    /// The queue's name, for errors and events.
+    pub(crate) device: Arc<str>,
+    pub(crate) mirrors: Mirrors,
     pub(crate) clock: Arc<dyn Clock>,
     pub(crate) format: Format,
     pub(crate) space: Space,
@@ -59,6 +64,8 @@ impl Storage {
             && queue.geometry().supports(Action::Deallocate);
         let format = superblock.format();
         Self {
+            device: queue.name().into(),
+            mirrors: Mirrors::new(superblock),
             clock: queue.clock(),
             format,
             space: Space::new(superblock.area(), format.block()),
@@ -82,7 +89,8 @@ impl Storage {
 
     /// The most bytes beyond the WAL that the store can ever have.
     pub(crate) fn capacity(&self) -> u64 {
-        self.growth.cap().max(self.space.area().end()) - self.space.area().start
+        let end = self.growth.cap().max(self.space.area().end());
+        end - self.space.area().start - self.mirrors.bytes_before(end)
     }
 
     /// Has the file grow if `spare` bytes are too few to last until it could. Returns false if it
@@ -96,7 +104,10 @@ impl Storage {
     /// but a power cut may have undone a growth, and failed writes may have used them up.
     pub(crate) fn secure(&mut self, bytes: u64) -> Poll<Result<()>> {
         if self.space.free() < bytes {
-            if self.grow_ahead(self.space.free() as i64 - bytes as i64) || self.has_retired() {
+            if self.grow_ahead(self.space.free() as i64 - bytes as i64)
+                || self.has_retired()
+                || self.pins.revoke()
+            {
                 return Poll::Pending;
             }
             self.take_back_set_aside();
@@ -132,7 +143,7 @@ impl Storage {
 
     /// Notes that all free space holds nothing, on a new store.
     pub(crate) fn deallocate_all(&mut self) {
-        self.deallocation.note(self.space.area());
+        self.space.free_runs().for_each(|run| self.deallocation.note(run));
     }
 
     /// Deallocates some freed space. `spare` bytes are not reserved, and as much as a growth would
@@ -156,7 +167,10 @@ impl Storage {
 
     /// Bytes that hold records or metadata.
     pub(crate) fn used(&self) -> u64 {
-        self.space.used() - self.growth.in_holes() - self.deallocation.bytes_in_flight()
+        self.space.used()
+            - self.mirrors.bytes()
+            - self.growth.in_holes()
+            - self.deallocation.bytes_in_flight()
     }
 
     /// Those of them that are retired or pinned, and those that are set aside.
@@ -170,10 +184,9 @@ impl Storage {
         let (oldest, before) = (self.loads.oldest_id(), self.retired.len());
         while let Some((_, extents)) = self.retired.pop_front_if(|(load, _)| *load <= oldest) {
             for extent in extents {
-                if self.space.release(extent) {
+                self.space.release_place(&extent.into());
+                if self.space.is_consistent() {
                     self.deallocation.note(extent);
-                } else {
-                    tracing::error!(%extent, "space that was not in use was released; verify the store");
                 }
             }
         }
@@ -193,7 +206,22 @@ impl Storage {
     pub(crate) fn advance(&mut self) -> Result<bool, IoError> {
         let unpinned = self.pins.take_lapsed().map(|held| self.retire(held)).is_some();
         let released = self.release_retired() || unpinned;
-        Ok(self.growth.advance(&mut self.queue, &mut self.space, &*self.clock)? || released)
+        if !self.space.is_consistent() {
+            return Err(self.broken(
+                "space was freed that was not in use; check the store with `barelog verify`",
+            ));
+        }
+        let grown = self.growth.advance(&mut self.queue, &mut self.space, &*self.clock)?;
+        if grown {
+            self.mirrors.claim(&mut self.space);
+        }
+        Ok(grown || released)
+    }
+
+    /// The cause of a halt for an invariant that no longer holds.
+    #[cold]
+    pub(crate) fn broken(&self, why: &'static str) -> IoError {
+        self.queue.error(Action::Write, Status::Invalid(why))
     }
 }
 

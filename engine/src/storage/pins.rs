@@ -1,28 +1,61 @@
 //! Keeps the space of an old checkpoint from being reused while a backup reads it.
 
-use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
+use std::{fmt, mem};
 
 use barelog_nvme::Extent;
 use barelog_segments::Usage;
 
-/// Its bytes stay as they are until it is dropped, on any thread.
-#[derive(Debug)]
-pub(crate) struct Pin(#[expect(dead_code, reason = "it only keeps the set alive")] Arc<Usage>);
+struct Pinned {
+    bytes: Usage,
+    revoked: AtomicBool,
+}
+
+/// Its bytes stay as they are until it is dropped, on any thread, or the store revokes it.
+pub(crate) struct Pin(Arc<Pinned>);
+
+impl Pin {
+    /// Whether the store has taken the bytes back, so that they may hold anything.
+    pub(crate) fn is_revoked(&self) -> bool {
+        self.0.revoked.load(SeqCst)
+    }
+}
+
+impl fmt::Debug for Pin {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.debug_struct("Pin").field("revoked", &self.is_revoked()).finish()
+    }
+}
 
 #[derive(Default)]
 pub(crate) struct Pins {
-    pins: Vec<Weak<Usage>>,
+    pins: Vec<Weak<Pinned>>,
     /// Retired bytes that a pin reaches. What was written after the pins is never among them.
     held: Usage,
+}
+
+fn holds(pin: &Weak<Pinned>) -> bool {
+    pin.upgrade().is_some_and(|pin| !pin.revoked.load(SeqCst))
 }
 
 impl Pins {
     /// Pins bytes that are in use.
     pub(crate) fn pin(&mut self, bytes: Usage) -> Pin {
-        let bytes = Arc::new(bytes);
-        self.pins.push(Arc::downgrade(&bytes));
-        Pin(bytes)
+        let pinned = Arc::new(Pinned { bytes, revoked: AtomicBool::new(false) });
+        self.pins.push(Arc::downgrade(&pinned));
+        Pin(pinned)
+    }
+
+    /// Revokes the pins that hold retired bytes, for a store that has no other space. Returns
+    /// whether there was one.
+    pub(crate) fn revoke(&mut self) -> bool {
+        for pin in self.pins.iter().filter_map(Weak::upgrade) {
+            if self.held.extents().any(|extent| pin.bytes.overlaps(extent)) {
+                pin.revoked.store(true, SeqCst);
+            }
+        }
+        !self.held.is_empty()
     }
 
     /// How many bytes are held.
@@ -38,21 +71,21 @@ impl Pins {
         let all = Usage::from_iter(retired);
         let mut free = all.clone();
         for pinned in self.pins.iter().filter_map(Weak::upgrade) {
-            free = free.beyond(&pinned).collect();
+            free = free.beyond(&pinned.bytes).collect();
         }
         all.beyond(&free).for_each(|extent| self.held.add(extent));
         free.extents().collect()
     }
 
-    /// Whether a pin was dropped since [`take_lapsed`](Self::take_lapsed).
+    /// Whether a pin was dropped or revoked since [`take_lapsed`](Self::take_lapsed).
     pub(super) fn any_lapsed(&self) -> bool {
-        self.pins.iter().any(|pin| pin.strong_count() == 0)
+        !self.pins.iter().all(holds)
     }
 
-    /// If a pin was dropped, all that is held, to be retired again.
+    /// If a pin was dropped or revoked, all that is held, to be retired again.
     pub(super) fn take_lapsed(&mut self) -> Option<Vec<Extent>> {
         self.any_lapsed().then(|| {
-            self.pins.retain(|pin| pin.strong_count() > 0);
+            self.pins.retain(holds);
             mem::take(&mut self.held).extents().collect()
         })
     }

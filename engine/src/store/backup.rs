@@ -8,7 +8,8 @@ impl Store {
     /// all that was submitted before the call. [`restore`](crate::restore()) makes a store of it.
     ///
     /// The store goes on meanwhile, but the space of what is trimmed or deleted comes back only
-    /// once the records are copied; a store that needs it is [full](Error::Full) until then.
+    /// once the records are copied. If appends need it sooner, they take it, and the backup fails
+    /// with [`Overtaken`](crate::BackupError::Overtaken).
     /// A read-only or halted store can be backed up too.
     ///
     /// `target` is a new or empty file, an earlier backup, or a blank device. A file gets its

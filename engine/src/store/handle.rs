@@ -1,7 +1,7 @@
 //! What the clones of a store share, from the start of its thread to the close.
 
 use std::sync::{Arc, PoisonError};
-use std::{fmt, mem, process};
+use std::{fmt, mem};
 
 use super::driver;
 use super::shared::Shared;
@@ -14,7 +14,7 @@ use crate::{Error, Recovery, Result};
 pub(super) struct Handle {
     pub(super) shared: Arc<Shared>,
     life: Mutex<Life>,
-    process: u32,
+
     pub(super) body_threshold: usize,
     pub(super) recovery: Recovery,
     pub(super) notes: Vec<String>,
@@ -38,10 +38,11 @@ impl Handle {
         let driver =
             thread::Builder::new().name("barelog".into()).spawn(move || driver::drive(&for_driver));
         let life = Mutex::new(Life::Open(driver.map_err(system)?));
-        Ok(Arc::new(Self { shared, life, process: process::id(), body_threshold, recovery, notes }))
+        Ok(Arc::new(Self { shared, life, body_threshold, recovery, notes }))
     }
 
     pub(super) fn close(&self) -> Result<()> {
+        self.shared.check_process()?;
         let mut life = self.life.lock().unwrap_or_else(PoisonError::into_inner);
         let outcome = match mem::replace(&mut *life, Life::Closed(Err(Error::Abandoned))) {
             Life::Open(driver) => self.stop(driver),
@@ -82,7 +83,7 @@ impl Drop for Handle {
     fn drop(&mut self) {
         let life = self.life.get_mut().unwrap_or_else(PoisonError::into_inner);
         let Life::Open(driver) = mem::replace(life, Life::Closed(Ok(()))) else { return };
-        if process::id() != self.process {
+        if self.shared.check_process().is_err() {
             // A forked child has neither the driver nor the buffers.
             mem::forget((Arc::clone(&self.shared), driver));
         } else if let Err(error) = self.stop(driver) {

@@ -28,6 +28,7 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, mem};
 
+use barelog_nvme::open_private;
 use rustix::event::{EventfdFlags, eventfd};
 
 use self::awaited::Awaited;
@@ -48,7 +49,7 @@ use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
 /// An open store. Clones are cheap, and all of them can be used from any thread.
 ///
 /// It is closed by [`close`](Self::close), or when the last clone, [`Partition`], [`Writer`] and
-/// [`Records`] is dropped. A child of `fork` must not use its parent's store.
+/// [`Records`] is dropped. In a child of `fork`, each call on the parent's store is refused.
 ///
 /// ```
 /// use barelog::{Options, Store};
@@ -73,7 +74,8 @@ impl Store {
         Handle::start(Core::open(device, options)?).map(Self)
     }
 
-    /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+    /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros
+    /// and which has no trace of a store.
     pub fn create(device: impl Into<Device>, options: Options) -> Result<Self> {
         Handle::start(Core::create(device, options)?).map(Self)
     }
@@ -171,12 +173,13 @@ impl Store {
     /// From the first call on, the store's own thread starts every submission at once.
     pub fn eventfd(&self) -> Result<BorrowedFd<'_>> {
         let shared = self.shared();
+        shared.check_process()?;
         let event = match shared.event.get() {
             Some(event) => event,
             None => {
                 // It begins readable, for what has resolved already.
-                let made = eventfd(1, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK);
-                let made = made.map_err(|error| system(error.into()))?;
+                let flags = EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK;
+                let made = open_private(|| eventfd(1, flags)).map_err(system)?;
                 shared.event.get_or_init(|| made)
             }
         };
@@ -207,7 +210,7 @@ impl Store {
         &self.0.recovery
     }
 
-    /// What the user should know of how the device was opened, such as a fallback and its cause.
+    /// What the user should know of the open, such as a fallback or an option that was ignored.
     pub fn notes(&self) -> &[String] {
         &self.0.notes
     }

@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
 
-use barelog_nvme::{Pool, Wakeup};
+use barelog_nvme::{IoError, Pool, Process, Wakeup};
 use barelog_segments::PartitionId;
 use rustc_hash::FxHashSet;
 use slab::Slab;
@@ -72,8 +72,32 @@ pub(super) struct State {
     pub(super) closing: Option<polled::Token>,
 }
 
+impl State {
+    fn new(core: Option<Box<Core>>) -> Self {
+        Self {
+            ended: core.is_none(),
+            core,
+            doomed: None,
+            driver: Driver::Awake,
+            leader: Leader::None,
+            willing: WakeMask::NONE,
+            tasks: Slab::new(),
+            moved: FxHashSet::default(),
+            lacking: Resource::Memory,
+            crowded: false,
+            first_in_line: None,
+            joined_line: 0,
+            closing: None,
+        }
+    }
+}
+
 pub(super) struct Shared {
     state: Mutex<State>,
+    /// What a child of `fork` locks instead. It has no core, and no thread of the parent holds it.
+    state_in_child: Mutex<State>,
+    process: Process,
+    forked: IoError,
     pub(super) callers: Signal,
     pub(super) driver: Signal,
     wakeup: Wakeup,
@@ -100,29 +124,23 @@ impl Shared {
     pub(super) fn new(mut core: Core) -> Self {
         core.pools().into_iter().for_each(Pool::supply_ahead);
         let wakeup = core.queue().wakeup().clone();
-        let state = State {
-            core: Some(Box::new(core)),
-            doomed: None,
-            ended: false,
-            driver: Driver::Awake,
-            leader: Leader::None,
-            willing: WakeMask::NONE,
-            tasks: Slab::new(),
-            moved: FxHashSet::default(),
-            lacking: Resource::Memory,
-            crowded: false,
-            first_in_line: None,
-            joined_line: 0,
-            closing: None,
-        };
+        let (process, forked) = (Process::current(), core.forked());
+        let [state, state_in_child] = [Some(Box::new(core)), None].map(State::new).map(Mutex::new);
         let (callers, driver, unattended, event) = Default::default();
-        Self { state: Mutex::new(state), callers, driver, wakeup, unattended, event }
+        Self { state, state_in_child, process, forked, callers, driver, wakeup, unattended, event }
+    }
+
+    /// Fails in a child of `fork`, which has neither the store's thread nor its buffers.
+    #[inline]
+    pub(super) fn check_process(&self) -> Result<()> {
+        if self.process.is_current() { Ok(()) } else { Err(Error::Io(self.forked)) }
     }
 
     #[inline]
     pub(super) fn lock(self: &Arc<Self>) -> Locked<'_> {
         let mut doomed = false;
-        let guard = Some(self.state.lock().unwrap_or_else(|poisoned| {
+        let state = if self.process.is_current() { &self.state } else { &self.state_in_child };
+        let guard = Some(state.lock().unwrap_or_else(|poisoned| {
             let mut state = poisoned.into_inner();
             doomed = state.core.is_some();
             state.doomed = state.core.take().or(state.doomed.take());
@@ -149,13 +167,21 @@ impl Shared {
 
 impl<'a> Locked<'a> {
     pub(super) fn core(&mut self) -> Result<&mut Core> {
-        self.core.as_deref_mut().ok_or(Error::Closed)
+        let shared = self.shared;
+        self.core
+            .as_deref_mut()
+            .ok_or_else(|| shared.check_process().err().unwrap_or(Error::Closed))
     }
 
     /// A token's outcome. One that a panic has left behind gets it here.
     pub(super) fn outcome_of(&self, token: &polled::Token) -> Option<Result<()>> {
         if self.ended {
-            token.outcomes.end(&Error::Abandoned);
+            let Shared { process, forked, .. } = **self.shared;
+            token.outcomes.end(&if process.is_current() {
+                Error::Abandoned
+            } else {
+                Error::Unknown(forked)
+            });
         }
         token.outcome()
     }
@@ -180,7 +206,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Sees that what was just admitted gets started, and unlocks. `last` is the number of the
-    /// caller's submission before itin the same partition. Without one, anybody's counts as that.
+    /// caller's submission before it in the same partition. Without one, anybody's counts as that.
     ///
     /// A caller that waited for that one is likely to wait for this one, and then makes the write
     /// itself. One that has several in flight is not, nor is a host with an event loop.
@@ -245,7 +271,9 @@ impl Drop for Locked<'_> {
 
 impl Locked<'_> {
     fn unlock_and_wake(&mut self) {
-        let Some(mut state) = self.guard.take() else { return };
+        let Some(mut state) = self.guard.take().filter(|_| self.shared.process.is_current()) else {
+            return;
+        };
         let State { core, tasks: waiting, moved, crowded, willing, .. } = &mut *state;
         let mut events = if core.is_some() { self.events } else { WakeMask::ALL };
         for event in core.iter_mut().flat_map(|core| core.take_events()) {

@@ -48,7 +48,7 @@ impl Task {
 impl Drop for Task {
     #[inline]
     fn drop(&mut self) {
-        let waiting = self.slot.map(|slot| self.shared.lock().tasks.remove(slot));
+        let waiting = self.slot.map(|slot| self.shared.lock().tasks.try_remove(slot));
         drop(waiting);
     }
 }

@@ -12,7 +12,7 @@ use super::handle::Handle;
 use super::shared::State;
 use crate::polled::{self, Core};
 use crate::write::{Condition, Operation, Share, Step};
-use crate::{Batch, Reservation, Result, Retention};
+use crate::{Batch, Error, Reservation, Result, Retention};
 
 /// Changes one partition. Each call returns a [`Token`] as soon as the change is admitted.
 ///
@@ -47,7 +47,7 @@ impl Writer {
         Self { store, writer, last: 0, backpressure: Backpressure::WAIT }
     }
 
-    /// Sets how long a call waits for admission before it returns [`Error::Busy`](crate::Error::Busy).
+    /// Sets how long a call waits for admission before it returns [`Error::Busy`].
     /// The default, `None`, is for as long as it takes. With zero no call waits, and
     /// [`Store::room`](crate::Store::room) says when to try again.
     pub fn set_timeout(&mut self, timeout: Option<Duration>) {
@@ -71,7 +71,7 @@ impl Writer {
     }
 
     /// Like [`append_many`](Self::append_many), but only if the first record gets the offset
-    /// `expected`. Otherwise it fails with [`Error::WrongOffset`](crate::Error::WrongOffset).
+    /// `expected`. Otherwise it fails with [`Error::WrongOffset`].
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;
@@ -99,6 +99,7 @@ impl Writer {
 
     /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.
     pub fn commit(&mut self, reservation: &mut Reservation) -> Result<Token> {
+        self.store.shared.check_process()?;
         let backpressure = self.backpressure.out_of_line();
         reservation.commit_with(self.writer, |steps| {
             self.submit(backpressure, |core, _| core.submit_steps(steps))
@@ -140,7 +141,7 @@ impl Writer {
     }
 
     /// Stores the offset that a consumer will read next. One beyond the durable end is
-    /// [`Error::OutOfRange`](crate::Error::OutOfRange). A position keeps no record: a hold does.
+    /// [`Error::OutOfRange`]. A position keeps no record: a hold does.
     pub fn set_position(&mut self, name: &str, offset: u64) -> Result<Token> {
         self.change(self.backpressure, |batch, writer| batch.set_position(writer, name, offset))
     }
@@ -154,7 +155,7 @@ impl Writer {
 
     /// Keeps retention from the records from `offset` on, from the moment that this returns until
     /// the hold of this name is moved or removed. If they are gone already, it is
-    /// [`Error::Trimmed`](crate::Error::Trimmed).
+    /// [`Error::Trimmed`].
     pub fn set_hold(&mut self, name: &str, offset: u64) -> Result<Token> {
         self.change(self.backpressure.out_of_line(), |batch, writer| {
             batch.set_hold(writer, name, offset)
@@ -176,10 +177,14 @@ impl Writer {
     }
 
     /// Accepts that earlier submissions were not stored, and returns the offset that the next
-    /// record will get.
+    /// record will get. On a halted store only the next open can tell that, so it gives
+    /// [`Error::Halted`].
     pub fn resume(&mut self) -> Result<u64> {
         let mut state = self.store.shared.lock();
         let core = state.core()?;
+        if let Err(halted @ Error::Halted(_)) = core.check_writable() {
+            return Err(halted);
+        }
         self.writer = core.writer(self.writer.partition)?;
         core.next_offset(self.writer.partition)
     }

@@ -16,7 +16,7 @@ fn superblock(number: u64, page_blocks: u64) -> Superblock {
     let (small, blocks) = (number >> 2, number >> 16 << 12);
     Superblock {
         salt: number,
-        read_only_features: number << 32,
+        features: crate::format::features::Features(number << 32),
         store_id: u128::from(number) * u128::from(number),
         block_size: 4096,
         wal_size: blocks + (1 << 20),
@@ -102,7 +102,7 @@ fn publish(disk: &Disk, mut superblocks: Superblocks, nth: usize, mishap: Mishap
     });
     let mut queue = disk.open().unwrap();
     let (mut pool, next) = (queue.pool(0), superblocks.current().clone());
-    let published = superblocks.publish_now(next, &mut queue, &mut pool);
+    let published = superblocks.publish_now(next, &[], &mut queue, &mut pool);
     if let (Ok(address), Mishap::Torn) = (victim.try_recv(), mishap) {
         disk.poke(address, &[0xff; LENGTH]);
     }

@@ -20,8 +20,9 @@ impl Writes {
     ) -> Result<bool, IoError> {
         let proven = self.log.prove(&mut storage.queue, &mut self.proofs)?;
         if let Some(group) = &proven {
-            let applied = partitions.apply(group, |entry| self.log.echo(group, entry));
-            debug_assert!(applied.is_ok(), "admission let through what replay would refuse");
+            partitions.apply(group, |entry| self.log.echo(group, entry)).map_err(|_| {
+                storage.broken("a bug in barelog: a durable group cannot be applied")
+            })?;
             self.budget.confirm(group.watermark);
             self.last_proven_at = storage.clock.elapsed();
             self.pending.forget_before(group.end.sequence);

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use barelog_nvme::Proof;
+use barelog_nvme::{IoError, Proof};
 use barelog_segments::Format;
 use barelog_wal::{GroupSequence, Mark};
 
@@ -66,10 +66,21 @@ impl Writes {
     }
 
     /// Frees the WAL before `mark` and what its submissions held, once both superblocks are past it.
-    pub(crate) fn release(&mut self, mark: Mark, charge: Charge, catalog_space: u64) {
-        self.log.release(mark);
+    pub(crate) fn release(
+        &mut self,
+        mark: Mark,
+        charge: Charge,
+        catalog_space: u64,
+        storage: &Storage,
+    ) -> Result<(), IoError> {
+        if !self.log.release(mark) {
+            return Err(
+                storage.broken("a bug in barelog: a checkpoint covers groups that are not proven")
+            );
+        }
         self.budget.confirm(mark.sequence);
         self.budget.release(charge);
         self.budget.catalog_space = catalog_space;
+        Ok(())
     }
 }

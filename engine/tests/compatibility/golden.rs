@@ -89,3 +89,28 @@ fn what_is_written_today_holds_the_same() {
     }
     check_all_in(folder.path());
 }
+
+#[test]
+fn a_store_of_format_1_whose_first_mib_is_zeroed_is_refused_and_salvaged() {
+    let folder = unpack("format-1");
+    let (path, saved) = (folder.path().join("closed"), folder.path().join("saved"));
+    let mut bytes = fs::read(&path).unwrap();
+    bytes[..1 << 20].fill(0);
+    fs::write(&path, &bytes).unwrap();
+    let refusal = Store::open_or_create(&path, options()).unwrap_err();
+    assert!(matches!(refusal, barelog::Error::Damaged(_)), "{refusal}");
+    barelog::salvage(&path, &saved, options(), |_| ()).unwrap();
+    story::check(&Store::open(&saved, options()).unwrap(), false);
+    assert!(fs::read(&path).unwrap() == bytes);
+}
+
+#[test]
+fn a_store_of_format_1_gains_no_feature_by_being_written() {
+    let folder = unpack("format-1");
+    check_all_in(folder.path());
+    for name in ["closed", "crashed", "crashed-twice", "salvaged"] {
+        let bytes = fs::read(folder.path().join(name)).unwrap();
+        let superblocks = bytes.chunks(4096).filter(|block| block.starts_with(b"barelog\0"));
+        assert_eq!(superblocks.map(|block| &block[16..24]).collect::<Vec<_>>(), [[0; 8]; 2]);
+    }
+}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::time::SystemTime;
 
+use barelog::polled::Core;
 use barelog::{BackupError, BackupInfo, Batch, Error, Options, Part, Result, Retention, restore};
 use barelog_nvme::sim::{Disk, Fault};
 use barelog_nvme::{Action, Address, Extent};
@@ -98,19 +99,47 @@ fn a_snapshot_outlives_the_deletion_of_all_it_holds_and_the_reuse_of_all_space()
 }
 
 #[test]
-fn a_store_that_is_full_of_held_space_says_so_and_resumes_when_the_last_snapshot_goes() {
-    let mut rig = Rig::with(orderly(), Options::default().max_size(4 << 20));
+fn appends_take_the_space_of_slow_backups_which_fail_and_say_why() {
+    let mut rig = Rig::with(orderly(), Options::default().max_size(8 << 20));
     let (writer, body) = (rig.writer("log"), record(0, LARGE));
     let append = |rig: &mut Rig| rig.run(|core| core.append(&writer, &body));
     while append(&mut rig).is_ok() {}
-    let (first, second) = (rig.snapshot().unwrap(), rig.snapshot().unwrap());
+    let (running, unstarted) = (rig.snapshot().unwrap(), rig.snapshot().unwrap());
     let end = rig.bounds("log").end;
-    rig.run(|core| core.trim(&writer, end)).unwrap();
-    assert!(matches!(append(&mut rig), Err(Error::Full)));
-    drop(first);
-    assert!(matches!(append(&mut rig), Err(Error::Full)));
-    drop(second);
-    append(&mut rig).unwrap();
+    assert!(matches!(append(&mut rig), Err(Error::Full)), "they hold nothing that is dropped");
+
+    let (file, mut reports) = (empty_file(0), 0);
+    let failed = running.backup(file.open().unwrap(), |_| {
+        reports += 1;
+        rig.run(|core| core.trim(&writer, end)).unwrap();
+        (0..end / 2).for_each(|_| append(&mut rig).unwrap());
+    });
+    assert_eq!(reports, 1);
+    for failed in [failed, unstarted.backup(empty_file(0).open().unwrap(), |_| {})] {
+        let error = failed.unwrap_err();
+        assert!(matches!(error, Error::Backup(_)), "{error}");
+        assert!(error.to_string().contains("needed the space"), "{error}");
+    }
+    assert!(restored(&file).is_err());
+    let expected = dump(&mut rig);
+    assert_eq!(restored(&back_up(&mut rig)).unwrap(), expected);
+}
+
+#[test]
+fn a_backup_in_the_place_of_a_store_is_called_one() {
+    let mut rig = Rig::new();
+    let file = back_up(&mut rig);
+    let (open, options) = (|| file.open().unwrap(), Options::default);
+    for error in [
+        Core::open(open(), options()).unwrap_err(),
+        Core::open_or_create(open(), options()).unwrap_err(),
+        Core::create(open(), options()).unwrap_err(),
+        barelog::verify(open(), options(), |_| {}).unwrap_err(),
+        barelog::salvage(open(), empty_file(0).open().unwrap(), options(), |_| {}).unwrap_err(),
+    ] {
+        let text = error.to_string();
+        assert!(text.contains("is a backup") && text.contains("`barelog restore`"), "{text}");
+    }
 }
 
 #[test]

@@ -290,11 +290,11 @@ fn a_checkpoint_spends_no_flush_and_no_write_on_what_is_proven() {
     rig.checkpoint().unwrap();
     // These are the catalog's.
     assert_eq!(rig.seen(Io::Data).iter().map(|write| write.length).sum::<u64>(), 2 * BLOCK);
-    assert_eq!(rig.seen(Io::Flush).len(), 1);
+    assert_eq!(rig.seen(Io::Flush).len(), 2, "one for those, and one for the mirrors");
 
     rig.heal();
     rig.checkpoint().unwrap();
-    assert_eq!((rig.seen(Io::Data), rig.seen(Io::Flush)), (vec![], vec![]));
+    assert_eq!((rig.seen(Io::Data), rig.seen(Io::Flush).len()), (vec![], 1));
 }
 
 #[test]

@@ -7,7 +7,7 @@ use barelog::polled::Core;
 use barelog_nvme::sim::{Disk, Fault};
 use barelog_nvme::{Action, Extent};
 
-use crate::rig::{MIB, SECOND, WAL, orderly, record};
+use crate::rig::{BLOCK, MIB, SECOND, WAL, orderly, record};
 
 #[test]
 fn new_and_freed_space_is_deallocated_and_a_failure_to_do_so_costs_nothing() {
@@ -30,7 +30,8 @@ fn new_and_freed_space_is_deallocated_and_a_failure_to_do_so_costs_nothing() {
             assert!(told.iter().all(|extent| extent.start.0 >= WAL.end), "{told:?}");
             told.iter().map(|extent| extent.length).sum::<u64>()
         };
-        let (new, area) = (settle(&mut core), disk.size() - WAL.end);
+        // Four blocks hold mirrors of the superblock.
+        let (new, area) = (settle(&mut core), disk.size() - WAL.end - 4 * BLOCK);
         assert!(new == area || (fault.is_some() && new > 0), "{new} of {area}");
         assert_eq!(core.info().unused, area);
 

@@ -3,8 +3,10 @@
 mod backups;
 mod barriers;
 mod batches;
+mod clocks;
 mod damage;
 mod deallocation;
+mod events;
 mod groups;
 mod growth;
 mod handovers;
@@ -25,4 +27,7 @@ mod retention;
 mod rig;
 mod salvages;
 mod scrubs;
+mod siblings;
 mod torn;
+mod unreadable_wal;
+mod zeroed_head;

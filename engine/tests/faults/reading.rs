@@ -158,3 +158,48 @@ fn a_reader_hears_that_records_it_has_seen_in_flight_are_truncated_or_not_stored
         assert!(rest_of(&mut rig, &mut behind) == mixed(10..14));
     }
 }
+
+#[test]
+fn a_reader_that_has_read_ahead_gets_no_record_that_is_truncated_or_deleted() {
+    for (from_device, in_flight) in [(false, false), (true, false), (false, true)] {
+        let mut rig = Rig::new();
+        let log = rig.writer("log");
+        rig.run(|core| core.append_many(&log, &records(0..500, SMALL))).unwrap();
+        if from_device {
+            rig.checkpoint().unwrap();
+        }
+        let [mut passed, mut before, mut last] = [10, 2, 1].map(|count| {
+            let cursor = rig.cursor("log", ..);
+            let mut cursor = if in_flight { cursor.in_flight() } else { cursor };
+            (0..count).for_each(|_| drop(rig.next(&mut cursor).unwrap().unwrap()));
+            cursor
+        });
+        rig.run(|core| core.truncate(&log, 5)).unwrap();
+        rig.store("log", &records(900..902, SMALL));
+        assert!(matches!(rig.next(&mut passed), Some(Err(Error::Truncated))));
+        let rest = std::iter::from_fn(|| rig.next(&mut before)).map(|it| it.unwrap().to_vec());
+        assert!(rest.eq([2, 3, 4, 900, 901].map(|number| record(number, SMALL))));
+
+        rig.next(&mut last).unwrap().unwrap();
+        rig.run(|core| core.delete(&log)).unwrap();
+        assert!(matches!(rig.next(&mut last), Some(Err(Error::StaleHandle))));
+    }
+}
+
+#[test]
+fn a_detached_record_is_the_same_and_keeps_no_buffer() {
+    let mut rig = Rig::new();
+    rig.store("log", &mixed(0..3));
+    rig.checkpoint().unwrap();
+    for shared in rig.scan("log").0 {
+        let own = shared.clone().detach();
+        assert_eq!(
+            (own.offset(), own.timestamp(), &*own),
+            (shared.offset(), shared.timestamp(), &*shared)
+        );
+        // It is an allocation of the record's own length, and no part of the store's memory.
+        let copy = allocation_counter::measure(|| std::mem::forget(shared.clone().detach()));
+        assert!((0..64).contains(&(copy.bytes_current - own.len() as i64)), "{copy:?}");
+        assert_ne!(own.as_ptr(), shared.as_ptr());
+    }
+}

@@ -103,7 +103,8 @@ fn a_dropped_core_tells_its_tokens_that_the_next_open_decides() {
 fn set_features(rig: &Rig, features: u64) {
     for address in SUPERBLOCKS.map(Address) {
         let mut block = rig.disk.peek(Extent::new(address, BLOCK));
-        block[16..24].copy_from_slice(&features.to_le_bytes());
+        let old = u64::from_le_bytes(*block[16..].first_chunk().unwrap());
+        block[16..24].copy_from_slice(&(old | features).to_le_bytes());
         let salt = Salt(u64::from_le_bytes(*block[24..].first_chunk().unwrap()));
         let checksum = salt.checksum(address, 0, &block[12..]);
         block[8..12].copy_from_slice(&checksum.to_le_bytes());
@@ -116,9 +117,12 @@ fn an_unknown_feature_forbids_writing_and_unless_it_is_compatible_reading_too() 
     let mut rig = Rig::new();
     rig.store("log", &mixed(0..6));
     rig.cut_power();
-    set_features(&rig, 1 << 32);
+    set_features(&rig, 1 << 63);
     let image = rig.image();
-    assert!(matches!(rig.open(), Err(Error::ReadOnlyFormat { features: 0x1_0000_0000, .. })));
+    assert!(matches!(
+        rig.open(),
+        Err(Error::ReadOnlyFormat { features: 0x8000_0000_0000_0000, .. })
+    ));
     rig.open_read_only().unwrap();
     rig.assert_holds("log", &mixed(0..6));
     rig.close().unwrap();

@@ -1,12 +1,9 @@
 //! What a store tells its host: metrics, events, and what an open found.
 
-use std::cell::RefCell;
-use std::io;
-
 use barelog::{Batch, Error, Retention};
 use barelog_nvme::sim::Fault;
-use tracing::Level;
 
+use crate::events::{assert_heard, heard, listen};
 use crate::rig::*;
 
 #[test]
@@ -28,7 +25,7 @@ fn metrics_add_up_to_what_the_disk_has_seen() {
     assert_eq!(after.groups - before.groups, 10, "one for each record, and a seal");
     assert_eq!(after.wal_bytes - before.wal_bytes, bytes(Io::Wal));
     assert_eq!(after.device_bytes_read - before.device_bytes_read, bytes(Io::Read));
-    let written = bytes(Io::Wal) + bytes(Io::Data) + bytes(Io::Superblock);
+    let written = bytes(Io::Wal) + bytes(Io::Data) + bytes(Io::Superblock) + bytes(Io::Mirror);
     assert_eq!(after.device_bytes_written - before.device_bytes_written, written);
     assert!(after.barriers - before.barriers >= 12 && after.write_amplification() > Some(1.0));
     assert_eq!(after.commit_latency.count - before.commit_latency.count, 9);
@@ -69,37 +66,13 @@ fn a_stalled_disk_shows_as_pending_io_and_then_as_latency() {
     assert_eq!(rig.metrics().oldest_pending_io, None);
 }
 
-thread_local! {
-    static EVENTS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
-/// Keeps each thread's events apart, and so each test's.
-struct ToThread;
-
-impl io::Write for ToThread {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        EVENTS.with_borrow_mut(|events| events.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
 #[test]
-fn a_subscriber_hears_of_each_turn_in_a_stores_life() {
-    tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_writer(|| ToThread).init();
-    let assert_heard = |level: &str, words: &str| {
-        let events = String::from_utf8(EVENTS.take()).unwrap();
-        assert!(
-            events.lines().any(|line| line.contains(level) && line.contains(words)),
-            "{events}"
-        );
-    };
+fn a_subscriber_hears_of_each_event_in_a_stores_life() {
+    listen();
     let mut rig = Rig::new();
     assert_heard("INFO", "the store is open");
     rig.store("log\n", &mixed(0..9));
-    assert_eq!(EVENTS.take(), [], "appends are silent");
+    assert_eq!(heard(), "", "appends are silent");
     rig.checkpoint().unwrap();
     assert_heard("DEBUG", "a checkpoint is published");
     let log = rig.writer("log\n");

@@ -35,7 +35,8 @@ fn fail_every_step(old_records: u64, new_records: u64) -> [u32; 3] {
             rig.restore(&image);
             rig.fail_step(step, fault);
             let outcome = restore_onto(&mut rig, &file);
-            let steps = [Io::Flush, Io::Superblock, Io::Wal, Io::Data].map(|io| rig.seen(io).len());
+            let steps = [Io::Flush, Io::Superblock, Io::Mirror, Io::Wal, Io::Data]
+                .map(|io| rig.seen(io).len());
             rig.cut_power();
             if matches!(rig.verify(), Err(Error::UnfinishedRestore)) {
                 assert!(outcome.is_err() && matches!(rig.open(), Err(Error::UnfinishedRestore)));

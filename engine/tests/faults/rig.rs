@@ -19,7 +19,7 @@ pub(crate) const SUPERBLOCKS: [u64; 2] = [0, 64 << 10];
 pub(crate) const WAL: Range<u64> = 128 << 10..(128 << 10) + (1 << 20);
 pub(crate) const SECOND: Duration = Duration::from_secs(1);
 
-/// The kinds of transfer. The last three are writes.
+/// The kinds of transfer. The last four are writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Io {
     Read,
@@ -27,6 +27,7 @@ pub(crate) enum Io {
     Grow,
     Superblock,
     Wal,
+    Mirror,
     Data,
 }
 
@@ -38,9 +39,16 @@ impl Io {
             Action::Grow => Self::Grow,
             _ if request.extent.start.0 < WAL.start => Self::Superblock,
             _ if request.extent.start.0 < WAL.end => Self::Wal,
+            _ if is_mirror(request.extent) => Self::Mirror,
             _ => Self::Data,
         }
     }
+}
+
+/// Whether this is the block of one of the superblock's mirrors.
+pub(crate) fn is_mirror(Extent { start, length }: Extent) -> bool {
+    let first = WAL.end + 127 * BLOCK;
+    length == BLOCK && (start.0 == first || (start.0 > first && start.0.is_power_of_two()))
 }
 
 /// A record that no other number gives.
@@ -332,7 +340,7 @@ impl Rig {
         &self,
         mut choose: impl FnMut(Io, usize) -> Option<Fault> + Send + 'static,
     ) {
-        let (seen, mut counts) = (Arc::clone(&self.seen), [0; 6]);
+        let (seen, mut counts) = (Arc::clone(&self.seen), [0; 7]);
         seen.lock().unwrap().clear();
         self.disk.inject(move |request| {
             let io = Io::of(request);

@@ -17,14 +17,14 @@ const BODY: usize = 6000;
 const FRAMING: u64 = 64;
 
 #[derive(Clone, Debug, PartialEq)]
-struct Held {
-    offsets: Range<u64>,
-    records: BTreeMap<u64, (SystemTime, Vec<u8>)>,
+pub(crate) struct Held {
+    pub(crate) offsets: Range<u64>,
+    pub(crate) records: BTreeMap<u64, (SystemTime, Vec<u8>)>,
     lost: Vec<u64>,
     metadata: String,
 }
 
-fn held(rig: &mut Rig) -> BTreeMap<String, Held> {
+pub(crate) fn held(rig: &mut Rig) -> BTreeMap<String, Held> {
     let partitions = rig.info().partitions;
     let held = |partition: barelog::PartitionInfo| {
         let (records, damage) = rig.scan(&partition.name);
@@ -359,7 +359,7 @@ fn of_a_group_that_a_handover_copied_either_copy_will_do() {
 }
 
 #[test]
-fn a_file_that_was_cut_short_is_salvaged_and_one_without_a_superblock_is_refused() {
+fn a_file_that_was_cut_short_is_salvaged_also_without_a_superblock() {
     let (mut rig, mut new) = (small_rig(), small_rig());
     rig.store("log", &records(0..2, SMALL));
     rig.cut_power();
@@ -371,7 +371,8 @@ fn a_file_that_was_cut_short_is_salvaged_and_one_without_a_superblock_is_refused
     salvage(&mut rig, None, &mut new).unwrap();
     new.assert_holds("log", &records(0..2, SMALL));
     SUPERBLOCKS.into_iter().for_each(|copy| rig.flip(copy + 40));
-    assert_eq!(damage_of(salvage(&mut rig, None, &mut new)).part, Part::Superblock);
+    assert_eq!(salvage(&mut rig, None, &mut new).unwrap().damage[0].part, Part::Superblock);
+    new.assert_holds("log", &records(0..2, SMALL));
 }
 
 #[test]

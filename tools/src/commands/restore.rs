@@ -49,7 +49,7 @@ impl Restore {
             Err(Error::AlreadyAStore) => Err(explain(
                 "it already holds a barelog store, which is untouched; to replace it, add --force",
             )),
-            Err(Error::NotAStore) => Err(explain(
+            Err(Error::NotAStore | Error::IsABackup { .. }) => Err(explain(
                 "it holds other data, which is untouched; check the path, or add --force",
             )),
             Err(Error::Full) => {

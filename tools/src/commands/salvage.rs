@@ -70,7 +70,9 @@ impl Salvage {
             | Error::NotAStore
             | Error::NewerFormat { .. }
             | Error::UnfinishedRestore
+            | Error::IsABackup { .. }
             | Error::Damaged(_) => self.target.blame(error),
+            Error::Unsuitable(_) => error.into(),
             _ => anyhow::Error::new(error).context(new),
         }
     }

@@ -171,10 +171,15 @@ impl Log {
     }
 
     /// Lets the ring be overwritten up to `mark`, which every superblock copy must have passed.
-    pub fn release(&mut self, mark: Mark) {
-        debug_assert!((self.released..=self.proven.position).contains(&mark.position));
+    /// Returns false, and releases nothing, unless the mark lies among the proven groups.
+    #[must_use]
+    pub fn release(&mut self, mark: Mark) -> bool {
+        if !(self.released..=self.proven.position).contains(&mark.position) {
+            return false;
+        }
         self.released = mark.position;
         while self.echoes.pop_front_if(|echo| echo.group < mark.sequence).is_some() {}
         self.needs_seal &= mark != self.written;
+        true
     }
 }

@@ -1,0 +1,65 @@
+//! Recognizes the remains of a store on a device whose first blocks say nothing.
+
+use barelog_nvme::{Address, Extent, Queue, Salt};
+use barelog_segments::salt_of_frame;
+
+use crate::Result;
+use crate::format::superblock::{Found, LENGTH, SMALLEST_BLOCK, Superblock, powers_of_two};
+use crate::storage::read_or_zeros;
+
+/// How much is searched at once. What begins in a window is found if it ends in the next.
+pub(crate) const WINDOW: u64 = 1 << 20;
+/// How much of the start of a device is searched whole: the default WAL and the first records.
+const DEVICE_REACH: u64 = 80 << 20;
+/// The same for a file, which is only this large if something was written to it.
+const FILE_REACH: u64 = 1 << 30;
+
+/// Something that only a store writes at the start of a block.
+pub(crate) enum Trace {
+    Mirror(Box<Superblock>),
+    Group(barelog_wal::Trace),
+    Frame(Salt),
+}
+
+/// The traces in the [`WINDOW`] that begins at `start`.
+pub(crate) fn in_window(queue: &mut Queue, start: Address) -> Result<Vec<(Address, Trace)>> {
+    let length = (2 * WINDOW).min(queue.geometry().size - start.0);
+    let bytes = read_or_zeros(queue, Extent::new(start, length))?;
+    let at = |skip: u64| {
+        let (address, bytes) = (start + skip, &bytes[skip as usize..]);
+        let trace = match Superblock::decode(address, bytes) {
+            Found::Valid(superblock) => Trace::Mirror(superblock),
+            _ => barelog_wal::Trace::find(address, bytes)
+                .map(Trace::Group)
+                .or_else(|| salt_of_frame(address, bytes).map(Trace::Frame))?,
+        };
+        Some((address, trace))
+    };
+    Ok((0..length.min(WINDOW)).step_by(SMALLEST_BLOCK as usize).filter_map(at).collect())
+}
+
+/// The mirrors at the powers of two, in order, those of a newer format included.
+pub(crate) fn mirrors(queue: &mut Queue) -> Result<Vec<Found>> {
+    let geometry = *queue.geometry();
+    let (length, mut found) = (u64::from(geometry.sector_size).max(LENGTH as u64), Vec::new());
+    for address in powers_of_two().take_while(|address| address.0 + length <= geometry.size) {
+        let block = read_or_zeros(queue, Extent::new(address, length))?;
+        found.push(Superblock::decode(address, &block));
+    }
+    found.retain(|found| matches!(found, Found::Valid(_) | Found::Newer { .. }));
+    Ok(found)
+}
+
+/// Whether there is a trace near the start of the device, or in a sample of the rest.
+pub(super) fn any(queue: &mut Queue) -> Result<bool> {
+    let geometry = *queue.geometry();
+    let reach = if geometry.growable { FILE_REACH } else { DEVICE_REACH };
+    let near = (0..reach).step_by(WINDOW as usize).map(Address);
+    let all = near.chain(powers_of_two().filter(|address| address.0 >= reach));
+    for start in all.take_while(|start| start.0 < geometry.size) {
+        if !in_window(queue, start)?.is_empty() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}

@@ -1,0 +1,125 @@
+//! Finds what a salvage needs of the superblock, when both copies are lost.
+//!
+//! A mirror has all of it. A store without mirrors has it pieced together from the whole device:
+//! the salt from any checksum, the WAL's size from the positions of its groups, and the newest
+//! catalog that is whole.
+
+use barelog_nvme::{Address, Queue, Salt};
+use barelog_segments::PartitionId;
+use barelog_wal::{Mark, OpenId};
+
+use super::find_catalog::newest_catalog;
+use crate::Result;
+use crate::format::features::Features;
+use crate::format::superblock::{Found, LARGEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START};
+use crate::open::block_size_for;
+use crate::open::traces::{self, Trace, WINDOW};
+
+/// Where a salvage has its superblock from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Origin {
+    Copy,
+    Mirror,
+    /// It was pieced together, and its WAL may begin before the checkpoint.
+    Traces,
+}
+
+/// The superblock, unless the device has no trace of a store.
+pub(super) fn locate(queue: &mut Queue) -> Result<Option<(Superblock, Origin)>> {
+    let mirrors = traces::mirrors(queue)?.into_iter().filter_map(|found| match found {
+        Found::Valid(mirror) => Some(*mirror),
+        _ => None,
+    });
+    // Those of an earlier, larger store on the device come last.
+    let newer = |best: Superblock, next: Superblock| {
+        if next.store_id == best.store_id && next.sequence > best.sequence { next } else { best }
+    };
+    if let Some(mirror) = mirrors.reduce(newer) {
+        return Ok(Some((mirror, Origin::Mirror)));
+    }
+
+    // The first trace is the likeliest to be of the last store on the device.
+    let (mut salt, mut groups, mut first_frame) = (None, Vec::new(), None);
+    for start in (0..queue.geometry().size).step_by(WINDOW as usize) {
+        for (address, trace) in traces::in_window(queue, Address(start))? {
+            match trace {
+                Trace::Mirror(mirror) if salt.is_none_or(|salt| agree(salt, Salt(mirror.salt))) => {
+                    return Ok(Some((*mirror, Origin::Mirror)));
+                }
+                Trace::Group(group)
+                    if *salt.get_or_insert(group.salt) == group.salt && address >= WAL_START =>
+                {
+                    groups.push((address, group));
+                }
+                Trace::Frame(of) if *salt.get_or_insert(of) == of => {
+                    first_frame.get_or_insert(address);
+                }
+                _ => {}
+            }
+        }
+    }
+    let Some(salt) = salt else { return Ok(None) };
+    piece_together(queue, salt, &groups, first_frame).map(|found| Some((found, Origin::Traces)))
+}
+
+fn agree(one: Salt, other: Salt) -> bool {
+    one.checksum(Address(0), 0, &[]) == other.checksum(Address(0), 0, &[])
+}
+
+type Groups = [(Address, barelog_wal::Trace)];
+
+fn piece_together(
+    queue: &mut Queue,
+    salt: Salt,
+    groups: &Groups,
+    first_frame: Option<Address>,
+) -> Result<Superblock> {
+    let block_size = block_size_for(queue.geometry()).min(LARGEST_BLOCK);
+    let block = u64::from(block_size);
+    let mut superblock = Superblock {
+        salt: salt.0,
+        features: Features::default(),
+        store_id: 0,
+        block_size,
+        wal_size: SMALLEST_WAL,
+        max_size: None,
+        size: (queue.geometry().size / block * block).max(WAL_START.0 + SMALLEST_WAL),
+        sequence: 0,
+        open: OpenId(0),
+        wal: Mark::default(),
+        closed: false,
+        next_partition: PartitionId(0),
+        catalog: None,
+        over_invalid: false,
+        handover: None,
+    };
+    superblock.wal_size = wal_size(&superblock, groups, first_frame);
+    superblock.size = superblock.size.max(WAL_START.0 + superblock.wal_size);
+
+    // The WAL that counts is the last lap of the open that wrote the newest group.
+    let traces = || groups.iter().map(|(_, group)| group);
+    if let Some(newest) = traces().max_by_key(|group| group.start.position) {
+        let end = newest.start.position + superblock.ring().extent_of(newest.entry_bytes).0;
+        let in_lap = traces().filter(|group| {
+            group.open == newest.open && group.start.position + superblock.wal_size >= end
+        });
+        let first = in_lap.min_by_key(|group| group.start.position).unwrap_or(newest);
+        (superblock.open, superblock.wal) = (newest.open, first.start);
+    }
+    superblock.catalog = newest_catalog(queue, &superblock)?;
+    Ok(superblock)
+}
+
+/// The least size of a ring that holds all the groups, each at its position.
+fn wal_size(superblock: &Superblock, groups: &Groups, first_frame: Option<Address>) -> u64 {
+    let (ring, block) = (superblock.ring(), u64::from(superblock.block_size));
+    let ends = groups
+        .iter()
+        .map(|(address, group)| *address - WAL_START + ring.extent_of(group.entry_bytes).0);
+    let least = ends.fold(SMALLEST_WAL, u64::max);
+    let most = first_frame.map_or(superblock.size, |address| address.0).saturating_sub(WAL_START.0);
+    let fits = |size: &u64| {
+        groups.iter().all(|(address, group)| group.start.position % size == *address - WAL_START)
+    };
+    (least..=most).step_by(block as usize).find(fits).unwrap_or(least)
+}
