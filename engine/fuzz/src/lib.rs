@@ -10,11 +10,22 @@
 #![forbid(unsafe_code)]
 
 mod exercise;
-// The engine keeps its structures private, so they are compiled here a second time.
+mod specimen;
+
+// The engine keeps its structures private, so they are compiled here a second time, with the
+// modules that they use.
+#[allow(dead_code)]
+#[path = "../../src/change.rs"]
+mod change;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/error/mod.rs"]
+mod error;
 #[allow(dead_code)]
 #[path = "../../src/format/mod.rs"]
 mod format;
-mod specimen;
+#[allow(dead_code, unused_imports)]
+#[path = "../../src/metadata/mod.rs"]
+mod metadata;
 
 pub mod catalog;
 pub mod frames;
@@ -23,6 +34,10 @@ pub mod wal;
 
 use std::alloc::System;
 use std::path::Path;
+
+use barelog::limits;
+
+use crate::error::{Error, Result};
 
 /// libFuzzer's own limit on `malloc` needs a sanitizer, and so a nightly compiler.
 #[global_allocator]
