@@ -189,7 +189,7 @@ fn destroy_each_block(closed: bool, ruin: Ruin) {
     let wraps = |found: &Structure| found.kind == "group" && found.bytes.len() == 2;
     assert!(closed || structures(&mut rig).iter().any(wraps));
     let (whereabouts, image) = (whereabouts(&mut rig, &model), rig.image());
-    let (mut lossy, mut with_strays) = (0, 0);
+    let (mut lossy, mut with_orphans) = (0, 0);
     for (block, old) in (0..).step_by(BLOCK as usize).zip(image.chunks(BLOCK as usize)) {
         match ruin {
             Ruin::Zeros if old.iter().all(|&byte| byte == 0) => continue,
@@ -201,8 +201,8 @@ fn destroy_each_block(closed: bool, ruin: Ruin) {
             salvage(&mut rig, (ruin == Ruin::Unreadable).then_some(block), &mut new).unwrap();
         rig.disk.poke(Address(block), old);
         let (mut found, context) = (held(&mut new), format!("block {block}: {report:?}"));
-        for stray in &report.unconfirmed {
-            assert_eq!(found.remove(&stray.copy).unwrap().offsets, stray.offsets, "{context}");
+        for orphan in &report.unconfirmed {
+            assert_eq!(found.remove(&orphan.copy).unwrap().offsets, orphan.offsets, "{context}");
         }
         assert!(found.keys().eq(model.keys()), "{:?} in {context}", found.keys());
         let in_live_wal = report.damage.iter().any(|damage| damage.part == Part::Wal);
@@ -229,9 +229,9 @@ fn destroy_each_block(closed: bool, ruin: Ruin) {
         }
         assert!(found == model || !report.is_complete(), "{context}");
         lossy += u32::from(found != model);
-        with_strays += u32::from(!report.unconfirmed.is_empty());
+        with_orphans += u32::from(!report.unconfirmed.is_empty());
     }
-    assert!(lossy > 40 && (closed || with_strays > 0), "{lossy} {with_strays}");
+    assert!(lossy > 40 && (closed || with_orphans > 0), "{lossy} {with_orphans}");
 }
 
 #[test]
@@ -274,9 +274,9 @@ fn without_an_index_and_the_frame_after_a_truncation_no_frame_is_taken_for_curre
     let report = salvage(&mut rig, None, &mut new).unwrap();
     assert_eq!(report.lost, [("log".to_owned(), 2..37)]);
     let found = held(&mut new);
-    let strays = report.unconfirmed.iter().flat_map(|stray| found[&stray.copy].records.values());
-    let strays = Vec::from_iter(strays.map(|(_, bytes)| bytes));
-    assert!(strays.contains(&&record(3, 700)) && strays.contains(&&record(102, BODY)));
+    let orphans = report.unconfirmed.iter().flat_map(|orphan| found[&orphan.copy].records.values());
+    let orphans = Vec::from_iter(orphans.map(|(_, bytes)| bytes));
+    assert!(orphans.contains(&&record(3, 700)) && orphans.contains(&&record(102, BODY)));
 }
 
 #[test]
@@ -289,7 +289,7 @@ fn without_a_catalog_every_frame_is_found_and_kept_apart() {
     let report = salvage(&mut rig, None, &mut new).unwrap();
     let found = held(&mut new);
     assert!(!report.is_complete() && report.records == 0);
-    assert!(found.keys().all(|name| report.unconfirmed.iter().any(|stray| stray.copy == *name)));
+    assert!(found.keys().all(|name| report.unconfirmed.iter().any(|orphan| orphan.copy == *name)));
     for (offset, record) in model.values().flat_map(|held| &held.records) {
         assert!(found.values().any(|copy| copy.records.get(offset) == Some(record)), "{offset}");
     }
