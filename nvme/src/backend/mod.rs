@@ -3,4 +3,5 @@
 pub(crate) mod file;
 pub mod null;
 pub mod sim;
+mod timing;
 pub(crate) mod vfio;

@@ -9,14 +9,18 @@
 //! neither copied nor looked at, and their sectors then read as zeros. So a store runs on it for
 //! ever, but cannot serve its old records.
 //!
-//! No [`Locator`](crate::Locator) names it.
+//! [`open_modelled`] gives the same device the timing of a fast drive, and lets it keep every write.
+//!
+//! No [`Locator`](crate::Locator) names either.
 
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
-use std::{ops::Range, slice};
+use std::time::{Duration, Instant};
+use std::{collections::VecDeque, hint, ops::Range, slice};
 
 use memmap2::{MmapMut, MmapOptions};
 
+use super::timing::Link;
+pub use super::timing::Model;
 use crate::id::unique_id;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::PlainMemory;
@@ -34,12 +38,33 @@ const SECTOR: usize = 4096;
 /// Makes a blank device of `size` bytes, which is gone with its last queue. It takes memory only
 /// where it has kept a write.
 pub fn open(size: u64, options: &DeviceOptions) -> Result<Queue, OpenError> {
+    create(size, None, options)
+}
+
+/// Makes a blank device as [`open`] does, whose transfers take the time that `model` gives them.
+///
+/// It is polled as the userspace NVMe driver is: a wait spins while a transfer is in flight, and
+/// sleeps otherwise. All of its queues share the bandwidth.
+pub fn open_modelled(
+    size: u64,
+    model: &Model,
+    options: &DeviceOptions,
+) -> Result<Queue, OpenError> {
+    create(size, Some(model), options)
+}
+
+fn create(size: u64, model: Option<&Model>, options: &DeviceOptions) -> Result<Queue, OpenError> {
     let sectors = usize::try_from(size).unwrap_or(usize::MAX) / SECTOR;
     let map = |length| {
         let mapped = MmapOptions::new().len(length).no_reserve_swap().map_anon();
         mapped.map_err(|error| OpenError::system("map a null device of that size", error))
     };
-    let medium = Medium { bytes: map(sectors * SECTOR)?, kept: map(sectors)? };
+    let medium = Medium {
+        bytes: map(sectors * SECTOR)?,
+        kept: map(sectors)?,
+        lossy: model.is_none_or(|model| model.lossy),
+        link: model.map(|model| Link::new(model, SECTOR as u64)),
+    };
     let geometry = Geometry {
         size: (sectors * SECTOR) as u64,
         trailing_data: false,
@@ -54,7 +79,8 @@ pub fn open(size: u64, options: &DeviceOptions) -> Result<Queue, OpenError> {
         native_fua: true,
         growable: false,
     };
-    connect(Device::new("the null device"), Arc::new(Mutex::new(medium)), &geometry, options)
+    let name = if model.is_some() { "the modelled drive" } else { "the null device" };
+    connect(Device::new(name), Arc::new(Mutex::new(medium)), &geometry, options)
 }
 
 fn connect(
@@ -63,12 +89,13 @@ fn connect(
     geometry: &Geometry,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
-    let done = Vec::with_capacity(geometry.depth);
+    let (done, in_flight) =
+        (Vec::with_capacity(geometry.depth), VecDeque::with_capacity(geometry.depth));
     let parts = Parts {
         device: Arc::clone(&device),
         is_unlinked: None,
         kind: BackendKind::Null,
-        backend: Box::new(Null { medium: Arc::clone(&medium), done }),
+        backend: Box::new(Null { medium: Arc::clone(&medium), done, in_flight }),
         geometry: *geometry,
         memory: Arc::new(PlainMemory),
         owner: unique_id(),
@@ -89,6 +116,10 @@ struct Medium {
     bytes: MmapMut,
     /// For each sector, 1 if `bytes` holds its last write.
     kept: MmapMut,
+    /// Whether it keeps only short writes.
+    lossy: bool,
+    /// `None` if transfers take no time.
+    link: Option<Link>,
 }
 
 impl Medium {
@@ -118,14 +149,37 @@ impl Medium {
 struct Null {
     medium: Arc<Mutex<Medium>>,
     done: Vec<Finished>,
+    /// A modelled drive's transfers, each with the time of its end, in that order.
+    in_flight: VecDeque<(Instant, Finished)>,
+}
+
+impl Null {
+    /// Spins until a transfer ends, for at most `timeout`, or until `wakeup`.
+    fn await_transfers(&mut self, timeout: Duration, wakeup: &Wakeup) {
+        let began = Instant::now();
+        let mut now = began;
+        loop {
+            while let Some((_, ended)) = self.in_flight.pop_front_if(|(end, _)| *end <= now) {
+                self.done.push(ended);
+            }
+            if !self.done.is_empty() || now - began >= timeout || wakeup.take() {
+                return;
+            }
+            hint::spin_loop();
+            now = Instant::now();
+        }
+    }
 }
 
 impl Backend for Null {
     unsafe fn submit(&mut self, Transfer { id, action, extent, data, .. }: Transfer) {
         let mut medium = self.medium.lock().unwrap_or_else(PoisonError::into_inner);
         let length = extent.length as usize;
-        let kept =
-            extent.length <= LONGEST_KEPT && (action == Action::Write || extent.start.0 < HEAD);
+        // The transfer's time runs from before the copy, which stands for the drive's own work.
+        let moved = if data.is_null() { 0 } else { extent.length };
+        let end = medium.link.as_mut().map(|link| link.schedule(Instant::now(), moved));
+        let kept = !medium.lossy
+            || extent.length <= LONGEST_KEPT && (action == Action::Write || extent.start.0 < HEAD);
         match action {
             // SAFETY: the caller vouches that a read's memory is this long, and ours alone.
             Action::Read => medium.read(extent, unsafe { slice::from_raw_parts_mut(data, length) }),
@@ -136,11 +190,17 @@ impl Backend for Null {
             Action::Write | Action::DurableWrite => medium.forget(extent),
             Action::Flush | Action::Grow | Action::WriteZeroes | Action::Deallocate => {}
         }
-        self.done.push(Finished { id, result: Ok(()) });
+        let finished = Finished { id, result: Ok(()) };
+        match end {
+            Some(end) => self.in_flight.push_back((end, finished)),
+            None => self.done.push(finished),
+        }
     }
 
     fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
-        if self.done.is_empty() && !timeout.is_zero() {
+        if !self.in_flight.is_empty() {
+            self.await_transfers(timeout, wakeup);
+        } else if self.done.is_empty() && !timeout.is_zero() {
             wakeup.sleep(timeout);
         }
         finished.append(&mut self.done);
@@ -155,7 +215,7 @@ impl Backend for Null {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Address, Command};
+    use crate::{Address, Command, Priority};
 
     #[test]
     fn only_short_plain_writes_read_back_and_nothing_older_shows_through() {
@@ -174,5 +234,65 @@ mod tests {
             let found = queue.run(Command::read(Address(HEAD), buffer)).unwrap().unwrap();
             assert!(found.iter().all(|&byte| byte == expected), "{length} {durable}");
         }
+    }
+
+    fn modelled(model: Model) -> Queue {
+        open_modelled(4 << 20, &model, &DeviceOptions::default()).unwrap()
+    }
+
+    fn write(queue: &mut Queue, start: usize, length: usize) -> Command {
+        let mut buffer = queue.pool(4 << 20).take_past_limit(length).unwrap();
+        buffer.fill(7);
+        Command::write(Address(start as u64), buffer)
+    }
+
+    #[test]
+    fn a_modelled_drive_keeps_writes_of_any_length_unless_it_is_lossy() {
+        for (lossy, length, durable, expected) in [
+            (false, SECTOR, true, 7),
+            (false, 1 << 20, true, 7),
+            (false, 1 << 20, false, 7),
+            (true, 1 << 20, false, 0),
+        ] {
+            let mut queue = modelled(Model { lossy, ..Model::default() });
+            let write = write(&mut queue, HEAD as usize, length);
+            queue.run(if durable { write.durable() } else { write }).unwrap();
+            let buffer = queue.pool(4 << 20).take_past_limit(length).unwrap();
+            let found = queue.run(Command::read(Address(HEAD), buffer)).unwrap().unwrap();
+            assert!(found.iter().all(|&byte| byte == expected), "{lossy} {length} {durable}");
+        }
+    }
+
+    #[test]
+    fn a_proof_on_a_modelled_drive_waits_for_the_latency_and_for_the_bandwidth() {
+        let least = Duration::from_millis(10);
+        for model in [
+            Model { latency: least, ..Model::default() },
+            Model { bandwidth: 100 << 20, ..Model::default() },
+        ] {
+            let (mut queue, began) = (modelled(model), Instant::now());
+            assert!(!queue.geometry().volatile_cache);
+            let barrier = queue.barrier(Priority::Normal);
+            for index in 0..4 {
+                let write = write(&mut queue, index << 18, 1 << 18);
+                queue.submit(write.under(&barrier));
+            }
+            queue.wait_for_proof(barrier).unwrap();
+            assert!(began.elapsed() >= least, "{model:?}");
+        }
+    }
+
+    #[test]
+    fn a_timeout_or_a_wakeup_ends_the_spin_before_the_transfer_ends() {
+        let map = || MmapMut::map_anon(SECTOR).unwrap();
+        let medium = Medium { bytes: map(), kept: map(), lossy: true, link: None };
+        let distant = Instant::now() + Duration::from_secs(3600);
+        let in_flight = [(distant, Finished { id: 0, result: Ok(()) })].into();
+        let mut null = Null { medium: Arc::new(medium.into()), done: Vec::new(), in_flight };
+        let (wakeup, mut finished) = (Wakeup::new("test").unwrap(), Vec::new());
+        null.poll(&mut finished, Duration::from_millis(1), &wakeup);
+        wakeup.wake();
+        null.poll(&mut finished, Duration::MAX, &wakeup);
+        assert!(finished.is_empty());
     }
 }
