@@ -19,10 +19,16 @@ pub(crate) fn count() -> u64 {
     COUNTS.iter().map(|count| count.load(Relaxed)).sum()
 }
 
+/// A thread with a count of its own needs no locked instruction. Later threads share the last one.
 fn note() {
-    let slot = SLOT.get().unwrap_or_else(|| THREADS.fetch_add(1, Relaxed) % COUNTS.len());
+    let shared = COUNTS.len() - 1;
+    let slot = SLOT.get().unwrap_or_else(|| THREADS.fetch_add(1, Relaxed).min(shared));
     SLOT.set(Some(slot));
-    COUNTS[slot].fetch_add(1, Relaxed);
+    if slot == shared {
+        COUNTS[slot].fetch_add(1, Relaxed);
+    } else {
+        COUNTS[slot].store(COUNTS[slot].load(Relaxed) + 1, Relaxed);
+    }
 }
 
 struct Counting;

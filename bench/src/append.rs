@@ -36,7 +36,7 @@ pub(crate) fn workers<'a, A: Appender + 'a>(
     job: &'a Job,
     appender: impl Fn(usize) -> A,
 ) -> Vec<Worker<'a>> {
-    let noise = Arc::new(Noise::new(job.append_bytes()));
+    let noise = Arc::new(Noise::of_records(job.bs as usize, job.batch));
     let worker = |thread| -> Worker {
         let (appender, noise) = (appender(thread), Arc::clone(&noise));
         Box::new(move |meter| keep_in_flight(job, appender, noise.payloads(), meter))

@@ -14,7 +14,13 @@ pub(crate) struct Noise {
 impl Noise {
     /// For payloads of `window` bytes.
     pub(crate) fn new(window: usize) -> Self {
-        let period = if window <= 4096 { SHORT_PERIOD } else { LONG_PERIOD };
+        Self::of_records(window, 1)
+    }
+
+    /// For payloads of `batch` records. Small records are as near to the CPU in a batch as alone.
+    pub(crate) fn of_records(record_bytes: usize, batch: usize) -> Self {
+        let window = record_bytes * batch;
+        let period = if record_bytes <= 4096 { SHORT_PERIOD } else { LONG_PERIOD };
         let mut bytes = vec![0; period + window];
         fastrand::Rng::new().fill(&mut bytes);
         Self { bytes, window }

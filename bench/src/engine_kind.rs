@@ -7,17 +7,19 @@ pub(crate) enum Engine {
     Barelog,
     /// The bare block layer
     Block,
-    /// A plain file: write and fdatasync, with group commit
+    /// A plain file: a length and a checksum for each record, with group commit
     File,
     Okaywal,
     RaftEngine,
+    RaftLog,
+    WalDb,
     Fjall,
     Rocksdb,
 }
 
 impl Engine {
-    pub(crate) const PEERS: [Self; 4] =
-        [Self::Okaywal, Self::RaftEngine, Self::Fjall, Self::Rocksdb];
+    pub(crate) const PEERS: [Self; 6] =
+        [Self::Okaywal, Self::RaftEngine, Self::RaftLog, Self::WalDb, Self::Fjall, Self::Rocksdb];
 
     /// A peer keeps its files in a folder.
     pub(crate) fn is_peer(self) -> bool {

@@ -52,6 +52,7 @@ pub(crate) struct Job {
     /// `None` if only the runtime ends it.
     pub(crate) passes: Option<u64>,
     pub(crate) ramp_time: Duration,
+    pub(crate) write_limit: Option<u64>,
     pub(crate) rate_iops: Option<usize>,
     pub(crate) sync: bool,
     pub(crate) writes_per_flush: Option<usize>,
@@ -147,6 +148,7 @@ impl Job {
             runtime,
             passes: (!appends && !on(options.time_based)).then_some(options.loops as u64),
             ramp_time: options.ramp_time,
+            write_limit: options.write_limit,
             rate_iops: Some(options.rate_iops).filter(|&rate| rate > 0),
             sync: options.sync,
             writes_per_flush: [options.fsync, options.fdatasync]
@@ -186,8 +188,13 @@ impl Job {
         {
             return Err("--polled needs --engine barelog, --rw append and --numjobs 1".into());
         }
-        if self.verify && self.filename == Filename::Null {
-            return Err("the null device keeps nothing; leave --verify out".into());
+        if self.verify && self.filename.is_lossy() {
+            return Err(
+                "the null device keeps nothing, nor does a lossy model; leave --verify out".into(),
+            );
+        }
+        if self.write_limit.is_some() && self.rw != Pattern::Append {
+            return Err("--write_limit needs --rw append".into());
         }
         Ok(())
     }

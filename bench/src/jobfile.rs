@@ -11,7 +11,6 @@ use clap::error::{ContextKind, ErrorKind};
 
 use crate::engine_kind::Engine;
 use crate::engines;
-use crate::filename::Filename;
 use crate::job::Job;
 use crate::options::Options;
 use crate::units::Amount;
@@ -132,7 +131,7 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
     for options in with_filenames(options)? {
         let mut job = Job { number: jobs.len(), stage, group, ..Job::new(options)? };
         engines::check(&job)?;
-        if job.engine == Engine::Block && job.filename != Filename::Null {
+        if job.engine == Engine::Block && !job.filename.is_transient() {
             job.size.get_or_insert(Amount::Percent(100));
         }
         let clashes = |other: &&Job| {

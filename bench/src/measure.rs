@@ -17,6 +17,8 @@ use crate::units;
 use crate::usage::{DeviceWork, Reading, Usage};
 
 const REFRESH: Duration = Duration::from_millis(500);
+/// How often the bytes written are held against `--write_limit`.
+const LIMIT_CHECK: Duration = Duration::from_millis(50);
 
 /// All that one thread does.
 pub(crate) type Worker<'a> = Box<dyn FnOnce(&mut Meter) -> Result<()> + Send + 'a>;
@@ -43,7 +45,7 @@ pub(crate) fn run<'a>(
     let ramp = jobs.iter().map(|(job, _)| job.ramp_time).max().unwrap_or_default();
     // The start, or `None` if the stage cannot start.
     let gate = &OnceLock::<Option<Instant>>::new();
-    let failed = &AtomicBool::new(false);
+    let stopped = &AtomicBool::new(false);
     // Nothing is sent: it disconnects when the last thread ends.
     let (running, all_ended) = mpsc::channel();
     thread::scope(|scope| {
@@ -59,9 +61,9 @@ pub(crate) fn run<'a>(
                         prctl::set_timerslack(1).context("cannot ask for punctual timers")?;
                     }
                     let start = gate.wait().context("the stage did not start")?;
-                    let mut meter = Meter::new((job, thread), start, tallies, progress, failed);
+                    let mut meter = Meter::new((job, thread), start, tallies, progress, stopped);
                     work(&mut meter)
-                        .inspect_err(|_| failed.store(true, Relaxed))
+                        .inspect_err(|_| stopped.store(true, Relaxed))
                         .with_context(|| job.filename.to_string())?;
                     Ok((job, meter.finish()))
                 },
@@ -76,7 +78,7 @@ pub(crate) fn run<'a>(
         let (threads, first) = ready?;
         let mut before = first;
 
-        let mut status = Status::new(&progress, start);
+        let mut status = Status::new(&progress, start, stopped);
         if !ramp.is_zero() && !status.show_until(&all_ended, Some(start + ramp)) {
             before = Reading::now(device())?;
         }
@@ -91,30 +93,44 @@ pub(crate) fn run<'a>(
     })
 }
 
-/// A line of live progress, if standard error is a terminal.
+/// Stops the threads at their limit, and shows live progress if standard error is a terminal.
 struct Status<'a> {
     line: ProgressBar,
     threads: &'a [(&'a Job, CachePadded<Progress>)],
     start: Instant,
+    write_limit: Option<u64>,
+    stopped: &'a AtomicBool,
     /// When it was last drawn, and the I/Os and bytes read and written until then.
     last: (Instant, [(u64, u64); 2]),
 }
 
 impl<'a> Status<'a> {
-    fn new(threads: &'a [(&'a Job, CachePadded<Progress>)], start: Instant) -> Self {
-        Self { line: ProgressBar::new_spinner(), threads, start, last: (start, [(0, 0); 2]) }
+    fn new(
+        threads: &'a [(&'a Job, CachePadded<Progress>)],
+        start: Instant,
+        stopped: &'a AtomicBool,
+    ) -> Self {
+        let write_limit = threads.iter().filter_map(|(job, _)| job.write_limit).min();
+        let (line, last) = (ProgressBar::new_spinner(), (start, [(0, 0); 2]));
+        Self { line, threads, start, write_limit, stopped, last }
     }
 
     /// Returns whether the threads ended before the deadline.
     fn show_until(&mut self, all_ended: &Receiver<()>, deadline: Option<Instant>) -> bool {
+        let period = if self.write_limit.is_some() { LIMIT_CHECK } else { REFRESH };
         loop {
             let left =
-                deadline.map_or(REFRESH, |time| time.saturating_duration_since(Instant::now()));
-            match all_ended.recv_timeout(left.min(REFRESH)) {
-                Err(RecvTimeoutError::Timeout) if left < REFRESH => return false,
-                Err(RecvTimeoutError::Timeout) if self.line.is_hidden() => {}
-                Err(RecvTimeoutError::Timeout) => self.draw(),
+                deadline.map_or(period, |time| time.saturating_duration_since(Instant::now()));
+            match all_ended.recv_timeout(left.min(period)) {
+                Err(RecvTimeoutError::Timeout) if left < period => return false,
+                Err(RecvTimeoutError::Timeout) => {}
                 _ => return true,
+            }
+            if self.write_limit.is_some_and(|limit| self.so_far(Direction::Write).1 >= limit) {
+                self.stopped.store(true, Relaxed);
+            }
+            if !self.line.is_hidden() && self.last.0.elapsed() >= REFRESH {
+                self.draw();
             }
         }
     }

@@ -77,7 +77,7 @@ pub(crate) struct Meter<'a> {
     started: u64,
     /// The operations that may still start after the ramp.
     left: u64,
-    failed: &'a AtomicBool,
+    stopped: &'a AtomicBool,
     progress: &'a Progress,
     tallies: [Tally; 3],
 }
@@ -88,7 +88,7 @@ impl<'a> Meter<'a> {
         start: Instant,
         tallies: [Tally; 3],
         progress: &'a Progress,
-        failed: &'a AtomicBool,
+        stopped: &'a AtomicBool,
     ) -> Self {
         let pace = job.rate_iops.map(|rate| {
             let ios = if job.rw == Pattern::Append { job.batch as f64 } else { 1.0 };
@@ -101,7 +101,7 @@ impl<'a> Meter<'a> {
         });
         let ramp_end = start + job.ramp_time;
         let end = job.runtime.map(|runtime| ramp_end + runtime);
-        Self { job, ramp_end, end, pace, started: 0, left: u64::MAX, failed, progress, tallies }
+        Self { job, ramp_end, end, pace, started: 0, left: u64::MAX, stopped, progress, tallies }
     }
 
     /// Ends a job that is not time based after its passes, each of so many operations.
@@ -120,7 +120,7 @@ impl<'a> Meter<'a> {
     pub(crate) fn is_over(&self, now: Instant) -> bool {
         let is_late =
             |end| (self.started > 0 && now >= end) || self.due().is_some_and(|due| due >= end);
-        self.end.is_some_and(is_late) || self.left == 0 || self.failed.load(Relaxed)
+        self.end.is_some_and(is_late) || self.left == 0 || self.stopped.load(Relaxed)
     }
 
     #[inline]
@@ -153,7 +153,8 @@ impl<'a> Meter<'a> {
 
     /// A thread at a fixed rate stops early if nothing more is due, but has had the whole runtime.
     pub(crate) fn finish(mut self) -> [Tally; 3] {
-        if let Some(runtime) = self.job.runtime.filter(|_| self.pace.is_some() && self.left > 0) {
+        let was_cut_short = self.left == 0 || self.stopped.load(Relaxed);
+        if let Some(runtime) = self.job.runtime.filter(|_| self.pace.is_some() && !was_cut_short) {
             for tally in self.tallies.iter_mut().filter(|tally| tally.ios() > 0) {
                 tally.elapsed = tally.elapsed.max(runtime);
             }

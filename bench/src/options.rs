@@ -47,12 +47,12 @@ pub(crate) enum IoEngine {
 #[command(rename_all = "snake_case", args_override_self = true)]
 #[command(next_help_heading = "Job options", about = None, long_about = None)]
 pub(crate) struct Options {
-    /// What to measure: barelog, block, file, okaywal, raft-engine, fjall or rocksdb. fio's own
-    /// ioengines mean block [default: barelog; in a job file block, unless rw is append]
+    /// What to measure: barelog, block, file, okaywal, raft-engine, raft-log, wal-db, fjall or
+    /// rocksdb. fio's own ioengines mean block [default: barelog; in a job file block, unless rw is append]
     #[arg(long, visible_alias = "ioengine", value_parser = io_engine)]
     pub(crate) engine: Option<IoEngine>,
-    /// A file, a block device, vfio://0000:01:00.0, null:// for a device that costs nothing, or a
-    /// peer's folder
+    /// A file, a block device, vfio://0000:01:00.0, null:// for a device that costs nothing,
+    /// model://[latency=TIME,bandwidth=SIZE,lossy] for a modelled drive, or a peer's folder
     #[arg(long, value_name = "DEVICE", value_parser = OsStringValueParser::new().try_map(Filename::parse))]
     pub(crate) filename: Option<Filename>,
     /// The folder of a relative filename
@@ -104,6 +104,9 @@ pub(crate) struct Options {
     /// How long to run before anything is counted
     #[arg(long, alias = "ramp-time", value_name = "SECONDS", default_value = "0", value_parser = units::parse_time)]
     pub(crate) ramp_time: Duration,
+    /// End the jobs that run together early, soon after they have appended this many bytes
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
+    pub(crate) write_limit: Option<u64>,
     /// I/Os a second that each thread offers. A latency then counts from the intended start
     #[arg(long, alias = "rate-iops", value_name = "N", default_value = "0", value_parser = between(0, u32::MAX as usize))]
     pub(crate) rate_iops: usize,

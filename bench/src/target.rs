@@ -69,7 +69,7 @@ pub(crate) fn lock_folder(folder: &Path) -> Result<File> {
     Ok(folder)
 }
 
-/// Opens the target on the block layer, which locks it. Only the null device takes `null_size`.
+/// Opens the target on the block layer, which locks it. Only a transient device takes `null_size`.
 pub(crate) fn open(
     filename: &Filename,
     null_size: u64,
@@ -78,6 +78,7 @@ pub(crate) fn open(
     match filename {
         Filename::Device(locator) => barelog_nvme::open(locator, options),
         Filename::Null => barelog_nvme::null::open(null_size, options),
+        Filename::Modelled(model) => barelog_nvme::null::open_modelled(null_size, model, options),
     }
 }
 
@@ -102,7 +103,7 @@ fn device_options(job: &Job, read_only: bool) -> DeviceOptions {
 }
 
 fn contents(job: &Job) -> Result<Contents> {
-    if job.filename == Filename::Null {
+    if job.filename.is_transient() {
         return Ok(Contents::Nothing);
     }
     if let Some(folder) = job.filename.path().filter(|path| path.is_dir()) {

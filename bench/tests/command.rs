@@ -144,6 +144,23 @@ fn the_file_engine_goes_round_within_its_file() {
 }
 
 #[test]
+fn the_file_engine_frames_each_record_with_its_length_and_checksum() {
+    let target = Target::new();
+    let job = target.job("--engine file --numjobs 3 --batch 2 --rate_iops 1000");
+    let file = fs::read(&target.path).unwrap();
+    for frame in file[4096..].chunks(8 + 256).take(total_ios(&job) as usize) {
+        let header = [256, crc32c::crc32c(&frame[8..])].map(u32::to_le_bytes);
+        assert_eq!(&frame[..8], header.as_flattened());
+    }
+}
+
+#[test]
+fn a_write_limit_ends_a_job_before_its_runtime() {
+    let job = Target::new().job("--engine file --bs 64k --runtime 1h --write_limit 1m");
+    assert!(total_ios(&job) >= 16);
+}
+
+#[test]
 fn reports_have_the_shape_of_fios() {
     for engine in ENGINES {
         let target = Target::new();
@@ -245,5 +262,41 @@ fn a_store_on_the_null_device_goes_round_for_ever() {
             job["write"]["io_bytes"].as_u64().unwrap() > 3 * (128 << 20)
         });
         assert!(went_round, "{options}");
+    }
+}
+
+fn on_a_model(settings: &str, options: &str) -> Output {
+    Command::new(env!("CARGO_BIN_EXE_barelog-bench"))
+        .args(["--filename", &format!("model://{settings}")])
+        .args(format!("--size 8m --runtime 50ms --output-format json {options}").split(' '))
+        .output()
+        .unwrap()
+}
+
+#[test]
+fn writes_to_the_modelled_drive_come_no_faster_than_its_latency_allows() {
+    for (settings, options) in [
+        ("latency=500us", "--rw append --bs 256"),
+        ("latency=500us,bandwidth=1g,lossy", "--rw append --bs 256 --polled"),
+        ("latency=500us", "--engine block --rw randwrite --verify crc32c"),
+    ] {
+        let output = on_a_model(settings, options);
+        assert!(output.status.success(), "{options}: {output:?}");
+        let job = &serde_json::from_slice::<Value>(&output.stdout).unwrap()["jobs"][0];
+        let milliseconds = job["write"]["runtime"].as_u64().unwrap() + 1;
+        assert!((1..=2 * milliseconds).contains(&total_ios(job)), "{options}: {job}");
+    }
+}
+
+#[test]
+fn what_the_modelled_drive_cannot_do_is_wrong_usage() {
+    for (settings, options, cause) in [
+        ("speed=9", "--rw append", "latency=TIME"),
+        ("", "--rw read", "reopened"),
+        ("", "--rw append --verify crc32c", "--verify"),
+    ] {
+        let output = on_a_model(settings, options);
+        assert_eq!(output.status.code(), Some(2), "{output:?}");
+        assert!(String::from_utf8_lossy(&output.stderr).contains(cause), "{output:?}");
     }
 }

@@ -6,7 +6,7 @@ use std::process::{Command, Output};
 
 use serde_json::Value;
 
-const PEERS: [&str; 4] = ["okaywal", "raft-engine", "fjall", "rocksdb"];
+const PEERS: [&str; 6] = ["okaywal", "raft-engine", "raft-log", "wal-db", "fjall", "rocksdb"];
 
 fn bench(folder: &Path, arguments: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_barelog-bench"));
@@ -28,14 +28,15 @@ fn compare(folder: &Path, arguments: &str) -> Vec<Value> {
 #[test]
 fn the_comparison_measures_every_row_and_leaves_only_its_results() {
     let folder = scratch();
-    let rows = compare(folder.path(), "--engines barelog,fio --rounds 1");
-    assert_eq!(rows.len(), 20);
+    let rows = compare(folder.path(), "--engines barelog,fio --rounds 1 --quiet-partitions 100");
+    assert_eq!(rows.len(), 24);
     let table = fs::read_to_string(folder.path().join("results.md")).unwrap();
     for row in &rows {
         assert!(table.contains(&format!("| {} |", row["title"].as_str().unwrap())), "{table}");
         // On a busy machine, no I/O may complete after so short a ramp.
         let line = &row["lines"][0];
-        let is_timed = line["figure"].as_str().unwrap().contains("p99") || row["name"] == "random";
+        let is_timed = line["figure"].as_str().unwrap().contains("p99")
+            || ["random", "modelled"].contains(&row["name"].as_str().unwrap());
         assert!(line["barelog"]["median"].is_number() || is_timed, "{row}");
     }
     let lone = &rows[0]["lines"];
@@ -46,6 +47,40 @@ fn the_comparison_measures_every_row_and_leaves_only_its_results() {
     left.sort();
     assert_eq!(left, ["latency.svg", "results.json", "results.md", "throughput.svg"]);
     assert!(fs::read_to_string(folder.path().join("throughput.svg")).unwrap().contains("fio"));
+}
+
+#[test]
+fn the_appends_run_in_every_folder_and_stand_side_by_side() {
+    let (folder, memory) = (scratch(), tempfile::tempdir_in("/dev/shm").unwrap());
+    let folders = format!("--folder . --folder {}", memory.path().display());
+    let rows = compare(
+        folder.path(),
+        &format!("--only pipelined,idle --engines file --rounds 1 {folders}"),
+    );
+    let names: Vec<_> = rows.iter().map(|row| row["name"].as_str().unwrap()).collect();
+    assert_eq!(names, ["pipelined", "pipelined", "idle"]);
+    assert_eq!(rows[1]["folder"], memory.path().to_str().unwrap());
+    for row in &rows[..2] {
+        let options = |name| &row["contenders"][name]["rounds"][0]["jobs"][0]["job options"];
+        assert_eq!([&options("barelog")["iodepth"], &options("barelog")["batch"]], ["4096", "1"]);
+        assert_eq!([&options("file")["iodepth"], &options("file")["batch"]], ["1", "4096"]);
+    }
+    let table = fs::read_to_string(folder.path().join("results.md")).unwrap();
+    let line = table.lines().find(|line| line.contains("64 partitions")).unwrap();
+    assert_eq!(line.matches("| file |").count(), 2, "{table}");
+    assert_eq!(fs::read_dir(&memory).unwrap().count(), 0);
+}
+
+#[cfg(feature = "peers")]
+#[test]
+fn a_peer_has_as_many_records_in_flight_with_callbacks_as_without() {
+    let rows = compare(scratch().path(), "--only pipelined --engines raft-log,wal-db --rounds 1");
+    for engine in ["raft-log", "wal-db"] {
+        let job = &rows[0]["contenders"][engine]["rounds"][0]["jobs"][0];
+        let option = |name| job["job options"][name].as_str().unwrap().parse::<u64>().unwrap();
+        assert_eq!(option("iodepth") * option("batch"), 4096, "{engine}");
+        assert!(job["write"]["total_ios"].as_u64().unwrap().is_multiple_of(option("batch")));
+    }
 }
 
 #[cfg(not(feature = "peers"))]

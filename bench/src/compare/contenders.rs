@@ -3,13 +3,15 @@
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use super::child::Child;
-use super::rows::{Load, PACES, Rivals, Row};
-use super::settings::{BARELOG, FIO, Settings};
+use super::place::Place;
+use super::rows::{DRIVE_LATENCY, IN_FLIGHT, Load, PACES, Rivals, Row};
+use super::settings::{BARELOG, FILE, FIO, RAFT_LOG, Settings};
 use super::snapshot;
 use crate::files;
 use crate::output;
@@ -23,6 +25,10 @@ const JOB_FILE: &str = "work/jobs.fio";
 const PACED_THREADS: f64 = 64.0;
 /// The appends a second of the writer beside the readers.
 const STEADY_RATE: u32 = 1000;
+/// The batches that raft-log keeps in flight, so that it encodes one while it writes another.
+const RAFT_LOG_BATCHES: usize = 4;
+/// In tmpfs, a longer ramp could use up the write limit before anything is counted.
+const LONGEST_RAMP_IN_MEMORY: Duration = Duration::from_millis(400);
 
 pub(super) struct Contender {
     pub(super) name: String,
@@ -47,13 +53,15 @@ impl Contender {
 pub(super) struct Bench<'a> {
     pub(super) settings: &'a Settings,
     pub(super) fio_version: Option<String>,
+    pub(super) place: &'a Place,
     folder: &'a Path,
     /// Those of fio's that work here, once its file is written.
     ioengines: Option<Vec<&'static str>>,
 }
 
 impl<'a> Bench<'a> {
-    pub(super) fn new(settings: &'a Settings, folder: &'a Path) -> Result<Self> {
+    pub(super) fn new(settings: &'a Settings, place: &'a Place) -> Result<Self> {
+        let folder = place.scratch();
         let version = settings.has(FIO).then(|| Command::new("fio").arg("--version").output());
         let version = version.transpose().context(
             "cannot run fio; install it (on Debian, apt-get install fio), or leave it out of --engines",
@@ -61,7 +69,7 @@ impl<'a> Bench<'a> {
         let fio_version =
             version.map(|output| String::from_utf8_lossy(&output.stdout).trim().into());
         fs::create_dir(folder.join(WORK))?;
-        Ok(Self { settings, fio_version, folder, ioengines: None })
+        Ok(Self { settings, fio_version, place, folder, ioengines: None })
     }
 
     pub(super) fn contenders(&mut self, row: &Row, peak: Option<f64>) -> Result<Vec<Contender>> {
@@ -70,16 +78,19 @@ impl<'a> Bench<'a> {
         let alone = |child| vec![Contender::new(BARELOG, child)];
         Ok(match row.load {
             Load::Append { options, part, rivals } => {
-                let load =
-                    format!("--rw=append {options} --size={} {}", size / part, self.timed(1.0));
+                let (timed, limit) = (self.timed(1.0), self.place.write_limit() / MIB);
+                let load = format!(
+                    "--rw=append {options} --size={} {timed} --write_limit={limit}m",
+                    size / part
+                );
                 let contender = |name| {
-                    Contender::new(
-                        name,
-                        Child::Bench(format!("--engine={name} --filename={TARGET} {load}")),
-                    )
+                    let mut job = format!("--engine={name} --filename={TARGET} {load}");
+                    if rivals == Rivals::Pipelined {
+                        job = format!("{job} {}", pipeline(name));
+                    }
+                    Contender::new(name, Child::Bench(job))
                 };
-                let engines = everyone().filter(|&name| name == BARELOG || rivals != Rivals::None);
-                let mut contenders: Vec<_> = engines.map(contender).collect();
+                let mut contenders: Vec<_> = everyone().map(contender).collect();
                 if let Rivals::PeersAndFio(bs, depth) = rivals {
                     let load = format!("--rw=write --sync=dsync --time_based {}", self.timed(1.0));
                     contenders.extend(self.fio(&load, bs, depth, size / part)?);
@@ -92,6 +103,24 @@ impl<'a> Bench<'a> {
                     format!("--filename=null:// --rw=append {options} --size={size} {timed}");
                 alone(if pinned { Child::Pinned(load) } else { Child::Bench(load) })
             }
+            Load::Threaded => {
+                let timed = self.timed(1.0);
+                let load = format!(
+                    "--filename=null:// --rw=append --bs=256 --iodepth={IN_FLIGHT} --size={size} {timed}"
+                );
+                let polled =
+                    Contender::new("polled core", Child::Bench(format!("{load} --polled")));
+                vec![Contender::new(BARELOG, Child::Bench(load)), polled]
+            }
+            Load::Modelled => alone(Child::Bench(format!(
+                "--filename=model://latency={DRIVE_LATENCY}us --rw=append --bs=256 --size={} {}",
+                size / 4,
+                self.timed(1.0),
+            ))),
+            Load::Quiet => alone(Child::Probe(format!(
+                "quiet {BARELOG} {TARGET} --partitions={}",
+                settings.quiet_partitions
+            ))),
             Load::Paced => {
                 let jobs = self.paced_jobs(peak.context("the peak is not known")?);
                 everyone().map(|name| Contender::with_jobs(name, &jobs)).collect()
@@ -110,10 +139,16 @@ impl<'a> Bench<'a> {
                 time = self.time(0.5),
             ))),
             Load::Readers => vec![Contender::with_jobs(BARELOG, &self.readers_jobs())],
-            Load::Open => everyone()
-                .filter(|&name| name != "file")
-                .map(|name| self.killed(name))
-                .collect::<Result<_>>()?,
+            Load::Open => {
+                let engines = || everyone().filter(|&name| name != FILE);
+                // Each engine's files are there twice, and have more than the records in them.
+                let needed = size.saturating_mul(engines().count() as u64 * 5 / 2);
+                ensure!(
+                    !self.place.in_memory || needed <= self.place.room,
+                    "its files would fill the memory; lower --size, or give a disk as the first --folder"
+                );
+                engines().map(|name| self.killed(name)).collect::<Result<_>>()?
+            }
             Load::Idle => {
                 alone(Child::Probe(format!("idle {BARELOG} {TARGET} --runtime={}", self.time(1.0))))
             }
@@ -157,7 +192,9 @@ impl<'a> Bench<'a> {
     }
 
     fn timed(&self, share: f64) -> String {
-        format!("--ramp_time={} --runtime={}", self.time(share / 5.0), self.time(share))
+        let longest = LONGEST_RAMP_IN_MEMORY.div_duration_f64(self.settings.runtime);
+        let ramp = if self.place.in_memory { longest.min(share / 5.0) } else { share / 5.0 };
+        format!("--ramp_time={} --runtime={}", self.time(ramp), self.time(share))
     }
 
     /// A stage for each offered rate.
@@ -216,7 +253,8 @@ impl<'a> Bench<'a> {
     }
 
     fn ioengines(&mut self) -> Result<&[&'static str]> {
-        if self.ioengines.is_none() && self.settings.has(FIO) {
+        // fio shows the limit of a device, and tmpfs has none.
+        if self.ioengines.is_none() && self.settings.has(FIO) && !self.place.in_memory {
             let size = self.settings.size;
             fio(&format!("--rw=write --bs=1m --size={size} --end_fsync=1")).run(self.folder)?;
             let works = |ioengine: &&str| {
@@ -233,6 +271,17 @@ impl<'a> Bench<'a> {
             );
         }
         Ok(self.ioengines.as_deref().unwrap_or_default())
+    }
+}
+
+/// The options that keep [`IN_FLIGHT`] records in flight. A peer that blocks gets them as one batch.
+fn pipeline(engine: &str) -> String {
+    match engine {
+        BARELOG => format!("--iodepth={IN_FLIGHT}"),
+        RAFT_LOG => {
+            format!("--iodepth={RAFT_LOG_BATCHES} --batch={}", IN_FLIGHT / RAFT_LOG_BATCHES)
+        }
+        _ => format!("--batch={IN_FLIGHT}"),
     }
 }
 

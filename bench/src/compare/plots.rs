@@ -4,8 +4,8 @@ use anyhow::Result;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 
-use super::results::{Results, Series, Spread, best};
-use super::rows::{Load, PACES, Row};
+use super::results::{Measured, Results, Series, Spread, best};
+use super::rows::{Load, PACES};
 use super::settings::{ENGINES, FIO};
 use crate::units;
 
@@ -13,6 +13,8 @@ type Area<'a> = DrawingArea<SVGBackend<'a>, Shift>;
 
 const FONT: &str = "sans-serif";
 const PANEL: (u32, u32) = (480, 280);
+/// Wide enough for every engine's name under its bar.
+const BAR_PANEL: (u32, u32) = (720, 280);
 /// One for each of the engines, in colours that the colour-blind can tell apart.
 const COLOURS: [RGBColor; ENGINES.len()] = [
     RGBColor(213, 94, 0),
@@ -22,6 +24,8 @@ const COLOURS: [RGBColor; ENGINES.len()] = [
     RGBColor(86, 180, 233),
     RGBColor(150, 150, 150),
     RGBColor(230, 159, 0),
+    RGBColor(51, 34, 136),
+    RGBColor(153, 153, 51),
 ];
 
 fn colour(name: &str) -> RGBColor {
@@ -31,25 +35,29 @@ fn colour(name: &str) -> RGBColor {
 /// The file names and contents of the plots that there are results for.
 pub(super) fn draw(results: &Results) -> Result<Vec<(&'static str, String)>> {
     let mut plots = Vec::new();
-    let appends = results.rows.iter().filter(|(row, _)| matches!(row.load, Load::Append { .. }));
-    let appends: Vec<_> = appends.collect();
+    let appends = results.rows.iter().filter(|one| one.row.appends()).collect::<Vec<_>>();
     if !appends.is_empty() {
-        let panel = |area: &Area, index: usize| bars(area, appends[index].0, &appends[index].1);
-        plots.push(("throughput.svg", panels(appends.len(), panel)?));
+        let panel =
+            |area: &Area, index: usize| bars(area, &results.title(appends[index]), appends[index]);
+        plots.push(("throughput.svg", panels(appends.len(), BAR_PANEL, panel)?));
     }
-    let paced = results.rows.iter().find(|(row, _)| row.load == Load::Paced);
-    if let Some(((_, series), peak)) = paced.zip(results.peak) {
+    let paced = results.rows.iter().find(|one| one.row.load == Load::Paced);
+    if let Some((Measured { series, .. }, peak)) = paced.zip(results.peak) {
         let panel = |area: &Area, index: usize| curves(area, series, peak, [50.0, 99.0][index]);
-        plots.push(("latency.svg", panels(2, panel)?));
+        plots.push(("latency.svg", panels(2, PANEL, panel)?));
     }
     Ok(plots)
 }
 
 /// Two abreast.
-fn panels(count: usize, panel: impl Fn(&Area, usize) -> Result<()>) -> Result<String> {
+fn panels(
+    count: usize,
+    each: (u32, u32),
+    panel: impl Fn(&Area, usize) -> Result<()>,
+) -> Result<String> {
     let (mut svg, rows, columns) = (String::new(), count.div_ceil(2), count.min(2));
     {
-        let size = (PANEL.0 * columns as u32, PANEL.1 * rows as u32);
+        let size = (each.0 * columns as u32, each.1 * rows as u32);
         let page = SVGBackend::with_string(&mut svg, size).into_drawing_area();
         page.fill(&WHITE)?;
         for (index, area) in page.split_evenly((rows, columns)).iter().take(count).enumerate() {
@@ -61,7 +69,7 @@ fn panels(count: usize, panel: impl Fn(&Area, usize) -> Result<()>) -> Result<St
 }
 
 /// A bar for each engine's median, with a whisker from its lowest to its highest.
-fn bars(area: &Area, row: &Row, series: &[Series]) -> Result<()> {
+fn bars(area: &Area, title: &str, Measured { row, series, .. }: &Measured) -> Result<()> {
     let line = &row.lines[0];
     let engines = series.iter().filter(|one| !one.is_fio()).map(|one| (one.name.clone(), one));
     let fio = best(series.iter().filter(|one| one.is_fio()), line.figure, 1.0);
@@ -72,7 +80,7 @@ fn bars(area: &Area, row: &Row, series: &[Series]) -> Result<()> {
     // A bar is 8 wide, around a multiple of 10.
     let middles: Vec<_> = (0..bars.len() as i32).map(|index| index * 10).collect();
     let across = (-5..bars.len() as i32 * 10 - 5).with_key_points(middles.clone());
-    let mut chart = frame(area, row.title).build_cartesian_2d(across, 0.0..top)?;
+    let mut chart = frame(area, title).build_cartesian_2d(across, 0.0..top)?;
     chart
         .configure_mesh()
         .disable_x_mesh()

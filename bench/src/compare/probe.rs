@@ -10,6 +10,7 @@ use barelog::{Options, Store, Writer};
 use nix::sys::signal::{Signal, raise};
 use serde_json::{Value, json};
 
+use super::quiet;
 use crate::data::Noise;
 use crate::engine_kind::Engine;
 use crate::engines::peers::{self, Batch, Log, Settings};
@@ -32,6 +33,8 @@ enum Kind {
     Open,
     /// Makes the folder, appends a record, and counts the CPU time while nothing happens
     Idle,
+    /// Makes the folder, and counts the bytes that a store writes for many quiet partitions
+    Quiet,
 }
 
 #[derive(Debug, clap::Args)]
@@ -43,6 +46,8 @@ pub(crate) struct Probe {
     size: u64,
     #[arg(long, default_value = "1", value_parser = units::parse_time)]
     runtime: Duration,
+    #[arg(long, default_value_t = 1)]
+    partitions: usize,
 }
 
 impl Probe {
@@ -53,33 +58,42 @@ impl Probe {
             fs::create_dir(&self.folder)
                 .with_context(|| format!("cannot make {:?}", self.folder))?;
         }
+        // It stays open until the process is killed.
+        let mut log = None;
         let began = Instant::now();
-        let log = match self.engine {
-            Engine::Barelog => Box::new(Barelog::open(&self.folder, is_new)?),
-            peer => {
-                let record_bytes = RECORD_BYTES as u64;
-                peers::open(peer, &Settings { folder: &self.folder, record_bytes, recycled: 0 })?
-            }
-        };
         let report = match self.kind {
-            Kind::Fill => fill(&*log, records)?,
+            Kind::Fill => fill(&**log.insert(self.open(is_new)?), records)?,
             Kind::Open => {
+                let log = log.insert(self.open(is_new)?);
                 let (open, peak) = (began.elapsed(), proc_field("/proc/self/status", "VmHWM:"));
                 let found = log.recovered()?;
                 ensure!(found == records, "it has {found} of its {records} records");
                 json!({ "open_ns": open.as_nanos() as u64, "peak_memory_kib": peak })
             }
             Kind::Idle => {
-                fill(&*log, records)?;
+                fill(&**log.insert(self.open(is_new)?), records)?;
                 thread::sleep(SETTLING);
                 let before = Reading::now(None)?;
                 thread::sleep(self.runtime);
                 let usage = Reading::now(None)?.since(before);
                 json!({ "cpu_percent": usage.percent_of_a_core(usage.cpu()) })
             }
+            Kind::Quiet => {
+                let path = self.folder.join("store");
+                let ratio = quiet::device_bytes_per_user_byte(&path, self.partitions)?;
+                json!({ "bytes_per_user_byte": ratio })
+            }
         };
         output::print(&format!("{report}\n"))?;
         Ok(raise(Signal::SIGKILL)?)
+    }
+
+    fn open(&self, is_new: bool) -> Result<Box<dyn Log>> {
+        let (folder, record_bytes) = (&self.folder, RECORD_BYTES as u64);
+        match self.engine {
+            Engine::Barelog => Ok(Box::new(Barelog::open(folder, is_new)?)),
+            peer => peers::open(peer, &Settings { folder, record_bytes, recycled: 0 }),
+        }
     }
 }
 

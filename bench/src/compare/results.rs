@@ -5,6 +5,7 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 
 use super::contenders::Contender;
+use super::place::Place;
 use super::rows::{Against, Figure, Line, RATE, Row, THREADS};
 use super::settings::{BARELOG, FIO, Settings};
 
@@ -73,23 +74,58 @@ pub(super) struct Verdict {
     pub(super) met: Option<bool>,
 }
 
+/// One row in one folder.
+pub(super) struct Measured<'a> {
+    pub(super) row: &'static Row,
+    pub(super) place: &'a Place,
+    /// barelog's is the first.
+    pub(super) series: Vec<Series>,
+}
+
+impl Measured<'_> {
+    /// The peer with the highest rate.
+    pub(super) fn best_peer(&self) -> Option<&Series> {
+        best(self.series.iter().filter(|one| one.is_peer()), RATE, 1.0)
+    }
+}
+
 pub(super) struct Results<'a> {
     pub(super) settings: &'a Settings,
+    pub(super) places: &'a [Place],
     pub(super) fio_version: Option<String>,
-    /// barelog's series is each row's first.
-    pub(super) rows: Vec<(&'static Row, Vec<Series>)>,
+    /// In the order of the rows, and for each row in that of the places.
+    pub(super) rows: Vec<Measured<'a>>,
     /// The rate that the paced row offers shares of, and where it comes from.
     pub(super) peak: Option<f64>,
     pub(super) peak_source: String,
 }
 
 impl<'a> Results<'a> {
-    pub(super) fn new(settings: &'a Settings, fio_version: Option<String>) -> Self {
-        Self { settings, fio_version, rows: Vec::new(), peak: None, peak_source: String::new() }
+    pub(super) fn new(
+        settings: &'a Settings,
+        places: &'a [Place],
+        fio_version: Option<String>,
+    ) -> Self {
+        Self {
+            settings,
+            places,
+            fio_version,
+            rows: Vec::new(),
+            peak: None,
+            peak_source: String::new(),
+        }
     }
 
     fn threads(&self) -> &[Series] {
-        self.rows.iter().find(|(row, _)| row.name == THREADS).map_or(&[], |(_, series)| series)
+        self.rows.iter().find(|one| one.row.name == THREADS).map_or(&[], |one| &one.series)
+    }
+
+    /// A row's title, with its place if that needs saying.
+    pub(super) fn title(&self, Measured { row, place, .. }: &Measured) -> String {
+        match row.appends() && self.places.len() > 1 {
+            true => format!("{} ({})", row.title, place.label),
+            false => row.title.into(),
+        }
     }
 
     /// The peak is a peer's, so that at least one peer can keep up with half of it.
@@ -129,7 +165,7 @@ impl<'a> Results<'a> {
     }
 
     pub(super) fn json(&self) -> Value {
-        let row = |(row, series): &(&Row, Vec<Series>)| {
+        let row = |Measured { row, place, series }: &Measured| {
             let lines: Vec<_> = row.lines.iter().map(|line| self.verdict(series, line)).collect();
             let contender = |one: &Series| {
                 let report =
@@ -137,7 +173,14 @@ impl<'a> Results<'a> {
                 (one.name.clone(), report)
             };
             let contenders = Map::from_iter(series.iter().map(contender));
-            json!({ "name": row.name, "title": row.title, "lines": lines, "contenders": contenders })
+            json!({
+                "name": row.name,
+                "title": row.title,
+                "place": place.label,
+                "folder": place.folder.to_string_lossy(),
+                "lines": lines,
+                "contenders": contenders,
+            })
         };
         json!({
             "rounds": self.settings.rounds,
@@ -154,7 +197,7 @@ impl<'a> Results<'a> {
 mod tests {
     use clap::{Args, FromArgMatches};
 
-    use super::super::rows::ROWS;
+    use super::super::rows::{P99, Target};
     use super::*;
 
     fn series(name: &str, rates: &[u32], p99: u32) -> Series {
@@ -171,8 +214,10 @@ mod tests {
     fn a_line_is_judged_by_medians_against_the_fastest_peer_and_not_without_one() {
         let matches = Settings::augment_args(clap::Command::new("compare")).get_matches_from([""]);
         let settings = Settings::from_arg_matches(&matches).unwrap();
-        let results = Results::new(&settings, None);
-        let threads = ROWS.iter().find(|row| row.name == THREADS).unwrap();
+        let results = Results::new(&settings, &[], None);
+        let line =
+            |figure, target| Line { figure, against: Against::Fastest, target: Some(target) };
+        let lines = [line(RATE, Target::AtLeast(1.5)), line(P99, Target::AtMost(1.0))];
         let all = [
             series(BARELOG, &[900, 140, 160, 10], 3000),
             series("fjall", &[20, 999, 30], 1000),
@@ -180,7 +225,7 @@ mod tests {
             series("fio psync", &[500], 1),
         ];
         let judge = |series: &[Series], line: usize| {
-            let Verdict { against, ratio, met, .. } = results.verdict(series, &threads.lines[line]);
+            let Verdict { against, ratio, met, .. } = results.verdict(series, &lines[line]);
             (against, ratio, met)
         };
         assert_eq!(judge(&all, 0), (Some("rocksdb".into()), Some(1.5), Some(true)));

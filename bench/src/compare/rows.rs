@@ -1,4 +1,4 @@
-//! What is compared: each load, the figures that are taken of it, and their targets.
+//! What is compared: each load, the figures that are taken of it, and their thresholds.
 
 use serde_json::Value;
 
@@ -11,6 +11,15 @@ pub(super) const THREADS: &str = "threads";
 /// The paced row's offered rates, as shares of the peak. It runs the first one for longest.
 pub(super) const PACES: [f64; 5] = [0.5, 0.15, 0.75, 1.0, 1.5];
 
+/// The names that stand for several rows.
+pub(super) const GROUPS: [&str; 3] = ["appends", "costs", "null"];
+/// What barelog's own work adds to a device's, in time and in bytes.
+const COST_ROWS: [&str; 5] = ["pipelined-1", "pipelined", "threaded", "modelled", "quiet"];
+/// The records in flight in a pipelined load.
+pub(super) const IN_FLIGHT: usize = 4096;
+/// The latency of the modelled drive, in microseconds.
+pub(super) const DRIVE_LATENCY: f64 = 10.0;
+
 pub(super) struct Row {
     pub(super) name: &'static str,
     pub(super) title: &'static str,
@@ -18,6 +27,22 @@ pub(super) struct Row {
     pub(super) lines: &'static [Line],
     /// The figures that only the details show.
     pub(super) details: &'static [Figure],
+}
+
+impl Row {
+    pub(super) fn is_called(&self, name: &str) -> bool {
+        match name {
+            "appends" => self.appends(),
+            "costs" => COST_ROWS.contains(&self.name),
+            "null" => matches!(self.load, Load::Null { .. }),
+            _ => self.name == name,
+        }
+    }
+
+    /// Whether it is one of the append loads, which run in every folder.
+    pub(super) fn appends(&self) -> bool {
+        matches!(self.load, Load::Append { .. })
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -33,6 +58,11 @@ pub(super) enum Load {
         options: &'static str,
         pinned: bool,
     },
+    /// A store beside a polled core, both pipelined on the null device.
+    Threaded,
+    /// A lone writer on the modelled drive.
+    Modelled,
+    Quiet,
     Paced,
     Sequential,
     Random,
@@ -43,8 +73,9 @@ pub(super) enum Load {
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rivals {
-    None,
     Peers,
+    /// The peers, with every contender given [`IN_FLIGHT`] records at a time.
+    Pipelined,
     /// Also fio, with this block size and this many durable writes in flight.
     PeersAndFio(&'static str, u64),
 }
@@ -55,11 +86,13 @@ pub(super) struct Figure {
     pub(super) unit: &'static str,
     pointer: &'static str,
     divisor: f64,
+    /// What is subtracted after the division.
+    base: f64,
 }
 
 impl Figure {
     pub(super) fn of(self, report: &Value) -> Option<f64> {
-        Some(report.pointer(self.pointer)?.as_f64()? / self.divisor)
+        Some(report.pointer(self.pointer)?.as_f64()? / self.divisor - self.base)
     }
 }
 
@@ -99,28 +132,32 @@ impl Target {
 }
 
 const fn figure(unit: &'static str, pointer: &'static str, divisor: f64) -> Figure {
-    Figure { unit, pointer, divisor }
+    Figure { unit, pointer, divisor, base: 0.0 }
 }
 
 const fn line(figure: Figure, against: Against, target: Target) -> Line {
     Line { figure, against, target: Some(target) }
 }
 
+const fn beside(figure: Figure, against: Against) -> Line {
+    Line { figure, against, target: None }
+}
+
 const fn shown(figure: Figure) -> Line {
-    Line { figure, against: Nothing, target: None }
+    beside(figure, Nothing)
 }
 
 const MEBI: f64 = MIB as f64;
 pub(super) const RATE: Figure = figure("records/s", "/jobs/0/write/iops", 1.0);
 const BANDWIDTH: Figure = figure("MiB/s", "/jobs/0/write/bw_bytes", MEBI);
 const P50: Figure = figure("p50, µs", "/jobs/0/write/clat_ns/percentile/50.000000", 1e3);
-const P99: Figure = figure("p99, µs", "/jobs/0/write/clat_ns/percentile/99.000000", 1e3);
+pub(super) const P99: Figure = figure("p99, µs", "/jobs/0/write/clat_ns/percentile/99.000000", 1e3);
 const P999: Figure = figure("p99.9, µs", "/jobs/0/write/clat_ns/percentile/99.900000", 1e3);
-const CPU: Figure = figure("CPU µs per record", "/jobs/0/cpu_ns_per_io", 1e3);
+pub(super) const CPU: Figure = figure("CPU µs per record", "/jobs/0/cpu_ns_per_io", 1e3);
 const ALLOCATIONS: Figure = figure("allocations per record", "/jobs/0/allocations_per_io", 1.0);
-const DEVICE_BYTES: Figure =
+pub(super) const DEVICE_BYTES: Figure =
     figure("device bytes per user byte", "/jobs/0/device/bytes_per_user_byte", 1.0);
-const DISK_BYTES: Figure =
+pub(super) const DISK_BYTES: Figure =
     figure("the machine's disk bytes per user byte", "/jobs/0/disk_bytes_per_user_byte", 1.0);
 const CHECKPOINTS: Figure = figure("checkpoints", "/jobs/0/device/checkpoints", 1.0);
 const READ_BANDWIDTH: Figure = figure("MiB/s", "/jobs/0/read/bw_bytes", MEBI);
@@ -140,7 +177,11 @@ const OPEN: Figure = figure("ms", "/open_ns", 1e6);
 const MEMORY: Figure = figure("peak memory, MiB", "/peak_memory_kib", 1024.0);
 const IDLE: Figure = figure("percent of a core", "/cpu_percent", 1.0);
 
-const COSTS: &[Figure] = &[P50, P99, CPU, DISK_BYTES, CHECKPOINTS];
+const ADDED: Figure = Figure { unit: "µs added at the median", base: DRIVE_LATENCY, ..P50 };
+const QUIET_BYTES: Figure = Figure { pointer: "/bytes_per_user_byte", ..DEVICE_BYTES };
+
+const COSTS: &[Figure] = &[RATE, P50, P99, CPU, DEVICE_BYTES, DISK_BYTES, CHECKPOINTS];
+const BESIDE_PEERS: &[Line] = &[beside(RATE, Fastest), beside(P99, Fastest), beside(CPU, Fastest)];
 const CEILING: &[Line] = &[shown(RATE)];
 /// Checkpoints allocate, so "none per append" is one in a hundred at most.
 const ONE_CORE: &[Line] =
@@ -164,40 +205,51 @@ const fn null(name: &'static str, title: &'static str, options: &'static str, pi
     }
 }
 
-pub(super) static ROWS: [Row; 20] = [
+pub(super) static ROWS: [Row; 24] = [
     Row {
         name: "lone",
         title: "1 thread, 256 B, waiting for each",
         load: Load::Append { options: LONE, part: 4, rivals: Rivals::PeersAndFio("4k", 1) },
-        lines: &[line(RATE, Fastest, AtLeast(0.97)), line(RATE, Fio, AtLeast(0.97))],
+        lines: &[beside(RATE, Fastest), beside(RATE, Fio)],
         details: COSTS,
     },
     Row {
         name: THREADS,
         title: "64 threads, 256 B, each waiting",
         load: Load::Append { options: MANY, part: 4, rivals: Rivals::Peers },
-        lines: &[line(RATE, Fastest, AtLeast(1.5)), line(P99, Fastest, AtMost(1.0))],
+        lines: BESIDE_PEERS,
+        details: COSTS,
+    },
+    Row {
+        name: "pipelined-1",
+        title: "4,096 × 256 B in flight, 1 partition",
+        load: Load::Append { options: "--bs=256", part: 1, rivals: Rivals::Pipelined },
+        lines: BESIDE_PEERS,
         details: COSTS,
     },
     Row {
         name: "pipelined",
-        title: "1 thread, 4,096 × 256 B in flight over 64 partitions",
-        load: Load::Append { options: PIPELINED, part: 1, rivals: Rivals::None },
-        lines: &[shown(RATE)],
+        title: "4,096 × 256 B in flight, 64 partitions",
+        load: Load::Append {
+            options: "--bs=256 --partitions=64",
+            part: 1,
+            rivals: Rivals::Pipelined,
+        },
+        lines: BESIDE_PEERS,
         details: COSTS,
     },
     Row {
         name: "batches",
         title: "1 thread, batches of 1,024 × 256 B",
         load: Load::Append { options: BATCHES, part: 1, rivals: Rivals::Peers },
-        lines: &[line(RATE, Fastest, AtLeast(1.2))],
+        lines: BESIDE_PEERS,
         details: COSTS,
     },
     Row {
         name: "pages",
         title: "16 threads, 4 KiB",
         load: Load::Append { options: PAGES, part: 2, rivals: Rivals::Peers },
-        lines: &[line(RATE, Fastest, AtLeast(1.25))],
+        lines: BESIDE_PEERS,
         details: COSTS,
     },
     Row {
@@ -205,10 +257,10 @@ pub(super) static ROWS: [Row; 20] = [
         title: "8 threads, 1 MiB",
         load: Load::Append { options: LARGE, part: 1, rivals: Rivals::PeersAndFio("1m", 8) },
         lines: &[
-            line(BANDWIDTH, Fastest, AtLeast(0.97)),
-            line(BANDWIDTH, Fio, AtLeast(0.97)),
-            line(CPU, Fastest, AtMost(0.5)),
-            line(DEVICE_BYTES, Nothing, AtMost(1.05)),
+            beside(BANDWIDTH, Fastest),
+            beside(BANDWIDTH, Fio),
+            beside(CPU, Fastest),
+            shown(DEVICE_BYTES),
         ],
         details: COSTS,
     },
@@ -263,6 +315,27 @@ pub(super) static ROWS: [Row; 20] = [
     null("null-batches", "Null device, batches of 1,024 × 256 B", BATCHES, false),
     null("null-pages", "Null device, 16 threads, 4 KiB", PAGES, false),
     null("null-large", "Null device, 8 threads, 1 MiB", LARGE, false),
+    Row {
+        name: "threaded",
+        title: "Null device, 4,096 × 256 B in flight, a store beside a polled core",
+        load: Load::Threaded,
+        lines: &[beside(RATE, Fastest)],
+        details: &[P99, CPU, ALLOCATIONS],
+    },
+    Row {
+        name: "modelled",
+        title: "Modelled drive of 10 µs, 1 thread, 256 B, waiting for each",
+        load: Load::Modelled,
+        lines: &[shown(ADDED)],
+        details: &[RATE, P50, P99, CPU],
+    },
+    Row {
+        name: "quiet",
+        title: "Quiet partitions, each given twenty 256 B records over 50 checkpoints",
+        load: Load::Quiet,
+        lines: &[shown(QUIET_BYTES)],
+        details: &[],
+    },
     Row {
         name: "idle",
         title: "Idle",

@@ -10,17 +10,18 @@ use crate::units::{self, MIB};
 
 pub(super) const BARELOG: &str = "barelog";
 pub(super) const FIO: &str = "fio";
-/// The plain file has no framing and cannot be reopened, so it runs only when it is named.
-pub(super) const ENGINES: [&str; 7] =
-    [BARELOG, "okaywal", "raft-engine", "fjall", "rocksdb", FIO, "file"];
+pub(super) const FILE: &str = "file";
+pub(super) const RAFT_LOG: &str = "raft-log";
+pub(super) const ENGINES: [&str; 9] =
+    [BARELOG, "okaywal", "raft-engine", "fjall", "rocksdb", FIO, FILE, RAFT_LOG, "wal-db"];
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Settings {
-    /// The rows to run; null stands for all that begin so [default: all]
+    /// The rows to run; appends, costs and null each stand for several [default: all]
     #[arg(long, value_name = "ROW", value_delimiter = ',', value_parser = row_names())]
     pub(super) only: Vec<String>,
     /// Who takes part beside barelog
-    #[arg(long, value_name = "ENGINE", value_delimiter = ',', default_values = &ENGINES[..6], value_parser = ENGINES)]
+    #[arg(long, value_name = "ENGINE", value_delimiter = ',', default_values = ENGINES, value_parser = ENGINES)]
     pub(super) engines: Vec<String>,
     /// How often each measurement is made
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
@@ -37,9 +38,13 @@ pub(crate) struct Settings {
     /// Where to write results.md, results.json, throughput.svg and latency.svg
     #[arg(long, value_name = "DIR", default_value = "comparison")]
     pub(super) out: PathBuf,
-    /// A folder on the disk to measure, with 12 times the size free [default: that of --out]
+    /// A folder to measure, with 16 times the size free. Repeat it to have the appends in several,
+    /// such as a disk and tmpfs, side by side; other rows use the first [default: that of --out]
     #[arg(long, value_name = "DIR")]
-    pub(super) folder: Option<PathBuf>,
+    pub(super) folder: Vec<PathBuf>,
+    /// The partitions of the row quiet
+    #[arg(long, value_name = "N", default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
+    pub(super) quiet_partitions: u32,
 }
 
 impl Settings {
@@ -54,9 +59,8 @@ impl Settings {
 
     /// The chosen rows, and the one with 64 threads if one of them refers to it.
     pub(super) fn rows(&self) -> Vec<&'static Row> {
-        let is_chosen = |row: &Row| {
-            self.only.is_empty() || self.only.iter().any(|name| row.name.starts_with(name))
-        };
+        let is_chosen =
+            |row: &Row| self.only.is_empty() || self.only.iter().any(|name| row.is_called(name));
         let refers = |row: &Row| row.load == Load::Paced && self.peak.is_none();
         let needs_threads = ROWS.iter().any(|row| is_chosen(row) && refers(row));
         ROWS.iter()
@@ -66,7 +70,7 @@ impl Settings {
 }
 
 fn row_names() -> PossibleValuesParser {
-    PossibleValuesParser::new(ROWS.iter().map(|row| row.name).chain(["null"]))
+    PossibleValuesParser::new(ROWS.iter().map(|row| row.name).chain(rows::GROUPS))
 }
 
 fn runtime() -> impl Fn(&str) -> Result<Duration, String> + Clone {

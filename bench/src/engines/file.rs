@@ -1,18 +1,19 @@
 //! The `file` engine: buffered writes and `fdatasync`, with group commit.
 //!
 //! The log goes round a file that was written beforehand, as a database recycles its WAL, so no
-//! sync has to record a new length or extent. Records get no framing and no checksum.
+//! sync has to record a new length or extent. Each record follows its length and its CRC-32C.
 
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
-use std::sync::{Condvar, Mutex, MutexGuard};
+use std::sync::Mutex;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use barelog_nvme::Queue;
 
+use super::group_commit::GroupCommit;
 use super::session::{Session, largest_size};
 use crate::append::{self, Appender};
 use crate::data::Noise;
@@ -25,11 +26,15 @@ const LOG_START: u64 = 4096;
 /// The page cache may keep a larger write in one folio, which makes small writes to it dearer.
 const FILL_BYTES: usize = 4096;
 
+/// A record's length and checksum, each little-endian.
+type Header = [[u8; 4]; 2];
+
 pub(super) fn check(job: &Job) -> Result<(), String> {
     if job.filename.path().is_none_or(|path| path.exists() && !path.is_file() && !path.is_dir()) {
         return Err("--engine file needs a regular file as its --filename".into());
     }
-    if job.append_bytes() as u64 * (job.numjobs * job.iodepth) as u64 > job.size() - LOG_START {
+    let framed = job.append_bytes() + job.batch * size_of::<Header>();
+    if framed as u64 * (job.numjobs * job.iodepth) as u64 > job.size() - LOG_START {
         return Err("the appends in flight exceed --size; raise it, or lower --iodepth".into());
     }
     Ok(())
@@ -53,26 +58,21 @@ pub(super) struct Log {
     _lock: Mutex<Queue>,
     file: File,
     size: u64,
-    state: Mutex<State>,
-    synced: Condvar,
+    groups: GroupCommit<Vec<u8>>,
+    /// Only a group's leader takes it.
+    writing: Mutex<Writing>,
 }
 
-#[derive(Default)]
-struct State {
-    /// The group that appends join, and its number.
-    open: Vec<u8>,
-    open_group: u64,
-    /// The groups before this one are durable. If it is not the open one, it is being written.
-    durable_before: u64,
-    /// The last group's buffer, for reuse.
-    spare: Vec<u8>,
+/// The group that is being written, whose buffer is then reused, and where it goes.
+struct Writing {
+    group: Vec<u8>,
     position: u64,
-    failure: Option<io::Error>,
 }
 
 impl Session for Log {
     fn workers<'a>(&'a self, job: &'a Job) -> Result<Vec<Worker<'a>>> {
-        Ok(append::workers(job, |_| self))
+        let record_bytes = job.bs as usize;
+        Ok(append::workers(job, |_| Framer { log: self, record_bytes, headers: Vec::new() }))
     }
 }
 
@@ -83,70 +83,56 @@ impl Log {
         new.map(|file| file.link()).transpose()?;
         let path = filename.path().expect("the job was checked");
         let file = write_through(path, size).context("cannot write the working set")?;
-        let state = Mutex::new(State { position: LOG_START, ..State::default() });
-        Ok(Self { _lock: lock.into(), file, size, state, synced: Condvar::new() })
+        let writing = Writing { group: Vec::new(), position: LOG_START }.into();
+        Ok(Self { _lock: lock.into(), file, size, groups: GroupCommit::new(Vec::new()), writing })
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().expect("no thread panics under the lock")
-    }
-
-    /// Writes and syncs the open group, while the next one forms.
-    fn commit(&self, mut state: MutexGuard<State>) {
-        let spare = mem::take(&mut state.spare);
-        let (mut group, position) = (mem::replace(&mut state.open, spare), state.position);
-        state.open_group += 1;
-        drop(state);
-
-        let written = self.write_durably(&group, position);
-        group.clear();
-        let mut state = self.lock();
-        state.spare = group;
-        match written {
-            Ok(end) => (state.position, state.durable_before) = (end, state.open_group),
-            Err(error) => state.failure = Some(error),
-        }
-        drop(state);
-        self.synced.notify_all();
-    }
-
-    /// Returns where the next group goes.
-    fn write_durably(&self, group: &[u8], position: u64) -> io::Result<u64> {
-        let start = if position + group.len() as u64 > self.size { LOG_START } else { position };
+    fn write_durably(&self, Writing { group, position }: &mut Writing) -> Result<()> {
+        let start = if *position + group.len() as u64 > self.size { LOG_START } else { *position };
         self.file.write_all_at(group, start)?;
         self.file.sync_data()?;
-        Ok(start + group.len() as u64)
+        *position = start + group.len() as u64;
+        group.clear();
+        Ok(())
     }
 }
 
-impl Appender for &Log {
+/// One thread's way into the log. It computes the checksums before it takes the lock.
+struct Framer<'a> {
+    log: &'a Log,
+    record_bytes: usize,
+    headers: Vec<Header>,
+}
+
+impl Appender for Framer<'_> {
     /// The number of the append's group.
     type Token = u64;
 
     fn append(&mut self, payload: &[u8]) -> Result<u64> {
-        let mut state = self.lock();
-        state.open.extend_from_slice(payload);
-        Ok(state.open_group)
+        let records = payload.chunks_exact(self.record_bytes);
+        let header =
+            |record: &[u8]| [record.len() as u32, crc32c::crc32c(record)].map(u32::to_le_bytes);
+        self.headers.clear();
+        self.headers.extend(records.clone().map(header));
+        let (group, ()) = self.log.groups.join(|open| {
+            for (header, record) in self.headers.iter().zip(records) {
+                open.extend_from_slice(header.as_flattened());
+                open.extend_from_slice(record);
+            }
+        });
+        Ok(group)
     }
 
     fn is_durable(&mut self, &group: &u64) -> Result<bool> {
-        Ok(self.lock().durable_before > group)
+        Ok(self.log.groups.is_durable(group))
     }
 
-    /// Whoever finds no write under way makes the next one, for everybody.
     fn wait(&mut self, &group: &u64) -> Result<()> {
-        let mut state = self.lock();
-        while state.durable_before <= group {
-            if let Some(error) = &state.failure {
-                bail!("a write or its sync failed: {error}");
-            }
-            state = if state.durable_before == state.open_group {
-                self.commit(state);
-                self.lock()
-            } else {
-                self.synced.wait(state).expect("no thread panics under the lock")
-            };
-        }
-        Ok(())
+        let log = self.log;
+        log.groups.wait(group, |open| {
+            let mut writing = log.writing.lock().expect("no thread panics under the lock");
+            mem::swap(open, &mut writing.group);
+            move || log.write_durably(&mut writing)
+        })
     }
 }

@@ -2,6 +2,7 @@
 
 mod block;
 mod file;
+mod group_commit;
 // Without the feature, no peer reads the fields of a batch or of the settings.
 #[cfg_attr(not(feature = "peers"), allow(dead_code))]
 pub(crate) mod peers;
@@ -11,6 +12,7 @@ mod store;
 
 use anyhow::Result;
 
+pub(crate) use self::polled::admit;
 pub(crate) use self::session::Session;
 use crate::engine_kind::Engine;
 use crate::job::Job;

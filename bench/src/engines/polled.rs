@@ -12,7 +12,6 @@ use super::session::Session;
 use super::store::{Layout, Retention};
 use crate::append::{self, Appender};
 use crate::data::Noise;
-use crate::filename::Filename;
 use crate::job::Job;
 use crate::measure::Worker;
 use crate::usage::DeviceWork;
@@ -33,7 +32,7 @@ impl Polled {
     pub(super) fn open(job: &Job) -> Result<Self> {
         let jobs = [job];
         let layout = Layout::new(&jobs);
-        let mut core = if job.filename == Filename::Null {
+        let mut core = if job.filename.is_transient() {
             Core::create(layout.device()?, layout.options())?
         } else {
             layout.create()?.close()?;
@@ -51,7 +50,8 @@ impl Polled {
 
 impl Session for Polled {
     fn workers<'a>(&'a self, job: &'a Job) -> Result<Vec<Worker<'a>>> {
-        let (noise, record_bytes) = (Noise::new(job.append_bytes()), job.bs as usize);
+        let (noise, record_bytes) =
+            (Noise::of_records(job.bs as usize, job.batch), job.bs as usize);
         Ok(vec![Box::new(move |meter| {
             let core = &mut *self.core.lock().expect("no other thread has panicked with it");
             let (writers, retention) = (&self.writers[..], self.retention);
@@ -71,8 +71,12 @@ impl Session for Polled {
     }
 }
 
+/// Submits again for as long as the core is busy.
 #[inline(never)]
-fn admit<T>(core: &mut Core, submit: impl Fn(&mut Core) -> barelog::Result<T>) -> Result<T> {
+pub(crate) fn admit<T>(
+    core: &mut Core,
+    submit: impl Fn(&mut Core) -> barelog::Result<T>,
+) -> Result<T> {
     loop {
         match submit(core) {
             Ok(admitted) => return Ok(admitted),

@@ -1,8 +1,10 @@
 //! What the benchmark asks of every peer.
 
+use std::io;
 use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 
 use crate::units::MIB;
 
@@ -40,9 +42,28 @@ pub(super) fn index_of(key: &[u8]) -> Result<u64> {
     Ok(u64::from_be_bytes(*key.last_chunk().context("a key is too short")?))
 }
 
+/// The outcome of an append that a peer reports later.
+#[derive(Clone, Default)]
+pub(crate) struct Pending(pub(super) Arc<OnceLock<io::Result<()>>>);
+
+impl Pending {
+    pub(super) fn is_ready(&self) -> bool {
+        self.0.get().is_some()
+    }
+
+    pub(super) fn wait(&self) -> Result<()> {
+        self.0.wait().as_ref().copied().map_err(|error| anyhow!("{error}"))
+    }
+}
+
 pub(crate) trait Log: Sync {
     /// Returns once the batch is durable.
     fn append(&self, batch: &Batch) -> Result<()>;
+
+    /// Returns before the batch is durable if the peer has callbacks, and `None` once it is if not.
+    fn submit(&self, batch: &Batch) -> Result<Option<Pending>> {
+        self.append(batch).map(|()| None)
+    }
 
     /// How many records an open found, if all were appended to partition 0.
     fn recovered(&self) -> Result<u64>;

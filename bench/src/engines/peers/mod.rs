@@ -11,13 +11,18 @@ mod okaywal;
 #[cfg(feature = "peers")]
 mod raft_engine;
 #[cfg(feature = "peers")]
+mod raft_log;
+#[cfg(feature = "peers")]
 mod rocksdb;
+#[cfg(feature = "peers")]
+mod wal_db;
 
 use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
+use self::log::Pending;
 pub(crate) use self::log::{Batch, Log, Settings};
 use super::session::{Session, largest_size};
 use crate::append::{self, Appender};
@@ -39,6 +44,10 @@ pub(crate) fn open(engine: Engine, settings: &Settings) -> Result<Box<dyn Log>> 
         #[cfg(feature = "peers")]
         Engine::RaftEngine => Ok(Box::new(raft_engine::RaftEngine::open(settings)?)),
         #[cfg(feature = "peers")]
+        Engine::RaftLog => Ok(Box::new(raft_log::RaftLog::open(settings)?)),
+        #[cfg(feature = "peers")]
+        Engine::WalDb => Ok(Box::new(wal_db::WalDb::open(settings)?)),
+        #[cfg(feature = "peers")]
         Engine::Fjall => Ok(Box::new(fjall::Fjall::open(settings)?)),
         #[cfg(feature = "peers")]
         Engine::Rocksdb => Ok(Box::new(rocksdb::Rocksdb::open(settings)?)),
@@ -53,8 +62,8 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
         NOT_BUILT
     } else if job.filename.path().is_none_or(is_device) {
         "a peer needs a folder as its --filename"
-    } else if job.iodepth > 1 {
-        "a peer's append blocks until it is durable; raise --numjobs, not --iodepth"
+    } else if job.iodepth > 1 && job.engine != Engine::RaftLog {
+        "this peer's append blocks until it is durable; raise --numjobs or --batch, not --iodepth"
     } else if job.engine == Engine::RaftEngine && job.bs < 8 {
         "raft-engine keeps a record's index in it; give a --bs of at least 8"
     } else {
@@ -109,25 +118,31 @@ struct RoundRobin<'a> {
 }
 
 impl Appender for RoundRobin<'_> {
-    type Token = ();
+    /// `None` if the append is durable already.
+    type Token = Option<Pending>;
 
-    fn append(&mut self, payload: &[u8]) -> Result<()> {
+    fn append(&mut self, payload: &[u8]) -> Result<Self::Token> {
         let (round, index) =
             (self.appends / self.partitions.len(), self.appends % self.partitions.len());
         self.appends += 1;
-        self.log.append(&Batch {
+        let batch = Batch {
             partition: self.partitions[index],
             first_index: (1 + round * self.job.batch) as u64,
             record_bytes: self.job.bs as usize,
             payload,
-        })
+        };
+        match self.job.iodepth {
+            1 => self.log.append(&batch).map(|()| None),
+            _ => self.log.submit(&batch),
+        }
     }
 
-    fn is_durable(&mut self, (): &()) -> Result<bool> {
-        Ok(true)
+    fn is_durable(&mut self, token: &Self::Token) -> Result<bool> {
+        let is_ready = token.as_ref().is_none_or(Pending::is_ready);
+        if is_ready { self.wait(token).map(|()| true) } else { Ok(false) }
     }
 
-    fn wait(&mut self, (): &()) -> Result<()> {
-        Ok(())
+    fn wait(&mut self, token: &Self::Token) -> Result<()> {
+        token.as_ref().map_or(Ok(()), Pending::wait)
     }
 }

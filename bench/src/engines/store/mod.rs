@@ -24,6 +24,9 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     if job.polled && job.verify {
         return Err("--verify reads through a store; leave --polled out".into());
     }
+    if job.verify && job.filename.is_transient() {
+        return Err("--verify reopens the store, which is then gone; leave it out".into());
+    }
     if job.rw.only_reads() { read::check(job) } else { Ok(()) }
 }
 
@@ -63,7 +66,7 @@ impl<'a> Layout<'a> {
     pub(super) fn create(&self) -> Result<Store> {
         let store = Store::create(self.device()?, self.options())?;
         store.notes().iter().for_each(output::note);
-        if self.jobs[0].filename == Filename::Null {
+        if self.jobs[0].filename.is_lossy() {
             return Ok(store);
         }
         for job in self.jobs.iter().filter(|job| job.rw.only_reads()) {

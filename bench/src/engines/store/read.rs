@@ -17,6 +17,11 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     if job.filename == Filename::Null {
         return Err("the null device keeps no records to read; name another --filename".into());
     }
+    if job.filename.is_transient() {
+        return Err("a store on the modelled drive cannot be reopened for its readers; name \
+                    another --filename"
+            .into());
+    }
     if job.iodepth > 1 {
         return Err(
             "a store's reader takes one record at a time; raise --numjobs, not --iodepth".into()
