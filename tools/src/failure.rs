@@ -49,7 +49,7 @@ fn explain(error: &Error) -> String {
              its source is untouched; run `barelog restore` or `barelog salvage` again, or start afresh with `barelog create --force`"
             .into(),
         Error::ReadOnlyFormat { device, features, .. } => format!(
- "{device:?}: the store has features ({features:#x}) that this release can only read, and is \
+            "{device:?}: the store has features ({features:#x}) that this release can only read, and is \
              untouched; `barelog read` and `barelog backup` work; to write, upgrade barelog"
         ),
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
-use barelog::{IoMode, Locator, Options, Recovery, Store, Token, Writer};
+use barelog::{Error, IoMode, Locator, Options, Recovery, Store, Token, Writer};
 
 use crate::output::{counted, note, waiting};
 
@@ -63,10 +63,30 @@ impl Target {
     }
 
     /// Puts the device before an error, unless the error names it.
-    pub(crate) fn blame(&self, error: barelog::Error) -> anyhow::Error {
-        let quoted = format!("{:?}", self.device);
-        let named = error.to_string().contains(&quoted);
-        if named { error.into() } else { anyhow::Error::new(error).context(self.name()) }
+    pub(crate) fn blame(&self, error: Error) -> anyhow::Error {
+        if self.is_named_in(&error) {
+            error.into()
+        } else {
+            anyhow::Error::new(error).context(self.name())
+        }
+    }
+
+    /// The library quotes a device's name, and spells out the namespace of a drive.
+    fn is_named_in(&self, error: &Error) -> bool {
+        let quoted = match self.locator() {
+            Ok(Locator::Path(_)) | Err(_) => format!("{:?}", self.device),
+            Ok(drive) => format!("{:?}", drive.to_string()),
+        };
+        // A partition may have its store's name.
+        !matches!(error, Error::NoSuchPartition(_)) && error.to_string().contains(&quoted)
+    }
+
+    /// Like [`blame`](Self::blame), for a command that would make a store here.
+    pub(crate) fn blame_new(&self, error: Error) -> anyhow::Error {
+        match error {
+            Error::Damaged(_) => self.blame(error).context("no store is made without --force"),
+            _ => self.blame(error),
+        }
     }
 
     pub(crate) fn open(&self, access: Access) -> anyhow::Result<Store> {
@@ -125,7 +145,7 @@ impl Target {
             .existing_partition(partition)
             .and_then(|partition| submit(&mut partition.writer())?.wait());
         changed.map_err(|error| self.blame(error))?;
-        let closed = store.close().context("the change is durable, but closing the store failed");
-        closed.context(self.name())
+        let closed = store.close().map_err(|error| self.blame(error));
+        closed.context("the change is durable, but closing the store failed")
     }
 }

@@ -138,7 +138,7 @@ typedef struct barelog_reader barelog_reader;
 // Room for one record, to be filled in place.
 typedef struct barelog_reservation barelog_reservation;
 
-// An open store. It runs threads of its own, so a child of fork() must not use it.
+// An open store. In a child of fork(), calls on the parent's store fail.
 typedef struct barelog_store barelog_store;
 
 // Stands for one submission. A partition's tokens resolve in the order of their submission.
@@ -333,7 +333,8 @@ barelog_status barelog_store_open(const char *device,
                                   const struct barelog_options *options,
                                   struct barelog_store **new_store);
 
-// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros and
+// which has no trace of a store.
 barelog_status barelog_store_create(const char *device,
                                     const struct barelog_options *options,
                                     struct barelog_store **new_store);

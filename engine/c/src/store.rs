@@ -12,7 +12,7 @@ use crate::options::{self, barelog_options};
 use crate::status::barelog_status;
 use crate::token::barelog_token;
 
-/// An open store. It runs threads of its own, so a child of fork() must not use it.
+/// An open store. In a child of fork(), calls on the parent's store fail.
 pub struct barelog_store(pub(crate) Store);
 
 /// # Safety
@@ -44,7 +44,8 @@ pub unsafe extern "C" fn barelog_store_open(
     unsafe { start(device, options, new_store, Store::open) }
 }
 
-/// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros.
+/// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros and
+/// which has no trace of a store.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn barelog_store_create(
     device: *const c_char,

@@ -9,7 +9,7 @@ use crate::target::{Access, Target};
 /// Make a store
 ///
 /// Without --force it accepts only a missing file, or a file or device whose first and last MiB
-/// are zeros.
+/// are zeros and which has no trace of a store.
 #[derive(clap::Args)]
 pub(crate) struct Create {
     #[command(flatten)]
@@ -27,7 +27,8 @@ impl Create {
         let options = sizes.of(target.options()).overwrite(force);
         let device = target.locator()?;
         let made = waiting("writing the WAL through", || Store::create(device, options));
-        let store = target.opened(made, Access::Writable)?;
+        let made = made.map_err(|error| target.blame_new(error))?;
+        let store = target.opened(Ok(made), Access::Writable)?;
         store.close().map_err(|error| target.blame(error))
     }
 }

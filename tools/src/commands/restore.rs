@@ -13,7 +13,8 @@ use crate::target::Target;
 /// Make a store from a backup
 ///
 /// The whole backup is verified before DEVICE is touched. Without --force it accepts only a
-/// missing file, or a file or device whose first and last MiB are zeros.
+/// missing file, or a file or device whose first and last MiB are zeros and which has no trace of a
+/// store.
 #[derive(clap::Args)]
 pub(crate) struct Restore {
     /// The backup
@@ -52,6 +53,7 @@ impl Restore {
             Err(Error::NotAStore | Error::IsABackup { .. }) => Err(explain(
                 "it holds other data, which is untouched; check the path, or add --force",
             )),
+            Err(error @ Error::Damaged(_)) => Err(target.blame_new(error)),
             Err(Error::Full) => {
                 Err(explain("the backup does not fit; choose a larger --size, or free some space"))
             }

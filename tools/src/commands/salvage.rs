@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow};
-use barelog::{Action, Damage, Error, Locator, Unconfirmed};
+use barelog::{Damage, Error, Locator, Unconfirmed};
 use indicatif::BinaryBytes;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ use crate::target::Target;
 pub(crate) struct Salvage {
     #[command(flatten)]
     target: Target,
-    /// A missing file, or a file or device whose first and last MiB are zeros
+    /// A missing file, or a blank file or device
     new: PathBuf,
     #[command(flatten)]
     sizes: Sizes,
@@ -65,14 +65,19 @@ impl Salvage {
             Error::Full => {
                 anyhow!("{new}: the records do not fit; choose a larger --size, or free some space")
             }
-            Error::Io(cause) if cause.action == Action::Read => self.target.blame(error),
             Error::Blank
             | Error::NotAStore
             | Error::NewerFormat { .. }
             | Error::UnfinishedRestore
             | Error::IsABackup { .. }
             | Error::Damaged(_) => self.target.blame(error),
-            Error::Unsuitable(_) => error.into(),
+            // These name their device.
+            Error::Unsuitable(_)
+            | Error::Io(_)
+            | Error::NotStored(_)
+            | Error::Unknown(_)
+            | Error::Halted(_)
+            | Error::CannotGrow(_) => error.into(),
             _ => anyhow::Error::new(error).context(new),
         }
     }
@@ -81,7 +86,7 @@ impl Salvage {
 fn print(found: &barelog::Salvage, output: &mut Output) -> anyhow::Result<()> {
     let mut line = |text: String| output.line(printable(&text));
     for Damage { part, bytes, redundant, .. } in &found.damage {
-        let copy = if *redundant { ", whose other copy is intact" } else { "" };
+        let copy = if *redundant { ", but another copy is intact" } else { "" };
         line(format!("damaged: the {part} at bytes {bytes:?}{copy}"))?;
     }
     for (partition, offsets) in &found.lost {
@@ -93,7 +98,7 @@ fn print(found: &barelog::Salvage, output: &mut Output) -> anyhow::Result<()> {
         ))?;
     }
     if found.may_hold_dropped {
-        line("may be missed: a trim, truncation or deletion in the damaged WAL; repeat the last ones".into())?;
+        line("may be missed: a trim, truncation or deletion that the damage hides; repeat the last ones".into())?;
     }
     for Unconfirmed { partition, offsets, copy, .. } in &found.unconfirmed {
         line(format!(

@@ -39,7 +39,7 @@ fn neither_command_destroys_what_it_was_not_told_to() {
     for (name, arguments, message) in [
         ("s", "backup s s", "s: it holds something that a backup must not replace"),
         ("notes", "backup s notes", "notes: it holds something"),
-        ("s", "backup b s", "b: it is not a barelog store"),
+        ("s", "backup b s", "\"b\": it is a backup, not a store"),
         ("s", "backup s -", "cannot go through a pipe"),
         ("s", "backup s missing/b", "\"missing\" does not exist"),
         ("s", "restore b s", "to replace it, add --force"),
@@ -56,6 +56,18 @@ fn neither_command_destroys_what_it_was_not_told_to() {
     drop(reader);
     folder.run("restore b notes --force").succeeds();
     folder.run("read notes p").prints(numbers(0..10));
+}
+
+#[test]
+fn a_backup_given_as_a_store_is_called_a_backup_and_restore_is_named() {
+    let folder = Folder::with_numbers(10);
+    folder.run("backup s b").succeeds();
+    folder.keeps("b", || {
+        for arguments in ["info b", "read b p", "verify b", "append b p", "dump b", "salvage b t"] {
+            let run = folder.run(arguments).fails("it is a backup").says("`barelog restore`");
+            assert!(!run.names_once("b").stderr.contains("--force"), "{arguments}");
+        }
+    });
 }
 
 #[test]

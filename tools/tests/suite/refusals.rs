@@ -16,9 +16,11 @@ const ON_A_PARTITION: [&str; 4] =
 fn every_command_refuses(folder: &Folder, cause: &str) {
     folder.keeps("s", || {
         for arguments in ["append s p", "info s", "verify s", "checkpoint s"] {
-            folder.feed(arguments, "a\n").fails(cause);
+            folder.feed(arguments, "a\n").fails(cause).names_once("s");
         }
-        ON_A_PARTITION.iter().for_each(|arguments| drop(folder.run(arguments).fails(cause)));
+        ON_A_PARTITION
+            .iter()
+            .for_each(|arguments| drop(folder.run(arguments).fails(cause).names_once("s")));
         folder.run("create s").ends_with(1);
     });
 }
@@ -82,6 +84,7 @@ fn a_missing_partition_is_named_and_not_made() {
         for arguments in ON_A_PARTITION {
             folder.run(arguments).fails("there is no partition named \"p\"");
         }
+        folder.run("read s s").fails("s: there is no partition named \"s\"");
     });
 }
 

@@ -38,14 +38,50 @@ fn a_store_that_does_not_open_is_dumped_and_salvaged_and_stays_untouched() {
 }
 
 #[test]
+fn a_store_whose_first_mib_is_zeroed_is_refused_untouched_and_salvaged_under_its_names() {
+    for has_mirrors in [true, false] {
+        let folder = Folder::with_numbers(1000);
+        let large = noise(1, 3 * MIB);
+        folder.feed("append s photos --format raw", &large).succeeds();
+        folder.run("backup s b").succeeds();
+        let mut image = folder.read("s");
+        image[..MIB].fill(0);
+        // A store of release 0.1 has no mirrors of its superblock.
+        let blocks = image.chunks_mut(4096).filter(|block| block.starts_with(b"barelog\0"));
+        blocks.filter(|_| !has_mirrors).for_each(|mirror| mirror.fill(0));
+        folder.write("s", image);
+
+        folder.keeps("s", || {
+            for arguments in ["append s p", "create s", "restore b s", "read s p", "info s"] {
+                folder
+                    .feed(arguments, "a\n")
+                    .ends_with(3)
+                    .says("`barelog salvage`")
+                    .names_once("s");
+            }
+            // Only a mirror can show that the catalog which was found is the last.
+            let status = if has_mirrors { 0 } else { 3 };
+            let report = folder.run("salvage s t --json").ends_with(status).json();
+            assert_eq!((&report["lost"], &report["records"]), (&json!([]), &json!(1001)));
+        });
+        folder.run("verify t").succeeds();
+        folder.run("read t p").prints(numbers(0..1000));
+        folder.run("read t photos --format raw").prints(large);
+
+        folder.run("create s").says("--force");
+        folder.run("restore b s --force").succeeds();
+    }
+}
+
+#[test]
 fn a_salvage_of_a_sound_store_loses_nothing_and_overwrites_nothing() {
     let folder = Folder::with_numbers(1000);
     assert_eq!(folder.run("salvage s t --json").succeeds().says_nothing().json()["complete"], true);
     folder.run("read t p --format json").prints(folder.run("read s p --format json").stdout);
     folder.write("notes", "dear diary");
     for (name, arguments, message) in [
-        ("t", "salvage s t", "t: the place for the new store is not blank"),
-        ("notes", "salvage s notes", "notes: the place for the new store is not blank"),
+        ("t", "salvage s t", "\"t\": the place for the new store is not blank"),
+        ("notes", "salvage s notes", "\"notes\": the place for the new store is not blank"),
         ("notes", "salvage notes u", "notes: it is not a barelog store"),
         ("s", "salvage s s", "no store is made"),
     ] {
@@ -67,7 +103,9 @@ fn dump_gives_the_place_of_a_record_and_shows_superblocks_that_are_both_damaged(
     assert!(image[start..end].ends_with(b"a needle"));
     [40, 65536 + 40].into_iter().for_each(|at| image[at] ^= 1);
     folder.write("s", image);
-    assert_eq!(folder.run("dump s").ends_with(3).text().matches("damaged").count(), 2);
+    let dump = folder.run("dump s").succeeds();
+    assert_eq!(dump.text().matches("damaged").count(), 2);
+    assert!(dump.text().contains("\"p\": offsets 0..1"), "a mirror leads to the catalog");
 }
 
 #[test]

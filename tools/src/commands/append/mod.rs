@@ -89,7 +89,7 @@ impl Append {
         let closed = store.close();
         let count = tally.count;
         appended.map_err(|error| self.account(error, count))?;
-        closed.context(self.target.name()).with_context(|| {
+        closed.map_err(|error| self.target.blame(error)).with_context(|| {
             format!("{}, which is all of the input, but closing the store failed", stored(count))
         })
     }

@@ -147,6 +147,15 @@ impl Run {
         self
     }
 
+    /// Asserts that the last message names this device exactly once, quoted or not.
+    #[track_caller]
+    pub(crate) fn names_once(self, device: &str) -> Self {
+        let words = self.stderr.lines().last().unwrap_or_default().split(' ');
+        let names = words.filter(|word| word.trim_matches(['"', ':']) == device);
+        assert_eq!(names.count(), 1, "{}", self.stderr);
+        self
+    }
+
     /// Asserts that standard error has nothing, but for a note of what the machine forbids.
     #[track_caller]
     pub(crate) fn says_nothing(self) -> Self {
