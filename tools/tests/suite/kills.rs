@@ -11,6 +11,7 @@ use crate::support::*;
 
 const STORES: u64 = 25;
 const KILLS_EACH: u64 = 8;
+const EARLY: u64 = 40;
 
 /// The record that run `run` appends as its `index`th.
 fn record(run: u64, index: u64) -> Vec<u8> {
@@ -57,7 +58,10 @@ fn append_and_kill<T>(
     });
     let mut printed = String::new();
     if random.bool() {
-        printed = append.line() + "\n";
+        // On a busy machine no large record gets through in the moment before a kill, so some runs
+        // wait for one that comes early.
+        let large = (0..EARLY).find(|&index| record(run, index).len() > MIB);
+        printed = (0..=large.unwrap_or(0)).map(|_| append.line() + "\n").collect();
         thread::sleep(Duration::from_micros(random.u64(..40_000)));
     } else {
         wait_until_it_has_a_file_in(folder, &mut append);
