@@ -10,7 +10,8 @@
 //! 1. Plain data: [`ids`], [`time`], [`records`], [`refusal`], [`roster`], [`report`], [`command`]
 //!    and [`request`].
 //! 2. The replicated [`state`], and the log [`entry`].
-//! 3. The process's surroundings: [`arguments`], [`security`], [`settings`] and [`disk`].
+//! 3. The process's surroundings: [`arguments`], [`security`], [`settings`], [`disk`], [`stream`]
+//!    and [`task`].
 //! 4. [`peer`], then [`group`], then [`node`], then [`http`].
 //! 5. [`server`], which runs a node, and [`trial`], which runs three servers.
 
@@ -34,6 +35,8 @@ mod security;
 mod server;
 mod settings;
 mod state;
+mod stream;
+mod task;
 mod time;
 mod trial;
 
@@ -41,6 +44,7 @@ use std::io::Write;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
+use futures_util::FutureExt;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -78,10 +82,10 @@ fn run(arguments: Arguments) -> anyhow::Result<()> {
         runtime.worker_threads(threads.get());
     }
     let runtime = runtime.enable_all().build()?;
-    let ended = match arguments.trial {
-        true => runtime.block_on(trial::run(&arguments)),
-        false => runtime.block_on(server::run(arguments)),
-    };
+    let ended = runtime.block_on(match arguments.trial {
+        true => trial::run(&arguments).boxed(),
+        false => server::run(arguments).boxed(),
+    });
     // A write to a disk that has stalled may never return.
     runtime.shutdown_background();
     ended

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::Context;
 use barelog::Store;
+use futures_util::FutureExt;
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -55,7 +56,7 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     }
     let served =
         http::serve(listener, &server.settings, server.current.subscribe(), &server.draining)?;
-    let served = tokio::spawn(served);
+    let served = tokio::spawn(served.boxed());
     tracing::info!("listening on {listening}");
 
     server.keep_running(&mut running, stop).await;
@@ -96,7 +97,7 @@ impl Server {
     }
 
     async fn start_on(&self, store: Store) -> anyhow::Result<Running> {
-        match Node::start(&self.settings, &store, &self.draining).await {
+        match Node::start(&self.settings, &store, &self.draining).boxed().await {
             Ok(node) => {
                 let node = Arc::new(node);
                 drop(self.current.send_replace(Ok(Arc::clone(&node))));

@@ -34,7 +34,8 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::Stream;
+use futures_util::future::BoxFuture;
+use futures_util::{FutureExt, Stream};
 use openraft::async_runtime::WatchReceiver;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
@@ -56,6 +57,7 @@ use crate::peer::{Peers, RaftCall, Response};
 use crate::request::{Answer, Read};
 use crate::roster::Roster;
 use crate::state::{Catalog, Contents, State};
+use crate::task;
 
 /// The handles that a node lends to each of its groups.
 pub(crate) struct Context {
@@ -92,21 +94,23 @@ impl Group {
         let (id, name, stopped) = (log.id(), log.name()?, CancellationToken::new());
         let replica = Arc::new(Replica::load(id, log.into_store(), State::new(initial)).await?);
         let network = NetworkFactory::new(id, peers, disk);
-        let raft = raft::start(peers.me(), *election_timeout, network, &replica).await?;
+        let raft = raft::start(peers.me(), *election_timeout, network, &replica).boxed().await?;
         let leadership = Arc::new(Leadership::new(id, &raft, peers, disk, &stopped));
         let membership = Arc::new(Membership::new(&raft, peers, roster));
         let reader = Reader::new(&replica, &leadership, read_permits, draining, &stopped);
 
         let (proposer, queue) = proposals::queue();
         let writer = Writer::new(&raft, &replica, &leadership, &membership);
-        tokio::spawn(stopped.clone().run_until_cancelled_owned(writer.run(queue)));
-        tokio::spawn(stopped.clone().run_until_cancelled_owned(Purger::new(&raft, &replica).run()));
+        let purger = Purger::new(&raft, &replica);
+        for work in [writer.run(queue).boxed(), purger.run().boxed()] {
+            task::spawn(stopped.clone().run_until_cancelled_owned(work).map(drop));
+        }
         Ok(Self { name, raft, replica, leadership, membership, proposer, reader, stopped })
     }
 
     pub(crate) async fn stop(&self) {
         self.stopped.cancel();
-        let _ = self.raft.shutdown().await;
+        let _ = self.raft.shutdown().boxed().await;
     }
 
     /// Stops the group for good, and frees its log.
@@ -120,8 +124,8 @@ impl Group {
         self.proposer.propose(command).await
     }
 
-    pub(crate) async fn read(&self, read: Read) -> Answer {
-        self.reader.read(read).await
+    pub(crate) fn read(&self, read: Read) -> BoxFuture<'_, Answer> {
+        self.reader.read(read).boxed()
     }
 
     /// Answers another member's Raft call, or says why not.

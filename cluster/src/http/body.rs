@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::error::Problem;
 use crate::refusal::Reason;
+use crate::task;
 
 /// The bytes of all bodies, in and out, that may be in memory at once.
 const BUDGET: usize = 256 << 20;
@@ -97,6 +98,7 @@ impl Bodies {
 /// resets the connection, and the caller would not see the refusal.
 pub(super) fn discard(mut body: Body) {
     if !body.is_end_stream() {
-        tokio::spawn(timeout(LINGER, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        let drain = async move { while let Some(Ok(_)) = body.frame().await {} };
+        task::spawn(async { drop(timeout(LINGER, drain).await) });
     }
 }

@@ -117,10 +117,9 @@ impl FromRequestParts<Arc<Api>> for Dispatcher {
 
 impl Dispatcher {
     pub(super) async fn dispatch(&self, request: Request) -> Result<Reply, Problem> {
-        // Boxed, so that a request's own future is small to move.
         let answer = match self.forwards {
-            true => Box::pin(self.node.router().route(request)).await,
-            false => Box::pin(self.node.router().answer(request)).await,
+            true => self.node.router().route(request).await,
+            false => self.node.router().answer(request).await,
         };
         answer.map_err(|refusal| {
             let mut problem = Problem::from(refusal);

@@ -8,7 +8,6 @@ use std::time::Duration;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
@@ -17,6 +16,8 @@ use tokio_util::task::TaskTracker;
 
 use super::guard::Guard;
 use crate::settings::Settings;
+use crate::stream::Stream;
+use crate::task;
 
 /// So many connections beyond the limit get a second to be told so, or to turn out to be peers.
 const SURPLUS: usize = 128;
@@ -56,10 +57,10 @@ pub(super) async fn accept(
             activity: Mutex::default(),
         };
         let draining = draining.clone();
-        connections.spawn(async move {
+        task::spawn(connections.track_future(async move {
             Arc::new(caller).handshake(stream, draining).await;
             drop(permit);
-        });
+        }));
     }
     drop(listener);
     connections.close();
@@ -101,19 +102,17 @@ impl Caller {
             (IDLE * self.settings.caller_timeout).as_millis().try_into().unwrap_or(0);
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, unacknowledged);
         let _ = stream.set_nodelay(true);
-        let Some(acceptor) = self.settings.security.acceptor.clone() else {
-            return self.serve(stream, draining).await;
+        let stream: Stream = match &self.settings.security.acceptor {
+            None => Box::new(stream),
+            Some(acceptor) => match timeout(self.timeout(), acceptor.accept(stream)).await {
+                Ok(Ok(stream)) => Box::new(stream),
+                _ => return,
+            },
         };
-        if let Ok(Ok(stream)) = timeout(self.timeout(), acceptor.accept(stream)).await {
-            self.serve(stream, draining).await;
-        }
+        self.serve(stream, draining).await;
     }
 
-    async fn serve(
-        self: Arc<Self>,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        draining: CancellationToken,
-    ) {
+    async fn serve(self: Arc<Self>, stream: Stream, draining: CancellationToken) {
         let caller = Arc::clone(&self);
         let service = service_fn(move |request| {
             caller.activity.lock().unwrap_or_else(PoisonError::into_inner).in_flight += 1;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use anyhow::Context as _;
 use barelog::Store;
-use futures_util::{StreamExt, stream};
+use futures_util::{FutureExt, StreamExt, stream};
 
 use super::groups::Groups;
 use super::persistent::PersistentState;
@@ -146,7 +146,7 @@ impl Reconciler {
     }
 
     async fn start(&self, log: GroupLog, initial: Contents) -> io::Result<Arc<Group>> {
-        let group = Arc::new(Group::start(&self.context, log, initial).await?);
+        let group = Arc::new(Group::start(&self.context, log, initial).boxed().await?);
         self.groups.insert(Arc::clone(&group));
         Ok(group)
     }

@@ -6,6 +6,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+
 use super::forward::forward;
 use super::groups::Groups;
 use super::health::Health;
@@ -47,20 +50,26 @@ impl Router {
     }
 
     /// This node's own answer.
-    pub(crate) async fn answer(&self, request: Request) -> Answer {
-        self.answer_within(request, Duration::ZERO).await
+    pub(crate) fn answer(&self, request: Request) -> BoxFuture<'_, Answer> {
+        self.answer_within(request, Duration::ZERO).boxed()
     }
 
     /// The answer of whichever node is the primary.
-    pub(crate) async fn route(&self, request: Request) -> Answer {
-        let own = self.answer_within(request.clone(), ELECTION_WAIT).await;
-        forward(&self.peers, request, own).await
+    pub(crate) fn route(&self, request: Request) -> BoxFuture<'_, Answer> {
+        async move {
+            let own = self.answer_within(request.clone(), ELECTION_WAIT).await;
+            forward(&self.peers, request, own).await
+        }
+        .boxed()
     }
 
     /// The answer of the metadata's primary.
-    pub(super) async fn ask_catalog(&self, command: CatalogCommand) -> Answer {
-        let own = self.on_catalog(command.clone(), ELECTION_WAIT).await;
-        forward(&self.peers, Request::Catalog(command), own).await
+    pub(super) fn ask_catalog(&self, command: CatalogCommand) -> BoxFuture<'_, Answer> {
+        async move {
+            let own = self.on_catalog(command.clone(), ELECTION_WAIT).await;
+            forward(&self.peers, Request::Catalog(command), own).await
+        }
+        .boxed()
     }
 
     /// Takes a deleted partition out of the catalog, which frees its log on every node. The group's
@@ -72,7 +81,7 @@ impl Router {
     /// Waits up to `wait` if the request's group has no primary.
     async fn answer_within(&self, request: Request, wait: Duration) -> Answer {
         match request {
-            Request::Catalog(command) => Box::pin(self.on_catalog(command, wait)).await,
+            Request::Catalog(command) => self.on_catalog(command, wait).boxed().await,
             Request::Partition { name, creates, operation } => {
                 self.on_partition(&name, creates, operation, wait).await
             }
@@ -104,7 +113,7 @@ impl Router {
                 Some(group) if !group.is_deleted() => group,
                 deleted => {
                     let found = self.find(name, creates, deleted.map(|group| group.id()));
-                    Box::pin(found).await?.ok_or_else(|| absent(name, &operation))?
+                    found.boxed().await?.ok_or_else(|| absent(name, &operation))?
                 }
             };
             group.leadership().admit(wait).await?;
@@ -121,10 +130,10 @@ impl Router {
 
     async fn perform(&self, group: &Group, operation: Operation) -> Answer {
         match operation {
-            Operation::Read(read) => Box::pin(group.read(read)).await,
+            Operation::Read(read) => group.read(read).await,
             Operation::Write(Command::Delete) => {
                 let reply = group.propose(Command::Delete).await?;
-                Box::pin(self.unlist(group)).await;
+                self.unlist(group).boxed().await;
                 Ok(reply)
             }
             Operation::Write(command) => group.propose(self.check_space(command)?).await,

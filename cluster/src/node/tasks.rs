@@ -2,8 +2,11 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
+
+use crate::task;
 
 /// Why a node asks to be started again.
 #[derive(Clone, Debug)]
@@ -28,12 +31,12 @@ impl Tasks {
         self: &Arc<Self>,
         work: impl Future<Output = anyhow::Result<()>> + Send + 'static,
     ) {
-        let tasks = Arc::clone(self);
-        self.tracker.spawn(async move {
+        let (tasks, work) = (Arc::clone(self), work.boxed());
+        task::spawn(self.tracker.track_future(async move {
             if let Some(Err(error)) = tasks.stopped.run_until_cancelled(work).await {
                 tasks.end(End::Failed(format!("{error:#}")));
             }
-        });
+        }));
     }
 
     /// Asks for the node to be started again. The first reason stands.

@@ -18,6 +18,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::message::{Call, Response};
 use crate::refusal::Reason;
 use crate::request::Reply;
+use crate::task;
 
 /// Over the largest entry, and the entries that may travel before it.
 const MAX_FRAME: usize = 64 << 20;
@@ -68,7 +69,7 @@ impl Connection {
         let (waiting, closed) =
             (Arc::new(Mutex::new(Some(HashMap::new()))), CancellationToken::new());
         let (for_task, closed_for_task) = (Arc::clone(&waiting), closed.clone());
-        tokio::spawn(async move {
+        task::spawn(async move {
             let deliver = |number, response| {
                 let waiter = lock(&for_task).as_mut().and_then(|all| all.remove(&number));
                 if let Some(waiter) = waiter {
@@ -115,8 +116,10 @@ where
         (mpsc::unbounded_channel(), Arc::new(Semaphore::new(WAITING_PAGES)));
     let start = |number, call| {
         let (response, outbox, pages) = (answer(call), outbox.clone(), Arc::clone(&pages));
-        tokio::spawn(async move {
-            frame_within(pages, number, &response.await).map(|frame| drop(outbox.send(frame)))
+        task::spawn(async move {
+            if let Ok(frame) = frame_within(pages, number, &response.await) {
+                drop(outbox.send(frame));
+            }
         });
     };
     exchange(stream, frames, start).await

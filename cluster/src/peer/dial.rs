@@ -9,11 +9,12 @@ use hyper::upgrade::Upgraded;
 use hyper::{Request, StatusCode};
 use hyper_util::rt::TokioIo;
 use rustls::pki_types::ServerName;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 
 use crate::security::{Security, Token};
+use crate::stream::Stream;
+use crate::task;
 
 pub(crate) const PATH: &str = "/v1/peer";
 pub(crate) const PROTOCOL: &str = "barelog-peer/1";
@@ -29,21 +30,20 @@ impl Dialer {
     }
 
     pub(super) async fn dial(&self, address: &str) -> anyhow::Result<TokioIo<Upgraded>> {
+        self.upgrade(self.connect(address).await?, address).await
+    }
+
+    async fn connect(&self, address: &str) -> anyhow::Result<Stream> {
         let stream = TcpStream::connect(address).await?;
         stream.set_nodelay(true)?;
-        let Some(tls) = &self.tls else { return self.upgrade(stream, address).await };
+        let Some(tls) = &self.tls else { return Ok(Box::new(stream)) };
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         let name = ServerName::try_from(host.trim_matches(['[', ']']).to_owned())?;
         let stream = tls.connect(name, stream).await;
-        self.upgrade(stream.context("TLS failed; check --tls-ca and its certificate")?, address)
-            .await
+        Ok(Box::new(stream.context("TLS failed; check --tls-ca and its certificate")?))
     }
 
-    async fn upgrade(
-        &self,
-        stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-        address: &str,
-    ) -> anyhow::Result<TokioIo<Upgraded>> {
+    async fn upgrade(&self, stream: Stream, address: &str) -> anyhow::Result<TokioIo<Upgraded>> {
         let mut request = Request::get(PATH)
             .header(HOST, address)
             .header(CONNECTION, "upgrade")
@@ -53,7 +53,7 @@ impl Dialer {
         }
         let (mut sender, connection) =
             hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
-        tokio::spawn(connection.with_upgrades());
+        task::spawn(async { drop(connection.with_upgrades().await) });
         let response = sender.send_request(request.body(Empty::<Bytes>::new())?).await;
         let response = response
             .context("it gave no HTTP answer: it is going down, or only one of the two has TLS")?;

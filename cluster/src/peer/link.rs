@@ -10,6 +10,7 @@ use super::connection::Connection;
 use super::local::Local;
 use super::message::{Call, Claims, Handshake, Headroom, Pong, Response};
 use crate::ids::{Member, NodeId};
+use crate::task;
 
 const PING_EVERY: Duration = Duration::from_millis(100);
 /// A peer that has been silent for so long is taken for dead.
@@ -78,7 +79,7 @@ impl Link {
         let (address, local) = (address.into(), Arc::clone(local));
         let link = Arc::new(Self { node, address, local, connected: RwLock::default(), stopped });
         let for_task = Arc::clone(&link);
-        tokio::spawn(async move {
+        task::spawn(async move {
             for_task.stopped.run_until_cancelled(for_task.maintain()).await;
             for_task.disconnect();
         });

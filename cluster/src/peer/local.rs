@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::sync::{Notify, watch};
 use tokio::time::timeout;
 
@@ -35,7 +36,7 @@ impl Local {
 
     /// Opens a connection, and learns who is at its other end.
     pub(super) async fn open(&self, address: &str) -> Result<(Connection, Handshake), String> {
-        let dialed = timeout(DIAL_TIMEOUT, self.dialer.dial(address)).await;
+        let dialed = timeout(DIAL_TIMEOUT, self.dialer.dial(address).boxed()).await;
         let stream = dialed.map_err(|_| "it does not answer")?;
         let connection = Connection::new(stream.map_err(|error| format!("{error:#}"))?);
         match connection.call(&Call::Hello(self.handshake.clone()), DIAL_TIMEOUT).await {

@@ -21,6 +21,7 @@ use crate::node::Node;
 use crate::peer::PROTOCOL;
 use crate::refusal::Reason;
 use crate::roster::{Roster, parse_address};
+use crate::task;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -156,7 +157,7 @@ pub(super) async fn peer(
         api.node.get()?,
         permit.map_err(|_| Reason::Busy.because("too many peers are connected"))?,
     );
-    tokio::spawn(async move {
+    task::spawn(async move {
         if let Ok(stream) = hyper::upgrade::on(request).await {
             node.peer_service().serve(TokioIo::new(stream)).await;
         }
