@@ -123,7 +123,7 @@ impl<'a> Meter<'a> {
         self.end.is_some_and(is_late) || self.left == 0 || self.stopped.load(Relaxed)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn next(&mut self, now: Instant, most: usize) -> Next {
         if self.is_over(now) {
             return Next::Stop;

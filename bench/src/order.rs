@@ -33,7 +33,7 @@ impl Order {
         Self { count, position: count / job.numjobs as u64 * thread as u64, kind }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn take(&mut self) -> u64 {
         match &mut self.kind {
             Kind::Sequential => {

@@ -24,10 +24,14 @@ pub trait Clock: Send + Sync {
 #[derive(Debug)]
 pub(crate) struct SystemClock(Duration);
 
+/// Every append reads a clock, and nix's wrapper cannot be inlined.
 #[inline]
 fn read(clock: ClockId) -> Duration {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // Linux has had these clocks since 2.6, and reading them cannot fail otherwise.
-    clock.now().map_or(Duration::ZERO, Duration::from)
+    // SAFETY: the call writes only to `time`, which is a valid `timespec`.
+    unsafe { libc::clock_gettime(clock.as_raw(), &mut time) };
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 impl Default for SystemClock {

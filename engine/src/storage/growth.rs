@@ -92,6 +92,7 @@ impl Growth {
     }
 
     /// Returns whether more space may come.
+    #[inline]
     pub(super) fn keep_ahead(&mut self, space: &Space, spare: i64, clock: &dyn Clock) -> bool {
         let step = Self::step(space);
         let missing = (step as i64 / 2).saturating_sub(spare);

@@ -141,7 +141,7 @@ fn refill(core: &mut Core, cursor: &mut Cursor, follows: bool) -> Result<Result<
 impl Iterator for Records {
     type Item = Result<Record>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Result<Record>> {
         self.cursor.as_mut()?.next_at_hand().or_else(|| {
             match block_on(None, |waker| self.poll_with(waker)) {

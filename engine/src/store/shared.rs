@@ -195,6 +195,7 @@ impl<'a> Locked<'a> {
     }
 
     /// Makes sure that another thread starts what is waiting to be started.
+    #[inline]
     pub(super) fn delegate(&mut self) {
         self.shared.unattended.store(false, Relaxed);
         if self.core.as_ref().is_some_and(|core| core.has_unstarted()) {
@@ -245,12 +246,14 @@ impl<'a> Locked<'a> {
 impl Deref for Locked<'_> {
     type Target = State;
 
+    #[inline]
     fn deref(&self) -> &State {
         self.guard.as_ref().expect("the guard goes only in drop")
     }
 }
 
 impl DerefMut for Locked<'_> {
+    #[inline]
     fn deref_mut(&mut self) -> &mut State {
         self.guard.as_mut().expect("the guard goes only in drop")
     }

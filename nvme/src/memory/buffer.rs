@@ -67,6 +67,7 @@ impl Buffer {
 impl Deref for Buffer {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         // SAFETY: the pages are initialised, lie in a mapping that `region` keeps alive, and are
         // lent to this buffer alone. The queue holds the buffer while a device writes to it.
@@ -75,6 +76,7 @@ impl Deref for Buffer {
 }
 
 impl DerefMut for Buffer {
+    #[inline]
     fn deref_mut(&mut self) -> &mut [u8] {
         // SAFETY: as in `deref`, and `&mut self` rules out any other reference.
         unsafe { slice::from_raw_parts_mut(self.start(), self.length) }
@@ -107,6 +109,7 @@ impl Frozen {
     ///
     /// # Panics
     /// If `range` is out of bounds, as slicing does.
+    #[inline]
     pub fn slice(&self, range: Range<usize>) -> Self {
         assert!(range.start <= range.end && range.end <= self.view.len(), "slice out of bounds");
         let mut part = self.clone();
@@ -121,6 +124,7 @@ impl Frozen {
 }
 
 impl Clone for Frozen {
+    #[inline]
     fn clone(&self) -> Self {
         // The `Arc` is cloned first: its guard against overflow then bounds the shares too.
         let region = Arc::clone(&self.region);
@@ -132,6 +136,7 @@ impl Clone for Frozen {
 impl Deref for Frozen {
     type Target = [u8];
 
+    #[inline]
     fn deref(&self) -> &[u8] {
         let start = self.region.mapping.start().wrapping_add(self.view.start);
         // SAFETY: the view lies in pages that stay lent while a share exists. Nothing writes to
@@ -141,6 +146,7 @@ impl Deref for Frozen {
 }
 
 impl Drop for Frozen {
+    #[inline]
     fn drop(&mut self) {
         if self.region.shares[self.pages.start].fetch_sub(1, Ordering::Release) == 1 {
             // As in `Arc`: every other holder's reads come before the pages are lent again.

@@ -339,6 +339,7 @@ impl Queue {
 
     /// Whether a command is waiting for a poll to start it, or has started early and has yet to
     /// be polled for.
+    #[inline]
     pub fn has_staged(&self) -> bool {
         self.started_early || self.in_flight.has_staged()
     }

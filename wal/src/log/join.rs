@@ -54,24 +54,22 @@ impl Log {
         if !self.forming.back().is_some_and(has_room) && !self.make_room(pool, cost, memory)? {
             return Ok(None);
         }
-        Ok(self.forming.back_mut().map(|group| {
-            let before = group.cost.entry_bytes;
-            if HEADER + before >= group.next_block && cost.entry_bytes > 0 {
-                self.starts.push_back((HEADER + before) as u32);
-                group.starts += 1;
-                group.next_block = ((HEADER + before) | (self.ring.block_size as usize - 1)) + 1;
-            }
-            group.cost = group.cost + cost;
-            self.promised += WalExtent(
-                self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
-            );
-            let (target, rest) = group.buffer[HEADER + before..].split_at_mut(cost.entry_bytes);
-            prefetch(
-                rest.get(LOOK_AHEAD..LOOK_AHEAD + cost.entry_bytes.min(LOOK_AHEAD))
-                    .unwrap_or_default(),
-            );
-            target
-        }))
+        let Some(group) = self.forming.back_mut() else { return Ok(None) };
+        let before = group.cost.entry_bytes;
+        if HEADER + before >= group.next_block && cost.entry_bytes > 0 {
+            self.starts.push_back((HEADER + before) as u32);
+            group.starts += 1;
+            group.next_block = ((HEADER + before) | (self.ring.block_size as usize - 1)) + 1;
+        }
+        group.cost = group.cost + cost;
+        self.promised += WalExtent(
+            self.ring.extent_of(group.cost.entry_bytes).0 - self.ring.extent_of(before).0,
+        );
+        let (target, rest) = group.buffer[HEADER + before..].split_at_mut(cost.entry_bytes);
+        prefetch(
+            rest.get(LOOK_AHEAD..LOOK_AHEAD + cost.entry_bytes.min(LOOK_AHEAD)).unwrap_or_default(),
+        );
+        Ok(Some(target))
     }
 
     /// Gives the last group a larger buffer, or begins a new one. Returns false without memory.

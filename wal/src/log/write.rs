@@ -11,6 +11,7 @@ use crate::{Group, echo, map};
 
 impl Log {
     /// Whether [`write`](Self::write) would submit anything.
+    #[inline]
     pub fn can_write(&self) -> bool {
         let Some(group) = self.forming.front() else { return false };
         let ripe = group.closed
