@@ -27,8 +27,9 @@ use crate::{Result, polled};
 /// }
 /// assert!(matches!(first.outcome(), Some(Ok(()))));
 ///
-/// let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-/// runtime.block_on(async { writer.append(b"three")?.await })?;
+/// async fn append(writer: &mut barelog::Writer) -> barelog::Result<()> {
+///     writer.append(b"three")?.await
+/// }
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
 #[must_use = "only a token's outcome says that its submission is durable"]
