@@ -23,7 +23,7 @@ use crate::{Error, Result};
 /// The order of the variants, and of their fields, is part of the format.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Change<'a> {
-    /// A small share. `length` bytes of records follow the entry.
+    /// Records that travel in the WAL: `length` bytes of them follow the entry.
     Append {
         first_offset: Offset,
         timestamp: Timestamp,
@@ -56,7 +56,13 @@ pub(crate) enum Change<'a> {
         name: &'a str,
     },
     /// Gives a staged partition its name, which must be free.
-    Publish,
+    Install,
+    /// The reference to small records that were written in a pack, and not to the WAL.
+    Packed {
+        span: Span,
+        count: u32,
+        last_time: Timestamp,
+    },
 }
 
 /// A key of the metadata with its new value, or with `None` if it is removed.
@@ -78,7 +84,8 @@ impl<'a> Change<'a> {
         };
         match *self {
             Self::Append { first_offset, count, .. }
-            | Self::Body { span: Span { first_offset, .. }, count, .. } => {
+            | Self::Body { span: Span { first_offset, .. }, count, .. }
+            | Self::Packed { span: Span { first_offset, .. }, count, .. } => {
                 check_offset(first_offset + count)
             }
             Self::Create { name } | Self::Stage { name } => {
@@ -93,19 +100,27 @@ impl<'a> Change<'a> {
                 Error::check_size("the metadata value, in bytes,", length, MAX_METADATA_VALUE)
             }
             Self::Trim { before } => check_offset(before),
-            Self::Truncate { .. } | Self::Delete | Self::Publish => Ok(()),
+            Self::Truncate { .. } | Self::Delete | Self::Install => Ok(()),
         }
     }
 
-    /// The records that it appends, if any.
-    pub(crate) fn added(&self) -> Option<RecordBatch<()>> {
+    /// The records that it appends, if any, with their span if they are not in the WAL.
+    pub(crate) fn added(&self) -> Option<RecordBatch<Option<&Span>>> {
         match *self {
-            Self::Append { first_offset, timestamp, count, .. }
-            | Self::Body { span: Span { first_offset, timestamp, .. }, count, .. } => {
-                Some(RecordBatch { first_offset, timestamp, count, records: () })
+            Self::Append { first_offset, timestamp, count, .. } => {
+                Some(RecordBatch { first_offset, timestamp, count, records: None })
+            }
+            Self::Body { ref span, count, .. } | Self::Packed { ref span, count, .. } => {
+                let Span { first_offset, timestamp, .. } = *span;
+                Some(RecordBatch { first_offset, timestamp, count, records: Some(span) })
             }
             _ => None,
         }
+    }
+
+    /// The span that it refers to, if any.
+    pub(crate) fn span(&self) -> Option<&Span> {
+        self.added()?.records
     }
 
     pub(crate) fn catalog_growth(&self) -> CatalogGrowth<'a> {
@@ -114,10 +129,11 @@ impl<'a> Change<'a> {
             Self::SetMetadata { key, value } => CatalogGrowth::Metadata((key, value)),
             Self::Append { .. }
             | Self::Body { .. }
+            | Self::Packed { .. }
             | Self::Trim { .. }
             | Self::Truncate { .. }
             | Self::Delete
-            | Self::Publish => CatalogGrowth::None,
+            | Self::Install => CatalogGrowth::None,
         }
     }
 
@@ -125,10 +141,13 @@ impl<'a> Change<'a> {
     /// what is gone, so a later WAL group repeats it.
     pub(crate) fn reshapes(&self) -> bool {
         match self {
-            Self::Append { .. } | Self::Body { .. } | Self::SetMetadata { .. } => false,
+            Self::Append { .. }
+            | Self::Body { .. }
+            | Self::Packed { .. }
+            | Self::SetMetadata { .. } => false,
             Self::Create { .. }
             | Self::Stage { .. }
-            | Self::Publish
+            | Self::Install
             | Self::Trim { .. }
             | Self::Truncate { .. }
             | Self::Delete => true,
@@ -154,9 +173,12 @@ impl fmt::Display for Change<'_> {
             Self::Body { ref span, count, .. } => {
                 write!(formatter, "append {:?} as a body", offsets(span.first_offset, count))
             }
+            Self::Packed { ref span, count, .. } => {
+                write!(formatter, "append {:?} in a pack", offsets(span.first_offset, count))
+            }
             Self::Create { name } => write!(formatter, "create {name:?}"),
             Self::Stage { name } => write!(formatter, "stage {name:?}"),
-            Self::Publish => formatter.write_str("publish"),
+            Self::Install => formatter.write_str("publish"),
             Self::Trim { before } => write!(formatter, "trim before {}", before.0),
             Self::Truncate { from } => write!(formatter, "truncate from {}", from.0),
             Self::Delete => formatter.write_str("delete"),
@@ -186,7 +208,7 @@ pub(crate) struct Bounds {
 /// records, name or metadata carries it out.
 #[derive(Default)]
 pub(crate) struct Effect<'a> {
-    /// Records that join the end, with their span if they are a body.
+    /// Records that join the end, with their span if they are not in the WAL.
     pub(crate) added: Option<RecordBatch<Option<&'a Span>>>,
     /// The records outside the new bounds are gone.
     pub(crate) drops: bool,
@@ -204,22 +226,19 @@ impl Bounds {
 
     /// Moves the bounds, unless the change cannot follow what came before it.
     pub(crate) fn apply<'a>(&mut self, change: &'a Change) -> Result<Effect<'a>, Malformed> {
-        let mut effect = Effect::default();
+        let mut effect = Effect { added: change.added(), ..Effect::default() };
         match *change {
             Change::Append { first_offset, timestamp, count, .. } => {
                 self.append(first_offset, count, timestamp)?;
-                effect.added = Some(RecordBatch { first_offset, timestamp, count, records: None });
             }
-            Change::Body { ref span, count, .. } => {
-                let Span { first_offset, timestamp, .. } = *span;
+            Change::Body { span: Span { first_offset, timestamp, .. }, count, .. }
+            | Change::Packed { span: Span { first_offset, .. }, count, last_time: timestamp } => {
                 Malformed::unless(count > 0)?;
                 self.append(first_offset, count, timestamp)?;
-                effect.added =
-                    Some(RecordBatch { first_offset, timestamp, count, records: Some(span) });
             }
             Change::Create { .. } => (self.staged, effect.renames) = (false, true),
             Change::Stage { .. } => self.staged = true,
-            Change::Publish => {
+            Change::Install => {
                 Malformed::unless(self.staged)?;
                 (self.staged, effect.renames) = (false, true);
             }

@@ -12,7 +12,7 @@ pub(crate) enum Trigger {
     Group(u32),
     /// The acknowledgement of the submissions in this body batch.
     BodyBatch(BodyBatchId),
-    /// The end of a checkpoint or of a scrub.
+    /// The end of a checkpoint, a compaction or a scrub.
     Background,
 }
 

@@ -36,8 +36,8 @@ pub fn grow(device: impl Into<Device>, max_size: Option<u64>, options: Options) 
         let contents = survey(&mut queue)?;
         let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
         open::check_size(superblocks.current(), &queue)?;
-        superblocks
-            .resize(size_under(max_size, superblocks.current(), queue.geometry())?, max_size);
+        let size = size_under(max_size, superblocks.current(), queue.geometry())?;
+        superblocks.edit(|superblock| (superblock.size, superblock.max_size) = (size, max_size));
         // A writable open publishes the superblock before it writes anything else.
         let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
         core.finish()?;

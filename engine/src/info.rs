@@ -17,14 +17,23 @@ pub struct Info {
     pub store_id: u128,
     /// The unit of allocation, in bytes.
     pub block_size: u32,
-    /// The size of the WAL, in bytes.
+    /// Whether it lacks features that [`Options::upgrade`](crate::Options::upgrade) would give it.
+    pub can_upgrade: bool,
+    /// The size that the WAL has or may grow to, in bytes.
     pub wal_size: u64,
-    /// The bytes of the device that the store has now.
+    /// The bytes of the device that the store has now: the sum of `superblocks`, `wal`, `used`,
+    /// `dead` and `unused`.
     pub size: u64,
     /// The size that it never passes, if one was set.
     pub max_size: Option<u64>,
+    /// Bytes for the copies and mirrors of the superblock.
+    pub superblocks: u64,
+    /// Bytes that the WAL has now.
+    pub wal: u64,
     /// Bytes beyond the WAL that hold records or metadata.
     pub used: u64,
+    /// Bytes that hold nothing, in blocks that hold something else. A compaction wins most of them back.
+    pub dead: u64,
     /// Bytes beyond the WAL in blocks that hold nothing. Some of them are reserved:
     /// [`SpaceUse::free`](crate::SpaceUse::free) is what submissions can have.
     pub unused: u64,

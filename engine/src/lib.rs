@@ -41,6 +41,7 @@ mod info;
 pub mod limits;
 mod metadata;
 mod metrics;
+mod open_run;
 mod options;
 mod random;
 mod token;
@@ -52,6 +53,7 @@ mod storage;
 // The activities, and the submissions that a caller builds for the write path.
 mod batch;
 mod checkpoint;
+mod compaction;
 mod read;
 mod reservation;
 mod retention;
@@ -67,6 +69,7 @@ mod verify;
 pub mod polled;
 
 // What runs a core.
+mod compact;
 mod grow;
 mod restore;
 mod salvage;
@@ -83,6 +86,7 @@ pub use barelog_nvme::{
 };
 
 pub use batch::Batch;
+pub use compact::compact;
 pub use device::Device;
 pub use error::{BackupError, Damage, Error, Part, Resource, Result};
 pub use grow::grow;

@@ -30,6 +30,10 @@ pub struct Metrics {
     pub groups: u64,
     /// The padded bytes that they wrote to the WAL.
     pub wal_bytes: u64,
+    /// Bytes of small records, with their framing, that went to their final place and not to the WAL.
+    pub packed_bytes: u64,
+    /// Bytes that compactions have moved.
+    pub compacted_bytes: u64,
     /// Checkpoints that were published.
     pub checkpoints: u64,
     /// Durable writes and flushes.
@@ -139,8 +143,8 @@ impl Times {
         self.least = Some(self.least.map_or(time, |least| least.min(time)));
     }
 
-    pub(crate) fn least(&self) -> Duration {
-        self.least.unwrap_or_default()
+    pub(crate) fn least(&self) -> Option<Duration> {
+        self.least
     }
 
     pub(crate) fn summary(&self) -> Latency {

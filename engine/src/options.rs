@@ -41,6 +41,7 @@ pub struct Options {
     pub(crate) max_size: Option<u64>,
     pub(crate) wal_size: Option<u64>,
     pub(crate) overwrite: bool,
+    pub(crate) upgrade: bool,
     pub(crate) deallocate: Deallocate,
     pub(crate) memory_budget: u64,
     pub(crate) retained_capacity: Retained,
@@ -60,6 +61,7 @@ impl Default for Options {
             max_size: None,
             wal_size: None,
             overwrite: false,
+            upgrade: false,
             deallocate: Deallocate::Auto,
             memory_budget: 256 * MIB,
             retained_capacity: Retained(1024 * MIB),
@@ -114,7 +116,9 @@ impl Options {
     }
 
     /// For a new store, the size of the WAL: at least 1 MiB. The default is 64 MiB, or a quarter
-    /// of a store that is too small for that.
+    /// of a store that is too small for that. In a file, the default WAL begins at 1 MiB and grows
+    /// to that size as the load needs; one whose size is given has it from the start, and keeps it
+    /// until [`compact`](crate::compact).
     pub fn wal_size(mut self, bytes: u64) -> Self {
         self.wal_size = Some(bytes);
         self
@@ -123,6 +127,13 @@ impl Options {
     /// Lets `create` and [`restore`](crate::restore()) destroy whatever the file or device holds.
     pub fn overwrite(mut self, overwrite: bool) -> Self {
         self.overwrite = overwrite;
+        self
+    }
+
+    /// Has a writable open give a store of an earlier release all the features of this one. That
+    /// release then refuses the store. By default, a store keeps the format that it has.
+    pub fn upgrade(mut self, upgrade: bool) -> Self {
+        self.upgrade = upgrade;
         self
     }
 

@@ -24,6 +24,8 @@ pub enum Action {
     WriteZeroes,
     /// Tells the device that bytes are no longer needed. They then hold anything.
     Deallocate,
+    /// Makes a file shorter.
+    Shrink,
 }
 
 impl Action {
@@ -48,6 +50,7 @@ impl fmt::Display for Action {
             Self::Grow => "growth",
             Self::WriteZeroes => "zeroing",
             Self::Deallocate => "deallocation",
+            Self::Shrink => "truncation",
         })
     }
 }

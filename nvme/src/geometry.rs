@@ -28,7 +28,7 @@ pub struct Geometry {
     pub volatile_cache: bool,
     /// Whether a durable write is known to pass the cache by, and is not a write and a flush.
     pub native_fua: bool,
-    /// Whether [`Command::grow`](crate::Command::grow) works.
+    /// Whether [`Command::grow`](crate::Command::grow) and [`Command::shrink`](crate::Command::shrink) work.
     pub growable: bool,
 }
 
@@ -44,8 +44,8 @@ impl Geometry {
             Action::Read | Action::Write | Action::DurableWrite => self.max_transfer.into(),
             Action::WriteZeroes => self.max_write_zeroes.into(),
             Action::Deallocate => self.max_deallocate.into(),
-            Action::Grow if !self.growable => 0,
-            Action::Grow | Action::Flush => u64::MAX,
+            Action::Grow | Action::Shrink if !self.growable => 0,
+            Action::Grow | Action::Shrink | Action::Flush => u64::MAX,
         }
     }
 }

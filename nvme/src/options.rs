@@ -6,7 +6,8 @@ use std::time::Duration;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IoMode {
-    /// io_uring where it is allowed; otherwise `Sync`, with a note that says so.
+    /// io_uring where it is allowed; otherwise `Sync`, with a note that says so. For a file on tmpfs
+    /// or ramfs, the thread that polls makes the system calls itself.
     #[default]
     Auto,
     /// io_uring, or an error.

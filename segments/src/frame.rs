@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use barelog_nvme::{Address, Extent, Salt};
+use barelog_nvme::{Address, Extent, Frozen, Salt};
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
@@ -130,6 +130,15 @@ impl Frames {
             }
         }
         None
+    }
+
+    /// All the batches, each with its part of the span's `bytes`, unless any is lost.
+    pub fn all_intact(mut self, bytes: &Frozen) -> Option<Vec<RecordBatch<Frozen>>> {
+        let batch = |step| match step {
+            Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
+            Scanned::Lost(_) => None,
+        };
+        std::iter::from_fn(|| self.next(bytes)).map(batch).collect()
     }
 
     fn next_batch(&mut self, bytes: &[u8]) -> Option<RecordBatch<Range<usize>>> {

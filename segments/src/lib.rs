@@ -18,6 +18,7 @@ mod names;
 mod pack;
 mod place;
 mod records;
+mod run;
 mod space;
 mod usage;
 
@@ -27,11 +28,12 @@ pub use draft::{Draft, Proven, Unproven};
 pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames, salt_of_frame};
 pub use index::{Index, IndexEdit, Segment, Span, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
-pub use pack::Pack;
+pub use pack::{Pack, Placed};
 pub use place::Place;
 pub use records::{
     LOST, MOST_LOST, RecordBatch, Records, copy, encoded_length, put_parts, put_record, put_varint,
     take_varint, varint_length,
 };
+pub use run::Run;
 pub use space::Space;
 pub use usage::Usage;

@@ -2,12 +2,14 @@
 
 use std::ops::Range;
 
-use barelog_nvme::{Buffer, Command};
+use barelog_nvme::{Buffer, Command, Frozen};
 use zerocopy::IntoBytes;
 
 use crate::frame::Header;
 use crate::records::{LONGEST_VARINT, put_varint};
-use crate::{FRAME_HEADER, Format, Generation, PartitionId, RecordBatch, Space, Span};
+use crate::{
+    FRAME_HEADER, Format, Generation, Offset, PartitionId, RecordBatch, Run, Space, Span, Timestamp,
+};
 
 /// A span ends at about this length. It is what the read of one record costs.
 const SPAN_LENGTH: usize = 32 << 10;
@@ -26,6 +28,8 @@ pub struct Pack {
     /// The frame that is open; its `records` is where it begins.
     frame: Option<RecordBatch<usize>>,
     spans: Vec<Packed>,
+    /// Whether the next batch may join the last span.
+    span_is_open: bool,
 }
 
 #[derive(Debug)]
@@ -33,17 +37,40 @@ struct Packed {
     partition: PartitionId,
     /// All its records, and their bytes in the buffer.
     contents: RecordBatch<Range<usize>>,
+    last_time: Timestamp,
+}
+
+/// A span of a pack that has its place.
+#[derive(Clone, Debug)]
+pub struct Placed {
+    /// Whose it is.
+    pub partition: PartitionId,
+    /// Where it is.
+    pub span: Span,
+    /// How many records it holds.
+    pub count: u32,
+    /// The time of the last of them.
+    pub last_time: Timestamp,
+    /// Its bytes in the pack.
+    pub bytes: Range<usize>,
 }
 
 impl Pack {
     /// An empty pack in `buffer`, which is whole blocks.
     pub fn new(format: Format, buffer: Buffer) -> Self {
-        Self { format, buffer, filled: 0, frame: None, spans: Vec::new() }
+        Self { format, buffer, filled: 0, frame: None, spans: Vec::new(), span_is_open: false }
     }
 
     /// The most that a batch with this many encoded bytes adds to a pack.
     pub fn most_for(encoded: usize) -> usize {
         FRAME_HEADER + BATCH_PREFIX + encoded
+    }
+
+    /// The most that a run adds to a pack. In each block at most three of its frames begin: one that
+    /// reaches on into the next block, one before that, and one for a new span.
+    pub fn most_for_run(format: &Format, run: &Run) -> usize {
+        let blocks = run.length() / (format.block_size as usize - 3 * FRAME_HEADER) + 2;
+        run.length() + (3 * blocks).min(run.count()) * FRAME_HEADER
     }
 
     /// How many more bytes it takes.
@@ -59,11 +86,7 @@ impl Pack {
     /// Adds a batch, for [the most](Self::most_for) of which there is [room](Self::room).
     #[inline]
     pub fn push(&mut self, partition: PartitionId, batch: RecordBatch<&[u8]>) {
-        let continues = self.spans.last().is_some_and(|span| {
-            span.partition == partition
-                && span.contents.end() == batch.first_offset
-                && span.contents.records.len() < SPAN_LENGTH
-        });
+        let continues = self.continues(partition, batch.first_offset);
         let last_byte = self.filled + BATCH_PREFIX + batch.records.len() - 1;
         let in_one_block = |start: usize| start ^ last_byte < self.format.block_size as usize;
         let shared = |frame: &RecordBatch<usize>| {
@@ -76,7 +99,7 @@ impl Pack {
             empty.with(self.filled - FRAME_HEADER)
         });
         if !continues {
-            self.spans.push(Packed { partition, contents: empty.with(frame.records..self.filled) });
+            self.begin_span(partition, empty.with(frame.records));
         }
 
         let target = &mut self.buffer[self.filled..];
@@ -86,9 +109,62 @@ impl Pack {
         self.filled += length + batch.records.len();
         frame.count += batch.count;
         self.frame = Some(frame);
-        if let Some(Packed { contents, .. }) = self.spans.last_mut() {
-            contents.count += batch.count;
-            contents.records.end = self.filled;
+        self.extend_span(batch.count, batch.timestamp);
+    }
+
+    /// Adds a run, for [the most](Self::most_for_run) of which there is [room](Self::room).
+    pub fn push_run(&mut self, partition: PartitionId, run: &Run) {
+        let (block, mut next) = (self.format.block_size as usize, 0);
+        while next < run.count() {
+            self.close_frame();
+            let (first, start) = (run.batch(next).with(()), self.filled);
+            if !self.continues(partition, first.first_offset) {
+                self.begin_span(partition, RecordBatch { count: 0, ..first }.with(start));
+            }
+            // The frame takes the batches that end in its block, or else one that does not.
+            let room = (block - start % block).saturating_sub(FRAME_HEADER);
+            let (limit, ends) = (run.range_of(next..next).start + room, &run.ends[next..]);
+            let fitting =
+                ends[..ends.len().min(room / 3)].partition_point(|&end| end as usize <= limit);
+            let batches = next..next + fitting.max(1);
+            let bytes = &run.bytes[run.range_of(batches.clone())];
+            self.filled += FRAME_HEADER + bytes.len();
+            self.buffer[start + FRAME_HEADER..self.filled].copy_from_slice(bytes);
+            let count = batches.len() as u32;
+            self.frame = Some(RecordBatch { timestamp: run.time, count, ..first.with(start) });
+            self.extend_span(count, run.batch(batches.end - 1).timestamp);
+            next = batches.end;
+        }
+        self.close_frame();
+    }
+
+    /// Has the next batch begin a new span, and returns how many spans there are.
+    pub fn end_span(&mut self) -> usize {
+        self.span_is_open = false;
+        self.spans.len()
+    }
+
+    #[inline]
+    fn continues(&self, partition: PartitionId, offset: Offset) -> bool {
+        self.spans.last().filter(|_| self.span_is_open).is_some_and(|span| {
+            span.partition == partition
+                && span.contents.end() == offset
+                && span.contents.records.len() < SPAN_LENGTH
+        })
+    }
+
+    /// `first` has the offset and the time of its first record, and where its first frame begins.
+    fn begin_span(&mut self, partition: PartitionId, first: RecordBatch<usize>) {
+        let contents = first.with(first.records..self.filled);
+        self.spans.push(Packed { partition, contents, last_time: first.timestamp });
+        self.span_is_open = true;
+    }
+
+    #[inline]
+    fn extend_span(&mut self, count: u32, last_time: Timestamp) {
+        if let Some(span) = self.spans.last_mut() {
+            span.contents.count += count;
+            (span.contents.records.end, span.last_time) = (self.filled, last_time);
         }
     }
 
@@ -102,20 +178,20 @@ impl Pack {
     }
 
     /// Finds a place for a pack that is not empty, and tells `placed` each span in order.
-    /// Returns the write, or `None` if there is no space.
+    /// Returns the write and its bytes, or `None` if there is no space.
     pub fn into_write(
         mut self,
         space: &mut Space,
         generation: Generation,
-        mut placed: impl FnMut(PartitionId, Span),
-    ) -> Option<Command> {
+        mut placed: impl FnMut(Placed),
+    ) -> Option<(Command, Frozen)> {
         self.close_frame();
         let Self { format, mut buffer, filled, mut spans, .. } = self;
         // A gap after each full pack would make the account of used space grow with the records, and
-        // every open reads that. So a long last span takes the padding in, as a body does.
+        // every open reads that. So a last span that is no tail takes the padding in, as a body does.
         let block = format.block_size as usize;
         let last = &mut spans.last_mut()?.contents.records;
-        if filled >= 32 * block && last.len() >= 4 * block {
+        if filled >= 32 * block && last.len() >= block {
             last.end = format.padded(filled);
         }
         let (blocks, place) = space.allocate_exactly(last.end)?;
@@ -126,13 +202,13 @@ impl Pack {
             let address = place.address_at(position);
             position += Header::stamp(&mut buffer[position..], format.salt, address, generation);
         }
-        for Packed { partition, contents } in spans {
-            let RecordBatch { first_offset, timestamp, records, .. } = contents;
-            placed(
-                partition,
-                Span { first_offset, timestamp, generation, place: place.slice(records) },
-            );
+        for Packed { partition, contents, last_time } in spans {
+            let RecordBatch { first_offset, timestamp, count, records: bytes } = contents;
+            let span =
+                Span { first_offset, timestamp, generation, place: place.slice(bytes.clone()) };
+            placed(Placed { partition, span, count, last_time, bytes });
         }
-        Some(Command::write_extents(blocks, buffer.freeze()))
+        let bytes = buffer.freeze();
+        Some((Command::write_extents(blocks, bytes.clone()), bytes))
     }
 }

@@ -23,14 +23,24 @@ pub struct Space {
     unused_bytes: u64,
     /// See [`is_consistent`](Self::is_consistent).
     consistent: bool,
+    /// If set, the lowest free blocks are handed out first.
+    fills_from_start: bool,
 }
 
 impl Space {
     /// An area, in whole blocks, that is all unused.
     pub fn new(area: Extent, block: u64) -> Self {
         let (unused, by_length) = Default::default();
-        let mut space =
-            Self { block, area, unused, by_length, free: 0, unused_bytes: 0, consistent: true };
+        let mut space = Self {
+            block,
+            area,
+            unused,
+            by_length,
+            free: 0,
+            unused_bytes: 0,
+            consistent: true,
+            fills_from_start: false,
+        };
         space.insert(area.start.0, area.end().0);
         space
     }
@@ -62,6 +72,42 @@ impl Space {
         self.area.length - self.unused_bytes
     }
 
+    /// The unused bytes in blocks that also hold something, which cannot be allocated.
+    pub fn dead(&self) -> u64 {
+        self.unused_bytes - self.free
+    }
+
+    /// The runs of used bytes from `from` on, in order, each with the dead bytes at its two ends.
+    pub fn used_runs(&self, from: Address) -> impl Iterator<Item = (Extent, u64)> {
+        let (block, end) = (self.block, self.area.end().0);
+        let before = self.unused.range(..from.0).next_back();
+        let mut last =
+            before.map_or((self.area.start.0, self.area.start.0), |(&start, &end)| (start, end));
+        let gaps =
+            self.unused.range(from.0..).map(|(&start, &end)| (start, end)).chain([(end, end)]);
+        gaps.filter_map(move |next| {
+            let (earlier, start) = std::mem::replace(&mut last, next);
+            let dead = (start % block).min(start - earlier)
+                + (next.0.next_multiple_of(block).min(next.1) - next.0);
+            (start < next.0).then(|| (Extent::new(Address(start), next.0 - start), dead))
+        })
+    }
+
+    /// Has [`allocate`](Self::allocate) leave the end of the area for last, so that it can be cut off.
+    pub fn fill_from_start(&mut self, on: bool) {
+        self.fills_from_start = on;
+    }
+
+    /// Moves the end of the area in, as far as its blocks are free, but not below `least`.
+    pub fn shrink_towards(&mut self, least: Address) {
+        let end = self.area.end();
+        let last = self.free_runs().next_back().filter(|last| last.end() == end && least < end);
+        if let Some(cut) = last.map(|last| Extent::between(last.start.max(least), end)) {
+            self.claim(cut);
+            self.area.length -= cut.length;
+        }
+    }
+
     /// Moves the end of the area out, to a block boundary.
     pub fn extend_to(&mut self, end: Address) {
         if end > self.area.end() {
@@ -83,8 +129,11 @@ impl Space {
         }
         let mut extents = Extents::new();
         while missing > 0 {
-            let fitting = self.by_length.range((missing, 0)..).next();
-            let &(hole, start) = fitting.or(self.by_length.last())?;
+            let (hole, start) = if self.fills_from_start {
+                self.free_runs().next().map(|lowest| (lowest.length, lowest.start.0))?
+            } else {
+                *self.by_length.range((missing, 0)..).next().or(self.by_length.last())?
+            };
             let extent = Extent::new(Address(start), hole.min(missing));
             self.claim(extent);
             extents.push(extent);

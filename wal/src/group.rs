@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use barelog_nvme::{Barrier, Buffer, Frozen, IoError, Proof, Queue, Verdict};
+use barelog_nvme::{Barrier, Buffer, Command, Frozen, IoError, Proof, Queue, Verdict};
 use smallvec::SmallVec;
 
 use crate::{Cost, GroupSequence, Mark};
@@ -31,6 +31,8 @@ pub(crate) struct Forming {
     pub(crate) next_block: usize,
     /// The barriers of the bodies that the entries refer to, whose writes have all completed.
     pub(crate) bodies: Barriers,
+    /// The write of the pack that the entries refer to, which goes out with the group's own.
+    pub(crate) pack: Option<Command>,
 }
 
 pub(crate) type Barriers = SmallVec<[Barrier; 8]>;

@@ -46,7 +46,7 @@ impl Handover {
         let resume = Mark { position: end.position, ..first };
         let limits = GroupLimits { wal_extent: WalExtent(0), body_work: BodyWork(0) };
         let pipeline = Pipeline { depth: 1, overlap_from: 0 };
-        let mut log = Log::new(*ring, open, (resume, resume), limits, pipeline);
+        let mut log = Log::new(ring.clone(), open, (resume, resume), limits, pipeline);
         for Group { entries, .. } in unconfirmed {
             let cost = Cost { entry_bytes: entries.len(), body_work: BodyWork(0) };
             let target = log.join(pool, cost, Memory::Counted).map_err(ReplayError::Memory)?;

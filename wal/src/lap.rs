@@ -34,7 +34,7 @@ impl<'a> Lap<'a> {
         ring: &'a Ring,
         start: u64,
     ) -> Self {
-        let (end, reading) = (start + ring.extent.length, VecDeque::new());
+        let (end, reading) = (start + ring.length(), VecDeque::new());
         Self {
             queue,
             pool,

@@ -1,5 +1,7 @@
 //! Where groups lie, and how they are numbered.
 
+use std::sync::Arc;
+
 use barelog_nvme::{Address, Extent, Extents, Salt};
 use serde::{Deserialize, Serialize};
 
@@ -34,10 +36,12 @@ pub struct Mark {
 }
 
 /// The ring's place on the device.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Ring {
-    /// Whole blocks.
-    pub extent: Extent,
+    parts: Arc<[Extent]>,
+    length: u64,
+    /// A position that lies at the start of the first part. No earlier one is used.
+    base: u64,
     /// Groups begin and end on multiples of this power of two.
     pub block_size: u32,
     /// The store's salt.
@@ -45,6 +49,35 @@ pub struct Ring {
 }
 
 impl Ring {
+    /// A ring that runs through `parts`, which are whole blocks, from the position `base` on.
+    pub fn new(parts: &[Extent], base: u64, block_size: u32, salt: Salt) -> Self {
+        let length = parts.iter().map(|part| part.length).sum();
+        Self { parts: parts.into(), length, base, block_size, salt }
+    }
+
+    /// The bytes of a lap.
+    #[inline]
+    pub fn length(&self) -> u64 {
+        self.length
+    }
+
+    /// The same ring, as its parts in order from the one that holds `position`, and the position at
+    /// which that one begins. More parts can follow those without moving any position of that lap.
+    pub fn parts_from(&self, position: u64) -> (Vec<Extent>, u64) {
+        let (index, within) = self.locate(position);
+        ([&self.parts[index..], &self.parts[..index]].concat(), position - within)
+    }
+
+    /// The index of the part that holds a position, and where in it that lies.
+    #[inline]
+    fn locate(&self, position: u64) -> (usize, u64) {
+        let (mut index, mut within) = (0, (position - self.base) % self.length);
+        while within >= self.parts[index].length {
+            (index, within) = (index + 1, within - self.parts[index].length);
+        }
+        (index, within)
+    }
+
     /// The ring space that a group with this many bytes of entries takes.
     #[inline]
     pub fn extent_of(&self, entry_bytes: usize) -> WalExtent {
@@ -54,15 +87,23 @@ impl Ring {
     }
 
     /// About the most entry bytes of a group of this many bytes.
+    #[inline]
     pub(crate) fn entries_in(&self, bytes: usize) -> usize {
         bytes - HEADER - map_length(self.block_size, bytes)
     }
 
     /// The most entry bytes of one submission: half the ring, so that it fits while the other
     /// half is being checkpointed.
+    #[inline]
     pub fn largest_submission(&self) -> usize {
+        self.largest_submission_at(self.length)
+    }
+
+    /// The same, if the ring had this length.
+    #[inline]
+    pub fn largest_submission_at(&self, length: u64) -> usize {
         let block = u64::from(self.block_size);
-        self.entries_in((self.extent.length / 2 / block * block).min(1 << 30) as usize)
+        self.entries_in(((length / 2) & !(block - 1)).min(1 << 30) as usize)
     }
 
     /// Whether a submission may join a group that is not empty. Each limit stops only those that
@@ -76,16 +117,18 @@ impl Ring {
 
     /// Where a position lies on the device.
     pub fn address(&self, position: u64) -> Address {
-        self.extent.start + position % self.extent.length
+        let (index, within) = self.locate(position);
+        self.parts[index].start + within
     }
 
-    /// The device's bytes for `length` bytes from `position`: two extents where they wrap.
-    pub fn extents(&self, position: u64, length: u64) -> Extents {
-        let start = self.address(position);
-        let first = length.min(self.extent.end() - start);
-        let mut extents = Extents::from_buf([Extent::new(start, first)]);
-        if first < length {
-            extents.push(Extent::new(self.extent.start, length - first));
+    /// The device's bytes for `length` bytes from `position`: an extent for each part.
+    pub fn extents(&self, position: u64, mut length: u64) -> Extents {
+        let ((mut index, mut within), mut extents) = (self.locate(position), Extents::new());
+        while length > 0 {
+            let part = self.parts[index];
+            let extent = Extent::new(part.start + within, length.min(part.length - within));
+            extents.push(extent);
+            (index, within, length) = ((index + 1) % self.parts.len(), 0, length - extent.length);
         }
         extents
     }

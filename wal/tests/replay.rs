@@ -8,8 +8,17 @@ use barelog_wal::{
 };
 
 const BLOCK: u64 = 4096;
-const RING: Ring =
-    Ring { extent: Extent::new(Address(BLOCK), 16 * BLOCK), block_size: 4096, salt: Salt(7) };
+fn ring_with(salt: u64) -> Ring {
+    // The second part lies before the first, so that a group may span two parts and wrap too.
+    let parts =
+        [Extent::new(Address(6 * BLOCK), 11 * BLOCK), Extent::new(Address(BLOCK), 5 * BLOCK)];
+    Ring::new(&parts, 0, 4096, Salt(salt))
+}
+
+fn ring() -> Ring {
+    ring_with(7)
+}
+
 const OPEN: OpenId = OpenId(1);
 
 /// One open's writing end. Each group is two blocks of one byte.
@@ -23,7 +32,7 @@ impl Run {
     fn new(disk: &Disk, open: OpenId, at: Mark) -> Self {
         let queue = disk.open().unwrap();
         let limits = GroupLimits { wal_extent: WalExtent(u64::MAX), body_work: BodyWork(0) };
-        let log = Log::new(RING, open, (at, at), limits, Pipeline { depth: 4, overlap_from: 0 });
+        let log = Log::new(ring(), open, (at, at), limits, Pipeline { depth: 4, overlap_from: 0 });
         Self { pool: queue.pool(1 << 20), queue, log }
     }
 
@@ -31,7 +40,9 @@ impl Run {
     fn write(&mut self, byte: u8) {
         let cost = Cost { entry_bytes: 5000, body_work: BodyWork(0) };
         self.log.join(&mut self.pool, cost, Memory::Counted).unwrap().unwrap().fill(byte);
-        self.log.write(&mut self.queue, 0);
+        while self.log.can_write(None) {
+            self.log.write(&mut self.queue, 0);
+        }
         self.queue.poll();
     }
 
@@ -83,9 +94,9 @@ impl State {
     fn befall(self, disk: &Disk, position: u64) {
         match self {
             Intact => {}
-            Absent => disk.poke(RING.address(position), &[0; BLOCK as usize]),
-            BadHeader => disk.poke(RING.address(position + 32), &[0xff]),
-            BadEntries => disk.poke(RING.address(position + BLOCK), &[0xff]),
+            Absent => disk.poke(ring().address(position), &[0; BLOCK as usize]),
+            BadHeader => disk.poke(ring().address(position + 32), &[0xff]),
+            BadEntries => disk.poke(ring().address(position + BLOCK), &[0xff]),
         }
     }
 }
@@ -121,10 +132,10 @@ fn a_bad_group_is_corruption_only_under_the_watermark_of_an_intact_header() {
         let expected = match (middle, last) {
             (Intact, Intact) => Verdict::Chain(vec![0, 1, 2], watermark, 0),
             (Intact, _) => Verdict::Chain(vec![0, 1], watermark, traces(&[last]) as u64),
-            _ if watermark == 2 => Verdict::Corrupt(RING.address(start + 2 * BLOCK), 1),
+            _ if watermark == 2 => Verdict::Corrupt(ring().address(start + 2 * BLOCK), 1),
             _ => Verdict::Chain(vec![0], watermark, traces(&[middle, last]) as u64),
         };
-        let found = verdict(&disk, &RING, OPEN, at);
+        let found = verdict(&disk, &ring(), OPEN, at);
         assert_eq!(found, expected, "{middle:?}, {last:?}, proven: {proven}, from {start}");
     }
 }
@@ -142,7 +153,7 @@ fn a_group_follows_only_the_predecessor_that_it_was_written_after() {
         run.write(1);
         drop(run);
         Run::new(&disk, OPEN, Mark::default()).write(byte);
-        assert_eq!(verdict(&disk, &RING, OPEN, Mark::default()), expected);
+        assert_eq!(verdict(&disk, &ring(), OPEN, Mark::default()), expected);
     }
 }
 
@@ -151,13 +162,13 @@ fn groups_of_another_open_store_lap_or_sequence_are_not_replayed() {
     let (disk, start) = (disk(), Mark::default());
     Run::new(&disk, OPEN, start).write(0);
     let nothing = |watermark, torn| Verdict::Chain(Vec::new(), watermark, torn);
-    assert_eq!(verdict(&disk, &RING, OPEN, start), Verdict::Chain(vec![0], 0, 0));
-    assert_eq!(verdict(&disk, &RING, OpenId(2), start), nothing(0, 0));
-    assert_eq!(verdict(&disk, &Ring { salt: Salt(8), ..RING }, OPEN, start), nothing(0, 1));
-    let next_lap = Mark { position: RING.extent.length, ..start };
-    assert_eq!(verdict(&disk, &RING, OPEN, next_lap), nothing(0, 0));
+    assert_eq!(verdict(&disk, &ring(), OPEN, start), Verdict::Chain(vec![0], 0, 0));
+    assert_eq!(verdict(&disk, &ring(), OpenId(2), start), nothing(0, 0));
+    assert_eq!(verdict(&disk, &ring_with(8), OPEN, start), nothing(0, 1));
+    let next_lap = Mark { position: ring().length(), ..start };
+    assert_eq!(verdict(&disk, &ring(), OPEN, next_lap), nothing(0, 0));
     let later = Mark { sequence: start.sequence.next(), ..start };
-    assert_eq!(verdict(&disk, &RING, OPEN, later), nothing(1, 1));
+    assert_eq!(verdict(&disk, &ring(), OPEN, later), nothing(1, 1));
 }
 
 #[test]
@@ -169,11 +180,11 @@ fn a_full_ring_is_replayed_whole_and_has_room_only_after_a_release() {
         marks.push(run.prove());
     }
     assert!(marks.len() == 8 && !run.log.has_room(0));
-    run.log.release(marks[0]);
+    assert!(run.log.release(marks[0]));
     run.write(8);
     assert!(!run.log.has_room(0));
     drop(run);
-    assert_eq!(verdict(&disk, &RING, OPEN, marks[0]), Verdict::Chain((1..9).collect(), 8, 0));
+    assert_eq!(verdict(&disk, &ring(), OPEN, marks[0]), Verdict::Chain((1..9).collect(), 8, 0));
 }
 
 #[test]
@@ -190,5 +201,8 @@ fn a_seal_turns_damage_to_the_last_group_into_corruption() {
     assert!(!run.log.needs_seal());
     drop(run);
     Absent.befall(&disk, 0);
-    assert_eq!(verdict(&disk, &RING, OPEN, Mark::default()), Verdict::Corrupt(RING.address(0), 0));
+    assert_eq!(
+        verdict(&disk, &ring(), OPEN, Mark::default()),
+        Verdict::Corrupt(ring().address(0), 0)
+    );
 }

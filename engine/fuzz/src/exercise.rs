@@ -61,7 +61,7 @@ fn read_all(core: &mut Core) -> u64 {
     count
 }
 
-/// Has the next checkpoint carry each tail forward and narrow each segment.
+/// Has the next checkpoint carry each tail forward and narrow each segment, and then compacts.
 fn change_all(core: &mut Core) -> Result<()> {
     core.partition("another")?;
     for info in core.info().partitions {
@@ -71,5 +71,6 @@ fn change_all(core: &mut Core) -> Result<()> {
         let token = core.submit(batch.set_metadata(writer, b"key", b"value"))?;
         core.wait_for(&token)?;
     }
-    Ok(())
+    let token = core.compact()?;
+    core.wait_for(&token)
 }

@@ -1,5 +1,5 @@
 //! A small real store with one of everything: bodies, a segment, tails, metadata, several catalog
-//! pages, and groups that no checkpoint covers.
+//! pages, and groups that no checkpoint covers, the last with a pack.
 
 use std::sync::LazyLock;
 
@@ -62,6 +62,9 @@ impl Specimen {
         batch.trim(long, 9).truncate(long, 70).remove_metadata(quiet, b"k\0").delete(new);
         store(core, |core| core.submit(batch.set_metadata(long, b"term", b"7")))?;
         store(core, |core| core.append(&long, &[8; 300]))?;
+        (0..4).try_for_each(|_| core.append(&quiet, &[9; 150]).map(drop))?;
+        store(core, |core| core.append(&quiet, b"packed"))?;
+        assert!(core.metrics().packed_bytes > 0);
         disk.kill();
 
         let image = disk.peek(Extent::new(Address(0), SIZE));

@@ -1,10 +1,10 @@
 //! The parts of an input are the copies of the superblock. A lone part is both.
 
-use barelog_nvme::Salt;
+use barelog_nvme::{Address, Extent, Salt};
 
 use crate::exercise::exercise;
-use crate::format::superblock::{COPIES, LENGTH};
-use crate::specimen::SPECIMEN;
+use crate::format::superblock::{COPIES, GrowingWal, LENGTH};
+use crate::specimen::{SIZE, SPECIMEN};
 use crate::{SEPARATOR, mend, parts};
 
 const CHECKSUM: std::ops::Range<usize> = 8..12;
@@ -14,7 +14,17 @@ const SALT: usize = 24;
 pub fn seeds() -> Vec<Vec<u8>> {
     let mut copy = SPECIMEN.at(COPIES[0])[..160].to_vec();
     copy[CHECKSUM].fill(0);
-    vec![[&copy[..], &copy[..]].join(SEPARATOR), copy]
+    vec![[&copy[..], &copy[..]].join(SEPARATOR), copy, with_growing_wal()]
+}
+
+/// The WAL has a second part, in free space, which the groups do not reach.
+fn with_growing_wal() -> Vec<u8> {
+    let (mut superblock, mut block) = (SPECIMEN.superblock.clone(), [0; LENGTH]);
+    let parts = [superblock.wal_head(), Extent::new(Address(SIZE - (64 << 10)), 64 << 10)];
+    superblock.growing_wal = Some(GrowingWal::new(4 * superblock.wal_size, 0, &parts));
+    superblock.encode(COPIES[0], &mut block);
+    block[CHECKSUM].fill(0);
+    block[..200].to_vec()
 }
 
 /// Returns whether the store was sound.

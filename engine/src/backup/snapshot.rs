@@ -69,7 +69,8 @@ impl Snapshot {
         mut progress: impl FnMut(Progress),
     ) -> Result<BackupInfo> {
         let Self { queue, superblock, end, mut options, time, catalog, records } = self;
-        let Superblock { store_id, wal_size, max_size, .. } = superblock;
+        let (Superblock { store_id, max_size, .. }, wal_size) =
+            (superblock.clone(), superblock.wal_limit());
         options.memory_budget = options.memory_budget.min(MEMORY_BUDGET);
 
         let ring = superblock.ring();

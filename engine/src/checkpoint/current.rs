@@ -3,6 +3,7 @@
 use barelog_segments::Usage;
 
 use super::Superblocks;
+use super::wal_size::WalSize;
 use crate::format::catalog::Chain;
 
 /// The current checkpoint.
@@ -13,4 +14,6 @@ pub(crate) struct Current {
     pub(crate) usage: Usage,
     /// A page of the catalog has lost a copy, so the next checkpoint must write it all anew.
     pub(crate) needs_snapshot: bool,
+    /// How the next checkpoint is to change the size of the WAL.
+    pub(crate) wal_size: WalSize,
 }

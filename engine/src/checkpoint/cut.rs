@@ -6,6 +6,7 @@ use barelog_nvme::Proof;
 use barelog_segments::{PartitionId, Place};
 use barelog_wal::Mark;
 
+use super::Moves;
 use crate::partition::Partitions;
 use crate::read::Indexes;
 use crate::storage::Storage;
@@ -25,6 +26,7 @@ pub(super) struct Cut {
     pub(super) proofs: Vec<Proof>,
     /// Bodies that an earlier open proved.
     pub(super) attested: Vec<Place>,
+    pub(super) moves: Option<Moves>,
     pub(super) closes: bool,
     pub(super) tokens: Vec<Token>,
     pub(super) failures: u32,

@@ -6,6 +6,7 @@
 mod catalog;
 mod current;
 mod cut;
+mod moves;
 mod output;
 mod pace;
 mod records;
@@ -14,6 +15,7 @@ mod run;
 mod segments;
 mod superblocks;
 mod tails;
+mod wal_size;
 
 use std::mem;
 use std::time::Duration;
@@ -25,6 +27,7 @@ use barelog_wal::{GroupSequence, OpenId};
 pub(crate) use self::current::Current;
 pub(crate) use self::cut::Context;
 use self::cut::Cut;
+pub(crate) use self::moves::{Moved, Moves, SpanList};
 use self::output::Stop;
 use self::run::{Publication, Run};
 pub(crate) use self::segments::TRIES_TO_READ;
@@ -64,6 +67,13 @@ pub(crate) struct Checkpoints {
     open: OpenId,
     pool: Pool,
     requests: Vec<Request>,
+    /// What a compaction asks of the next checkpoint, and then how far that came.
+    moves: Option<Moves>,
+    moved: Option<Result<Moved, Error>>,
+    /// The WAL has new parts, which no checkpoint has tried to add yet.
+    has_new_wal: bool,
+    /// A submission has asked for the doubling that is under way.
+    wal_is_awaited: bool,
     /// A submission is waiting for what a checkpoint releases.
     urged: bool,
     /// The run stopped only to let others have the core, or the device.
@@ -85,6 +95,10 @@ impl Checkpoints {
             open,
             pool,
             requests: Vec::new(),
+            moves: None,
+            moved: None,
+            has_new_wal: false,
+            wal_is_awaited: false,
             urged: false,
             yielded: false,
             resumes_at: Duration::ZERO,
@@ -125,7 +139,11 @@ impl Checkpoints {
 
     /// Asks for a checkpoint of all that was submitted so far.
     pub(crate) fn request(&mut self, writes: &Writes, closes: bool) -> Token {
-        let token = Token::background();
+        self.request_for(Token::background(), writes, closes)
+    }
+
+    /// The same, for a token that its caller has already.
+    pub(crate) fn request_for(&mut self, token: Token, writes: &Writes, closes: bool) -> Token {
         self.requests.push(Request {
             token: token.clone(),
             after: writes.last_body_batch(),
@@ -137,9 +155,58 @@ impl Checkpoints {
         token
     }
 
+    /// Asks for a checkpoint that also moves spans. [`take_moved`](Self::take_moved) has its outcome.
+    pub(crate) fn request_moves(&mut self, moves: Moves) {
+        (self.moves, self.moved) = (Some(moves), None);
+    }
+
+    /// How far the checkpoint with the moves has come, once it has ended.
+    pub(crate) fn take_moved(&mut self) -> Option<Result<Moved, Error>> {
+        self.moved.take()
+    }
+
+    /// Has checkpoints that find the WAL empty take it back to its smallest size, or no longer.
+    pub(crate) fn shrink_wal(&mut self, on: bool) {
+        let wal_size = &mut self.current.wal_size;
+        if on { wal_size.want_smallest() } else { wal_size.stop_shrinking() }
+    }
+
+    /// Has the WAL grow for a submission that does not fit it, or says why it cannot.
+    pub(crate) fn grow_wal(&mut self, storage: &Storage) -> Result<(), Error> {
+        let Current { wal_size, superblocks, .. } = &mut self.current;
+        // A doubling that nobody waited for may have failed long ago.
+        if let Some(cause) = wal_size.take_failure().filter(|_| mem::take(&mut self.wal_is_awaited))
+        {
+            return Err(cause.map_or_else(|| storage.why_no_space(), Error::CannotGrow));
+        }
+        wal_size.want_more(superblocks.current());
+        self.has_new_wal |= wal_size.is_ready();
+        self.wal_is_awaited = !wal_size.is_ready();
+        if wal_size.is_ready() || wal_size.is_growing() { Ok(()) } else { Err(Error::Full) }
+    }
+
+    /// Whether new parts of the WAL are being found or written.
+    pub(crate) fn wal_is_growing(&self) -> bool {
+        self.current.wal_size.is_growing()
+    }
+
+    /// Whether that has something to do that no completion announces.
+    pub(crate) fn wal_growth_is_due(&self, storage: &Storage) -> bool {
+        self.current.wal_size.is_due(storage)
+    }
+
+    pub(crate) fn finish_wal_part(&mut self, result: Result<(), IoError>, storage: &mut Storage) {
+        self.current.wal_size.finish_write(result, storage);
+    }
+
     /// Asks for a checkpoint on behalf of a submission that cannot be admitted.
     pub(crate) fn urge(&mut self) -> Result<(), Error> {
         self.urged = true;
+        self.check_failures()
+    }
+
+    /// Fails if checkpoints keep failing.
+    pub(crate) fn check_failures(&self) -> Result<(), Error> {
         match &self.state {
             State::Failed(cut, error, _) if cut.failures >= FAILURES_TO_REPORT => {
                 Err(error.clone())
@@ -173,7 +240,9 @@ impl Checkpoints {
         let has_work = writes.groups_end() > self.current.superblocks.current().wal.sequence
             || partitions.has_changes();
         self.requests.iter().any(|request| writes.has_joined(request.after))
-            || (has_work && (self.urged || writes.is_full_to(2)))
+            || self.moves.is_some()
+            || self.has_new_wal
+            || (has_work && (self.urged || writes.is_full_to(2) || writes.has_many_bodies()))
     }
 
     /// Freezes the changes, if the log has come to the cut. Call it after each group.
@@ -188,10 +257,21 @@ impl Checkpoints {
         if *at == mark.sequence {
             let (made_at, (charge, proofs)) = (storage.clock.elapsed(), writes.cut());
             let gathered = made_at.saturating_sub(mem::replace(&mut self.last_cut_at, made_at));
+            if writes.wal_is_half_full() {
+                self.current.wal_size.review(self.current.superblocks.current(), storage, gathered);
+            }
+            let moves = self.moves.take();
+            for &(id, _) in moves.iter().flat_map(|moves| &moves.lists) {
+                partitions.touch(id);
+            }
             let cut = Cut {
                 mark,
                 made_at,
-                pause: pace::pause(gathered, charge.space),
+                pause: pace::pause(
+                    gathered,
+                    charge.space + moves.as_ref().map_or(0, |_| moves::QUOTA),
+                ),
+                moves,
                 partitions: partitions.freeze(),
                 charge,
                 proofs,
@@ -217,8 +297,19 @@ impl Checkpoints {
         mut context: Context,
         events: &mut Vec<Event>,
     ) -> Result<(), IoError> {
+        let Current { wal_size, superblocks, .. } = &mut self.current;
+        if context.writes.take_outgrew_wal() {
+            wal_size.want_more(superblocks.current());
+        }
+        if wal_size.advance(superblocks.current(), context.storage, context.writes, &mut self.pool)
+        {
+            self.has_new_wal = wal_size.is_ready();
+            events.push(Event::Room);
+        }
+
         if self.is_idle() && self.should_begin(context.writes, context.partitions) {
-            let at = context.writes.begin_cut();
+            self.has_new_wal = false;
+            let at = context.writes.begin_cut(context.partitions, context.storage);
             let covered =
                 self.requests.extract_if(.., |request| context.writes.has_joined(request.after));
             self.state = State::Cutting(at, covered.collect());
@@ -249,6 +340,9 @@ impl Checkpoints {
                 }
                 match outcome {
                     Ok(publication) => {
+                        if cut.moves.is_some() {
+                            self.moved = Some(Ok(run.moved));
+                        }
                         self.release(cut, publication, context)?;
                         State::Idle
                     }
@@ -273,7 +367,17 @@ impl Checkpoints {
         context: Context,
     ) -> Result<(), IoError> {
         let Context { storage, partitions, writes, .. } = context;
-        storage.retire(publication.adopt(&mut self.current, partitions));
+        let mut retired = publication.adopt(&mut self.current, partitions);
+        retired.extend(self.current.wal_size.adopt(
+            self.current.superblocks.current(),
+            writes.log(),
+            storage,
+        ));
+        storage.retire(retired);
+        if cut.closes {
+            // Nothing may follow the checkpoint that closes the store.
+            (self.moves, self.has_new_wal, self.current.wal_size) = Default::default();
+        }
         partitions.recent.release_before(cut.mark.sequence);
         cut.tokens.iter().for_each(|token| token.resolve(Ok(())));
         writes.release(cut.mark, cut.charge, self.current.chain.space(), storage)?;
@@ -294,6 +398,10 @@ impl Checkpoints {
         let waiting = self.requests.drain(..).map(|request| request.token);
         cut.tokens.drain(..).chain(waiting).for_each(|token| token.resolve(Err(&error)));
         context.writes.budget().roll_back();
+        // The next try leaves them out, since the WAL waits for it.
+        if cut.moves.take().or(self.moves.take()).is_some() {
+            self.moved = Some(Err(error.clone()));
+        }
         let retry_at = context.storage.clock.elapsed() + FIRST_RETRY * (1 << cut.failures.min(8));
         cut.failures += 1;
         State::Failed(cut, error, retry_at)

@@ -4,7 +4,7 @@ use std::mem;
 use std::task::Poll;
 
 use barelog_nvme::{Barrier, Buffer, Command, Extent, IoError, Pool, Priority};
-use barelog_segments::{Blob, Draft, Pack, PartitionId, Place, Span};
+use barelog_segments::{Blob, Draft, Pack, PartitionId, Place, Placed, Span};
 
 use crate::Error;
 use crate::error::system;
@@ -120,14 +120,17 @@ impl Sink<'_> {
         mut placed: impl FnMut(PartitionId, Span),
     ) -> Result<(), Stop> {
         let Self { output, storage, budget, .. } = self;
-        let write =
-            pack.into_write(&mut storage.space, storage.generation.advance(), |partition, span| {
+        let write = pack.into_write(
+            &mut storage.space,
+            storage.generation.advance(),
+            |Placed { partition, span, .. }| {
                 budget.spend(span.place.length() as u64);
                 output.draft.name(&span.place);
                 output.allocated.push(span.place.clone());
                 placed(partition, span);
-            });
-        self.submit(write.ok_or(Error::Full)?);
+            },
+        );
+        self.submit(write.ok_or(Error::Full)?.0);
         Ok(())
     }
 

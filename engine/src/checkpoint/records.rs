@@ -6,7 +6,7 @@
 
 use barelog_nvme::Frozen;
 use barelog_nvme::prefetch;
-use barelog_segments::{FRAME_HEADER, Frames, Pack, RecordBatch, Scanned};
+use barelog_segments::{FRAME_HEADER, Frames, Pack, RecordBatch};
 
 use super::cut::Cut;
 use super::output::{Sink, Stop};
@@ -176,10 +176,5 @@ fn batches_of(
 ) -> Option<Vec<RecordBatch<Frozen>>> {
     let tail = revision.spans[..revision.old_spans].last()?;
     let wanted = tail.first_offset.max(revision.keep.start)..revision.keep.end;
-    let mut frames = Frames::new(sink.storage.format.salt, revision.id, tail.clone(), wanted);
-    let batch = |step| match step {
-        Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
-        Scanned::Lost(_) => None,
-    };
-    std::iter::from_fn(|| frames.next(bytes)).map(batch).collect()
+    Frames::new(sink.storage.format.salt, revision.id, tail.clone(), wanted).all_intact(bytes)
 }

@@ -9,6 +9,7 @@ use barelog_wal::OpenId;
 use super::catalog::{CatalogWriter, Edits};
 use super::current::Current;
 use super::cut::{Context, Cut};
+use super::moves::{Moved, Moving};
 use super::output::{Output, Sink, Stop, ready};
 use super::records::Packing;
 use super::revision::{Dropped, Revision};
@@ -29,6 +30,8 @@ enum Stage {
     Narrow(Narrowing),
     /// Writes the small records.
     Pack(Box<Packing>),
+    /// Moves what a compaction has chosen.
+    Move(Box<Moving>),
     /// Writes the indexes of new segments. The revisions are in reverse order.
     Index,
     /// Writes the catalog.
@@ -47,6 +50,7 @@ pub(super) struct Run {
     revisions: Vec<Revision>,
     dropped: Dropped,
     edits: Edits,
+    pub(super) moved: Moved,
 }
 
 /// A checkpoint that is on the device, and not yet in memory.
@@ -61,7 +65,7 @@ pub(super) struct Publication {
 impl Run {
     pub(super) fn new() -> Self {
         let (output, revisions, dropped, edits) = Default::default();
-        Self { stage: Stage::Sort, output, revisions, dropped, edits }
+        Self { stage: Stage::Sort, output, revisions, dropped, edits, moved: Moved::default() }
     }
 
     pub(super) fn writes_in_flight(&self) -> usize {
@@ -109,7 +113,7 @@ impl Run {
         pool: &mut Pool,
         context: &mut Context,
     ) -> Result<Option<Publication>, Stop> {
-        let Self { stage, output, revisions, dropped, edits } = self;
+        let Self { stage, output, revisions, dropped, edits, moved } = self;
         let Context { storage, partitions, writes, indexes } = context;
         let sink = &mut Sink { output, storage, budget: writes.budget(), pool };
         match stage {
@@ -131,6 +135,13 @@ impl Run {
             }
             Stage::Pack(packing) => {
                 packing.advance(revisions, dropped, partitions, sink)?;
+                *stage = Stage::Move(Box::default());
+            }
+            Stage::Move(moving) => {
+                if let Some(moves) = &cut.moves {
+                    moving.advance(moves, (revisions, dropped), (partitions, indexes), sink)?;
+                    *moved = moving.done;
+                }
                 revisions.reverse();
                 *stage = Stage::Index;
             }
@@ -182,7 +193,7 @@ impl Run {
                         ))
                     };
                 let proven = draft.prove(cut.proofs.iter().chain(&proof)).map_err(unproven)?;
-                let next = Superblock {
+                let mut next = Superblock {
                     size: sink.storage.space.area().end().0,
                     open,
                     wal: cut.mark,
@@ -192,12 +203,9 @@ impl Run {
                     catalog: catalog.chain.pages().last().cloned(),
                     ..current.superblocks.current().clone()
                 };
-                let publishing = current.superblocks.begin(
-                    next,
-                    proven,
-                    sink.storage.mirrors.addresses(),
-                    sink.pool,
-                )?;
+                current.wal_size.apply(&mut next, writes.log());
+                let publishing =
+                    current.superblocks.begin(next, proven, storage.mirrors.addresses(), pool)?;
                 *stage = Stage::Publish(mem::take(catalog), Box::new(publishing));
             }
             Stage::Publish(catalog, publishing) => {

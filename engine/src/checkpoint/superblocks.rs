@@ -33,7 +33,8 @@ pub(super) struct Publishing {
     barrier: Option<Barrier>,
 }
 
-/// Evidence that every copy of the superblock is the new one. Releasing anything takes this.
+/// Evidence that both copies of the superblock are the new one. A mirror may still be older, since no
+/// open reads one. Releasing anything takes this.
 pub(super) struct Published(Superblock);
 
 impl Superblocks {
@@ -63,9 +64,9 @@ impl Superblocks {
         (self.first, self.first_is_invalid) = (copy, true);
     }
 
-    /// Has the next publication give the store a larger size, or another cap.
-    pub(crate) fn resize(&mut self, size: u64, max_size: Option<u64>) {
-        (self.current.size, self.current.max_size) = (size, max_size);
+    /// Changes the superblock before an open, whose first publication then makes that durable.
+    pub(crate) fn edit(&mut self, change: impl FnOnce(&mut Superblock)) {
+        change(&mut self.current);
     }
 
     /// Takes the newest of the valid copies.
@@ -74,7 +75,8 @@ impl Superblocks {
         let newest = usize::from(sequences[1] > sequences[0]);
         let other = sequences[1 - newest];
         let current = copies.into_iter().nth(newest)??;
-        // The copy that is written second shows that the first was proven.
+        // The next write must spare the copy that is surely on the medium. That is the newest, unless
+        // it replaced an invalid one and its twin never followed: then a cache may be all that has it.
         let maybe_only_cached =
             current.over_invalid && other.is_some_and(|older| older < current.sequence);
         let first = if maybe_only_cached { newest } else { 1 - newest };

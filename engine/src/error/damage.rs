@@ -88,7 +88,7 @@ impl fmt::Display for Damage {
             write!(formatter, " (partition {partition:?}, offsets {offsets:?})")?;
         }
         formatter.write_str(match part {
-            _ if *redundant => ": the other copy is intact, so nothing is lost",
+            _ if *redundant => ": another copy is intact, so nothing is lost",
             Part::Records | Part::Index => {
                 ": those records cannot be read, and the others can; restore a backup, or copy \
                  what is intact with `barelog salvage`"

@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use barelog_segments::{Offset, PartitionId, Timestamp, put_varint, take_varint, varint_length};
+use barelog_segments::{
+    Offset, PartitionId, RecordBatch, Timestamp, put_varint, take_varint, varint_length,
+};
 use serde::{Deserialize, Serialize};
 
 use crate::change::Change;
@@ -32,6 +34,13 @@ pub(crate) struct Append {
 
 impl Append {
     const KIND: u8 = 0;
+
+    /// The entry for a batch of a partition.
+    #[inline]
+    pub(crate) fn of(partition: PartitionId, batch: &RecordBatch<impl AsRef<[u8]>>) -> Self {
+        let RecordBatch { first_offset, timestamp, count, ref records } = *batch;
+        Self { partition, first_offset, timestamp, count, length: records.as_ref().len() as u32 }
+    }
 
     /// The bytes that it takes, without its records.
     #[inline]

@@ -5,11 +5,15 @@
 pub(crate) struct Features(pub(crate) u64);
 
 impl Features {
+    /// The WAL may refer to small records in packs, and a frame's time may be before its first batch's.
+    pub(crate) const PACKS: Self = Self(1 << 0);
+    /// The WAL may have parts in the area.
+    pub(crate) const GROWING_WAL: Self = Self(1 << 1);
     /// The superblock has mirrors in the area. A release that does not write them would leave them
     /// stale.
     pub(crate) const MIRRORS: Self = Self(1 << 32);
     /// All that this release knows, and gives a new store.
-    pub(crate) const ALL: Self = Self::MIRRORS;
+    pub(crate) const ALL: Self = Self(Self::PACKS.0 | Self::GROWING_WAL.0 | Self::MIRRORS.0);
 
     /// A release that does not know one of these flags may read the store, and must not write it.
     /// One that does not know any other flag must do neither.

@@ -15,6 +15,7 @@ pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const SMALLEST_BLOCK: u32 = 4 << 10;
 pub(crate) const LARGEST_BLOCK: u32 = 64 << 10;
 pub(crate) const SMALLEST_WAL: u64 = 1 << 20;
+pub(crate) const DEFAULT_WAL: u64 = 64 << 20;
 /// The copies lie where they can be found, in blocks of their own, whatever the block size.
 pub(crate) const COPIES: [Address; 2] = [Address(0), Address(LARGEST_BLOCK as u64)];
 pub(crate) const WAL_START: Address = Address(2 * LARGEST_BLOCK as u64);
@@ -38,7 +39,6 @@ struct Prefix {
     magic: [u8; 8],
     checksum: U32,
     version: U32,
-
     features: U64,
     salt: U64,
 }
@@ -74,6 +74,56 @@ pub(crate) struct Superblock {
     pub(crate) over_invalid: bool,
     /// The first groups after `wal` are a crashed open's, and no checkpoint has covered them yet.
     pub(crate) handover: Option<Handover>,
+    /// Set if the WAL is more than its `wal_size` bytes at [`WAL_START`], or may become so.
+    pub(crate) growing_wal: Option<GrowingWal>,
+}
+
+/// A WAL that begins small, and takes more parts from the area as it needs them.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct GrowingWal {
+    // The order of the fields is part of the format.
+    /// The size that it never passes.
+    pub(crate) limit: u64,
+    /// A position that lies at the start of the first part.
+    pub(crate) base: u64,
+    /// Their addresses and lengths, in the order of the ring. One is that at [`WAL_START`].
+    parts: Vec<(u64, u64)>,
+}
+
+impl GrowingWal {
+    /// With a catalog page in single blocks, a superblock has room for about twice as many.
+    pub(crate) const MOST_PARTS: usize = 64;
+
+    pub(crate) fn new(limit: u64, base: u64, parts: &[Extent]) -> Self {
+        Self { limit, base, parts: parts.iter().map(|part| (part.start.0, part.length)).collect() }
+    }
+
+    /// One of the smallest size, whose first group will be at `position`.
+    pub(crate) fn smallest(limit: u64, position: u64) -> Self {
+        Self::new(limit, position, &[Extent::new(WAL_START, SMALLEST_WAL)])
+    }
+
+    fn parts(&self) -> impl Iterator<Item = Extent> {
+        self.parts.iter().map(|&(start, length)| Extent::new(Address(start), length))
+    }
+
+    fn makes_sense(&self, superblock: &Superblock) -> bool {
+        let numbers =
+            self.parts.iter().flat_map(|&(start, length)| [start, length]).chain([self.limit]);
+        let whole_blocks =
+            |number: u64| number < HUGE / 64 && number.is_multiple_of(superblock.block_size.into());
+        let (head, area) = (superblock.wal_head(), superblock.area());
+        let inside =
+            |part: Extent| part.length > 0 && area.start <= part.start && part.end() <= area.end();
+        superblock.features.has(Features::GROWING_WAL)
+            && superblock.wal_size == SMALLEST_WAL
+            && self.parts.len() <= Self::MOST_PARTS
+            && numbers.into_iter().all(whole_blocks)
+            && self.base <= superblock.wal.position
+            && self.base.is_multiple_of(superblock.block_size.into())
+            && self.parts().filter(|&part| !inside(part)).eq([head])
+            && self.parts().map(|part| part.length).sum::<u64>() <= self.limit.min(superblock.size)
+    }
 }
 
 /// What lies in the place of a copy.
@@ -94,6 +144,11 @@ pub(crate) enum Found {
     Foreign,
 }
 
+/// The size of the WAL, or its limit, unless the owner of a store with this cap chooses one.
+pub(crate) fn default_wal(max_size: Option<u64>) -> u64 {
+    max_size.map_or(DEFAULT_WAL, |most| (most / 4).clamp(SMALLEST_WAL, DEFAULT_WAL))
+}
+
 /// The addresses at which a mirror can be looked for without knowing anything of the store.
 pub(crate) fn powers_of_two() -> impl Iterator<Item = Address> {
     (SMALLEST_WAL.ilog2() + 1..HUGE.ilog2()).map(|power| Address(1 << power))
@@ -106,12 +161,30 @@ impl Superblock {
 
     pub(crate) fn ring(&self) -> Ring {
         let Format { block_size, salt } = self.format();
-        Ring { extent: Extent::new(WAL_START, self.wal_size), block_size, salt }
+        match &self.growing_wal {
+            None => Ring::new(&[self.wal_head()], 0, block_size, salt),
+            Some(wal) => Ring::new(&Vec::from_iter(wal.parts()), wal.base, block_size, salt),
+        }
     }
 
-    /// The bytes beyond the WAL.
+    /// The part of the WAL that lies before the area. Unless the WAL grows, that is all of it.
+    pub(crate) fn wal_head(&self) -> Extent {
+        Extent::new(WAL_START, self.wal_size)
+    }
+
+    /// The parts of the WAL that lie in the area.
+    pub(crate) fn wal_parts(&self) -> impl Iterator<Item = Extent> {
+        self.growing_wal.iter().flat_map(GrowingWal::parts).filter(|part| part.start != WAL_START)
+    }
+
+    /// The size that the WAL has, or may grow to.
+    pub(crate) fn wal_limit(&self) -> u64 {
+        self.growing_wal.as_ref().map_or(self.wal_size, |wal| wal.limit)
+    }
+
+    /// The bytes beyond the head of the WAL.
     pub(crate) fn area(&self) -> Extent {
-        Extent::between(self.ring().extent.end(), Address(self.size))
+        Extent::between(self.wal_head().end(), Address(self.size))
     }
 
     /// Where the mirrors lie, in order, however large the store becomes: in the last block of the
@@ -157,12 +230,15 @@ impl Superblock {
         if version != FORMAT_VERSION || !Features(features).are_readable() {
             return Found::Newer { version, features: Features(features).unknown() };
         }
-        match postcard::from_bytes::<Self>(body) {
-            Ok(found) if found.makes_sense() => {
-                Found::Valid(Box::new(Self { salt, features: Features(features), ..found }))
-            }
-            _ => Found::Damaged { version },
-        }
+        let found = postcard::from_bytes(body).map(|found| Self {
+            salt,
+            features: Features(features),
+            ..found
+        });
+        found
+            .ok()
+            .filter(Self::makes_sense)
+            .map_or(Found::Damaged { version }, |found| Found::Valid(Box::new(found)))
     }
 
     fn makes_sense(&self) -> bool {
@@ -174,13 +250,18 @@ impl Superblock {
             && numbers.iter().chain(&counters).all(|&number| number < HUGE)
             && self.wal_size >= SMALLEST_WAL
             && self.size > WAL_START.0 + self.wal_size
+            && self.growing_wal.as_ref().is_none_or(|wal| wal.makes_sense(self))
             && !(self.closed && self.handover.is_some())
             && self.handover.as_ref().is_none_or(|handover| self.lies_in_lap(&handover.skipped))
     }
 
     fn lies_in_lap(&self, positions: &Range<u64>) -> bool {
-        let edges =
-            [self.wal.position, positions.start, positions.end, self.wal.position + self.wal_size];
+        let edges = [
+            self.wal.position,
+            positions.start,
+            positions.end,
+            self.wal.position + self.ring().length(),
+        ];
         edges.is_sorted()
             && edges.iter().all(|edge| edge.is_multiple_of(u64::from(self.block_size)))
     }

@@ -11,14 +11,12 @@ use crate::checkpoint::Superblocks;
 use crate::error::system;
 use crate::format::features::Features;
 use crate::format::superblock::{
-    COPIES, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_AREA_BLOCKS, SMALLEST_BLOCK, SMALLEST_WAL,
-    Superblock, WAL_START,
+    COPIES, GrowingWal, LARGEST_BLOCK, RESTORE_MARK, SMALLEST_AREA_BLOCKS, SMALLEST_BLOCK,
+    SMALLEST_WAL, Superblock, WAL_START, default_wal,
 };
 
 use crate::random::Random;
 use crate::{Device, Error, Options, Result};
-
-const DEFAULT_WAL: u64 = 64 << 20;
 
 const ZEROS: u64 = 1 << 20;
 
@@ -100,7 +98,7 @@ pub(crate) fn lay_out(queue: &mut Queue, superblock: &Superblock, copies: Copies
         Copies::Keep => {}
     }
     // A durable write to an unwritten extent costs double.
-    fill(queue, &mut pool, superblock.ring().extent, &[])
+    fill(queue, &mut pool, superblock.wal_head(), &[])
 }
 
 /// Durably writes zeros, with `head` at the start of each MiB.
@@ -142,13 +140,16 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
         ));
     }
     let most = options.max_size.unwrap_or(device_size).min(device_size) / block * block;
-    let wal_size = options.wal_size.unwrap_or((most / 4).clamp(SMALLEST_WAL, DEFAULT_WAL));
+    let wal_size = options.wal_size.unwrap_or(default_wal(Some(most)));
     if wal_size < SMALLEST_WAL {
         return unsuitable(format!(
             "a WAL of {wal_size} bytes is too small; it needs at least 1 MiB"
         ));
     }
-    let wal_size = wal_size / block * block;
+    let limit = wal_size / block * block;
+    // A file begins small, unless its owner has chosen the size.
+    let grows = geometry.growable && options.wal_size.is_none() && limit > SMALLEST_WAL;
+    let wal_size = if grows { SMALLEST_WAL } else { limit };
     let least = wal_size.saturating_add(WAL_START.0 + SMALLEST_AREA_BLOCKS * block);
     if most < least {
         return unsuitable(format!(
@@ -173,5 +174,6 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
         catalog: None,
         over_invalid: false,
         handover: None,
+        growing_wal: grows.then(|| GrowingWal::smallest(limit, 0)),
     })
 }

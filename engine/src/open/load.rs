@@ -78,6 +78,9 @@ pub(super) fn checkpoint(
         false => Err(Damage::new(Part::Space, extent)),
     };
 
+    superblock.wal_parts().try_for_each(|part| claim(storage, part))?;
+    storage.wal_parts = superblock.wal_parts().map(|part| part.length).sum();
+
     let (mut pages, mut next, known_damage) =
         (Vec::new(), superblock.catalog.clone(), damaged.len());
     while let Some(blob) = next {
@@ -105,5 +108,14 @@ pub(super) fn checkpoint(
         partitions.insert(id, &name, Some(stored)).map_err(|_| malformed())?;
     }
     let needs_snapshot = damaged.len() > known_damage;
-    Ok((Current { superblocks, chain, usage: contents.usage, needs_snapshot }, partitions))
+    Ok((
+        Current {
+            superblocks,
+            chain,
+            usage: contents.usage,
+            needs_snapshot,
+            wal_size: Default::default(),
+        },
+        partitions,
+    ))
 }

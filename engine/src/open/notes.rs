@@ -11,11 +11,11 @@ use crate::storage::Storage;
 /// The sizes in the options that apply only to a new store, and differ from this one's.
 pub(super) fn ignored_sizes(found: &Superblock, options: &Options) -> impl Iterator<Item = String> {
     let block = u64::from(found.block_size);
-    let wal = options.wal_size.filter(|asked| asked / block * block != found.wal_size).map(|asked| {
+    let wal = options.wal_size.filter(|asked| asked / block * block != found.wal_limit()).map(|asked| {
         format!(
             "the wal_size of {asked} bytes is ignored, since the store was made with {}; only a \
              backup and a restore can change it",
-            found.wal_size
+            found.wal_limit()
         )
     });
     let cap = options.max_size.filter(|&asked| Some(asked) != found.max_size).map(|asked| {

@@ -12,6 +12,7 @@ use super::replay::{Replayed, replay_error, replay_wal};
 use super::{Contents, Opened, Resume, load, notes, survey};
 use crate::checkpoint::{Checkpoints, Current, Superblocks};
 use crate::error::system;
+use crate::format::features::Features;
 use crate::format::superblock::Superblock;
 use crate::partition::{Held, Partitions};
 
@@ -24,7 +25,7 @@ use crate::{Damage, Device, Error, Options, Part, Recovery, Result};
 /// With less than this part of the WAL confirmed, a checkpoint is about as quick as a handover.
 const LEAST_SHARE_TO_KEEP: u64 = 16;
 
-fn choose(options: &Options, current: &Current, replayed: &Replayed) -> Resume {
+fn how_to_resume(options: &Options, current: &Current, replayed: &Replayed) -> Resume {
     let found = current.superblocks.current();
     match (options.device.read_only, current.needs_snapshot, found.closed) {
         (true, ..) => Resume::ReadOnly,
@@ -37,7 +38,7 @@ fn choose(options: &Options, current: &Current, replayed: &Replayed) -> Resume {
 /// Whether the groups can stay in the WAL, and that saves time. A superblock has room for one
 /// handover, and the copy of a group cannot refer to the copy of a body.
 fn suits_handover(replayed: &Replayed, superblock: &Superblock) -> bool {
-    let Superblock { wal: start, wal_size, .. } = *superblock;
+    let (start, wal_size) = (superblock.wal, superblock.ring().length());
     let confirmed_end =
         replayed.unconfirmed_groups.first().map_or(replayed.end, |group| group.start);
     let (kept, copied) =
@@ -64,11 +65,14 @@ pub(crate) fn open_surveyed(queue: Queue, contents: Contents, options: &Options)
 /// Opens the store that this superblock describes, whatever the copies on the device say.
 pub(crate) fn open_from(
     queue: Queue,
-    superblocks: Superblocks,
+    mut superblocks: Superblocks,
     mut recovery: Recovery,
     options: &Options,
 ) -> Result<Opened> {
     let (mut random, allotment) = (Random::new(options), options.allotment());
+    if options.upgrade && !options.device.read_only {
+        superblocks.edit(|superblock| superblock.features.0 |= Features::ALL.0);
+    }
     let found = superblocks.current().clone();
     let features = found.features.unknown();
     if features != 0 && !options.device.read_only {
@@ -84,7 +88,7 @@ pub(crate) fn open_from(
 
     storage.mirrors.claim(&mut storage.space);
 
-    let (open, resume) = (OpenId(random.u64()?), choose(options, &current, &replayed));
+    let (open, resume) = (OpenId(random.u64()?), how_to_resume(options, &current, &replayed));
     let writable = resume != Resume::ReadOnly;
     let mut background = storage.queue.pool(allotment.background);
     let mut proofs = Vec::new();
@@ -140,15 +144,17 @@ pub(crate) fn open_from(
         // Nobody waits for this checkpoint. It lets the next crash have a handover too.
         checkpoints.urge()?;
     }
+    let (device, backend, named) =
+        (&storage.device, storage.queue.backend(), partitions.named().len());
     tracing::info!(
-            device = ?storage.device,
-    backend = %storage.queue.backend(),
-            writable,
-            clean = recovery.clean,
-            replayed_groups = recovery.groups,
-            partitions = partitions.named().len(),
-            "the store is open"
-        );
+        ?device,
+        %backend,
+        writable,
+        clean = recovery.clean,
+        replayed_groups = recovery.groups,
+        partitions = named,
+        "the store is open"
+    );
     let reads = Reads::new(&storage.queue, allotment);
     let mut notes = storage.queue.notes().to_vec();
     notes.extend(notes::ignored_sizes(&found, options));

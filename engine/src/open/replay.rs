@@ -1,14 +1,17 @@
 //! Brings what a crash left in the WAL into memory. It writes nothing.
 
+use std::mem;
+
 use barelog_nvme::{Address, Extent, Pool};
-use barelog_segments::{Body, Generation, PartitionId, Place, RecordBatch, Span, Usage};
+use barelog_segments::{Body, Frames, Generation, PartitionId, Place, RecordBatch, Span, Usage};
 use barelog_wal::{Group, Mark, ReplayError, Ring, replay};
 use rustc_hash::FxHashSet;
 
 use crate::change::Change;
 use crate::error::Malformed;
 use crate::error::system;
-use crate::format::entry::entries;
+use crate::format::encode;
+use crate::format::entry::{Append, Entry, entries};
 use crate::format::superblock::Superblock;
 use crate::partition::Partitions;
 use crate::storage::Storage;
@@ -47,26 +50,34 @@ pub(super) fn replay_wal(
 
     replayed.unreadable = found.unreadable.into_iter().collect();
     let intact = found.groups.len() as u64;
-    for group in found.groups {
-        let damage = || damage_at(&ring, ring.address(group.start.position));
-        let confirmed = group.start.sequence < found.watermark;
-        let bodies: Vec<_> = bodies(&group).collect::<Result<_, _>>().map_err(|_| damage())?;
-        let block = storage.format.block();
-        if !bodies.iter().all(|(_, batch, _)| batch.records.place.is_whole_blocks(block)) {
-            return Err(damage());
+    for mut group in found.groups {
+        let (address, confirmed) =
+            (ring.address(group.start.position), group.start.sequence < found.watermark);
+        let damage = || damage_at(&ring, address);
+        let references = references(&group, storage.format.block()).map_err(|_| damage())?;
+        let (mut spans, mut unpacked) = (Vec::new(), None);
+        if !confirmed && !references.is_empty() {
+            let Some(entries) = check_and_unpack(&group.entries, storage)? else { break };
+            let mut buffer = pool.take_past_limit(entries.len()).map_err(system)?;
+            buffer.copy_from_slice(&entries);
+            unpacked = Some(buffer.freeze());
         }
-        if !confirmed && !all_intact(&bodies, storage)? {
-            break;
-        }
-        for (_, RecordBatch { records: span, .. }, _) in bodies {
+        for (partition, span, is_packed) in references {
             claim(&span.place, storage)?;
             if confirmed {
                 replayed.attested.push(span.place);
             } else {
                 replayed.unconfirmed.insert(span.generation);
+                spans.extend(is_packed.then_some((partition, span)));
             }
         }
+        group.entries = unpacked.unwrap_or(group.entries);
         partitions.apply(&group, drop).map_err(|_| damage())?;
+        // No batch holds these, so the checkpoint that ends the recovery releases them.
+        for (partition, span) in spans {
+            let layer = partitions.get_mut(partition).and_then(|partition| partition.live.as_mut());
+            layer.ok_or_else(damage)?.bodies.push(span);
+        }
         replayed.end = group.end;
         recovery.groups += 1;
         recovery.unconfirmed_groups += u64::from(!confirmed && !group.entries.is_empty());
@@ -84,24 +95,18 @@ pub(super) fn replay_wal(
     Ok(replayed)
 }
 
-/// The bodies that a group refers to, with their checksums.
-fn bodies(
-    group: &Group,
-) -> impl Iterator<Item = Result<(PartitionId, RecordBatch<Span>, u32), Malformed>> {
-    entries(&group.entries).filter_map(|found| match found {
-        Err(malformed) => Some(Err(malformed)),
-        Ok((entry, _)) => match entry.change {
-            Change::Body { span, count, checksum } => {
-                let Span { first_offset, timestamp, .. } = span;
-                Some(Ok((
-                    entry.partition,
-                    RecordBatch { first_offset, timestamp, count, records: span },
-                    checksum,
-                )))
-            }
-            _ => None,
-        },
-    })
+/// The spans that a group refers to, each with its partition and whether it is in a pack.
+fn references(group: &Group, block: u64) -> Result<Vec<(PartitionId, Span, bool)>, Malformed> {
+    let mut found = Vec::new();
+    for entry in entries(&group.entries) {
+        let (Entry { partition, change }, _) = entry?;
+        if let Some(span) = change.span() {
+            let is_packed = matches!(change, Change::Packed { .. });
+            Malformed::unless(is_packed || span.place.is_whole_blocks(block))?;
+            found.push((partition, span.clone(), is_packed));
+        }
+    }
+    Ok(found)
 }
 
 fn damage_at(ring: &Ring, address: Address) -> Error {
@@ -120,29 +125,43 @@ fn end_of(place: &Place) -> Address {
     place.extents().iter().map(|extent| extent.end()).max().unwrap_or_default()
 }
 
-fn all_intact(
-    bodies: &[(PartitionId, RecordBatch<Span>, u32)],
-    storage: &mut Storage,
-) -> Result<bool> {
-    for (partition, batch, checksum) in bodies {
-        if end_of(&batch.records.place).0 > storage.queue.geometry().size {
-            return Ok(false);
+/// Checks the spans that a group above the watermark refers to, and returns `None` if one did not
+/// land. Otherwise returns its entries with the packed records back among them, so that the
+/// recovery's checkpoint writes those anew.
+fn check_and_unpack(bytes: &[u8], storage: &mut Storage) -> Result<Option<Vec<u8>>> {
+    let (mut unpacked, mut start) = (Vec::new(), 0);
+    for (Entry { partition, change }, records) in entries(bytes).flatten() {
+        let entry = &bytes[mem::replace(&mut start, records.end)..records.end];
+        let Some(batch @ RecordBatch { records: Some(span), .. }) = change.added() else {
+            unpacked.extend_from_slice(entry);
+            continue;
+        };
+        if end_of(&span.place).0 > storage.queue.geometry().size {
+            return Ok(None);
         }
-        let bytes = storage.read(&batch.records.place)?.map_err(Error::Io)?;
-        if !Body::is_intact(
-            &storage.format,
-            *partition,
-            batch.with(&batch.records),
-            *checksum,
-            &bytes,
-        ) {
-            return Ok(false);
+        let (read, format) = (storage.read(&span.place)?.map_err(Error::Io)?, storage.format);
+        if let Change::Body { checksum, .. } = change {
+            if !Body::is_intact(&format, partition, batch.with(span), checksum, &read) {
+                return Ok(None);
+            }
+            unpacked.extend_from_slice(entry);
+            continue;
+        }
+        let frames =
+            Frames::new(format.salt, partition, span.clone(), batch.first_offset..batch.end());
+        let Some(batches) = frames.all_intact(&read) else { return Ok(None) };
+        for batch in batches {
+            encode(
+                &mut unpacked,
+                &Entry::from(Append::of(partition, &batch.with(&*batch.records))),
+            );
+            unpacked.extend_from_slice(&batch.records);
         }
     }
-    Ok(true)
+    Ok(Some(unpacked))
 }
 
-/// Marks a body as used. It may lie where the file grew after the checkpoint.
+/// Marks a body or a packed span as used. It may lie where the file grew after the checkpoint.
 fn claim(place: &Place, storage: &mut Storage) -> Result<()> {
     let (end, found) =
         (end_of(place).0.next_multiple_of(storage.format.block()), storage.queue.geometry().size);

@@ -4,7 +4,10 @@ use barelog_nvme::{Address, Extent, Queue, Salt};
 use barelog_segments::salt_of_frame;
 
 use crate::Result;
-use crate::format::superblock::{Found, LENGTH, SMALLEST_BLOCK, Superblock, powers_of_two};
+use crate::format::superblock::{
+    DEFAULT_WAL, Found, LENGTH, SMALLEST_AREA_BLOCKS, SMALLEST_BLOCK, SMALLEST_WAL, Superblock,
+    WAL_START, powers_of_two,
+};
 use crate::storage::read_or_zeros;
 
 /// How much is searched at once. What begins in a window is found if it ends in the next.
@@ -38,11 +41,17 @@ pub(crate) fn in_window(queue: &mut Queue, start: Address) -> Result<Vec<(Addres
     Ok((0..length.min(WINDOW)).step_by(SMALLEST_BLOCK as usize).filter_map(at).collect())
 }
 
-/// The mirrors at the powers of two, in order, those of a newer format included.
+/// The mirrors at the powers of two, and the first of a store with a WAL of a usual size, those of a newer format included.
 pub(crate) fn mirrors(queue: &mut Queue) -> Result<Vec<Found>> {
     let geometry = *queue.geometry();
     let (length, mut found) = (u64::from(geometry.sector_size).max(LENGTH as u64), Vec::new());
-    for address in powers_of_two().take_while(|address| address.0 + length <= geometry.size) {
+    let first =
+        |wal_size| WAL_START + wal_size + (SMALLEST_AREA_BLOCKS - 1) * u64::from(SMALLEST_BLOCK);
+    // A first mirror comes last, since it may be that of an earlier store with another WAL.
+    for address in powers_of_two()
+        .chain([SMALLEST_WAL, DEFAULT_WAL].map(first))
+        .filter(|address| address.0 + length <= geometry.size)
+    {
         let block = read_or_zeros(queue, Extent::new(address, length))?;
         found.push(Superblock::decode(address, &block));
     }

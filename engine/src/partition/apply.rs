@@ -90,6 +90,7 @@ impl Partitions {
         }
         if drops {
             layer.keep(bounds.offsets());
+            self.drops += 1;
         }
         if let Some((key, value)) = metadata {
             layer.metadata.insert(key.into(), value.map(Into::into));

@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use std::ops::Range;
 
 use barelog_nvme::Frozen;
-use barelog_segments::{Offset, RecordBatch, Span};
+use barelog_segments::{Offset, Placed, RecordBatch, Span};
 use barelog_wal::GroupSequence;
 
 use crate::format::catalog::MetadataEdit;
@@ -15,7 +15,7 @@ use crate::format::catalog::MetadataEdit;
 pub(crate) enum Held {
     /// In a group of [`Recent`]. The bytes may go on past the batch, after a truncation.
     Small { group: u32, position: u32, length: NonZeroU32 },
-    /// In one of [`Layer::bodies`].
+    /// In one of [`Layer::bodies`]: a body, or a span of a pack.
     Body(u32),
 }
 const _: () = assert!(size_of::<RecordBatch<Held>>() <= 40);
@@ -105,6 +105,28 @@ impl SpareLists {
 pub(crate) struct Recent {
     first: GroupSequence,
     groups: VecDeque<Frozen>,
+    /// The newest packs that hold a partition that has readers, so that a follower reads no device.
+    packs: VecDeque<PackInMemory>,
+}
+
+/// The bytes of a pack that was written with a WAL group.
+#[derive(Clone, Debug)]
+pub(crate) struct PackInMemory {
+    pub(crate) bytes: Frozen,
+    pub(crate) spans: Vec<Placed>,
+}
+
+impl PackInMemory {
+    /// The bytes of a span, if it is one of this pack's.
+    pub(crate) fn bytes_of(&self, span: &Span) -> Option<Frozen> {
+        let spans = self
+            .spans
+            .first()
+            .filter(|first| first.span.generation == span.generation)
+            .map(|_| &self.spans)?;
+        let found = spans.iter().find(|placed| placed.span.place == span.place)?;
+        Some(self.bytes.slice(found.bytes.clone()))
+    }
 }
 
 impl Recent {
@@ -117,7 +139,22 @@ impl Recent {
         sequence.0 as u32
     }
 
+    /// Keeps a pack, and drops the oldest while they take more than `limit` bytes.
+    pub(crate) fn keep_pack(&mut self, pack: PackInMemory, limit: usize) {
+        self.packs.push_back(pack);
+        let mut bytes: usize = self.packs.iter().map(|pack| pack.bytes.len()).sum();
+        while let Some(oldest) = self.packs.pop_front_if(|_| bytes > limit) {
+            bytes -= oldest.bytes.len();
+        }
+    }
+
+    pub(crate) fn packed(&self, span: &Span) -> Option<Frozen> {
+        self.packs.iter().rev().find_map(|pack| pack.bytes_of(span))
+    }
+
+    /// Drops the packs too, so that all its memory comes back with a checkpoint.
     pub(crate) fn release_before(&mut self, sequence: GroupSequence) {
+        self.packs.clear();
         while self.first < sequence && self.groups.pop_front().is_some() {
             self.first = self.first.next();
         }

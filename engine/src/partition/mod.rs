@@ -13,9 +13,9 @@ mod truncations;
 use std::ops::Range;
 use std::sync::Arc;
 
-use barelog_segments::Offset;
+use barelog_segments::{Offset, Span};
 
-pub(crate) use self::layer::{Held, Layer, Recent};
+pub(crate) use self::layer::{Held, Layer, PackInMemory, Recent};
 pub(crate) use self::order::Order;
 pub(crate) use self::table::Partitions;
 pub(crate) use self::truncations::{Truncations, Version};
@@ -67,6 +67,11 @@ impl Partition {
         }
     }
 
+    /// The offset that its next record will get.
+    pub(crate) fn next_offset(&self) -> Offset {
+        self.order.run.as_ref().map_or(self.head.next, |run| run.lock().head.next)
+    }
+
     /// Whether a lookup of its name should find it.
     pub(crate) fn is_listed(&self) -> bool {
         !self.head.deleted || self.head.replaced
@@ -109,6 +114,27 @@ impl Partition {
     /// The durable policy.
     pub(crate) fn retention(&self) -> Option<Retention> {
         self.metadata(&[Kind::Retention as u8]).and_then(Retention::decode)
+    }
+
+    /// About how many bytes of its dropped records the next checkpoint would free.
+    pub(crate) fn dropped_bytes(&self) -> u64 {
+        let Some(live) = &self.live else { return 0 };
+        let of_stored = self.stored.as_ref().map_or(0, |Stored { index, .. }| {
+            let all = index.offsets();
+            let kept = live.from.min(all.end).0.saturating_sub(self.durable.first.max(all.start).0);
+            let dropped = u128::from(all.end - all.start - kept);
+            (u128::from(index.bytes()) * dropped / u128::from(all.end - all.start).max(1)) as u64
+        });
+        let is_dropped = |span: &&Span| {
+            live.batches.front().is_none_or(|first| span.first_offset < first.first_offset)
+        };
+        of_stored
+            + live
+                .bodies
+                .iter()
+                .filter(is_dropped)
+                .map(|span| span.place.length() as u64)
+                .sum::<u64>()
     }
 
     /// About how many bytes the durable records take, once a checkpoint has moved them all. What

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use barelog_wal::GroupSequence;
 
 use crate::ids::{BodyBatchId, Epoch};
+use crate::open_run::OpenRun;
 use crate::token::Outcomes;
 
 #[derive(Debug, Default)]
 pub(crate) struct Order {
     /// Where its tokens learn their outcomes. A failure starts a new set.
     outcomes: Option<Arc<Outcomes>>,
-    submitted: u64,
+    pub(crate) submitted: u64,
+    /// Where its small appends go while it has a lease. The run then has its head.
+    pub(crate) run: Option<Arc<OpenRun>>,
     /// How many of its submissions were refused. A writer that has seen fewer is stopped.
     pub(crate) failures: u32,
     /// Changes that wait in a body batch. While there is one, every later change must wait too.
@@ -23,6 +26,8 @@ pub(crate) struct Order {
     pub(crate) last_tokens: u32,
     /// The last epoch in which it paid for its record in the catalog.
     pub(crate) paid_in: Epoch,
+    /// How many of its small appends in a row found another in flight.
+    pub(crate) streak: u8,
     /// What changes in flight may add to its metadata.
     pub(crate) metadata_growth: u32,
 }

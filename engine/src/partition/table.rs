@@ -30,13 +30,26 @@ pub(crate) struct Partitions {
     pub(super) spare_lists: SpareLists,
     pub(crate) next_id: PartitionId,
     pub(crate) recent: Recent,
+    /// How many durable changes may have dropped records.
+    pub(crate) drops: u64,
 }
 
 impl Partitions {
     pub(crate) fn new(next_id: PartitionId) -> Self {
         let (by_id, by_name, changed, retained, left_staged, moved, spare_lists, recent) =
             Default::default();
-        Self { by_id, by_name, changed, retained, left_staged, moved, spare_lists, next_id, recent }
+        Self {
+            by_id,
+            by_name,
+            changed,
+            retained,
+            left_staged,
+            moved,
+            spare_lists,
+            next_id,
+            recent,
+            drops: 0,
+        }
     }
 
     /// Adds a partition that a checkpoint lists, or a new one that holds its name.

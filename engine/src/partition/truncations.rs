@@ -57,6 +57,11 @@ impl Truncations {
         Version { seen: counter.load(Acquire), counter }
     }
 
+    /// Whether the partition was read since the open.
+    pub(crate) fn was_read(&self) -> bool {
+        self.version.get().is_some()
+    }
+
     pub(crate) fn note_durable(&mut self, from: Offset) {
         self.rewinds.get_or_insert_default().0.note(from);
         self.invalidate_readers();

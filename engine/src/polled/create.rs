@@ -77,7 +77,7 @@ impl Core {
             return Err(Error::StaleHandle);
         }
         let delete = Step::of(self.writer(install.old)?, Change::Delete);
-        let token = self.submit_steps(&mut [delete, Step::of(*writer, Change::Publish)])?;
+        let token = self.submit_steps(&mut [delete, Step::of(*writer, Change::Install)])?;
         self.partitions[install.old.id].head.replaced = true;
         self.partitions.left_staged.push(install.new.id);
         tracing::debug!(partition = ?self.partitions[install.new.id].name, "an install is committed");

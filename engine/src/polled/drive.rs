@@ -6,7 +6,7 @@ use barelog_nvme::{IoError, Pool, Queue};
 use barelog_wal::GroupSequence;
 
 use super::{Core, State, Token};
-use crate::event::Event;
+use crate::event::{Event, Trigger};
 use crate::read::Reader;
 use crate::storage::Tag;
 use crate::{Error, Result, checkpoint, scrub};
@@ -27,6 +27,7 @@ impl Core {
         if !self.process.is_current() {
             self.writes.abandon(&Error::Unknown(self.forked()));
             self.scrubs.abandon(&Error::Io(self.forked()));
+            self.compactions.abandon(&Error::Io(self.forked()));
             return self.checkpoints.abandon(&Error::Io(self.forked()));
         }
         self.events.clear();
@@ -50,12 +51,14 @@ impl Core {
     }
 
     /// Whether polling has nothing to do until the next call, not even at a later time; but for
-    /// [retention](crate::Retention), which needs a poll about once a second, and the start of a
-    /// [periodic scrub](crate::Options::scrub_interval).
+    /// [retention](crate::Retention) and the start of a compaction, which need a poll about once a
+    /// second, and the start of a [periodic scrub](crate::Options::scrub_interval).
     pub fn is_idle(&self) -> bool {
         let working = !self.writes.is_idle()
             || !self.checkpoints.is_idle()
             || self.storage.wants_to_grow()
+            || self.checkpoints.wal_is_growing()
+            || self.compactions.is_active()
             || self.is_sweeping();
         !self.storage.queue.is_busy()
             && self.time_until_due().is_none()
@@ -74,7 +77,10 @@ impl Core {
         if !self.writes_on() {
             return scrub.map(|due| due.saturating_sub(self.storage.clock.elapsed()));
         }
-        let at_once = self.storage.is_about_to_grow().then_some(Duration::ZERO);
+        let at_once = self.storage.is_about_to_grow()
+            || self.checkpoints.wal_growth_is_due(&self.storage)
+            || self.compactions.is_due();
+        let at_once = at_once.then_some(Duration::ZERO);
         let seal = self.writes.seal_due().filter(|_| self.state == State::Open);
         let sweep = self.is_sweeping().then(|| self.sweep_due()).flatten();
         let due =
@@ -85,10 +91,11 @@ impl Core {
     /// How soon retention is to be applied, a periodic scrub is to begin, or the file's name is to
     /// be checked.
     pub(crate) fn time_until_upkeep(&self) -> Option<Duration> {
-        let while_open = [self.sweep_due(), self.link_check_at]
-            .into_iter()
-            .flatten()
-            .filter(|_| self.state == State::Open);
+        let while_open =
+            [self.sweep_due(), self.link_check_at, self.compactions.next_look(&self.partitions)]
+                .into_iter()
+                .flatten()
+                .filter(|_| self.state == State::Open);
         let due = while_open.chain(self.scrubs.due()).min()?;
         Some(due.saturating_sub(self.storage.clock.elapsed()))
     }
@@ -137,6 +144,28 @@ impl Core {
         self.writes.lone_group()
     }
 
+    /// What a waiter for this token must hear of next. A record in a run may miss the first group
+    /// that it could be in.
+    pub(crate) fn trigger_of(&self, token: &Token) -> Trigger {
+        match (token.trigger, self.next_group()) {
+            (Trigger::Group(own), next) if (own.wrapping_sub(next.0 as u32) as i32) < 0 => {
+                Trigger::group(next)
+            }
+            (trigger, _) => trigger,
+        }
+    }
+
+    /// The payload of the records that are staged in runs, if a group could take them now.
+    pub(crate) fn gathering(&self) -> Option<usize> {
+        Some(self.writes.staged_bytes())
+            .filter(|&bytes| bytes > 0 && self.writes_on() && self.writes.can_start())
+    }
+
+    /// The shortest time that a commit has taken.
+    pub(crate) fn quickest_commit(&self) -> Option<Duration> {
+        self.writes.quickest_commit()
+    }
+
     /// Whether a checkpoint or a growth of the file needs polls now.
     pub(crate) fn has_background_work(&self) -> bool {
         let due = self.checkpoints.due(&self.writes, &self.partitions);
@@ -175,6 +204,10 @@ impl Core {
             self.sweep();
         }
         self.step(Self::advance_background);
+        if matches!(self.state, State::Open | State::Closing) {
+            let (compactions, context, events) = self.compaction();
+            compactions.step(context, events);
+        }
         if self.scrubs.is_ready(&self.storage) {
             let Self { reads, partitions, writes, storage, checkpoints, open, state, .. } = self;
             let reader = Reader { reads, partitions, writes, storage, open: *open };
@@ -208,7 +241,15 @@ impl Core {
                     self.storage.finish_deallocation();
                     self.events.push(Event::Room);
                 }
-                Tag::Proven => {}
+                Tag::Truncation => {
+                    self.storage.finish_truncation(completion.result);
+                    self.events.push(Event::Room);
+                }
+                Tag::WalPart => {
+                    self.checkpoints.finish_wal_part(completion.result, &mut self.storage);
+                    self.events.extend(completion.result.is_err().then_some(Event::Room));
+                }
+                Tag::UnderBarrier => {}
             }
         }
         self.step(Self::acknowledge);
@@ -221,7 +262,7 @@ impl Core {
             if core.writes.write_bodies(&mut core.storage) {
                 core.acknowledge()?;
             }
-            core.writes.write_groups(&mut core.storage);
+            core.writes.write_groups(&mut core.partitions, &mut core.storage);
 
             Ok(())
         });
@@ -246,7 +287,17 @@ impl Core {
     }
 
     fn advance_background(&mut self) -> Result<(), IoError> {
-        let Self { writes, partitions, storage, checkpoints, reads, events, state, .. } = self;
+        let Self {
+            writes,
+            partitions,
+            storage,
+            checkpoints,
+            compactions,
+            reads,
+            events,
+            state,
+            ..
+        } = self;
         if storage.advance()? {
             events.push(Event::Room);
         }
@@ -258,11 +309,11 @@ impl Core {
         if *state == State::Open
             && writes.seal_due().is_some_and(|due| due <= storage.clock.elapsed())
         {
-            writes.seal();
+            writes.seal(partitions, storage);
         }
         let context = checkpoint::Context { storage, partitions, writes, indexes: reads.indexes() };
         checkpoints.advance(context, events)?;
-        if *state == State::Open {
+        if *state == State::Open || compactions.is_active() {
             storage.deallocate(|storage| writes.spare(storage));
         }
         Ok(())
@@ -284,6 +335,7 @@ impl Core {
             self.storage.queue.limit_reads(None);
             self.writes.abandon(&Error::Unknown(cause));
             self.checkpoints.abandon(&Error::Halted(cause));
+            self.compactions.abandon(&Error::Halted(cause));
             self.events.push(Event::Halted);
         }
     }

@@ -8,7 +8,8 @@ use barelog_segments::Offset;
 
 use super::{Core, Cursor, Partition, Snapshot};
 use crate::checkpoint::Current;
-use crate::format::superblock::FORMAT_VERSION;
+use crate::format::features::Features;
+use crate::format::superblock::{FORMAT_VERSION, WAL_START};
 use crate::metadata::{Kind, offset_in};
 use crate::{
     Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, Scrub, SpaceUse,
@@ -36,12 +37,22 @@ impl Core {
         if let Err(forked) = self.check_process() {
             return Poll::Ready(Some(Err(forked)));
         }
+        self.show_staged(cursor);
         self.reader().read(cursor)
     }
 
     /// Gives a cursor its next records, unchecked. Returns false at the end.
     pub(crate) fn refill(&mut self, cursor: &mut Cursor) -> Poll<Result<bool>> {
+        self.show_staged(cursor);
         self.reader().refill(cursor)
+    }
+
+    /// Lets a reader of records in flight see those in the partition's open run.
+    #[inline]
+    fn show_staged(&mut self, cursor: &Cursor) {
+        if cursor.in_flight && self.check_writable().is_ok() {
+            self.writes.recall(cursor.partition.id, &mut self.partitions, &self.storage);
+        }
     }
 
     /// Asks for an [`Event::Moved`](crate::event::Event::Moved) when the cursor may have more to read.
@@ -61,7 +72,7 @@ impl Core {
 
     /// The offset that the partition's next record will get, after those in flight.
     pub fn next_offset(&self, partition: Partition) -> Result<u64> {
-        self.resolve(partition).map(|found| found.head.next.0)
+        self.resolve(partition).map(|found| found.next_offset().0)
     }
 
     /// The durable value of a key of the partition's metadata.
@@ -114,11 +125,15 @@ impl Core {
             format_version: FORMAT_VERSION,
             store_id: superblock.store_id,
             block_size: superblock.block_size,
-            wal_size: superblock.wal_size,
+            can_upgrade: !superblock.features.has(Features::ALL),
+            wal_size: superblock.wal_limit(),
+            superblocks: WAL_START.0 + self.storage.mirrors.bytes(),
+            wal: superblock.wal_size + self.storage.wal_parts,
+            dead: space.dead(),
             size: space.area().end().0,
             max_size: superblock.max_size,
             used: self.storage.used(),
-            unused: space.free(),
+            unused: space.free() + self.storage.deallocated(),
             partitions: self.partitions.named().map(describe).collect(),
         }
     }
@@ -172,6 +187,7 @@ impl Core {
         let (counters, written) = (self.storage.queue.counters(), self.writes.metrics());
         Metrics {
             checkpoints: self.checkpoints.published(),
+            compacted_bytes: self.storage.compacted,
             barriers: counters.flushes + counters.durable_writes,
             device_reads: counters.reads,
             device_bytes_read: counters.bytes_read,

@@ -1,6 +1,6 @@
 //! The engine as a single-threaded state machine, for a program that runs its own event loop.
 //!
-//! A [`Core`] starts no thread and takes no lock. Its owner submits, calls [`Core::poll`], and
+//! A [`Core`] starts no thread and waits for no lock. Its owner submits, calls [`Core::poll`], and
 //! looks at the tokens. Nothing happens between polls.
 //!
 //! ```
@@ -31,13 +31,14 @@ mod tests;
 
 use std::time::Duration;
 
-use barelog_nvme::{Action, IoError, Process, Status};
+use barelog_nvme::{Action, IoError, Process, Queue, Status};
 use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
 pub use self::create::Install;
 pub use crate::backup::Snapshot;
 use crate::checkpoint::{Checkpoints, TRIES_TO_READ};
+use crate::compaction::{self, Compactions};
 use crate::event::Event;
 pub use crate::handle::{Partition, Writer};
 use crate::open::{self, Opened, Resume};
@@ -75,6 +76,7 @@ pub struct Core {
     writes: Writes,
     reads: Reads,
     checkpoints: Checkpoints,
+    compactions: Compactions,
     sweeps: Sweeps,
     scrubs: Scrubs,
     /// What has happened, until the owner takes it or the next poll begins.
@@ -122,6 +124,7 @@ impl Core {
         let mut core = Self {
             sweeps: Sweeps::new(storage.options.restoring),
             scrubs: Scrubs::new(&storage),
+            compactions: Compactions::default(),
             process: Process::current(),
             link_check_at: storage.queue.geometry().growable.then_some(Duration::ZERO),
             notes,
@@ -152,6 +155,14 @@ impl Core {
     pub(crate) fn finish(&mut self) -> Result<()> {
         let token = self.begin_close()?;
         self.wait_for(&token)
+    }
+
+    /// Another queue on the device, which keeps the lock, in the place of this core.
+    pub(crate) fn into_queue(self) -> Result<Queue> {
+        let mut queue = self.storage.queue.add_queue()?;
+        drop(self);
+        queue.claim()?;
+        Ok(queue)
     }
 
     /// Writes the superblock that a restore has withheld, after [`finish`](Self::finish).
@@ -190,7 +201,9 @@ impl Core {
         self.check_writable()?;
         tracing::debug!("the store is closing");
         self.state = State::Closing;
-        Ok(self.checkpoints.request(&self.writes, true))
+        self.writes.recall_all(&mut self.partitions, &self.storage);
+        let (compactions, context, _) = self.compaction();
+        Ok(compactions.close(context))
     }
 
     #[inline]
@@ -220,6 +233,22 @@ impl Core {
         Reader { reads, partitions, writes, storage, open: *open }
     }
 
+    fn compaction(&mut self) -> (&mut Compactions, compaction::Context<'_>, &mut Vec<Event>) {
+        let Self { compactions, storage, partitions, writes, checkpoints, reads, events, .. } =
+            self;
+        (
+            compactions,
+            compaction::Context {
+                storage,
+                partitions,
+                writes,
+                checkpoints,
+                indexes: reads.indexes(),
+            },
+            events,
+        )
+    }
+
     fn handle(&self, id: PartitionId) -> Partition {
         Partition { open: self.open.0, id }
     }
@@ -244,6 +273,7 @@ impl Drop for Core {
     fn drop(&mut self) {
         self.writes.abandon(&Error::Abandoned);
         self.checkpoints.abandon(&Error::Closed);
+        self.compactions.abandon(&Error::Closed);
     }
 }
 

@@ -1,10 +1,13 @@
 //! The calls that change a store. None waits: each returns a token, or [`Error::Busy`].
 
+use std::sync::Arc;
+
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
 use crate::change::Change;
 use crate::metadata::Kind;
+use crate::open_run::OpenRun;
 use crate::write::{Admission, Loan, Operation, Share, Step, Unfilled};
 use crate::{Batch, Error, Reservation, Resource, Result};
 
@@ -28,6 +31,11 @@ impl Core {
         self.check_writers([writer]).ok()?;
         let Self { writes, partitions, storage, .. } = self;
         Admission { writes, partitions, storage }.append(writer, record)
+    }
+
+    /// Where the writer's next small records can go without the core, if anywhere.
+    pub(crate) fn open_run(&self, writer: &Writer) -> Option<&Arc<OpenRun>> {
+        self.partitions.get(writer.partition.id)?.order.run.as_ref()
     }
 
     /// Appends records that are stored together or not at all.
@@ -88,6 +96,12 @@ impl Core {
         Ok(self.checkpoints.request(&self.writes, false))
     }
 
+    /// Asks for a compaction, as [`Store::compact`](crate::Store::compact) does.
+    pub fn compact(&mut self) -> Result<Token> {
+        self.check_writable()?;
+        Ok(self.compactions.request())
+    }
+
     /// Asks for a scrub, as [`Store::scrub`](crate::Store::scrub) does. It advances as the core
     /// is polled, and when the token is resolved, [`last_scrub`](Self::last_scrub) has its report.
     pub fn scrub(&mut self) -> Token {
@@ -143,6 +157,8 @@ impl Core {
     /// The answer to a submission that lacks a resource.
     #[cold]
     fn refuse(&mut self, resource: Resource) -> Error {
+        // Appends that need no core would otherwise pass the one that waits.
+        self.writes.recall_all(&mut self.partitions, &self.storage);
         if let Err(error) = self.relieve(resource) {
             return error;
         }
@@ -153,7 +169,10 @@ impl Core {
 
     /// Sets off what will bring a resource back, or says why nothing will.
     fn relieve(&mut self, resource: Resource) -> Result<()> {
-        let Self { writes, partitions, storage, checkpoints, sweeps, .. } = self;
+        let Self { writes, partitions, storage, checkpoints, compactions, sweeps, .. } = self;
+        if writes.take_needs_larger_wal() {
+            return checkpoints.grow_wal(storage);
+        }
         let comes_by_itself = match resource {
             Resource::Partition => true,
             Resource::Space => storage.wants_to_grow() || storage.has_retired(),
@@ -168,6 +187,9 @@ impl Core {
             let may_drop = sweeps.urge(partitions, writes.proven().sequence)
                 || !partitions.left_staged.is_empty();
             if settled && !may_drop && !writes.holds_space() {
+                if compactions.urge(storage) {
+                    return Ok(());
+                }
                 if storage.pins.revoke() {
                     tracing::warn!(device = ?storage.device, "appends take back the space of a backup, which will fail");
                     return Ok(());

@@ -51,7 +51,7 @@ pub(super) fn deliver(
         start += small(batch);
         batch.with(match batch.records {
             Pending::Small(bytes) => copy.slice(start - bytes.len()..start),
-            Pending::Body(records) => records.clone(),
+            Pending::Body(ref records) => records.clone(),
         })
     });
     cursor.take_batches(frozen, next);

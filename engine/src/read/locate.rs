@@ -33,7 +33,13 @@ impl<'a> Locator<'a> {
                 .batches
                 .partition_point(|batch| batch.timestamp < time && batch.first_offset < end);
             if let Some(last) = layer.batches.range(..older).next_back() {
-                return Poll::Ready(Ok(last.end().min(end)));
+                // The later records of a packed span may be newer than its first.
+                let is_span = matches!(last.records, Held::Body(_));
+                return Poll::Ready(Ok(if is_span {
+                    last.first_offset
+                } else {
+                    last.end().min(end)
+                }));
             }
             end = end.min(layer.from);
         }

@@ -102,7 +102,14 @@ impl Reads {
         cursor.read_ahead.length =
             cursor.read_ahead.length.min(self.most_read_ahead.max(FIRST_READ_AHEAD));
         if cursor.awaited.is_none() {
-            if let Located::Memory(layer, layer_end) = ready!(locator.locate(offset, storage))? {
+            let located = ready!(locator.locate(offset, storage))?;
+            if let Located::Device(span, span_end) = &located
+                && let Some(bytes) = partitions.recent.packed(span)
+            {
+                cursor.take_span(storage.format.salt, span.clone(), end.min(*span_end), bytes);
+                return Poll::Ready(Ok(true));
+            }
+            if let Located::Memory(layer, layer_end) = located {
                 let batches = layer
                     .batches_from(offset)
                     .take_while(|batch| batch.first_offset < layer_end.min(end));

@@ -10,7 +10,7 @@ use barelog_nvme::{Action, NewFile, OpenError, Queue};
 use barelog_segments::Usage;
 
 use crate::checkpoint::Superblocks;
-use crate::format::superblock::Superblock;
+use crate::format::superblock::{LARGEST_BLOCK, Superblock, default_wal};
 use crate::open::{Contents, Copies, lay_out, open_from, open_surveyed, plan, survey};
 use crate::polled::Core;
 use crate::{Device, Error, Options, Recovery, Result};
@@ -94,7 +94,10 @@ fn plan_for(original: &Original, queue: &Queue, options: &Options) -> Result<Sup
     let most = options.max_size.or((!geometry.growable).then_some(geometry.size));
     let suits =
         |wal_size: &u64| most.is_none_or(|most| *wal_size <= most / 4) || most == original.max_size;
-    let wal_size = options.wal_size.or(Some(original.wal_size).filter(suits));
+    // The default is rounded down to blocks.
+    let was_chosen =
+        |size: &u64| size.abs_diff(default_wal(original.max_size)) >= LARGEST_BLOCK.into();
+    let wal_size = options.wal_size.or(Some(original.wal_size).filter(suits).filter(was_chosen));
     let superblock = plan(geometry, &Options { wal_size, ..options.clone() })?;
     let least = superblock.area().start.0 + original.least_space;
     match most {

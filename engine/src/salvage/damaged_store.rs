@@ -171,11 +171,12 @@ impl DamagedStore {
         if self.superblock.closed {
             return Ok(lap);
         }
-        lap.try_reserve_exact(ring.extent.length as usize).map_err(|error| system(error.into()))?;
-        for chunk in chunks(ring.extent) {
+        lap.try_reserve_exact(ring.length() as usize).map_err(|error| system(error.into()))?;
+        for chunk in
+            ring.extents(self.superblock.wal.position, ring.length()).into_iter().flat_map(chunks)
+        {
             lap.extend_from_slice(&self.read(&chunk.into())?);
         }
-        lap.rotate_left((self.superblock.wal.position % ring.extent.length) as usize);
         Ok(lap)
     }
 

@@ -7,7 +7,7 @@ use barelog_segments::{Offset, Place, Spans};
 use barelog_wal::Remains;
 
 use super::damaged_store::DamagedStore;
-use crate::change::Change;
+
 use crate::format::entry::{Entry, entries};
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
 use crate::open::{Contents, survey};
@@ -142,10 +142,7 @@ impl Dump<'_> {
     }
 
     fn entry(&mut self, Entry { partition, change }: Entry) -> Result<(), Stop> {
-        let extents = match &change {
-            Change::Body { span, .. } => span.place.extents(),
-            _ => &[],
-        };
+        let extents = change.span().map_or(&[][..], |span| span.place.extents());
         self.show("entry", extents, format!("partition {}: {change}", partition.0))
     }
 }
@@ -165,7 +162,8 @@ fn superblock(copy: &Found) -> String {
             return "damaged".into();
         }
     };
-    let Superblock { sequence, store_id, block_size, wal_size, size, max_size, .. } = **found;
+    let Superblock { sequence, store_id, block_size, size, max_size, .. } = **found;
+    let wal_size = found.ring().length();
     let cap = max_size.map_or(String::new(), |most| format!(" of at most {most}"));
     let state = if found.closed { "closed" } else { "open" };
     let handover = found.handover.as_ref().map(|it| format!(", a handover skips {:?}", it.skipped));

@@ -92,6 +92,7 @@ fn piece_together(
         catalog: None,
         over_invalid: false,
         handover: None,
+        growing_wal: None,
     };
     superblock.wal_size = wal_size(&superblock, groups, first_frame);
     superblock.size = superblock.size.max(WAL_START.0 + superblock.wal_size);
@@ -121,5 +122,9 @@ fn wal_size(superblock: &Superblock, groups: &Groups, first_frame: Option<Addres
     let fits = |size: &u64| {
         groups.iter().all(|(address, group)| group.start.position % size == *address - WAL_START)
     };
-    (least..=most).step_by(block as usize).find(fits).unwrap_or(least)
+    // Groups behind a frame are in parts that a growing WAL took from the area.
+    (least..=most)
+        .step_by(block as usize)
+        .find(fits)
+        .unwrap_or(least.min(most / block * block).max(SMALLEST_WAL))
 }

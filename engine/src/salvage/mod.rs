@@ -25,6 +25,7 @@ use self::orphans::Missing;
 use self::plan::Plans;
 pub use self::report::{Salvage, Unconfirmed};
 use crate::backup::items::Visit;
+use crate::format::superblock::{Superblock, default_wal};
 use crate::open::survey;
 use crate::restore::{Original, build};
 use crate::{Device, Error, Options, Progress, Result};
@@ -65,7 +66,8 @@ pub fn salvage(
     replay::replay(&mut source, &lap, &mut plans);
     plans.name_the_nameless();
 
-    let (wal_size, max_size) = (source.superblock.wal_size, source.superblock.max_size);
+    let Superblock { wal_size, max_size, ref growing_wal, .. } = source.superblock;
+    let wal_size = if growing_wal.is_some() { default_wal(max_size) } else { wal_size };
     let original = Original { wal_size, max_size, least_space: 0 };
     let total = plans.listed.extents().map(|extent| extent.length).sum();
     let mut copier = Copier {

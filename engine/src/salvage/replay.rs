@@ -42,9 +42,8 @@ pub(super) fn replay<'a>(source: &mut DamagedStore, lap: &'a [u8], plans: &mut P
     let mut replay = Replay { plans, echoes, names: BTreeMap::new(), unechoed: None };
     replay.learn_names();
     let mut damaged = |positions: Range<u64>| {
-        let start = ring.address(positions.start);
         let length = positions.end.saturating_sub(positions.start).max(ring.block_size.into());
-        let extent = Extent::new(start, length.min(ring.extent.end() - start));
+        let extent = ring.extents(positions.start, length.min(ring.length()))[0];
         source.damage.push(Damage::new(Part::Wal, extent));
     };
     let (mut next, mut position) = (start.sequence, start.position);
@@ -142,7 +141,7 @@ impl<'a> Replay<'a, '_> {
         if let CatalogGrowth::Partition { name } = change.catalog_growth() {
             (plan.name, plan.holes_seen) = (name.into(), self.plans.holes);
         }
-        if let Change::Body { span, .. } = &change {
+        if let Some(span) = change.span() {
             self.plans.listed.add_place(&span.place);
         }
         bridge(plan, &change, self.plans.holes);
@@ -182,7 +181,8 @@ fn bridge(plan: &mut Plan, change: &Change, holes: u64) {
     let is_position = |key: &[u8]| Kind::Position.name_in(key).is_some();
     match *change {
         Change::Append { first_offset, .. }
-        | Change::Body { span: Span { first_offset, .. }, .. } => {
+        | Change::Body { span: Span { first_offset, .. }, .. }
+        | Change::Packed { span: Span { first_offset, .. }, .. } => {
             if first_offset < plan.bounds.next {
                 plan.apply(&Change::Truncate { from: first_offset }, &[]);
             } else if first_offset - plan.bounds.next > LONGEST_GAP {
@@ -198,7 +198,7 @@ fn bridge(plan: &mut Plan, change: &Change, holes: u64) {
             // A position never lies past the end, so one that does counts records that were dropped.
             plan.rewind_to(from.max(plan.bounds.first), is_position);
         }
-        Change::Publish => plan.bounds.staged = true,
+        Change::Install => plan.bounds.staged = true,
         _ => {}
     }
 }

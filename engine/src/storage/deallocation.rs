@@ -28,6 +28,10 @@ impl Deallocation {
         Self { enabled, block, waiting: VecDeque::new(), in_flight: None }
     }
 
+    pub(super) fn is_enabled(&self) -> bool {
+        self.enabled
+    }
+
     pub(super) fn is_in_flight(&self) -> bool {
         self.in_flight.is_some()
     }

@@ -1,4 +1,4 @@
-//! Grows a file ahead of need. New space is used only once its growth is proven.
+//! Grows a file ahead of need, and cuts it short. New space is used only once its growth is proven.
 
 use std::time::Duration;
 
@@ -7,18 +7,25 @@ use barelog_nvme::{
 };
 use barelog_segments::{Space, Usage};
 
+use super::Tag;
 use crate::format::superblock::Superblock;
 
-const SMALLEST_STEP: u64 = 4 << 20;
+const SMALLEST_STEP: u64 = 512 << 10;
 const LARGEST_STEP: u64 = 256 << 20;
 /// How long a file system that had not one block to give is taken to be full.
 const FULL_FOR: Duration = Duration::from_millis(250);
+
+/// How much a file with an area of this length grows at once. A small one doubles.
+pub(crate) fn growth_step(area: u64) -> u64 {
+    (area / 8).max(area.min(4 << 20)).clamp(SMALLEST_STEP, LARGEST_STEP)
+}
 
 enum State {
     Idle,
     /// By this many bytes.
     Wanted(u64),
     Growing(Barrier, Extent),
+    Truncating,
     /// With the error of the last try.
     FullUntil(Duration, IoError),
 }
@@ -31,6 +38,7 @@ pub(super) struct Growth {
     growable: bool,
     /// Space that was given back to the file system. It is taken again before the file grows.
     holes: Usage,
+    in_holes: u64,
 }
 
 impl Growth {
@@ -44,6 +52,7 @@ impl Growth {
             cap,
             growable: geometry.growable,
             holes: Usage::default(),
+            in_holes: 0,
         }
     }
 
@@ -52,7 +61,7 @@ impl Growth {
     }
 
     pub(super) fn is_active(&self) -> bool {
-        matches!(self.state, State::Wanted(_) | State::Growing(..))
+        matches!(self.state, State::Wanted(_) | State::Growing(..) | State::Truncating)
     }
 
     pub(super) fn is_wanted(&self) -> bool {
@@ -69,19 +78,37 @@ impl Growth {
 
     pub(super) fn add_hole(&mut self, extent: Extent) {
         self.holes.add(extent);
+        self.in_holes += extent.length;
     }
 
     pub(super) fn in_holes(&self) -> u64 {
-        self.holes.extents().map(|hole| hole.length).sum()
+        self.in_holes
     }
 
-    fn step(space: &Space) -> u64 {
-        (space.area().length / 8).clamp(SMALLEST_STEP, LARGEST_STEP)
+    fn step(&self, space: &Space) -> u64 {
+        growth_step(space.area().length - self.in_holes)
+    }
+
+    /// Cuts the file off at `end`, unless it is growing again.
+    pub(super) fn truncate(&mut self, queue: &mut Queue, end: Address) {
+        let size = Address(queue.geometry().size);
+        if !self.is_active() && end < size {
+            queue.submit(Command::shrink(Extent::between(end, size)).tag(Tag::Truncation.into()));
+            self.state = State::Truncating;
+        }
+    }
+
+    pub(super) fn finish_truncation(&mut self, result: Result<(), IoError>) {
+        match result {
+            Ok(()) => tracing::debug!("the file has shrunk"),
+            Err(error) => tracing::warn!(%error, "the file keeps its length"),
+        }
+        self.state = State::Idle;
     }
 
     /// The spare space to keep at hand. For a file it is well above where it grows.
     pub(super) fn margin(&self, space: &Space) -> u64 {
-        if self.growable { Self::step(space) } else { space.area().length / 8 }
+        if self.growable { self.step(space) } else { space.area().length / 8 }
     }
 
     /// Where at most `bytes` more can be had.
@@ -94,11 +121,11 @@ impl Growth {
     /// Returns whether more space may come.
     #[inline]
     pub(super) fn keep_ahead(&mut self, space: &Space, spare: i64, clock: &dyn Clock) -> bool {
-        let step = Self::step(space);
+        let step = self.step(space);
         let missing = (step as i64 / 2).saturating_sub(spare);
         match self.state {
             _ if space.area().end() >= self.cap && self.holes.is_empty() => return false,
-            State::Wanted(_) | State::Growing(..) => {}
+            State::Wanted(_) | State::Growing(..) | State::Truncating => {}
             _ if missing <= 0 => {}
             State::FullUntil(then, _) if clock.elapsed() < then => return false,
             State::Idle | State::FullUntil(..) => {
@@ -115,7 +142,7 @@ impl Growth {
         space: &mut Space,
         clock: &dyn Clock,
     ) -> Result<bool, IoError> {
-        while self.is_active() {
+        while matches!(self.state, State::Wanted(_) | State::Growing(..)) {
             self.state = match std::mem::replace(&mut self.state, State::Idle) {
                 // A store that was copied to a larger device has the room already.
                 State::Wanted(_) if !self.growable => {
@@ -135,6 +162,7 @@ impl Growth {
                     }
                     Verdict::Proven(_) if self.holes.overlaps(extent) => {
                         self.holes.remove(extent);
+                        self.in_holes -= extent.length;
                         space.release(extent);
                         return Ok(true);
                     }

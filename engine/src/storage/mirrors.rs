@@ -27,6 +27,12 @@ impl Mirrors {
         self.claimed.extend(self.unclaimed.extract_if(.., claim));
     }
 
+    /// Gives the blocks back, until the next [`claim`](Self::claim).
+    pub(super) fn release(&mut self, space: &mut Space) {
+        self.blocks().for_each(|block| space.release_place(&block.into()));
+        self.unclaimed.append(&mut self.claimed);
+    }
+
     pub(crate) fn addresses(&self) -> &[Address] {
         &self.claimed
     }

@@ -14,12 +14,13 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Action, Clock, Extent, Extents, Frozen, IoError, Queue, Status};
+use barelog_nvme::{Action, Address, Clock, Extent, Extents, Frozen, IoError, Queue, Status};
 use barelog_segments::{Format, Generation, Place, Space, Timestamp};
 
 pub(crate) use self::blobs::{intact_copy, read_both};
 use self::deallocation::Deallocation;
 use self::growth::Growth;
+pub(crate) use self::growth::growth_step;
 pub(crate) use self::loads::{Load, Loads, read_now, read_or_zeros};
 pub(crate) use self::mirrors::Mirrors;
 pub(crate) use self::pins::Pin;
@@ -40,6 +41,12 @@ pub(crate) struct Storage {
     pub(crate) space: Space,
     pub(crate) loads: Loads,
     pub(crate) pins: Pins,
+    /// The bytes of the area that the WAL has, or is about to get.
+    pub(crate) wal_parts: u64,
+    /// What appends must leave free, so that a compaction which is worth its while can run.
+    pub(crate) room_for_compaction: u64,
+    /// The bytes that compactions have moved since the open.
+    pub(crate) compacted: u64,
     /// What the store was opened with.
     pub(crate) options: Options,
     /// For the next write of a body, a pack or a blob.
@@ -72,6 +79,9 @@ impl Storage {
             loads: Loads::new(queue.pool(options.allotment().background)),
             deallocation: Deallocation::new(deallocates, format.block()),
             pins: Pins::default(),
+            wal_parts: 0,
+            room_for_compaction: 0,
+            compacted: 0,
             options: options.clone(),
             generation,
             growth: Growth::new(queue.geometry(), superblock),
@@ -141,7 +151,7 @@ impl Storage {
         !self.retired.is_empty() || self.deallocation.is_in_flight() || self.pins.any_lapsed()
     }
 
-    /// Notes that all free space holds nothing, on a new store.
+    /// Notes that all free space holds nothing, also that which was never used.
     pub(crate) fn deallocate_all(&mut self) {
         self.space.free_runs().for_each(|run| self.deallocation.note(run));
     }
@@ -167,10 +177,40 @@ impl Storage {
 
     /// Bytes that hold records or metadata.
     pub(crate) fn used(&self) -> u64 {
-        self.space.used()
-            - self.mirrors.bytes()
-            - self.growth.in_holes()
-            - self.deallocation.bytes_in_flight()
+        self.space.used() - self.mirrors.bytes() - self.wal_parts - self.deallocated()
+    }
+
+    /// Bytes that the device was told hold nothing, and that cannot be allocated as they are.
+    pub(crate) fn deallocated(&self) -> u64 {
+        self.growth.in_holes() + self.deallocation.bytes_in_flight()
+    }
+
+    /// Whether freed space goes back to the file system by cutting the file's end off. A file that
+    /// gets holes has no need of that.
+    pub(crate) fn can_shrink(&self) -> bool {
+        self.queue.geometry().growable && !self.deallocation.is_enabled()
+    }
+
+    /// Whether freed space is being deallocated.
+    pub(crate) fn is_deallocating(&self) -> bool {
+        self.deallocation.is_in_flight()
+    }
+
+    /// Gives up the free end of the area, down to `least` at most. No checkpoint may be running,
+    /// and no growth. The file keeps its length until [`truncate`](Self::truncate).
+    pub(crate) fn shrink_towards(&mut self, least: Address) {
+        self.mirrors.release(&mut self.space);
+        self.space.shrink_towards(least);
+        self.mirrors.claim(&mut self.space);
+    }
+
+    /// Cuts the file off at the end of the area, which both superblocks must have by now.
+    pub(crate) fn truncate(&mut self) {
+        self.growth.truncate(&mut self.queue, self.space.area().end());
+    }
+
+    pub(crate) fn finish_truncation(&mut self, result: Result<(), IoError>) {
+        self.growth.finish_truncation(result);
     }
 
     /// Those of them that are retired or pinned, and those that are set aside.

@@ -47,6 +47,10 @@ impl Pins {
         Pin(pinned)
     }
 
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pins.is_empty()
+    }
+
     /// Revokes the pins that hold retired bytes, for a store that has no other space. Returns
     /// whether there was one.
     pub(crate) fn revoke(&mut self) -> bool {

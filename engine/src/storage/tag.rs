@@ -9,22 +9,27 @@ const INDEX_BITS: u32 = 29;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Tag {
     /// Its barrier tells all that is needed.
-    Proven,
+    UnderBarrier,
     /// A body of this submission of this body batch.
     Body(BodyBatchId, usize),
     Checkpoint,
     Load(u64),
     Deallocation,
+    Truncation,
+    /// Zeros for a new part of the WAL.
+    WalPart,
 }
 
 impl From<Tag> for u64 {
     fn from(tag: Tag) -> Self {
         match tag {
-            Tag::Proven => 0,
+            Tag::UnderBarrier => 0,
             Tag::Body(body_batch, index) => {
                 1 << KIND_SHIFT | Self::from(body_batch.0) << INDEX_BITS | index as Self
             }
             Tag::Deallocation => 4 << KIND_SHIFT,
+            Tag::Truncation => 5 << KIND_SHIFT,
+            Tag::WalPart => 6 << KIND_SHIFT,
             Tag::Checkpoint => 2 << KIND_SHIFT,
             Tag::Load(id) => 3 << KIND_SHIFT | id,
         }
@@ -39,7 +44,9 @@ impl From<u64> for Tag {
             2 => Self::Checkpoint,
             3 => Self::Load(low(KIND_SHIFT)),
             4 => Self::Deallocation,
-            _ => Self::Proven,
+            5 => Self::Truncation,
+            6 => Self::WalPart,
+            _ => Self::UnderBarrier,
         }
     }
 }

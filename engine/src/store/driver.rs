@@ -1,7 +1,8 @@
 //! The store's own thread. It does the background work, and whatever no caller waits for.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use barelog_nvme::Supply;
 
@@ -13,6 +14,13 @@ use crate::polled::Core;
 /// While the store is active the driver looks at it this often. So a caller who is about to wait
 /// for its append need not wake the driver in case it does not.
 pub(super) const TICK: Duration = Duration::from_millis(1);
+
+/// A group of this many bytes is written at once.
+const AMPLE_GROUP: usize = 384 << 10;
+/// A smaller one waits for more while at least this many bytes come in a microsecond.
+const STREAM_RATE: usize = 64;
+const FIRST_PAUSE: Duration = Duration::from_micros(4);
+const LONGEST_PAUSE: Duration = Duration::from_micros(128);
 
 /// Drops the core when the driver ends. That waits for what the device still has, resolves the
 /// last tokens and unlocks. If a bug or a task's waker panics, callers thus get errors and do not
@@ -42,8 +50,11 @@ pub(super) fn drive(shared: &Arc<Shared>) {
 
 fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>> {
     state.driver = Driver::Awake;
+    // An append to an open run raises the signal without the lock.
+    let seen = shared.driver.look();
     state.core().ok()?.catch_up();
-    let left_to_caller = start_or_leave_to_caller(&mut state)?;
+    state = gather(shared, state)?;
+    let left_to_caller = start_or_leave_to_caller(shared, &mut state)?;
     if state.leader != Leader::Polling
         && state.closing.as_ref().is_some_and(|token| token.outcome().is_some())
     {
@@ -83,7 +94,6 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
         Leader::None => {}
     }
     state.driver = if idle { Driver::Asleep } else { Driver::Ticking };
-    let seen = shared.driver.look();
     drop(state);
     if sleep != Some(Duration::ZERO) {
         shared.driver.sleep(seen, WakeMask::ALL, sleep);
@@ -91,19 +101,48 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     Some(shared.lock())
 }
 
-/// Starts what was submitted, unless that is one group that a caller is asleep for: its plain
-/// system call is quicker than the ring, and the callers then keep the writing among themselves.
-/// Returns whether it was left to such a caller.
-fn start_or_leave_to_caller(state: &mut Locked) -> Option<bool> {
-    let (willing, free) = (state.willing, state.leader == Leader::None);
-    let core = state.core().ok()?;
-    let lone = core.lone_group().filter(|_| free && core.queue().has_blocking_calls());
-    let mask = lone.map(|group| Trigger::group(group).into()).filter(|&mask| willing.has(mask));
-    match mask {
-        Some(mask) => state.wake_successor(mask),
-        None => core.start(),
+/// Lets the next group grow while records stream into the open runs and nobody waits for them, so
+/// that it is large enough to be packed. Each pause is as long as all before it, so a burst is
+/// delayed by at most its own length.
+fn gather<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>> {
+    let (mut pause, mut least) = (FIRST_PAUSE, 0);
+    while shared.may_spin
+        && state.willing == WakeMask::NONE
+        && pause <= LONGEST_PAUSE
+        && let Some(bytes) =
+            state.core().ok()?.gathering().filter(|bytes| (least..AMPLE_GROUP).contains(bytes))
+    {
+        let seen = shared.callers.look();
+        drop(state);
+        shared.callers.spin(seen, pause);
+        state = shared.lock();
+        (least, pause) = (bytes + STREAM_RATE * pause.as_micros() as usize, 2 * pause);
     }
-    Some(mask.is_some())
+    Some(state)
+}
+
+/// Starts what was submitted, unless that is one group that a caller waits for, or is about to: its
+/// own write needs no switch of threads, and the callers then keep the writing among themselves.
+/// Returns whether it was left to such a caller.
+fn start_or_leave_to_caller(shared: &Shared, state: &mut Locked) -> Option<bool> {
+    let free = state.leader == Leader::None;
+    let Some(group) = state.core().ok()?.lone_group().filter(|_| free) else {
+        state.core().ok()?.start();
+        return Some(false);
+    };
+    let mask = Trigger::group(group).into();
+    if state.willing.has(mask) {
+        state.wake_successor(mask);
+        return Some(true);
+    }
+    if shared.unattended.load(Relaxed) && shared.may_spin {
+        state.left_to_caller.take_if(|(earlier, _)| *earlier != group);
+        if state.left_to_caller.get_or_insert_with(|| (group, Instant::now())).1.elapsed() < TICK {
+            return Some(true);
+        }
+    }
+    state.core().ok()?.start();
+    Some(false)
 }
 
 /// The next region of a pool that is short, with that pool's index. If none is, the readers that

@@ -195,6 +195,28 @@ impl Store {
         Ok(Token::new(token, self.shared()))
     }
 
+    /// Asks for a compaction: it moves records out of blocks that are mostly dead, and shortens a
+    /// file to about what it holds. Appends and reads go on meanwhile.
+    ///
+    /// The store also compacts by itself, when much of its space is dead or free, or an append needs it.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir()?;
+    /// # let store = barelog::Store::create(folder.path().join("log"), Default::default())?;
+    /// let mut writer = store.partition("log")?.writer();
+    /// (0..8).try_for_each(|_| writer.append(&vec![7; 1 << 20])?.wait())?;
+    /// writer.trim(7)?.wait()?;
+    /// store.compact()?.wait()?;
+    /// assert!(store.info()?.size < 3 << 20);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn compact(&self) -> Result<Token> {
+        let mut state = self.shared().lock();
+        let token = state.core()?.compact()?;
+        state.wake_driver();
+        Ok(Token::new(token, self.shared()))
+    }
+
     /// The store's shape and partitions.
     pub fn info(&self) -> Result<Info> {
         self.with_core(|core| Ok(core.info()))

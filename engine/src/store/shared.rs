@@ -8,18 +8,21 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
+use std::time::Instant;
 
 use barelog_nvme::{IoError, Pool, Process, Wakeup};
 use barelog_segments::PartitionId;
+use barelog_wal::GroupSequence;
 use rustc_hash::FxHashSet;
 use slab::Slab;
 use smallvec::SmallVec;
 
 use super::awaited::Awaited;
 use super::signal::Signal;
-use super::sync::{AtomicBool, Mutex, MutexGuard};
+use super::sync::{AtomicBool, Mutex, MutexGuard, has_several_cpus};
 use super::wake_mask::WakeMask;
 use crate::event::Event;
+use crate::open_run::OpenRun;
 use crate::polled::{self, Core};
 use crate::{Error, Resource, Result};
 
@@ -54,7 +57,7 @@ pub(super) struct State {
     pub(super) ended: bool,
     pub(super) driver: Driver,
     pub(super) leader: Leader,
-    /// The events for which a caller sleeps who would make a write itself.
+    /// The events for which a caller spins or sleeps who would make a write itself.
     pub(super) willing: WakeMask,
     pub(super) tasks: Slab<Option<(Awaited, Waker)>>,
     /// The watched partitions that have changed. It is empty except while tasks are being woken.
@@ -68,6 +71,8 @@ pub(super) struct State {
     /// all may: admitting them one by one would keep the line from ever ending.
     pub(super) first_in_line: Option<u64>,
     pub(super) joined_line: u64,
+    /// The group that the driver has left for its caller to write, and since when.
+    pub(super) left_to_caller: Option<(GroupSequence, Instant)>,
     /// The driver is to drop the core once this is resolved.
     pub(super) closing: Option<polled::Token>,
 }
@@ -87,6 +92,7 @@ impl State {
             crowded: false,
             first_in_line: None,
             joined_line: 0,
+            left_to_caller: None,
             closing: None,
         }
     }
@@ -104,6 +110,8 @@ pub(super) struct Shared {
     /// A submission was left for its caller's wait to start.
     pub(super) unattended: AtomicBool,
 
+    /// Whether there is a second CPU, without which spinning only delays what it waits for.
+    pub(super) may_spin: bool,
     /// The host's eventfd, once it has asked for one.
     pub(super) event: OnceLock<OwnedFd>,
 }
@@ -127,7 +135,18 @@ impl Shared {
         let (process, forked) = (Process::current(), core.forked());
         let [state, state_in_child] = [Some(Box::new(core)), None].map(State::new).map(Mutex::new);
         let (callers, driver, unattended, event) = Default::default();
-        Self { state, state_in_child, process, forked, callers, driver, wakeup, unattended, event }
+        Self {
+            state,
+            state_in_child,
+            process,
+            forked,
+            callers,
+            driver,
+            wakeup,
+            unattended,
+            may_spin: has_several_cpus(),
+            event,
+        }
     }
 
     /// Fails in a child of `fork`, which has neither the store's thread nor its buffers.
@@ -161,6 +180,31 @@ impl Shared {
     pub(super) fn attend(self: &Arc<Self>) {
         if self.unattended.load(Relaxed) {
             self.lock().delegate();
+        }
+    }
+
+    /// Whether a caller is likely to wait for the submission that it has just made, and so to make
+    /// the write itself. `last` is the number of its submission before, in the same partition.
+    ///
+    /// One that waited for the last is. One that has several in flight is not, nor is a host with an
+    /// event loop.
+    #[inline]
+    fn will_wait(&self, token: &polled::Token, last: u64) -> bool {
+        // Numbers begin again in a partition that has been idle.
+        (token.outcomes.is_resolved(last) || token.number <= last) && self.event.get().is_none()
+    }
+
+    /// Sees that a record in an open run gets started, without the lock. The driver does not go to
+    /// sleep while a partition has a lease.
+    #[inline]
+    pub(super) fn see_run_started(&self, run: &OpenRun, token: &polled::Token, last: &mut u64) {
+        let waits = self.will_wait(token, mem::replace(last, token.number));
+        if self.unattended.load(Relaxed) != waits {
+            self.unattended.store(waits, Relaxed);
+        }
+        if !waits && run.is_first_to_announce() {
+            self.wakeup.wake();
+            self.driver.raise(WakeMask::ALL, 1);
         }
     }
 }
@@ -208,9 +252,6 @@ impl<'a> Locked<'a> {
 
     /// Sees that what was just admitted gets started, and unlocks. `last` is the number of the
     /// caller's submission before it in the same partition. Without one, anybody's counts as that.
-    ///
-    /// A caller that waited for that one is likely to wait for this one, and then makes the write
-    /// itself. One that has several in flight is not, nor is a host with an event loop.
     #[inline]
     pub(super) fn see_started(
         mut self,
@@ -222,9 +263,7 @@ impl<'a> Locked<'a> {
             self.wake_driver();
         }
         let last = last.map_or(token.number - 1, |last| mem::replace(last, token.number));
-        // Numbers begin again in a partition that has been idle.
-        let waited = token.outcomes.is_resolved(last) || token.number <= last;
-        if waited && shared.event.get().is_none() {
+        if shared.will_wait(token, last) {
             shared.unattended.store(true, Relaxed);
         } else {
             self.delegate();
@@ -294,6 +333,7 @@ impl Locked<'_> {
             *crowded &= !events.has(WakeMask::ROOM);
             willing.0 &= !events.0;
         }
+        let has_successor = willing.has(self.successor);
         drop(state);
 
         let shared = self.shared;
@@ -305,10 +345,12 @@ impl Locked<'_> {
         }
         // These go first: by the time that the successor runs, some have joined its group.
         shared.callers.raise(events, u32::MAX);
-        if self.successor != WakeMask::NONE && !shared.callers.raise(self.successor, 1) {
-            let mut state = shared.lock();
-            state.willing = WakeMask::NONE;
-            state.delegate();
+        // One who is willing and not asleep is spinning, or about to look again.
+        if self.successor != WakeMask::NONE
+            && !shared.callers.raise(self.successor, 1)
+            && !has_successor
+        {
+            shared.lock().delegate();
         }
 
         if let Some(event) = shared.event.get().filter(|_| news) {

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU32;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use super::sync::{AtomicU32, Futex};
 use super::wake_mask::WakeMask;
@@ -20,6 +20,31 @@ pub(super) struct Signal {
 impl Signal {
     pub(super) fn look(&self) -> Seen {
         Seen(self.futex.word.load(SeqCst))
+    }
+
+    /// Spins until the signal is raised after `seen`, for at most `patience`. Says whether it was.
+    pub(super) fn spin(&self, seen: Seen, patience: Duration) -> bool {
+        let started = Instant::now();
+        while self.look().0 == seen.0 {
+            if started.elapsed() >= patience {
+                return false;
+            }
+            std::hint::spin_loop();
+        }
+        true
+    }
+
+    /// The same, but it offers its CPU to other threads meanwhile. With more waiters than CPUs, the one
+    /// that is to raise the signal may be among those.
+    pub(super) fn yield_until(&self, seen: Seen, patience: Duration) -> bool {
+        let started = Instant::now();
+        while self.look().0 == seen.0 {
+            if started.elapsed() >= patience {
+                return false;
+            }
+            std::thread::yield_now();
+        }
+        true
     }
 
     /// Sleeps unless the signal was raised since `seen`. It may return early.

@@ -40,3 +40,7 @@ pub(super) fn block_signals() {
     // It fails only for a set that is not valid.
     let _ = signals.thread_block();
 }
+
+pub(super) fn has_several_cpus() -> bool {
+    rustix::thread::sched_getaffinity(None).is_ok_and(|cpus| cpus.count() > 1)
+}

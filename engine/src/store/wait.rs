@@ -7,7 +7,11 @@ use std::time::{Duration, Instant};
 use super::driver::TICK;
 use super::shared::{Driver, Leader, Locked, Shared};
 use crate::event::Trigger;
+use crate::polled::Core;
 use crate::{Result, polled};
+
+/// A sleep and a wake-up take about this long. On a device that commits sooner, a waiter spins.
+const WAKE_UP: Duration = Duration::from_micros(30);
 
 impl Shared {
     /// Waits for a token's outcome, and does the work itself where that saves a switch of threads.
@@ -32,11 +36,24 @@ impl Shared {
             }
             let Some(mut state) = self.lead(state, token, left) else { continue };
             state.delegate();
+            let core = state.core.as_deref();
+            let mask = core.map_or(token.trigger, |core| core.trigger_of(token)).into();
+            let quickest = core
+                .and_then(Core::quickest_commit)
+                .filter(|&time| time < WAKE_UP && self.may_spin);
             if left.is_none() {
-                state.willing |= token.trigger.into();
+                state.willing |= mask;
             }
             drop(state);
-            self.callers.sleep(seen, token.trigger.into(), left);
+            // It may have to wait for the group in flight, and then for its own.
+            let spin = quickest
+                .filter(|_| token.trigger != Trigger::Background)
+                .map(|time| 2 * time + WAKE_UP);
+            if !spin.is_some_and(|spin| {
+                self.callers.yield_until(seen, left.map_or(spin, |left| left.min(spin)))
+            }) {
+                self.callers.sleep(seen, mask, left);
+            }
         }
     }
 
@@ -94,7 +111,8 @@ impl Shared {
         let (unstarted, needs_turn) = (core.has_unstarted(), core.queue().needs_turn());
         let next = Trigger::group(core.next_group()).into();
         let leaves = token.outcome().is_some();
-        if leaves && unstarted {
+        // A caller that has just submitted, and is about to wait, needs no wake-up.
+        if leaves && unstarted && (state.willing.has(next) || !self.unattended.load(Relaxed)) {
             state.wake_successor(next);
         }
         // A driver that is polling hears from the device itself.

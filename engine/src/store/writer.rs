@@ -4,12 +4,13 @@ use std::io::IoSlice;
 use std::sync::Arc;
 use std::time::Duration;
 
-use barelog_segments::Offset;
+use barelog_segments::{Offset, encoded_length};
 
 use super::Token;
 use super::backpressure::Backpressure;
 use super::handle::Handle;
 use super::shared::State;
+use crate::open_run::OpenRun;
 use crate::polled::{self, Core};
 use crate::write::{Condition, Operation, Share, Step};
 use crate::{Batch, Error, Reservation, Result, Retention};
@@ -39,12 +40,14 @@ pub struct Writer {
     writer: polled::Writer,
     /// The number of its last submission among those of the partition.
     last: u64,
+    /// The partition's open run, as of this writer's last append under the store's lock.
+    run: Option<Arc<OpenRun>>,
     pub(super) backpressure: Backpressure,
 }
 
 impl Writer {
     pub(super) fn new(store: Arc<Handle>, writer: polled::Writer) -> Self {
-        Self { store, writer, last: 0, backpressure: Backpressure::WAIT }
+        Self { store, writer, last: 0, run: None, backpressure: Backpressure::WAIT }
     }
 
     /// Sets how long a call waits for admission before it returns [`Error::Busy`].
@@ -189,18 +192,32 @@ impl Writer {
         core.next_offset(self.writer.partition)
     }
 
-    #[inline]
+    #[inline(always)]
     fn append_with(&mut self, record: &[u8], backpressure: Backpressure) -> Result<Token> {
-        if record.len() >= self.store.body_threshold {
-            return self.append_share(None, Share::of(&&[record][..]), backpressure);
+        let shared = &self.store.shared;
+        if let Some(run) = &self.run
+            && encoded_length(record.len()) < self.store.body_threshold
+            && shared.check_process().is_ok()
+            && let Some(token) = run.append(self.writer.failures, record)
+        {
+            shared.see_run_started(run, &token, &mut self.last);
+            return Ok(Token::new(token, shared));
         }
-        let mut state = self.store.shared.lock();
-        let State { core, first_in_line, .. } = &mut *state;
-        let core = core.as_deref_mut().filter(|_| first_in_line.is_none());
-        if let Some(token) = core.and_then(|core| core.append_at_once(&self.writer, record)) {
-            return Ok(Token::issue(state, token, Some(&mut self.last)));
+        self.append_under_lock(record, backpressure)
+    }
+
+    #[inline(never)]
+    fn append_under_lock(&mut self, record: &[u8], backpressure: Backpressure) -> Result<Token> {
+        if record.len() < self.store.body_threshold {
+            let mut state = self.store.shared.lock();
+            let State { core, first_in_line, .. } = &mut *state;
+            if let Some(core) = core.as_deref_mut().filter(|_| first_in_line.is_none())
+                && let Some(token) = core.append_at_once(&self.writer, record)
+            {
+                self.run = core.open_run(&self.writer).cloned();
+                return Ok(Token::issue(state, token, Some(&mut self.last)));
+            }
         }
-        drop(state);
         self.append_share(None, Share::of(&&[record][..]), backpressure)
     }
 

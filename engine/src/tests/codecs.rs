@@ -30,7 +30,7 @@ fn change(kind: usize, number: u64, text: &str) -> (Change<'_>, &[u8]) {
         5 => Change::Delete,
         6 => Change::SetMetadata { key: bytes, value: (number % 2 == 1).then_some(bytes) },
         7 => Change::Stage { name: text },
-        _ => Change::Publish,
+        _ => Change::Install,
     };
     (change, &[])
 }

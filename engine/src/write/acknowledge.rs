@@ -2,7 +2,6 @@
 //! tokens resolve.
 
 use barelog_nvme::IoError;
-use barelog_wal::GroupSequence;
 
 use super::Writes;
 use crate::Error;
@@ -18,14 +17,24 @@ impl Writes {
         storage: &mut Storage,
         events: &mut Vec<Event>,
     ) -> Result<bool, IoError> {
+        self.failure.map_or(Ok(()), Err)?;
         let proven = self.log.prove(&mut storage.queue, &mut self.proofs)?;
         if let Some(group) = &proven {
             partitions.apply(group, |entry| self.log.echo(group, entry)).map_err(|_| {
                 storage.broken("a bug in barelog: a durable group cannot be applied")
             })?;
             self.budget.confirm(group.watermark);
+            self.budget.acknowledge(group.start.sequence);
             self.last_proven_at = storage.clock.elapsed();
             self.pending.forget_before(group.end.sequence);
+            if let Some(pack) = self.pending.take_pack(group.end.sequence)
+                && pack
+                    .spans
+                    .iter()
+                    .any(|placed| partitions[placed.partition].truncations.was_read())
+            {
+                partitions.recent.keep_pack(pack, self.pool.largest() / 16);
+            }
             self.meters.count_group(group);
             events.extend([Event::Resolved(Trigger::group(group.start.sequence)), Event::Room]);
         }
@@ -35,8 +44,7 @@ impl Writes {
             if proven.is_some() {
                 self.meters.commits.record(self.last_proven_at.saturating_sub(admitted_at));
             }
-            let group = GroupSequence(tokens.groups_end.0.saturating_sub(1));
-            self.budget.acknowledge(group, tokens.charge);
+
             outcomes.resolve_through(tokens.number);
         }
         while let Some(id) = self.unresolved.take_due_body_batch(unproven) {
@@ -47,6 +55,7 @@ impl Writes {
 
     /// Gives every unresolved token this outcome, unless it is known not to be stored.
     pub(crate) fn abandon(&mut self, error: &Error) {
+        self.leases.abandon(error);
         let all = self.unresolved.outcomes().chain(self.body_batches.outcomes());
         all.for_each(|outcomes| outcomes.end(error));
     }

@@ -22,6 +22,9 @@ use crate::storage::Storage;
 use crate::token::Token;
 use crate::{Error, Resource, Result};
 
+/// A partition gets a lease after this many small appends in a row that found another in flight.
+const STREAK_FOR_LEASE: u8 = 4;
+
 /// The buffers for a submission's bodies, each with the index of its step.
 #[derive(Default)]
 pub(crate) struct Unfilled(SmallVec<[(usize, Buffer); 1]>);
@@ -46,26 +49,45 @@ pub(crate) struct Admission<'a> {
 
 impl Admission<'_> {
     /// A shortcut through [`submit`](Self::submit) for one small record, which it copies straight
-    /// into the forming group. It refuses nothing itself: where it returns `None`, `submit` decides.
+    /// into the partition's open run or the forming group. It refuses nothing itself: where it
+    /// returns `None`, `submit` decides.
     #[inline(always)]
     pub(crate) fn append(self, writer: &Writer, record: &[u8]) -> Option<Token> {
-        let Writes { log, budget, pool, unresolved, body_threshold, meters, .. } =
-            &mut *self.writes;
-        let (id, encoded) = (writer.partition.id, encoded_length(record.len()));
-        let partition = partition_of(self.partitions, writer).ok()?;
-        let first_offset = partition.head.next;
-        if encoded >= *body_threshold || partition.order.queued > 0 || first_offset == Offset::MAX {
+        if encoded_length(record.len()) >= self.writes.body_threshold {
             return None;
         }
+        let run = partition_of(self.partitions, writer).ok()?.order.run.as_ref();
+        run.and_then(|run| run.append(writer.failures, record))
+            .or_else(|| self.append_without_room(writer, record))
+    }
 
-        let mut charge = Charge::small(encoded);
-        if budget.is_first_append(partition) {
-            let quiet = partition.order.is_quiet(log.proven().sequence);
-            charge += Charge::first_append(partition, &self.storage.format, quiet);
+    fn append_without_room(self, writer: &Writer, record: &[u8]) -> Option<Token> {
+        let Self { writes, partitions, storage } = self;
+        let id = writer.partition.id;
+        while partitions[id].order.run.is_some() {
+            if !writes.extend_lease(id, &mut partitions[id], storage) {
+                writes.recall(id, partitions, storage);
+            } else if let Some(token) =
+                partitions[id].order.run.as_ref()?.append(writer.failures, record)
+            {
+                return Some(token);
+            }
         }
-        budget.check(self.storage, log, charge, LONGEST_APPEND + encoded, Need::Records).ok()?;
 
-        let timestamp = partition.head.time_for(self.storage.now());
+        let Writes { log, budget, pool, unresolved, meters, .. } = writes;
+        let (partition, encoded) = (&mut partitions[id], encoded_length(record.len()));
+        let first_offset = partition.head.next;
+        if partition.order.queued > 0 || first_offset == Offset::MAX {
+            return None;
+        }
+        let (mut charge, quiet) =
+            (Charge::small(encoded), partition.order.is_quiet(log.proven().sequence));
+        if budget.is_first_append(partition) {
+            charge += Charge::first_append(partition, &storage.format, quiet);
+        }
+        budget.check(storage, log, charge, LONGEST_APPEND + encoded, Need::Records).ok()?;
+
+        let timestamp = partition.head.time_for(storage.now());
         let entry =
             Append { partition: id, first_offset, timestamp, count: 1, length: encoded as u32 };
         let cost = Cost { entry_bytes: entry.size() + encoded, body_work: BodyWork(0) };
@@ -74,18 +96,34 @@ impl Admission<'_> {
         put_record(entry.put(log.join(pool, cost, Memory::WithinLimit).ok()??), record);
 
         partition.head.append(first_offset, 1, timestamp).expect("the head is below the limit");
+        let (number, groups_end) = (partition.order.next_number(), log.end());
         budget.admit(charge);
-
+        budget.assign(groups_end, charge);
         meters.count_appended(1, record.len());
         partition.order.paid_in = budget.epoch;
-        let (number, groups_end) = (partition.order.next_number(), log.end());
         let trigger = Trigger::group(GroupSequence(groups_end.0 - 1));
-        let tokens = GroupTokens { groups_end, number, charge };
-        unresolved.add(&mut partition.order, &outcomes, tokens, || self.storage.clock.elapsed());
+        let tokens = GroupTokens { groups_end, number };
+        unresolved.add(&mut partition.order, &outcomes, tokens, || storage.clock.elapsed());
+
+        partition.order.streak = if quiet { 0 } else { partition.order.streak.saturating_add(1) };
         if partition.watched.head {
-            self.partitions.notify_head(id);
+            partitions.notify_head(id);
+        } else if partition.order.streak >= STREAK_FOR_LEASE {
+            writes.extend_lease(id, partition, storage);
         }
         Some(Token { outcomes, number, trigger, offsets: first_offset.0..first_offset.0 + 1 })
+    }
+
+    /// What the steps hold until their checkpoint, if the store has that now. Leases give way.
+    fn price(&mut self, steps: &[Step], threshold: usize) -> Result<Charge> {
+        let Self { writes, partitions, storage } = self;
+        steps.iter().for_each(|step| writes.recall(step.writer.partition.id, partitions, storage));
+        match price(steps, threshold, writes, partitions, storage) {
+            Err(Error::Busy(_)) if writes.recall_all(partitions, storage) => {
+                price(steps, threshold, writes, partitions, storage)
+            }
+            priced => priced,
+        }
     }
 
     /// A buffer in which the caller writes a record of this length, where a body would have it.
@@ -103,7 +141,7 @@ impl Admission<'_> {
             return Ok(Token::resolved(Ok(())));
         }
         let threshold = threshold_for(steps, self.writes)?;
-        let charge = price(steps, threshold, self.writes, self.partitions, self.storage)?;
+        let charge = self.price(steps, threshold)?;
         self.take_buffers(steps, threshold)?.fill(steps);
         let submission = Submission::prepare(steps, charge, self.partitions, self.storage)?;
         self.enter(submission, steps)
@@ -153,7 +191,7 @@ impl Admission<'_> {
     /// The buffers for the large shares' bodies, so that the caller can fill them before it submits.
     pub(crate) fn lend(mut self, steps: &[Step]) -> Result<(Unfilled, Loan)> {
         let threshold = threshold_for(steps, self.writes)?;
-        price(steps, threshold, self.writes, self.partitions, self.storage)?;
+        self.price(steps, threshold)?;
         Ok((self.take_buffers(steps, threshold)?, self.writes.loans.clone()))
     }
 

@@ -57,8 +57,7 @@ impl Charge {
 
     /// The sixteenth covers the padding of packs, and the spans in the catalog.
     pub(super) fn small(encoded: usize) -> Self {
-        let packed = Pack::most_for(encoded) as u64;
-        Self { bodies: 0, space: packed + packed / 16, memory: Self::LISTED_BATCH }
+        Self::small_batches(1, encoded)
     }
 
     /// A body has a span, and ends that of the small records before it. In a fragmented store it
@@ -66,6 +65,17 @@ impl Charge {
     pub(super) fn body(length: usize) -> Self {
         let (bodies, memory) = (length as u64, 8 * Self::LISTED_BATCH);
         Self { bodies, space: CATALOG_FACTOR * 2 * SPAN_RECORD + bodies / 64, memory }
+    }
+
+    /// `count` small batches with this many encoded bytes in all.
+    pub(super) fn small_batches(count: usize, encoded: usize) -> Self {
+        let packed = (count * Pack::most_for(0) + encoded) as u64;
+        Self { bodies: 0, space: packed + packed / 16, memory: count as u64 * Self::LISTED_BATCH }
+    }
+
+    /// A recovery would pack its records anew, which may take a few more frames.
+    pub(super) fn packed_span(length: usize) -> Self {
+        Self::body(length + length / 16)
     }
 
     /// A name, or a key and its value.
@@ -123,6 +133,8 @@ pub(crate) struct Budget {
     pub(super) epoch: Epoch,
     /// Of all that no checkpoint has released.
     admitted: Charge,
+    /// The parts of that which have joined unproven groups, each with the group after its own.
+    joined: VecDeque<(GroupSequence, Charge)>,
     /// The part of that which was acknowledged since the last cut.
     acknowledged: Charge,
     /// Space for a recovery to copy the bodies that no watermark covers.
@@ -143,6 +155,7 @@ impl Budget {
             memory_limit,
             epoch: Epoch(1),
             admitted: Charge::default(),
+            joined: VecDeque::new(),
             acknowledged: Charge::default(),
             copies: 0,
             copies_by_group: VecDeque::new(),
@@ -153,6 +166,10 @@ impl Budget {
 
     pub(super) fn retained(&self, log: &Log) -> Retained {
         Retained(log.used().0 + self.admitted.bodies)
+    }
+
+    pub(super) fn bodies(&self) -> u64 {
+        self.admitted.bodies
     }
 
     pub(super) fn is_used_to(&self, quarters: u64, log: &Log) -> bool {
@@ -199,7 +216,8 @@ impl Budget {
             // A restore must fit where the original did, and is never recovered if it is cut.
             let beyond = if storage.options.restoring { 0 } else { charge.bodies + margin };
             let wanted = charge.bodies + charge.space + beyond;
-            let mut spare = self.spare(storage) - wanted as i64;
+            let headroom = if need == Need::Records { storage.room_for_compaction } else { 0 };
+            let mut spare = self.spare(storage) - (wanted + headroom) as i64;
             if spare < 0 {
                 let what = "the space that the batch needs until its checkpoint, in bytes,";
                 let most = storage.capacity()
@@ -211,7 +229,7 @@ impl Budget {
             }
             if !storage.grow_ahead(spare) && spare < 0 && !self.holds_space() {
                 storage.take_back_set_aside();
-                spare = self.spare(storage) - wanted as i64;
+                spare = self.spare(storage) - (wanted + headroom) as i64;
             }
             if spare < 0 {
                 return Err(Error::Busy(Resource::Space));
@@ -250,10 +268,30 @@ impl Budget {
         self.copies -= charge.bodies;
     }
 
-    pub(super) fn acknowledge(&mut self, group: GroupSequence, charge: Charge) {
-        self.acknowledged += charge;
-        if charge.bodies > 0 {
-            self.copies_by_group.push_back((group, charge.bodies));
+    /// Notes that an admitted charge belongs to the group before `groups_end`, the last so far.
+    #[inline]
+    pub(super) fn assign(&mut self, groups_end: GroupSequence, charge: Charge) {
+        match self.joined.back_mut() {
+            Some((last, sum)) if *last == groups_end => *sum += charge,
+            _ if charge == Charge::default() => {}
+            _ => self.joined.push_back((groups_end, charge)),
+        }
+    }
+
+    /// Has the group before `groups_end` hold `new` in the place of `old`.
+    pub(super) fn exchange(&mut self, groups_end: GroupSequence, old: Charge, new: Charge) {
+        self.refund(old);
+        self.admit(new);
+        if let Some((_, sum)) = self.joined.iter_mut().find(|joined| joined.0 == groups_end) {
+            *sum -= old;
+            *sum += new;
+        }
+    }
+
+    pub(super) fn acknowledge(&mut self, group: GroupSequence) {
+        if let Some((_, charge)) = self.joined.pop_front_if(|joined| joined.0 <= group.next()) {
+            self.acknowledged += charge;
+            self.copies_by_group.extend((charge.bodies > 0).then_some((group, charge.bodies)));
         }
     }
 

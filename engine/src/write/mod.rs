@@ -1,7 +1,9 @@
 //! The way of a record, from top to bottom:
 //!
 //! 1. [`admit`] checks it, reserves what it needs, and gives it its offset and its token.
-//! 2. [`submit`] writes its body, if it is large, and then the WAL group that it has joined.
+//!    On a busy partition, a small record takes all that from one of the [`leases`].
+//! 2. [`submit`] writes its body, if it is large, and then the WAL group that it has joined. The
+//!    small records of a large group go to a [`pack`] instead.
 //! 3. [`acknowledge`] takes the group's proof, makes the group visible, and resolves the token.
 //! 4. [`release`] gives back what it held, once a checkpoint has covered it.
 //!
@@ -11,8 +13,10 @@ mod acknowledge;
 mod admit;
 mod body_batches;
 mod budget;
+mod leases;
 mod loan;
 mod operation;
+mod pack;
 mod pending;
 mod price;
 mod read_limit;
@@ -21,27 +25,31 @@ mod submission;
 mod submit;
 mod token_queue;
 
+use std::cell::Cell;
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use barelog_nvme::{Pool, Proof};
+use barelog_nvme::{IoError, Pool, Proof};
 use barelog_segments::{Offset, PartitionId, RecordBatch};
 use barelog_wal::{GroupSequence, Log, Mark, OpenId, Pipeline};
 
 pub(crate) use self::admit::{Admission, Unfilled};
 use self::body_batches::BodyBatches;
 pub(crate) use self::budget::{Budget, Charge};
+use self::leases::Leases;
 pub(crate) use self::loan::Loan;
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
+use self::pack::{PackLimits, Packer};
 pub(crate) use self::pending::Pending;
 use self::pending::PendingIndex;
 use self::read_limit::ReadLimit;
 use self::token_queue::TokenQueue;
+use crate::format::features::Features;
 use crate::format::superblock::Superblock;
 use crate::metrics::Meters;
-use crate::partition::Partition;
+use crate::partition::{Partition, Partitions};
 use crate::storage::Storage;
-use crate::{Error, Metrics, Result};
+use crate::{Error, Metrics, Resource, Result};
 
 /// How long the log is quiet before it is sealed.
 const SEAL_AFTER: Duration = Duration::from_millis(100);
@@ -57,6 +65,12 @@ pub(crate) struct Writes {
     log: Log,
     budget: Budget,
     body_batches: BodyBatches,
+    leases: Leases,
+    /// `None` if the store's format has no packs.
+    pack_limits: Option<PackLimits>,
+    packer: Packer,
+    /// Why records that have their offsets cannot be written. The store must halt.
+    failure: Option<IoError>,
     /// Groups until their checkpoint, and bodies until they are acknowledged.
     pool: Pool,
     loans: Loan,
@@ -67,6 +81,10 @@ pub(crate) struct Writes {
     /// The proofs of the bodies that were acknowledged since the last cut.
     proofs: Vec<Proof>,
     body_threshold: usize,
+    /// The most bytes of entries in one submission, once the WAL has grown to its limit.
+    largest_entries: usize,
+    /// A submission was refused that fits only a WAL that has grown.
+    needs_larger_wal: Cell<bool>,
     last_proven_at: Duration,
 }
 
@@ -88,11 +106,22 @@ impl Writes {
         let pipeline = Pipeline { depth: GROUPS_IN_FLIGHT, overlap_from };
         let threshold =
             options.body_threshold.unwrap_or(BODY_BLOCKS * u64::from(ring.block_size)) as usize;
+        let largest = ring.largest_submission_at(superblock.wal_limit());
+        let body_threshold = threshold.min(largest.min(pool.largest()) / 4);
         Self {
+            leases: Leases::new(storage.clock.clone()),
+            pack_limits: superblock
+                .features
+                .has(Features::PACKS)
+                .then(|| PackLimits::new(body_threshold)),
+            packer: Packer::default(),
+            largest_entries: largest.min(pool.largest() / 4),
+            needs_larger_wal: Cell::new(false),
+            failure: None,
             log: Log::new(ring, open, (superblock.wal, end), options.group, pipeline),
             budget: Budget::new(options.retained_capacity, allotment.lists as u64, catalog_space),
             body_batches: BodyBatches::default(),
-            body_threshold: threshold.min(ring.largest_submission().min(pool.largest()) / 4),
+            body_threshold,
             pool,
             loans: Loan::default(),
             unresolved: TokenQueue::default(),
@@ -106,7 +135,10 @@ impl Writes {
 
     /// Whether every submission is resolved.
     pub(crate) fn is_idle(&self) -> bool {
-        self.log.is_idle() && self.body_batches.is_empty()
+        self.log.is_idle()
+            && self.body_batches.is_empty()
+            && !self.leases.has_staged()
+            && self.failure.is_none()
     }
 
     /// Whether bodies take memory that will come back without a checkpoint.
@@ -116,21 +148,37 @@ impl Writes {
 
     /// Whether a body batch or a group is waiting, and there is room for it.
     pub(crate) fn can_start(&self) -> bool {
-        self.log.can_write() || self.body_batches.can_start(self.log.limits())
+        self.can_write(true) || self.body_batches.can_start(self.log.limits())
     }
 
     /// The group that is next to be written, if nothing else is under way.
     pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
-        self.log.lone_group().filter(|_| self.body_batches.is_empty())
+        let alone =
+            !self.log.has_in_flight() && self.body_batches.is_empty() && self.log.next_is_open();
+        (alone && self.can_write(true)).then(|| self.log.next_to_write())
     }
 
-    /// When the log is due for a seal.
+    /// The payload of the records that are staged in runs.
+    pub(crate) fn staged_bytes(&self) -> usize {
+        if self.leases.has_staged() { self.leases.staged_bytes() } else { 0 }
+    }
+
+    /// The shortest time that a commit has taken.
+    pub(crate) fn quickest_commit(&self) -> Option<Duration> {
+        self.meters.commits.least()
+    }
+
+    /// When the log is due for a seal. That also ends the leases.
     pub(crate) fn seal_due(&self) -> Option<Duration> {
-        self.log.needs_seal().then(|| self.last_proven_at + SEAL_AFTER)
+        let due = self.log.needs_seal() || (self.log.is_idle() && !self.leases.all.is_empty());
+        due.then(|| self.last_proven_at + SEAL_AFTER)
     }
 
-    pub(crate) fn seal(&mut self) {
-        self.log.seal(&mut self.pool);
+    pub(crate) fn seal(&mut self, partitions: &mut Partitions, storage: &Storage) {
+        self.end_leases(partitions, storage);
+        if self.log.needs_seal() {
+            self.log.seal(&mut self.pool);
+        }
     }
 
     /// The end of the groups that are proven and acknowledged.
@@ -167,15 +215,13 @@ impl Writes {
     /// The metrics that the write path keeps. The others are zero.
     pub(crate) fn metrics(&self) -> Metrics {
         let mut metrics = self.meters.counts.clone();
+        let (records, payload) = self.leases.staged();
+        metrics.appended_records += records as u64;
+        metrics.appended_bytes += payload as u64;
         metrics.retained_bytes = self.budget.retained(&self.log).0;
         metrics.commit_latency = self.meters.commits.summary();
         metrics.space.wal = self.log.used().0;
         metrics
-    }
-
-    /// The most bytes of entries in one submission.
-    fn largest_entries(&self) -> usize {
-        self.log.ring().largest_submission().min(self.pool.largest() / 4)
     }
 
     fn check_bodies(&self, bytes: usize) -> Result<()> {
@@ -186,6 +232,11 @@ impl Writes {
     fn check_entries(&self, bytes: usize) -> Result<()> {
         let what =
             "the batch, in bytes of the WAL (half of it, or an eighth of the memory budget),";
-        Error::check_size(what, bytes, self.largest_entries())
+        Error::check_size(what, bytes, self.largest_entries)?;
+        if bytes > self.log.ring().largest_submission() {
+            self.needs_larger_wal.set(true);
+            return Err(Error::Busy(Resource::Wal));
+        }
+        Ok(())
     }
 }

@@ -5,21 +5,21 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use barelog_nvme::Frozen;
-use barelog_segments::{Generation, Offset, PartitionId, RecordBatch, Span};
+use barelog_nvme::{Frozen, Salt};
+use barelog_segments::{Frames, Generation, Offset, PartitionId, RecordBatch};
 use barelog_wal::{GroupSequence, Log};
 use rustc_hash::FxHashMap;
 
 use super::body_batches::BodyBatches;
 use crate::change::Change;
-use crate::format::entry::entries;
-use crate::partition::Partition;
+use crate::format::entry::{Entry, entries};
+use crate::partition::{PackInMemory, Partition};
 
 /// The encoded records of a batch in flight.
 pub(crate) enum Pending<'a> {
     /// Among entries, which may still move.
     Small(&'a [u8]),
-    Body(&'a Frozen),
+    Body(Frozen),
 }
 
 /// Where among some entries the records of a batch are.
@@ -27,12 +27,16 @@ pub(crate) enum Pending<'a> {
 enum Position {
     Small(Range<usize>),
     Body(Generation),
+    /// In a pack.
+    Packed(Frozen),
 }
 
 #[derive(Default)]
 pub(super) struct PendingIndex {
     /// The records of the bodies that unproven groups refer to, each with the group after its own.
     bodies: VecDeque<(GroupSequence, Generation, Frozen)>,
+    /// The packs of unproven groups, each with the group after its own.
+    packs: VecDeque<(GroupSequence, PackInMemory)>,
     /// By ascending offset: a batch that follows a truncation has displaced those that it cut.
     index: FxHashMap<PartitionId, VecDeque<RecordBatch<(GroupSequence, Position)>>>,
     /// The group, and the byte of it, up to which the index goes.
@@ -43,22 +47,33 @@ pub(super) struct PendingIndex {
 fn appended(
     bytes: &[u8],
     base: usize,
-) -> impl Iterator<Item = (PartitionId, RecordBatch<Position>)> {
-    entries(&bytes[base..]).flatten().filter_map(move |(entry, records)| {
-        let batch = match entry.change {
-            Change::Append { first_offset, timestamp, count, .. } => {
-                let records = Position::Small(base + records.start..base + records.end);
-                RecordBatch { first_offset, timestamp, count, records }
+    pack: Option<(&PackInMemory, Salt)>,
+) -> Vec<(PartitionId, RecordBatch<Position>)> {
+    let mut found = Vec::new();
+    for (Entry { partition, change }, records) in entries(&bytes[base..]).flatten() {
+        let Some(batch) = change.added().filter(|batch| batch.count > 0) else { continue };
+        match (&change, pack) {
+            (Change::Body { span, .. }, _) => {
+                found.push((partition, batch.with(Position::Body(span.generation))))
             }
-            Change::Body {
-                span: Span { first_offset, timestamp, generation, .. }, count, ..
-            } => {
-                RecordBatch { first_offset, timestamp, count, records: Position::Body(generation) }
+            (Change::Packed { span, .. }, Some((pack, salt))) => {
+                let frames =
+                    Frames::new(salt, partition, span.clone(), batch.first_offset..batch.end());
+                let batches = pack.bytes_of(span).and_then(|bytes| frames.all_intact(&bytes));
+                let position = |batch: RecordBatch<Frozen>| {
+                    batch.with(Position::Packed(batch.records.clone()))
+                };
+                found.extend(
+                    batches.into_iter().flatten().map(|batch| (partition, position(batch))),
+                );
             }
-            _ => return None,
-        };
-        (batch.count > 0).then_some((entry.partition, batch))
-    })
+            _ => found.push((
+                partition,
+                batch.with(Position::Small(base + records.start..base + records.end)),
+            )),
+        }
+    }
+    found
 }
 
 /// Cuts a list of batches off at `end`.
@@ -79,8 +94,20 @@ impl PendingIndex {
         self.bodies.extend(records.map(|records| (groups_end, generation, records)));
     }
 
+    /// Keeps the pack of the group before `groups_end`, whose entries it has replaced.
+    pub(super) fn keep_pack(&mut self, groups_end: GroupSequence, pack: PackInMemory) {
+        self.packs.push_back((groups_end, pack));
+        self.index.clear();
+        self.indexed = Default::default();
+    }
+
+    /// The pack of a group that is proven now.
+    pub(super) fn take_pack(&mut self, unproven: GroupSequence) -> Option<PackInMemory> {
+        Some(self.packs.pop_front_if(|(groups_end, _)| *groups_end <= unproven)?.1)
+    }
+
     pub(super) fn holds_bodies(&self) -> bool {
-        !self.bodies.is_empty()
+        !self.bodies.is_empty() || !self.packs.is_empty()
     }
 
     pub(super) fn forget_before(&mut self, unproven: GroupSequence) {
@@ -96,7 +123,8 @@ impl PendingIndex {
     fn catch_up(&mut self, log: &Log) {
         let (mut group, mut base) = self.indexed.max((log.proven().sequence, 0));
         while let Some(bytes) = log.unproven_entries(group) {
-            for (id, batch) in appended(bytes, base) {
+            let pack = self.packs.iter().find(|pack| pack.0 == group.next());
+            for (id, batch) in appended(bytes, base, pack.map(|pack| (&pack.1, log.ring().salt))) {
                 let batches = self.index.entry(id).or_default();
                 cut(batches, batch.first_offset);
                 batches.push_back(batch.with((group, batch.records.clone())));
@@ -127,8 +155,9 @@ impl PendingIndex {
                         Pending::Small(&log.unproven_entries(*group)?[range.clone()])
                     }
                     (_, Position::Body(generation)) => {
-                        Pending::Body(&bodies.iter().find(|body| body.1 == *generation)?.2)
+                        Pending::Body(bodies.iter().find(|body| body.1 == *generation)?.2.clone())
                     }
+                    (_, Position::Packed(records)) => Pending::Body(records.clone()),
                 }))
             }));
         }
@@ -137,7 +166,9 @@ impl PendingIndex {
         for submission in queued.filter(|queued| {
             !queued.refused && queued.admitted.iter().any(|step| step.partition == id)
         }) {
-            for (_, batch) in appended(&submission.entries, 0).filter(|(of, _)| *of == id) {
+            for (_, batch) in
+                appended(&submission.entries, 0, None).into_iter().filter(|(of, _)| *of == id)
+            {
                 settled = settled.min(batch.first_offset);
                 cut(&mut found, batch.first_offset);
                 found.pop_front_if(|first| first.end() <= offset);
@@ -151,8 +182,9 @@ impl PendingIndex {
                             .bodies
                             .iter()
                             .find(|body| body.span.generation == *generation);
-                        body.and_then(|body| body.records.as_ref()).map(Pending::Body)
+                        body.and_then(|body| body.records.clone()).map(Pending::Body)
                     }
+                    Position::Packed(records) => Some(Pending::Body(records.clone())),
                 };
                 if follows && batch.end() > offset && found.len() < most {
                     found.extend(records.map(|records| batch.with(records)));

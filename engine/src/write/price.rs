@@ -26,8 +26,7 @@ pub(super) fn threshold_for(steps: &[Step], writes: &Writes) -> Result<usize> {
     let small =
         |threshold| shares().map(|share| share.encoded).filter(move |&length| length < threshold);
     let mut threshold = writes.body_threshold;
-    while threshold > SHORTEST_BODY
-        && small(threshold).sum::<usize>() > writes.largest_entries() / 2
+    while threshold > SHORTEST_BODY && small(threshold).sum::<usize>() > writes.largest_entries / 2
     {
         threshold /= 2;
     }

@@ -4,18 +4,47 @@ use std::mem;
 
 use barelog_nvme::{IoError, Proof};
 use barelog_segments::Format;
-use barelog_wal::{GroupSequence, Mark};
+use barelog_wal::{GroupSequence, Log, Mark};
 
 use super::{Budget, Charge, Writes};
 use crate::ids::BodyBatchId;
 use crate::partition::Partitions;
 use crate::storage::Storage;
 
+const BODIES_PER_CHECKPOINT: u64 = 96 << 20;
+
 impl Writes {
     /// Whether this many quarters of anything that only a checkpoint releases are used.
     pub(crate) fn is_full_to(&self, quarters: u64) -> bool {
-        let room = self.log.ring().extent.length.min(self.pool.largest() as u64 / 2);
-        self.log.used().0 >= room / 4 * quarters || self.budget.is_used_to(quarters, &self.log)
+        let room = self.log.ring().length().min(self.pool.largest() as u64 / 2);
+        self.log.used().0 - self.leases.reserved as u64 >= room / 4 * quarters
+            || self.budget.is_used_to(quarters, &self.log)
+    }
+
+    /// Whether so many bodies and packs await a checkpoint that one is due, since only a checkpoint
+    /// frees those that are dropped.
+    pub(crate) fn has_many_bodies(&self) -> bool {
+        self.budget.bodies() >= BODIES_PER_CHECKPOINT
+    }
+
+    /// Whether half of the WAL is used.
+    pub(crate) fn wal_is_half_full(&self) -> bool {
+        self.log.used().0 - self.leases.reserved as u64 >= self.log.ring().length() / 2
+    }
+
+    /// Whether a lease was too large for the WAL, since the last call.
+    pub(crate) fn take_outgrew_wal(&mut self) -> bool {
+        mem::take(&mut self.leases.outgrew_wal)
+    }
+
+    /// The same for a submission.
+    pub(crate) fn take_needs_larger_wal(&mut self) -> bool {
+        self.needs_larger_wal.take()
+    }
+
+    /// The WAL, for a checkpoint that changes its size.
+    pub(crate) fn log(&mut self) -> &mut Log {
+        &mut self.log
     }
 
     /// Whether a checkpoint would release any reservation of space.
@@ -53,7 +82,12 @@ impl Writes {
     }
 
     /// Has all that is admitted from now on go to later groups, and returns the first of those.
-    pub(crate) fn begin_cut(&mut self) -> GroupSequence {
+    pub(crate) fn begin_cut(
+        &mut self,
+        partitions: &mut Partitions,
+        storage: &Storage,
+    ) -> GroupSequence {
+        self.recall_all(partitions, storage);
         self.log.close();
         self.budget.begin_epoch();
         self.log.end()

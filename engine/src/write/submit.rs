@@ -57,15 +57,39 @@ impl Writes {
         }
     }
 
+    /// Whether a group can be written, with or without the records that are staged in runs.
+    #[inline]
+    pub(super) fn can_write(&self, with_runs: bool) -> bool {
+        let staged = || self.leases.staged_bytes();
+        self.failure.is_none()
+            && self.log.can_write((with_runs && self.leases.has_staged()).then_some(&staged))
+    }
+
     /// Submits the groups for which there is room.
     ///
     /// It also keeps reads from burying the writes, until the log is sealed. Beside large groups
     /// they may take as much of the device as those do.
-    pub(crate) fn write_groups(&mut self, storage: &mut Storage) {
+    pub(crate) fn write_groups(&mut self, partitions: &mut Partitions, storage: &mut Storage) {
+        // The runs are taken only once, since callers may fill them as fast as they are emptied.
+        let mut took_runs = false;
+        while self.can_write(!took_runs) {
+            let takes_runs = !took_runs && self.leases.has_staged() && self.log.next_is_open();
+            if takes_runs {
+                self.take_runs(partitions, storage);
+            }
+            self.pack_next_group(partitions, storage);
+            if takes_runs {
+                self.log_taken_runs(partitions, storage);
+            }
+            if self.failure.is_none() {
+                self.log.write(&mut storage.queue, Tag::UnderBarrier.into());
+            }
+            took_runs |= takes_runs;
+        }
         let queue = &mut storage.queue;
-        self.log.write(queue, Tag::Proven.into());
         let active = !self.is_idle() || self.log.needs_seal();
-        let (read, quickest) = (queue.counters().bytes_read, self.meters.commits.least());
+        let (read, quickest) =
+            (queue.counters().bytes_read, self.meters.commits.least().unwrap_or_default());
         self.read_limit.adjust(self.last_proven_at, read, quickest);
         queue.limit_reads(active.then(|| self.read_limit.bytes().max(self.log.last_size())));
     }
@@ -76,10 +100,11 @@ impl Writes {
         submission: Submission,
         partitions: &mut Partitions,
     ) {
-        let (groups_end, mut charge) = (submission.groups_end, submission.charge);
+        let groups_end = submission.groups_end;
+        self.budget.assign(groups_end, submission.charge);
         for AdmittedStep { partition, place, .. } in submission.admitted {
             let Some((outcomes, number)) = place else { continue };
-            let tokens = GroupTokens { groups_end, number, charge: mem::take(&mut charge) };
+            let tokens = GroupTokens { groups_end, number };
             let order = &mut partitions[partition].order;
             self.unresolved.add(order, &outcomes, tokens, || submission.admitted_at);
         }

@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use barelog_wal::GroupSequence;
 
-use super::Charge;
 use crate::ids::BodyBatchId;
 use crate::partition::Order;
 use crate::token::Outcomes;
@@ -17,8 +16,6 @@ pub(super) struct GroupTokens {
     pub(super) groups_end: GroupSequence,
     /// The number of the last of them.
     pub(super) number: u64,
-
-    pub(super) charge: Charge,
 }
 
 /// The unresolved tokens, in the order of their groups. Those of one partition in one group share
@@ -48,8 +45,6 @@ impl TokenQueue {
                 if last.groups_end == tokens.groups_end && Arc::ptr_eq(same, outcomes) =>
             {
                 last.number = tokens.number;
-
-                last.charge += tokens.charge;
             }
             _ => {
                 order.last_tokens = self.first.wrapping_add(self.waiting.len() as u32);

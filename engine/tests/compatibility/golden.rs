@@ -25,7 +25,7 @@ fn kept(format: &Path, name: &str) -> PathBuf {
         .with_extension("zlib")
 }
 
-fn unpack(format: &str) -> TempDir {
+pub(crate) fn unpack(format: &str) -> TempDir {
     let folder = scratch();
     for name in FILES {
         let packed = fs::read(kept(format.as_ref(), name)).unwrap();

@@ -323,7 +323,7 @@ fn a_quiet_partition_does_not_pin_the_wal() {
     disk.size = 32 << 20;
     let (mut rig, one, flood) = (Rig::on(disk), records(0..1, SMALL), records(1..2100, 10_000));
     rig.store("quiet", &one);
-    rig.send("busy", &flood);
+    rig.store("busy", &flood);
     rig.settle();
     assert!(rig.metrics().wal_bytes > 20 * MIB as u64);
     rig.assert_holds("quiet", &one);

@@ -74,6 +74,12 @@ pub(crate) fn orderly() -> Config {
     config
 }
 
+/// The same disk as an empty file that can grow.
+pub(crate) fn as_file(mut config: Config) -> Config {
+    (config.size, config.grows_to) = (0, Some(1 << 30));
+    config
+}
+
 /// Disks that reorder, each in its own way, with and without FUA.
 pub(crate) fn disks(count: u64) -> impl Iterator<Item = Config> {
     (0..count).map(|seed| {
@@ -124,7 +130,13 @@ impl Rig {
 
     pub(crate) fn with(config: Config, options: Options) -> Self {
         // The stories count writes, and some need old data to stay where it was.
-        let options = options.wal_size(WAL.end - WAL.start).deallocate(Deallocate::Never);
+        Self::unadjusted(
+            config,
+            options.wal_size(WAL.end - WAL.start).deallocate(Deallocate::Never),
+        )
+    }
+
+    pub(crate) fn unadjusted(config: Config, options: Options) -> Self {
         let disk = Disk::new(config);
         let mut rig = Self { disk, options, opens: 0, core: None, seen: Arc::default() };
         rig.create();

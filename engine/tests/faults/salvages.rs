@@ -85,6 +85,11 @@ fn specimen() -> Rig {
     rig.send("small", &records(500..540, SMALL));
     (540..552).step_by(2).for_each(|number| drop(pair(&mut rig, number)));
     drop(rig.insist(|core| core.truncate(&small, 90)).unwrap());
+    for key in [b"a", b"b", b"c", b"d", b"e"] {
+        drop(
+            rig.insist(|core| core.set_metadata(&log, key, &record(key[0].into(), 3000))).unwrap(),
+        );
+    }
     rig.send("small", &records(600..700, SMALL));
     rig.store("late", &records(700..703, 3000));
     rig.store("log", &[record(710, BODY), record(711, SMALL)]);

@@ -141,11 +141,24 @@ impl Profile {
             (Act::Trim, 2),
             (Act::Reserve, large.min(1)),
             (Act::Checkpoint, 1),
+            (Act::Compact, random.usize(..2)),
         ];
+        let (disk, options) = (disk(random, 8 * MIB), Options::default().memory_budget(4 * MIB));
+        // The WAL of a file grows under this load, unless it is given a size.
+        let grows = disk.grows_to.is_some() && random.u8(..4) > 0;
+        let kinds = if grows {
+            vec![Kind::Slow, Kind::Slow, Kind::CutPower, Kind::FailAfter]
+        } else {
+            vec![Kind::Slow]
+        };
         Self {
-            disk: disk(random, 8 * MIB),
-            options: Options::default().wal_size(MIB).memory_budget(4 * MIB),
-            plan: Plan::Random { kinds: vec![Kind::Slow], one_in: 200, superblocks_one_in: 2 },
+            disk,
+            options: if grows { options } else { options.wal_size(MIB) },
+            plan: Plan::Random {
+                kinds,
+                one_in: 200,
+                superblocks_one_in: if grows { 8 } else { 2 },
+            },
             rots: false,
             lives: 8,
             steps: 500,

@@ -32,6 +32,7 @@ acts! {
     Create: 1,
     Append: 20,
     AppendMany: 6,
+    Burst: 3,
     AppendLarge: 14,
     AppendAt: 3,
     AppendDated: 3,
@@ -47,6 +48,7 @@ acts! {
     Batch: 5,
     Install: 6,
     Checkpoint: 4,
+    Compact: 2,
     Backup: 1,
     Scrub: 2,
     OpenCursor: 3,
@@ -95,6 +97,7 @@ pub struct Life<'a, 'w> {
     writers: Vec<Option<(Partition, Writer)>>,
     reserved: Vec<(Reservation, Payload)>,
     staging: Option<Staging>,
+    /// And compactions.
     checkpoints: Vec<Token>,
     pub halted: bool,
 }
@@ -141,6 +144,11 @@ impl<'a, 'w> Life<'a, 'w> {
                 Ok(token) => self.checkpoints.push(token),
                 Err(error) => self.refused(&error, &[]),
             },
+            Act::Compact => match self.core.compact() {
+                Ok(token) => self.checkpoints.push(token),
+                Err(error) => self.refused(&error, &[]),
+            },
+            Act::Burst => self.burst(name),
             Act::OpenCursor | Act::OpenInFlight | Act::OpenSince => self.open_cursor(act, name),
             Act::Read => self.read(),
             Act::Backup => self.go_on_with_backup(),
@@ -155,6 +163,18 @@ impl<'a, 'w> Life<'a, 'w> {
         self.settle();
         if matches!(act, Act::AppendLarge | Act::Drain) {
             self.follow();
+        }
+    }
+
+    /// Small appends with no poll between them, which gather in runs and are packed.
+    fn burst(&mut self, first: Name) {
+        let names = [first, self.world.random.u8(..self.world.profile.partitions)];
+        for _ in 0..self.world.random.u8(2..24) {
+            let name = names[self.world.random.usize(..2)];
+            if let Some((partition, writer)) = self.writer(name) {
+                let changes = self.changes(Act::Append, partition);
+                self.submit(name, writer, changes);
+            }
         }
     }
 

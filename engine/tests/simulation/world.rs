@@ -270,6 +270,7 @@ impl<'w> World<'w> {
     fn live(&mut self, core: Core) {
         let (steps, lies) =
             (self.random.u32(self.profile.steps / 4..=self.profile.steps), self.profile.lies());
+        let before = core.info();
         let mut life = Life::new(self, core);
         let mut steps_since_halt = 0;
         for _ in 0..steps {
@@ -281,7 +282,19 @@ impl<'w> World<'w> {
                 break;
             }
         }
-        life.world.tally.add(Event::Checkpoint, life.core.metrics().checkpoints);
+        let (metrics, after) = (life.core.metrics(), life.core.info());
+        assert_eq!(
+            after.superblocks + after.wal + after.used + after.dead + after.unused,
+            after.size
+        );
+        life.world.tally.add(Event::Checkpoint, metrics.checkpoints);
+        life.world.tally.count_those([
+            (Event::Packed, metrics.packed_bytes > 0),
+            (Event::Compacted, metrics.compacted_bytes > 0),
+            (Event::FileShrank, after.size < before.size),
+            (Event::WalGrew, after.wal > before.wal),
+            (Event::WalShrank, after.wal < before.wal),
+        ]);
         if lies {
             // Without a seal after the lie, a loss in the last groups would look like a torn write.
             let armed = life.world.arm(false);

@@ -11,6 +11,7 @@ mod hosts;
 mod memory;
 mod reports;
 mod retention;
+mod runs;
 mod space;
 mod waiting;
 

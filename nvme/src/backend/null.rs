@@ -188,7 +188,11 @@ impl Backend for Null {
                 medium.keep(extent, unsafe { slice::from_raw_parts(data, length) });
             }
             Action::Write | Action::DurableWrite => medium.forget(extent),
-            Action::Flush | Action::Grow | Action::WriteZeroes | Action::Deallocate => {}
+            Action::Flush
+            | Action::Grow
+            | Action::Shrink
+            | Action::WriteZeroes
+            | Action::Deallocate => {}
         }
         let finished = Finished { id, result: Ok(()) };
         match end {

@@ -112,6 +112,12 @@ impl Command {
         Self::new(Action::Grow, smallvec![extent], Data::None)
     }
 
+    /// Cuts `extent`, which is the end of a file, off it. No other command may reach that far, or
+    /// grow the file, until this one completes. A power cut may undo it.
+    pub fn shrink(extent: Extent) -> Self {
+        Self::new(Action::Shrink, smallvec![extent], Data::None)
+    }
+
     /// Writes zeros over `extent`, where [`Geometry::supports`](crate::Geometry::supports) says so.
     /// A barrier proves it like a plain write.
     pub fn write_zeroes(extent: Extent) -> Self {
@@ -204,7 +210,7 @@ impl Counters {
             Action::Flush => self.flushes += 1,
             Action::WriteZeroes => self.bytes_zeroed += bytes,
             Action::Deallocate => self.bytes_deallocated += bytes,
-            Action::Grow => {}
+            Action::Grow | Action::Shrink => {}
         }
     }
 }

@@ -23,11 +23,11 @@ impl Device {
     }
 
     /// Takes the claim, and returns the size that the last writer left.
-    pub(super) fn claim(&self) -> Result<u64, OpenError> {
+    pub(super) fn claim(&self) -> Result<Option<u64>, OpenError> {
         if self.claimed.swap(true, SeqCst) {
             return Err(OpenError::Locked(self.name().into()));
         }
-        Ok(self.size.load(SeqCst))
+        Ok(Some(self.size.load(SeqCst)).filter(|&size| size > 0))
     }
 
     pub(super) fn release(&self, size: u64) {

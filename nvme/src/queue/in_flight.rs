@@ -341,6 +341,7 @@ impl InFlightTable {
             Ok(()) if action == Action::Grow => {
                 self.geometry.size = self.geometry.size.max(slot.extent.end().0);
             }
+            Ok(()) if action == Action::Shrink => self.geometry.size = slot.extent.start.0,
             Ok(()) => {}
             Err(status) => {
                 let error = IoError::new(self.barriers.device, action, slot.extent, status);

@@ -150,12 +150,11 @@ impl Queue {
     /// restricts no command: it only makes their claims fail with [`OpenError::Locked`].
     ///
     /// The claim ends when this queue is dropped, unless a transfer is then still in the device.
-    /// The next queue to claim the device learns how far this one has grown it.
+    /// The next queue to claim the device learns the size at which this one left it.
     pub fn claim(&mut self) -> Result<(), OpenError> {
         self.check_process().map_err(|_| OpenError::forked(self.name()))?;
         if !self.has_claim {
-            let size = self.device.claim()?;
-            self.in_flight.geometry.size = self.geometry().size.max(size);
+            self.in_flight.geometry.size = self.device.claim()?.unwrap_or(self.geometry().size);
             self.has_claim = true;
         }
         Ok(())

@@ -122,6 +122,28 @@ fn a_new_file_has_its_name_only_once_it_is_linked_and_is_locked_by_then() {
 }
 
 #[test]
+fn a_file_shrinks_and_grows_again_on_a_disk_and_in_tmpfs() {
+    let in_memory = (tempfile::tempdir_in("/dev/shm").unwrap(), IoMode::Auto);
+    for (folder, io) in MODES.map(|io| (scratch(), io)).into_iter().chain([in_memory]) {
+        let (path, bytes) = (folder.path().join("file"), pattern(1, 2 * MIB));
+        fs::write(&path, &bytes).unwrap();
+        let mut queue = open_path(&path, |options| options.io = io).unwrap();
+        let sibling = queue.add_queue().unwrap();
+        queue.claim().unwrap();
+        queue.run(Command::shrink(extent(MIB, MIB))).unwrap();
+        assert!(fs::read(&path).unwrap() == bytes[..MIB]);
+        drop(queue);
+
+        let mut device = Device::from(sibling);
+        device.queue.claim().unwrap();
+        assert_eq!(device.write(MIB, &bytes[MIB..]).unwrap_err().status, Status::OutOfRange);
+        device.prove(Command::grow(extent(MIB, MIB))).unwrap();
+        device.write_and_prove(MIB, &bytes[MIB..]).unwrap();
+        assert!(fs::read(&path).unwrap() == bytes);
+    }
+}
+
+#[test]
 fn a_new_file_that_is_not_linked_leaves_nothing() {
     let folder = scratch();
     drop(create_file(&folder.path().join("new"), &DeviceOptions::default()).unwrap());

@@ -3,8 +3,8 @@ use std::ops::Range;
 use barelog_nvme::sim::Disk;
 use barelog_nvme::{Address, Extent, Salt};
 use barelog_segments::{
-    Blob, Body, FRAME_HEADER, Frames, Generation, Offset, Pack, PartitionId, RecordBatch, Records,
-    Scanned, Span, Timestamp, encoded_length, put_record,
+    Blob, Body, FRAME_HEADER, Frames, Generation, Offset, Pack, PartitionId, Placed, RecordBatch,
+    Records, Run, Scanned, Span, Timestamp, encoded_length, put_record,
 };
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -53,33 +53,46 @@ impl Written {
     }
 }
 
-/// Runs of batches, each run of one of three partitions, with the time since the batch before.
-type Runs = Vec<(usize, Vec<(u64, Vec<Vec<u8>>)>)>;
+/// Runs of batches, each run of one of three partitions, with the time since the batch before. Some
+/// are gathered in a [`Run`] first.
+type Runs = Vec<(usize, bool, Vec<(u64, Vec<Vec<u8>>)>)>;
 
 fn runs() -> impl Strategy<Value = Runs> {
     let pause = prop_oneof![0..200_u64, 0..1_u64 << 50];
-    vec((0..3_usize, vec((pause, records()), 1..30)), 1..4)
+    vec((0..3_usize, any::<bool>(), vec((pause, records()), 1..30)), 1..4)
 }
 
 fn pack(runs: Runs, fragmented: bool) -> (Disk, Vec<Written>) {
     let ((disk, mut queue), mut time) = (disk(), 0);
     let mut pack = Pack::new(FORMAT, queue.pool(0).take_past_limit(320 << 10).unwrap());
     let mut sent: [Batches; 3] = Default::default();
-    for (partition, batches) in runs {
-        for (pause, records) in batches {
+    for (partition, gathered, batches) in runs {
+        let (id, mut run) = (PartitionId(partition as u64), Run::default());
+        for (pause, mut records) in batches {
             time += pause;
+            records.truncate(if gathered { 1 } else { usize::MAX });
             let first_offset = sent[partition].last().map_or(Offset(5), RecordBatch::end);
             let (timestamp, count) = (Timestamp(time), records.len() as u32);
             let batch = RecordBatch { first_offset, timestamp, count, records: encode(&records) };
             let room = pack.room();
-            pack.push(PartitionId(partition as u64), batch.with(&batch.records[..]));
+            if gathered {
+                run.push(first_offset, timestamp, &records[0]);
+            } else {
+                pack.push(id, batch.with(&batch.records[..]));
+            }
             assert!(room - pack.room() <= Pack::most_for(batch.records.len()));
             sent[partition].push(batch);
         }
+        let room = pack.room();
+        pack.push_run(id, &run);
+        assert!(room - pack.room() <= Pack::most_for_run(&FORMAT, &run));
     }
-    let mut spans = Vec::new();
-    let placed = |partition, span| spans.push(Written { partition, span, batches: Vec::new() });
-    queue.run(pack.into_write(&mut space(fragmented), Generation(3), placed).unwrap()).unwrap();
+    let (mut spans, mut ends) = (Vec::new(), Vec::new());
+    let placed = |Placed { partition, span, count, last_time, .. }| {
+        ends.push((span.first_offset + count, last_time));
+        spans.push(Written { partition, span, batches: Vec::new() });
+    };
+    queue.run(pack.into_write(&mut space(fragmented), Generation(3), placed).unwrap().0).unwrap();
     for Written { partition, span, batches } in spans.iter_mut().rev() {
         let sent = &mut sent[partition.0 as usize];
         *batches = sent.split_off(sent.partition_point(|batch| batch.end() <= span.first_offset));
@@ -87,6 +100,7 @@ fn pack(runs: Runs, fragmented: bool) -> (Disk, Vec<Written>) {
             (span.first_offset, span.timestamp),
             (batches[0].first_offset, batches[0].timestamp)
         );
+        assert_eq!(ends.pop(), batches.last().map(|last| (last.end(), last.timestamp)));
     }
     assert!(sent.iter().all(Vec::is_empty));
     (disk, spans)

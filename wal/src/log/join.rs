@@ -2,12 +2,12 @@
 
 use std::io;
 
-use barelog_nvme::{Barrier, Buffer, Pool, prefetch};
+use barelog_nvme::{Barrier, Buffer, Command, Pool, prefetch};
 
 use super::Log;
 use crate::group::Forming;
 use crate::sizes::HEADER;
-use crate::{Cost, WalExtent};
+use crate::{BodyWork, Cost, WalExtent};
 
 /// The most that a new group's buffer begins with. It doubles as the group grows.
 const LARGEST_FIRST_BUFFER: usize = 1 << 20;
@@ -74,7 +74,7 @@ impl Log {
 
     /// Gives the last group a larger buffer, or begins a new one. Returns false without memory.
     fn make_room(&mut self, pool: &mut Pool, cost: Cost, memory: Memory) -> io::Result<bool> {
-        let (ring, limits) = (self.ring, self.limits);
+        let (ring, limits) = (&self.ring, self.limits);
         // What fills the pool of an empty log is records that readers keep, and may keep for ever.
         let memory = if self.used().0 == 0 { Memory::Counted } else { memory };
         let joins =
@@ -93,7 +93,9 @@ impl Log {
                 let ample = (self.last_extent * 2).min(LARGEST_FIRST_BUFFER);
                 let ample = if self.last_extent > ring.block_size as usize { ample } else { 0 };
                 let Some(buffer) = take(pool, extent, ample, memory)? else { return Ok(false) };
-                self.close();
+                if let Some(last) = self.forming.back_mut() {
+                    last.closed = true;
+                }
                 self.promised += ring.extent_of(0);
                 let (cost, closed, starts, bodies) = Default::default();
                 let next_block = ring.block_size as usize;
@@ -104,10 +106,48 @@ impl Log {
                     starts,
                     next_block,
                     bodies,
+                    pack: None,
                 });
             }
         }
         Ok(true)
+    }
+
+    /// Gives the next group to be written other entries, which refer to a pack that holds most of
+    /// its records. It makes that group if there is none. `buffer` has the
+    /// [extent](crate::Ring::extent_of) of the entries, and `ends` says where each entry ends.
+    pub fn replace_next(
+        &mut self,
+        mut buffer: Buffer,
+        (entries, ends): (&[u8], &[u32]),
+        pack: Command,
+        pack_length: usize,
+    ) {
+        buffer[HEADER..][..entries.len()].copy_from_slice(entries);
+        let mut cost = Cost { entry_bytes: entries.len(), body_work: BodyWork(pack_length as u64) };
+        let (closed, bodies) = self.forming.pop_front().map_or_else(Default::default, |old| {
+            self.promised -= self.ring.extent_of(old.cost.entry_bytes);
+            self.starts.drain(..old.starts);
+            cost.body_work += old.cost.body_work;
+            (old.closed, old.bodies)
+        });
+        self.promised += self.ring.extent_of(entries.len());
+
+        let (block, later) = (self.ring.block_size as usize, self.starts.len());
+        let mut next_block = block;
+        for start in ends
+            .iter()
+            .map(|&end| HEADER + end as usize)
+            .filter(|&start| start < HEADER + entries.len())
+        {
+            if start >= next_block {
+                self.starts.push_back(start as u32);
+                next_block = (start | (block - 1)) + 1;
+            }
+        }
+        self.starts.rotate_left(later);
+        let (starts, pack) = (self.starts.len() - later, Some(pack));
+        self.forming.push_front(Forming { buffer, cost, closed, starts, next_block, bodies, pack });
     }
 
     /// Makes the last group's acknowledgement wait for a barrier of bodies, whose writes have

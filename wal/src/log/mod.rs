@@ -26,8 +26,12 @@ pub struct Pipeline {
 pub struct Log {
     ring: Ring,
     open: OpenId,
+    /// As they were asked for, and shrunk to fit the ring.
+    asked_limits: GroupLimits,
     limits: GroupLimits,
     pipeline: Pipeline,
+    /// No group may pass this position, while the ring is being replaced.
+    fence: u64,
     /// The position before which the ring may be overwritten.
     released: u64,
     /// The end of the unbroken run of proven groups.
@@ -48,31 +52,35 @@ pub struct Log {
     last_body_work: BodyWork,
 }
 
+/// The limits, with a group at most a quarter of the ring.
+fn fit(limits: GroupLimits, ring: &Ring) -> GroupLimits {
+    let quarter = ring.extent_of(ring.entries_in(ring.largest_submission() / 2));
+    GroupLimits { wal_extent: limits.wal_extent.min(quarter), ..limits }
+}
+
 impl Log {
     /// A log that continues at `end`, and keeps what lies from `start` on.
     pub fn new(
         ring: Ring,
         open: OpenId,
         (start, end): (Mark, Mark),
-        mut limits: GroupLimits,
+        asked_limits: GroupLimits,
         pipeline: Pipeline,
     ) -> Self {
-        let quarter = ring.largest_submission() as u64 / 2;
-        limits.wal_extent =
-            limits.wal_extent.min(ring.extent_of(ring.entries_in(quarter as usize)));
+        let (limits, block) = (fit(asked_limits, &ring), u64::from(ring.block_size));
         Self {
             ring,
             open,
+            asked_limits,
             limits,
             pipeline,
+            fence: u64::MAX,
             released: start.position,
             proven: end,
             written: end,
             in_flight: VecDeque::with_capacity(pipeline.depth),
             forming: VecDeque::with_capacity(pipeline.depth),
-            starts: VecDeque::with_capacity(
-                (limits.wal_extent.0 / u64::from(ring.block_size)) as usize,
-            ),
+            starts: VecDeque::with_capacity((limits.wal_extent.0 / block) as usize),
             echoes: VecDeque::new(),
             promised: WalExtent(0),
             needs_seal: false,
@@ -100,7 +108,24 @@ impl Log {
     /// Whether the ring has room for a submission, even as a group of its own.
     #[inline]
     pub fn has_room(&self, entry_bytes: usize) -> bool {
-        (self.used() + self.ring.extent_of(entry_bytes)).0 <= self.ring.extent.length
+        let end = self.written.position + (self.promised + self.ring.extent_of(entry_bytes)).0;
+        end <= self.fence.min(self.released + self.ring.length())
+            && entry_bytes <= self.ring.largest_submission()
+    }
+
+    /// Keeps every group before `position` until [`set_ring`](Self::set_ring). Returns false, and
+    /// does nothing, if room beyond it is written or promised already.
+    #[must_use]
+    pub fn stop_at(&mut self, position: u64) -> bool {
+        let can = self.written.position + self.promised.0 <= position;
+        self.fence = if can { position } else { self.fence };
+        can
+    }
+
+    /// Goes on in another ring, in which every position that is in use lies where it did.
+    pub fn set_ring(&mut self, ring: Ring) {
+        (self.limits, self.fence) = (fit(self.asked_limits, &ring), u64::MAX);
+        self.ring = ring;
     }
 
     /// Keeps room for a submission that will join later.
@@ -142,9 +167,20 @@ impl Log {
         self.last_extent as u64 + self.last_body_work.0
     }
 
-    /// The group that is next to be written, if none is in flight.
-    pub fn lone_group(&self) -> Option<GroupSequence> {
-        (self.in_flight.is_empty() && self.forming.len() == 1).then_some(self.written.sequence)
+    /// The group that is next to be written, whether it has begun to form or not.
+    #[inline]
+    pub fn next_to_write(&self) -> GroupSequence {
+        self.written.sequence
+    }
+
+    /// Whether what joins now may join that group.
+    pub fn next_is_open(&self) -> bool {
+        self.forming.len() <= 1 && self.forming.front().is_none_or(|group| !group.closed)
+    }
+
+    /// Whether a group is written and not yet proven.
+    pub fn has_in_flight(&self) -> bool {
+        !self.in_flight.is_empty()
     }
 
     /// Whether every group is proven.

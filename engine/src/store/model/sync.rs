@@ -41,3 +41,8 @@ impl Futex {
 }
 
 pub(super) fn block_signals() {}
+
+/// A spin ends with a real clock, which no schedule could replay.
+pub(super) fn has_several_cpus() -> bool {
+    false
+}

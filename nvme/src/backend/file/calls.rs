@@ -90,6 +90,9 @@ impl DeviceFile {
         match transfer.action {
             Action::Flush => self.flush(),
             Action::Grow => self.grow(transfer.extent),
+            Action::Shrink => {
+                uninterrupted(|| ftruncate(self.io(), transfer.extent.start.0 as libc::off_t))
+            }
             Action::WriteZeroes => self.write_zeroes(transfer.extent),
             Action::Deallocate => self.deallocate(transfer.extent),
             // SAFETY: the caller's promise is the same.

@@ -68,6 +68,11 @@ impl FileSystem {
         Self { kind, direct_io: direct_io(file, limit) }
     }
 
+    /// Whether a file is only ever in memory, so that a flush does nothing.
+    pub(super) fn is_in_memory(&self) -> bool {
+        matches!(self.kind, Kind::Tmpfs | Kind::Ramfs)
+    }
+
     pub(super) fn sector_size(&self) -> u32 {
         match self.direct_io {
             DirectIo::Aligned(alignment) => alignment,

@@ -3,6 +3,7 @@
 mod calls;
 mod create;
 mod file_system;
+mod inline;
 mod links;
 mod lock;
 mod open;

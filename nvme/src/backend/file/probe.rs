@@ -72,7 +72,7 @@ pub(super) fn geometry(
         max_deallocate: offered("discard_max_bytes"),
         depth: options.depth.clamp(1, MAX_DEPTH),
         // Even above a drive without a cache, the kernel may hold metadata that a write needs.
-        volatile_cache: true,
+        volatile_cache: !file_system.is_some_and(|file_system| file_system.is_in_memory()),
         native_fua: false,
         growable: is_file,
     })

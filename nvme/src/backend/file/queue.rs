@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::calls::DeviceFile;
+use super::inline::Inline;
 use super::links::Links;
 use super::lock::LockedFile;
 use super::{probe, sync, uring};
@@ -46,7 +47,9 @@ fn queue_on(
     let name = device.name();
     let (owner, wakeup, polling) = (unique_id(), Wakeup::new(name)?, probe::polling(file.io()));
 
+    let inline = options.io == IoMode::Auto && geometry.growable && !geometry.volatile_cache;
     let ring = match options.io {
+        _ if inline => None,
         IoMode::Sync => None,
         mode => match uring::Uring::new(&file, &geometry, polling, owner, &wakeup, &mut notes) {
             Ok(ring) => Some(ring),
@@ -66,6 +69,11 @@ fn queue_on(
     };
     let (kind, memory, backend): (_, _, Box<dyn Backend>) = match ring {
         Some(ring) => (BackendKind::Uring, ring.memory(), Box::new(ring)),
+        None if inline => (
+            BackendKind::Sync,
+            Arc::new(PlainMemory) as _,
+            Box::new(Inline::new(&file, geometry.depth)),
+        ),
         None => {
             let workers = sync::Workers::new(&file, geometry.depth, &wakeup).map_err(|error| {
                 OpenError::system(format!("start the I/O threads of {name:?}"), error)
@@ -89,7 +97,7 @@ fn queue_on(
         cache,
         clock: Arc::new(SystemClock::default()),
         wakeup,
-        blocking: Some(file),
+        blocking: (!inline).then_some(file),
         add_queue: Box::new(add_queue),
         notes,
     };

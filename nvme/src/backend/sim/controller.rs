@@ -232,6 +232,7 @@ impl Controller {
             Action::Grow if Some(job.extent.end().0) > self.config.grows_to => {
                 return Err(Status::Os(libc::ENOSPC));
             }
+            Action::Shrink => self.medium.shrink(job.extent.start.0),
             Action::Grow => {
                 self.medium.grow(job.extent.end().0);
                 if !self.config.volatile_cache {

@@ -54,6 +54,15 @@ impl Medium {
         self.bytes.resize(self.bytes.len().max(size as usize), 0);
     }
 
+    pub(super) fn shrink(&mut self, size: u64) {
+        self.bytes.truncate(size as usize);
+        self.durable_size = self.durable_size.min(size);
+        self.cache
+            .iter_mut()
+            .for_each(|write| write.bytes.truncate(size.saturating_sub(write.address.0) as usize));
+        self.cache.retain(|write| !write.bytes.is_empty());
+    }
+
     pub(super) fn read(&self, extent: Extent) -> Vec<u8> {
         let mut bytes = self.bytes[extent.start.0 as usize..extent.end().0 as usize].to_vec();
         for write in &self.cache {

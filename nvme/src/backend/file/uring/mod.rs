@@ -115,7 +115,7 @@ impl Uring {
         let entry = match (action, registered.map(|(index, _)| index as u16)) {
             // SAFETY: the caller's promise is the same.
             _ if declined => return unsafe { self.delegate(transfer) },
-            (Action::WriteZeroes | Action::Deallocate, _) => {
+            (Action::WriteZeroes | Action::Deallocate | Action::Shrink, _) => {
                 // SAFETY: the caller's promise is the same.
                 return unsafe { self.delegate(transfer) };
             }

@@ -69,7 +69,9 @@ impl Encoder {
                 self.store(room + 8, start);
                 return Ok(Submission::deallocate(namespace).with_data([self.address(room), 0]));
             }
-            Action::Grow => return Err(Status::Invalid("a namespace cannot grow")),
+            Action::Grow | Action::Shrink => {
+                return Err(Status::Invalid("a namespace has a fixed size"));
+            }
         };
         let (base, offset) =
             registered.ok_or(Status::Invalid("the drive cannot reach its buffer"))?;
