@@ -50,6 +50,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         ],
     ),
     ("grow", &["barelog grow orders.barelog --size 20GiB", "barelog grow /dev/vg0/orders"]),
+    ("compact", &["barelog compact orders.barelog", "barelog compact /dev/nvme0n1 --json"]),
+    ("upgrade", &["barelog upgrade orders.barelog"]),
     ("dump", &["barelog dump orders.barelog | less", "barelog dump orders.barelog | grep ^group"]),
     ("doctor", &["barelog doctor", "barelog doctor vfio://0000:01:00.0"]),
     ("nvme", &["barelog nvme list", "sudo barelog nvme bind 0000:01:00.0"]),

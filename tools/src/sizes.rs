@@ -9,7 +9,7 @@ pub(crate) struct Sizes {
     /// The size that the store never passes, such as 10GiB [default: all that there is]
     #[arg(long, value_name = "N", value_parser = values::size)]
     pub(crate) size: Option<u64>,
-    /// The size of the WAL, from 1MiB [default: the original's, or 64MiB; a quarter of a small store]
+    /// The size of the WAL, from 1MiB [default: the original's, or up to 64MiB as the load needs]
     #[arg(long, value_name = "N", value_parser = values::size)]
     wal_size: Option<u64>,
 }

@@ -32,6 +32,10 @@
 // In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 #define BARELOG_OPEN_OVERWRITE 2
 
+// In `barelog_options.flags`: give a store of an earlier release all the features of this one.
+// That release then refuses it.
+#define BARELOG_OPEN_UPGRADE 4
+
 // In `barelog_options.backend`: io_uring, or a failure.
 #define BARELOG_BACKEND_URING 1
 
@@ -158,7 +162,7 @@ typedef struct barelog_options {
   uint64_t timeout_us;
   // For a new store, the size that it never passes: none.
   uint64_t max_size;
-  // For a new store, the size of the WAL: 64 MiB, and at least 1 MiB.
+  // For a new store, the size of the WAL, at least 1 MiB: 64 MiB, to which a file's grows.
   uint64_t wal_size;
   // The memory for buffers and caches: 256 MiB, and at least 4 MiB. A batch must fit in half.
   uint64_t memory_budget;
@@ -242,8 +246,16 @@ typedef struct barelog_info {
   uint64_t max_size;
   // What holds records or metadata, beyond the WAL.
   uint64_t used;
-  // What holds nothing, beyond the WAL.
+  // The blocks that hold nothing, beyond the WAL.
   uint64_t unused;
+  // What holds nothing, in blocks that hold something else. A compaction wins most of it back.
+  uint64_t dead;
+  // What the WAL has now, which may be less than `wal_size`.
+  uint64_t wal;
+  // What the superblock's copies take. With the four before, that makes `store_size`.
+  uint64_t superblocks;
+  // 1 if BARELOG_OPEN_UPGRADE would give it more features.
+  uint64_t can_upgrade;
 } barelog_info;
 
 // What the open found.
@@ -347,6 +359,11 @@ barelog_status barelog_store_open_or_create(const char *device,
 // Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.
 barelog_status barelog_store_checkpoint(const struct barelog_store *store,
                                         struct barelog_token **new_token);
+
+// Asks for a compaction, which wins back the space between records, and shortens a file to about
+// what it holds. Appends and reads go on meanwhile. The store also compacts by itself.
+barelog_status barelog_store_compact(const struct barelog_store *store,
+                                     struct barelog_token **new_token);
 
 // A non-blocking eventfd. It becomes readable when a token or a read that was BARELOG_PENDING, or
 // a submission that was BARELOG_BUSY, is worth another try. Read its 8 bytes first, and then look.

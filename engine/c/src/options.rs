@@ -13,6 +13,9 @@ use crate::versioned;
 pub const BARELOG_OPEN_READ_ONLY: u64 = 1;
 /// In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 pub const BARELOG_OPEN_OVERWRITE: u64 = 2;
+/// In `barelog_options.flags`: give a store of an earlier release all the features of this one.
+/// That release then refuses it.
+pub const BARELOG_OPEN_UPGRADE: u64 = 4;
 
 /// In `barelog_options.backend`: io_uring, or a failure.
 pub const BARELOG_BACKEND_URING: u64 = 1;
@@ -37,7 +40,7 @@ pub struct barelog_options {
     pub timeout_us: u64,
     /// For a new store, the size that it never passes: none.
     pub max_size: u64,
-    /// For a new store, the size of the WAL: 64 MiB, and at least 1 MiB.
+    /// For a new store, the size of the WAL, at least 1 MiB: 64 MiB, to which a file's grows.
     pub wal_size: u64,
     /// The memory for buffers and caches: 256 MiB, and at least 4 MiB. A batch must fit in half.
     pub memory_budget: u64,
@@ -78,10 +81,14 @@ fn set<T>(so_far: T, value: u64, setter: impl FnOnce(T, u64) -> T) -> T {
 impl barelog_options {
     pub(crate) fn check(self) -> Result<Options> {
         let unknown = |field, value| Failure::invalid(format!("`{field}` cannot be {value}"));
-        check_flags(self.flags, BARELOG_OPEN_READ_ONLY | BARELOG_OPEN_OVERWRITE)?;
+        check_flags(
+            self.flags,
+            BARELOG_OPEN_READ_ONLY | BARELOG_OPEN_OVERWRITE | BARELOG_OPEN_UPGRADE,
+        )?;
         let mut options = Options::default()
             .read_only(self.flags & BARELOG_OPEN_READ_ONLY != 0)
-            .overwrite(self.flags & BARELOG_OPEN_OVERWRITE != 0);
+            .overwrite(self.flags & BARELOG_OPEN_OVERWRITE != 0)
+            .upgrade(self.flags & BARELOG_OPEN_UPGRADE != 0);
         options = match self.backend {
             0 => options,
             BARELOG_BACKEND_URING => options.io(IoMode::Uring),

@@ -24,8 +24,16 @@ pub struct barelog_info {
     pub max_size: u64,
     /// What holds records or metadata, beyond the WAL.
     pub used: u64,
-    /// What holds nothing, beyond the WAL.
+    /// The blocks that hold nothing, beyond the WAL.
     pub unused: u64,
+    /// What holds nothing, in blocks that hold something else. A compaction wins most of it back.
+    pub dead: u64,
+    /// What the WAL has now, which may be less than `wal_size`.
+    pub wal: u64,
+    /// What the superblock's copies take. With the four before, that makes `store_size`.
+    pub superblocks: u64,
+    /// 1 if BARELOG_OPEN_UPGRADE would give it more features.
+    pub can_upgrade: u64,
 }
 
 /// What the open found.
@@ -120,6 +128,10 @@ pub unsafe extern "C" fn barelog_store_info(
             max_size: found.max_size.unwrap_or(0),
             used: found.used,
             unused: found.unused,
+            dead: found.dead,
+            wal: found.wal,
+            superblocks: found.superblocks,
+            can_upgrade: found.can_upgrade.into(),
         };
         // SAFETY: the header's contract.
         unsafe { versioned::write(info, "info", report) }

@@ -80,6 +80,20 @@ pub extern "C" fn barelog_store_checkpoint(
     })
 }
 
+/// Asks for a compaction, which wins back the space between records, and shortens a file to about
+/// what it holds. Appends and reads go on meanwhile. The store also compacts by itself.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_compact(
+    store: Option<&barelog_store>,
+    new_token: Option<&mut MaybeUninit<*mut barelog_token>>,
+) -> barelog_status {
+    call(|| {
+        let new_token = Out::new(new_token, "new_token")?;
+        require!(store);
+        new_token.give(store.0.compact()?)
+    })
+}
+
 /// A non-blocking eventfd. It becomes readable when a token or a read that was BARELOG_PENDING, or
 /// a submission that was BARELOG_BUSY, is worth another try. Read its 8 bytes first, and then look.
 ///

@@ -27,13 +27,17 @@ pub(crate) struct Info {
 struct Report<'a> {
     backend: String,
     format_version: u32,
+    can_upgrade: bool,
     store_id: String,
     clean: bool,
     block_size: u32,
     wal_size: u64,
     size: u64,
     max_size: Option<u64>,
+    superblocks: u64,
+    wal: u64,
     used: u64,
+    dead: u64,
     unused: u64,
     space: Space,
     notes: &'a [String],
@@ -124,6 +128,10 @@ impl Info {
             wal_size: info.wal_size,
             size: info.size,
             max_size: info.max_size,
+            can_upgrade: info.can_upgrade,
+            superblocks: info.superblocks,
+            wal: info.wal,
+            dead: info.dead,
             used: info.used,
             unused: info.unused,
             space: Space { records, catalog, reserved, free, wal },
@@ -140,19 +148,24 @@ impl Report<'_> {
     fn print(&self, output: &mut Output) -> anyhow::Result<()> {
         let bytes = |count| BinaryBytes(count).to_string();
         let cap = self.max_size.map(|most| format!(", at most {}", bytes(most)));
+        let upgrade = if self.can_upgrade { "; `barelog upgrade` adds newer features" } else { "" };
+        let growth =
+            (self.wal < self.wal_size).then(|| format!(", at most {}", bytes(self.wal_size)));
         let state = if self.clean { "closed" } else { "not closed; a writable open recovers it" };
         for (label, value) in [
             ("store id", self.store_id.clone()),
-            ("format version", self.format_version.to_string()),
+            ("format version", self.format_version.to_string() + upgrade),
             ("back end", self.backend.clone()),
             ("state", state.into()),
             ("block size", bytes(self.block_size.into())),
             ("size", bytes(self.size) + &cap.unwrap_or_default()),
-            ("WAL", bytes(self.wal_size)),
+            ("superblocks", bytes(self.superblocks)),
+            ("WAL", bytes(self.wal) + &growth.unwrap_or_default()),
             ("  to checkpoint", bytes(self.space.wal)),
             ("used", bytes(self.used)),
             ("  by records", bytes(self.space.records)),
             ("  by metadata", bytes(self.space.catalog)),
+            ("dead", bytes(self.dead)),
             ("unused", bytes(self.unused)),
             ("  in reserve", bytes(self.space.reserved)),
             ("  free", bytes(self.space.free)),

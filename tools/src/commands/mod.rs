@@ -3,6 +3,7 @@
 mod append;
 mod backup;
 mod checkpoint;
+mod compact;
 mod create;
 mod delete;
 mod doctor;
@@ -17,6 +18,7 @@ mod restore;
 mod salvage;
 mod trim;
 mod truncate;
+mod upgrade;
 mod verify;
 
 #[derive(clap::Subcommand)]
@@ -34,6 +36,8 @@ pub(crate) enum Command {
     Restore(restore::Restore),
     Salvage(salvage::Salvage),
     Grow(grow::Grow),
+    Compact(compact::Compact),
+    Upgrade(upgrade::Upgrade),
     Dump(dump::Dump),
     Doctor(doctor::Doctor),
     Nvme(nvme::Nvme),
@@ -58,6 +62,8 @@ impl Command {
             Self::Restore(command) => command.run(),
             Self::Salvage(command) => command.run(),
             Self::Grow(command) => command.run(),
+            Self::Compact(command) => command.run(),
+            Self::Upgrade(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),

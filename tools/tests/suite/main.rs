@@ -15,4 +15,5 @@ mod refusals;
 mod repairs;
 mod restrictions;
 mod servers;
+mod space;
 mod support;

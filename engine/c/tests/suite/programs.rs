@@ -92,3 +92,13 @@ fn a_host_that_logs_to_its_closed_standard_streams_writes_to_nothing_of_the_stor
     prefix.build("closed_streams", &[]);
     output(&mut prefix.command(prefix.join("closed_streams")));
 }
+
+#[test]
+#[ignore = "needs a C compiler and pkg-config"]
+fn a_compaction_shortens_the_file() {
+    let prefix = Prefix::new();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/compaction.c");
+    prefix.build("compaction", &[]);
+    output(&mut prefix.command(prefix.join("compaction")));
+}

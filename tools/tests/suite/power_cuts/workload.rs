@@ -42,13 +42,20 @@ struct Workload<'a> {
     log: &'a Path,
     history: History,
     size: u64,
+    /// Bytes, over all opens.
+    packed: u64,
+    compacted: u64,
     /// Each with its partition and version.
     in_flight: Vec<(Token, usize, usize)>,
 }
 
 pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
-    let options =
-        Options::default().wal_size(1 << 20).io([IoMode::Auto, IoMode::Sync][random.usize(..2)]);
+    // The threshold is low enough for packs, and the cap for a WAL that grows once in a file.
+    let options = Options::default()
+        .max_size(16 << 20)
+        .body_threshold(16_000)
+        .io([IoMode::Auto, IoMode::Sync][random.usize(..2)]);
+    let options = if path.starts_with("/dev") { options.wal_size(1 << 20) } else { options };
     let mut core = Core::create(path, options.clone()).unwrap();
     let empty =
         |_| vec![Version { contents: Contents::default(), acknowledged: Some(Moment::default()) }];
@@ -57,14 +64,23 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
         after_growth: Vec::new(),
         versions: PARTITIONS.map(empty),
     };
-    let mut workload = Workload { log, history, size: core.info().size, in_flight: Vec::new() };
+    let mut workload = Workload {
+        log,
+        history,
+        size: core.info().size,
+        packed: 0,
+        compacted: 0,
+        in_flight: Vec::new(),
+    };
     for _ in 0..CHANGES {
         workload.submit(&mut core, random);
         match random.u32(..100) {
-            0..2 => drop(core.checkpoint().unwrap()),
+            0 => drop(core.checkpoint().unwrap()),
+            1 => drop(core.compact().unwrap()),
             2..5 => {
                 // Without a close, the next open is a recovery, which the cuts then interrupt.
                 workload.settle(&mut core, 0);
+                workload.count(&core);
                 if random.bool() {
                     core.close().unwrap()
                 } else {
@@ -72,13 +88,19 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
                 }
                 core = Core::open(path, options.clone()).unwrap();
             }
-            5..40 => workload.settle(&mut core, random.usize(..MOST_IN_FLIGHT) / 3),
+            5..12 => (0..8).for_each(|_| workload.submit(&mut core, random)),
+            12..40 => workload.settle(&mut core, random.usize(..MOST_IN_FLIGHT) / 3),
             _ => workload.settle(&mut core, MOST_IN_FLIGHT),
         }
     }
+    let compaction = core.compact().unwrap();
     workload.settle(&mut core, 0);
+    core.wait_for(&compaction).unwrap();
+    workload.count(&core);
     core.close().unwrap();
-    workload.history
+    let Workload { history, packed, compacted, .. } = workload;
+    assert!(packed > 0 && compacted > 0, "the workload is too weak to mean much");
+    history
 }
 
 impl Workload<'_> {
@@ -108,6 +130,11 @@ impl Workload<'_> {
         let versions = &mut self.history.versions[partition];
         self.in_flight.push((token, partition, versions.len()));
         versions.push(Version { contents, acknowledged: None });
+    }
+
+    fn count(&mut self, core: &Core) {
+        self.packed += core.metrics().packed_bytes;
+        self.compacted += core.metrics().compacted_bytes;
     }
 
     fn admit(
