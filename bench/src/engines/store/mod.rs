@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
     /// A store that holds the readers' records, none of them in memory, and whose working set is
     /// written through.
     pub(super) fn create(&self) -> Result<Store> {
-        let store = Store::create(self.device()?, self.options())?;
+        let mut store = Store::create(self.device()?, self.options())?;
         store.notes().iter().for_each(output::note);
         if self.jobs[0].filename.is_lossy() {
             return Ok(store);
@@ -72,14 +72,14 @@ impl<'a> Layout<'a> {
         for job in self.jobs.iter().filter(|job| job.rw.only_reads()) {
             read::fill(job, &self.partitions(&store, job)?)?;
         }
+        if self.read > 0 {
+            store.close()?;
+            store = Store::open(self.device()?, self.options())?;
+        }
         if self.appended > 0 {
             write_through(&store, self.appended + self.read)?;
         }
-        if self.read == 0 {
-            return Ok(store);
-        }
-        store.close()?;
-        Ok(Store::open(self.device()?, self.options())?)
+        Ok(store)
     }
 
     pub(super) fn names(&self, job: &Job) -> impl Iterator<Item = String> + use<> {
@@ -100,11 +100,20 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Fills the store and empties it again, so that the run neither grows the file nor pays for a
-/// first write to an extent. The little that a full store keeps in reserve stays unwritten, and is
+/// Fills the store and empties it again, so that the run grows neither the file nor its WAL, and pays
+/// for no first write to an extent. The little that a full store keeps in reserve stays unwritten, and is
 /// allocated last.
 fn write_through(store: &Store, size: u64) -> Result<()> {
     let mut filler = store.partition(&format!("{PARTITION_PREFIX}filler"))?.writer();
+    // A file's WAL begins small, and grows under records that pass through it.
+    let small = Noise::new(60_000);
+    let mut payloads = small.payloads();
+    for _ in 0..size / 4 / 60_000 {
+        if store.info().map(|info| info.wal == info.wal_size)? {
+            break;
+        }
+        filler.append(payloads.take())?.wait()?;
+    }
     let noise = Noise::new(MIB.min((size - store.info()?.wal_size) / 32) as usize);
     let mut payloads = noise.payloads();
     loop {
