@@ -1,22 +1,24 @@
 //! The way of a record, from top to bottom:
 //!
 //! 1. [`admit`] checks it, reserves what it needs, and gives it its offset and its token.
-//!    On a busy partition, a small record takes all that from one of the [`leases`].
+//!    On a busy partition, a small record takes all that from a lease, which [`lend`] gives.
 //! 2. [`submit`] writes its body, if it is large, and then the WAL group that it has joined. The
 //!    small records of a large group go to a [`pack`] instead.
 //! 3. [`acknowledge`] takes the group's proof, makes the group visible, and resolves the token.
 //! 4. [`release`] gives back what it held, once a checkpoint has covered it.
 //!
-//! Those four work on [`Writes`], whose parts are the other modules here.
+//! Those work on [`Writes`], whose parts are the other modules here.
 
 mod acknowledge;
 mod admit;
 mod body_batches;
 mod budget;
 mod leases;
+mod lend;
 mod loan;
 mod operation;
 mod pack;
+mod packer;
 mod pending;
 mod price;
 mod read_limit;
@@ -39,7 +41,7 @@ pub(crate) use self::budget::{Budget, Charge};
 use self::leases::Leases;
 pub(crate) use self::loan::Loan;
 pub(crate) use self::operation::{Condition, Operation, Share, Source, Step};
-use self::pack::{PackLimits, Packer};
+use self::packer::{PackLimits, Packer};
 pub(crate) use self::pending::Pending;
 use self::pending::PendingIndex;
 use self::read_limit::ReadLimit;
