@@ -51,7 +51,7 @@ fn a_crash_at_any_step_of_an_upgrade_loses_nothing() {
     for (name, fault) in [("closed", Fault::Kill), ("crashed", Fault::CutPower)] {
         let image = fs::read(folder.path().join(name)).unwrap();
         // The first steps publish the features, and the rest are those of any open and close.
-        for step in (0..8).chain((8..).step_by(7)) {
+        for step in (0..8).chain((8..200).step_by(7)) {
             let mut config = Config::default();
             (config.seed, config.size) = (step, image.len() as u64);
             let (disk, mut steps) = (Disk::new(config), 0..);
@@ -61,7 +61,7 @@ fn a_crash_at_any_step_of_an_upgrade_loses_nothing() {
                     .then_some(fault)
             });
             let upgrade = || Store::open(disk.open().unwrap(), options().upgrade(true))?.close();
-            let is_through = upgrade().is_ok() && disk.is_connected();
+            let is_through = upgrade().is_ok();
             disk.heal();
             disk.kill();
             let open = || Store::open(disk.open().unwrap(), options().read_only(true)).unwrap();
@@ -73,6 +73,7 @@ fn a_crash_at_any_step_of_an_upgrade_loses_nothing() {
                 assert!(step > 3);
                 break;
             }
+            assert!(step < 190, "the upgrade never gets through");
         }
     }
 }

@@ -169,6 +169,7 @@ fn the_limit_on_file_size_is_a_full_disk_and_not_a_signal() {
     limited("delete s p", String::new()).succeeds();
     limited("append s p", numbers(0..100_000)).succeeds();
 
-    limited("append new p", String::new()).fails("no room for a new store");
+    let mut tighter = folder.shell("ulimit -f 2048 && exec $0 append new p");
+    Run::of(&mut tighter, "").fails("no room for a new store");
     assert!(!folder.path("new").exists());
 }

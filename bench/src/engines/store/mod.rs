@@ -108,11 +108,13 @@ fn write_through(store: &Store, size: u64) -> Result<()> {
     // A file's WAL begins small, and grows under records that pass through it.
     let small = Noise::new(60_000);
     let mut payloads = small.payloads();
-    for _ in 0..size / 4 / 60_000 {
-        if store.info().map(|info| info.wal == info.wal_size)? {
+    let (limit, mut at_limit) = (store.info()?.wal_size, 0);
+    for _ in 0..size / 2 / 60_000 {
+        filler.append(payloads.take())?.wait()?;
+        at_limit += if store.info()?.wal == limit { 60_000 } else { 0 };
+        if at_limit > 2 * limit {
             break;
         }
-        filler.append(payloads.take())?.wait()?;
     }
     let noise = Noise::new(MIB.min((size - store.info()?.wal_size) / 32) as usize);
     let mut payloads = noise.payloads();

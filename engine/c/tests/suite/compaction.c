@@ -16,7 +16,8 @@ int main(void) {
         STORED(barelog_writer_append(rig.writer, large, sizeof large, &last_token));
     }
     STORED(barelog_writer_append(rig.writer, "last", 4, &last_token));
-    STORED(barelog_writer_trim(rig.writer, 20, &last_token));
+    OK(barelog_batch_trim(rig.batch, rig.writer, 20));
+    OK(apply(rig));
     CHECK(info_of(rig.store).store_size > 10000000);
 
     STORED(barelog_store_compact(rig.store, &last_token));
