@@ -73,7 +73,7 @@ pub(super) fn replay_wal(
         }
         group.entries = unpacked.unwrap_or(group.entries);
         partitions.apply(&group, drop).map_err(|_| damage())?;
-        // No batch holds these, so the checkpoint that ends the recovery releases them.
+        // No batch holds these, so the first checkpoint after the open releases them.
         for (partition, span) in spans {
             let layer = partitions.get_mut(partition).and_then(|partition| partition.live.as_mut());
             layer.ok_or_else(damage)?.bodies.push(span);

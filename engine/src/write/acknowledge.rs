@@ -1,4 +1,4 @@
-//! Where a submission becomes durable for its caller: a proven group is made visible, and then its
+//! Where a caller learns that its submission is durable: a proven group is made visible, and then its
 //! tokens resolve.
 
 use barelog_nvme::IoError;
