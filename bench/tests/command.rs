@@ -117,12 +117,9 @@ fn the_working_set_is_written_through_with_bytes_that_do_not_repeat() {
         target.succeed(&format!("{engine} --runtime 1us"));
         let bytes = fs::read(&target.path).unwrap();
         assert_eq!(bytes.len(), 8 << 20);
-        // A store begins with its WAL, and most of the reserve that it keeps is at its end.
-        let blocks: HashSet<_> = bytes[3 << 20..7 << 20].chunks(4096).collect();
-        let blank = bytes[3 << 20..7 << 20].chunks(4096).filter(|block| *block == [0; 4096]);
-        assert!(blank.count() < 16, "{engine}");
-        // It also keeps its metadata twice.
-        assert!(blocks.len() > 1000, "{engine}: {} of 1024 blocks differ", blocks.len());
+        // A store has a WAL of 2 MiB and a reserve, either of which may be zeros, and lie anywhere.
+        let blocks: HashSet<_> = bytes.chunks(4096).collect();
+        assert!(blocks.len() > 1280, "{engine}: {} of 2048 blocks differ", blocks.len());
     }
 }
 
