@@ -2,6 +2,8 @@
 
 pub(crate) mod file;
 pub mod null;
+mod queue_config;
 pub mod sim;
+mod spec;
 mod timing;
 pub(crate) mod vfio;

@@ -6,9 +6,9 @@
 
 use super::controller::Controller;
 pub use super::pci::PciFunction;
-pub use super::spec::health::Health;
-pub use super::spec::identify::{ControllerInfo, NamespaceInfo};
 use super::supervisor::Supervisor;
+pub use crate::backend::spec::health::Health;
+pub use crate::backend::spec::identify::{ControllerInfo, NamespaceInfo};
 use crate::{DeviceOptions, Locator, OpenError};
 
 fn query<T: Send + 'static>(

@@ -5,8 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use super::dma::Shared;
 use super::fence;
-use super::spec::register::{Capabilities, DOORBELLS};
 use super::transport::Transport;
+use crate::backend::spec::register::{Capabilities, DOORBELLS};
 
 /// Two pages laid out like the doorbells: our copies of them, then the controller's event
 /// indexes. With these an emulated controller need not trap each doorbell write.

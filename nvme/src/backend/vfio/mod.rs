@@ -13,10 +13,8 @@ mod fence;
 mod pair;
 mod pair_state;
 mod pci;
-mod queue_config;
 mod quirks;
 mod ring;
-mod spec;
 mod supervisor;
 mod transport;
 

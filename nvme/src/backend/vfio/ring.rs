@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::dma::{Dma, Shared};
 use super::doorbell::{Doorbell, Shadow};
 use super::fence;
-use super::spec::entry::{COMPLETION_SIZE, Completion, SUBMISSION_SIZE, Submission};
+use crate::backend::spec::entry::{COMPLETION_SIZE, Completion, SUBMISSION_SIZE, Submission};
 
 /// Where a ring's two queues are, as the controller sees them.
 #[derive(Clone, Copy, Debug)]

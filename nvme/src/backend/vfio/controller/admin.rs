@@ -8,11 +8,11 @@ use std::time::{Duration, Instant};
 use super::ControllerError;
 use super::control::{Control, poll_for};
 use crate::NvmeStatus;
+use crate::backend::spec::entry::Submission;
+use crate::backend::spec::{DATA_SIZE, Data};
 use crate::backend::vfio::dma::{Dma, Shared};
 use crate::backend::vfio::doorbell::{Doorbell, Shadow};
 use crate::backend::vfio::ring::{Layout, Ring};
-use crate::backend::vfio::spec::entry::Submission;
-use crate::backend::vfio::spec::{DATA_SIZE, Data};
 
 /// The submissions then fill 4 KiB, which some controllers insist on.
 const ENTRIES: u32 = 64;

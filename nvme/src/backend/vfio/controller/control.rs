@@ -5,10 +5,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::ControllerError;
+use crate::backend::spec::register::*;
 use crate::backend::vfio::fence;
 use crate::backend::vfio::quirks::{DISABLE_DELAY, Quirk};
 use crate::backend::vfio::ring::Layout;
-use crate::backend::vfio::spec::register::*;
 use crate::backend::vfio::transport::Transport;
 
 /// The least and the most time that a shutdown gets, whatever the controller asks for.

@@ -7,15 +7,15 @@ use std::{io, thread};
 use super::ControllerError;
 use super::admin::Admin;
 use super::control::Control;
+use crate::backend::spec::Data;
+use crate::backend::spec::entry::{Feature, HEALTH_LOG, Subject, Submission};
+use crate::backend::spec::health::{HEALTH_SIZE, Health};
+use crate::backend::spec::identify::{self, ControllerInfo, NamespaceInfo};
+use crate::backend::spec::register::{DOORBELLS, VS};
 use crate::backend::vfio::dma::Dma;
 use crate::backend::vfio::doorbell::{Doorbell, Shadow};
 use crate::backend::vfio::quirks::{INIT_DELAY, QUEUE_DELAY, Quirk};
 use crate::backend::vfio::ring::{Layout, Ring};
-use crate::backend::vfio::spec::Data;
-use crate::backend::vfio::spec::entry::{Feature, HEALTH_LOG, Subject, Submission};
-use crate::backend::vfio::spec::health::{HEALTH_SIZE, Health};
-use crate::backend::vfio::spec::identify::{self, ControllerInfo, NamespaceInfo};
-use crate::backend::vfio::spec::register::{DOORBELLS, VS};
 use crate::backend::vfio::transport::{GRANULE, Transport};
 
 /// The most I/O queue pairs that we ask for.

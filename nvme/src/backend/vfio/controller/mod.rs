@@ -14,13 +14,13 @@ use self::device::{Device, optional};
 pub(super) use self::error::ControllerError;
 use super::dma::Dma;
 use super::pair_state::{PairState, State};
-use super::queue_config::QueueConfig;
 use super::ring::{Layout, Ring};
-use super::spec::DATA_SIZE;
-use super::spec::entry::{CHANGED_NAMESPACES_LOG, HEALTH_LOG};
-use super::spec::health::{HEALTH_SIZE, Health};
-use super::spec::identify::{ControllerInfo, NamespaceInfo};
 use super::transport::Transport;
+use crate::backend::queue_config::QueueConfig;
+use crate::backend::spec::DATA_SIZE;
+use crate::backend::spec::entry::{CHANGED_NAMESPACES_LOG, HEALTH_LOG};
+use crate::backend::spec::health::{HEALTH_SIZE, Health};
+use crate::backend::spec::identify::{ControllerInfo, NamespaceInfo};
 use crate::queue::Cache;
 use crate::{DeviceOptions, OpenError};
 

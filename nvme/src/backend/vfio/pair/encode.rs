@@ -3,9 +3,9 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 
+use crate::backend::queue_config::QueueConfig;
+use crate::backend::spec::entry::{Blocks, MAX_BLOCKS, Submission};
 use crate::backend::vfio::dma::{Dma, Shared};
-use crate::backend::vfio::queue_config::QueueConfig;
-use crate::backend::vfio::spec::entry::{Blocks, MAX_BLOCKS, Submission};
 use crate::interface::Transfer;
 use crate::{Action, Status};
 

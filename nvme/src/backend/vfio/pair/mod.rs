@@ -12,8 +12,8 @@ use self::encode::Encoder;
 use super::controller::ControllerError;
 use super::pair_state::{PairState, State};
 use super::ring::Ring;
-use super::spec::entry::{Completion, Submission};
 use super::supervisor::Supervisor;
+use crate::backend::spec::entry::{Completion, Submission};
 use crate::interface::{Finished, Transfer};
 use crate::{NvmeStatus, Status};
 

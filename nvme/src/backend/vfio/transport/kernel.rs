@@ -15,8 +15,8 @@ use super::{
     BUS_MASTER, CONFIG_COMMAND, Description, MEMORY_DECODE, NO_INTX, Transport, with_grace,
 };
 use crate::OpenError;
+use crate::backend::spec::register::ALL_ONES;
 use crate::backend::vfio::pci::PciFunction;
-use crate::backend::vfio::spec::register::ALL_ONES;
 use crate::descriptor::Private;
 use crate::memory::Mapping;
 

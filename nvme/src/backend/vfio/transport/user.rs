@@ -28,8 +28,8 @@ use super::{
     Transport, with_grace,
 };
 use crate::OpenError;
+use crate::backend::spec::register::{ALL_ONES, DOORBELLS};
 use crate::backend::vfio::pci::NVME_CLASS;
-use crate::backend::vfio::spec::register::{ALL_ONES, DOORBELLS};
 use crate::descriptor::Private;
 use crate::memory::Mapping;
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::spec::entry::MAX_BLOCKS;
-use super::spec::identify::{ControllerInfo, NVM_COMMAND_SET, NamespaceInfo};
+use crate::backend::spec::entry::MAX_BLOCKS;
+use crate::backend::spec::identify::{ControllerInfo, NVM_COMMAND_SET, NamespaceInfo};
 use crate::{DeviceOptions, Geometry, OpenError};
 
 /// The longest transfer, whatever MDTS allows: its PRP list fits two pages of 4 KiB.
