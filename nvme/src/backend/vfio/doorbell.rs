@@ -78,6 +78,7 @@ impl Doorbell {
             }
         }
         self.transport.write(DOORBELLS + self.offset, value);
+        fence::after_doorbell();
     }
 }
 
