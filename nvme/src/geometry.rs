@@ -1,6 +1,6 @@
 //! The size of a device, and the commands that it takes.
 
-use crate::Action;
+use crate::{Action, Extent};
 
 /// The shape of a device.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,14 +28,30 @@ pub struct Geometry {
     pub volatile_cache: bool,
     /// Whether a durable write is known to pass the cache by, and is not a write and a flush.
     pub native_fua: bool,
+    /// Whether the kernel took this block device for write-through when it was opened. A flush or a
+    /// durable write then costs nothing extra. That may change, so no proof relies on it.
+    pub write_through: bool,
     /// Whether [`Command::grow`](crate::Command::grow) and [`Command::shrink`](crate::Command::shrink) work.
     pub growable: bool,
+    /// A read or a write that crosses a multiple of this is slow, so the queue splits it there. It
+    /// is a power of two, or zero if the device has no such boundary.
+    pub(crate) io_boundary: u32,
 }
 
 impl Geometry {
     /// Whether the device takes commands of this kind.
     pub fn supports(&self, action: Action) -> bool {
         self.longest(action) > 0
+    }
+
+    /// How much of `extent` lies before the next I/O boundary that matters to this kind of command.
+    #[inline]
+    pub(crate) fn before_boundary(&self, action: Action, extent: Extent) -> u64 {
+        let boundary = u64::from(self.io_boundary);
+        if boundary == 0 || !(action == Action::Read || action.is_write()) {
+            return extent.length;
+        }
+        extent.length.min(boundary - (extent.start.0 & (boundary - 1)))
     }
 
     /// The most bytes that one transfer of this kind covers.
@@ -48,4 +64,21 @@ impl Geometry {
             Action::Grow | Action::Shrink | Action::Flush => u64::MAX,
         }
     }
+}
+
+/// The write unit of a device that prefers writes in units of `preferred` bytes and takes none under
+/// `least`. A preference that cannot be followed gets a note.
+pub(crate) fn write_unit(preferred: u64, least: u32, notes: &mut Vec<String>) -> u32 {
+    const LARGEST: u64 = 64 << 10;
+    if preferred <= u64::from(least) {
+        return least;
+    }
+    if preferred.is_power_of_two() && preferred <= LARGEST {
+        return preferred as u32;
+    }
+    notes.push(format!(
+        "the drive prefers writes in units of {preferred} bytes, and only a power of two up to \
+         {LARGEST} can be followed: small writes may be slower and wear it more"
+    ));
+    least
 }

@@ -103,7 +103,8 @@ impl Writes {
         let options = &storage.options;
         let (ring, geometry, allotment) =
             (superblock.ring(), storage.queue.geometry(), options.allotment());
-        let cheap_overlap = geometry.native_fua || !geometry.volatile_cache;
+        let cheap_overlap =
+            geometry.native_fua || geometry.write_through || !geometry.volatile_cache;
         let overlap_from = if cheap_overlap { 0 } else { OVERLAP_WITHOUT_FUA };
         let pipeline = Pipeline { depth: GROUPS_IN_FLIGHT, overlap_from };
         let threshold =

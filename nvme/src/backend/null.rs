@@ -77,7 +77,9 @@ fn create(size: u64, model: Option<&Model>, options: &DeviceOptions) -> Result<Q
         depth: options.depth.clamp(1, usize::from(u16::MAX)),
         volatile_cache: false,
         native_fua: true,
+        write_through: false,
         growable: false,
+        io_boundary: 0,
     };
     let name = if model.is_some() { "the modelled drive" } else { "the null device" };
     connect(Device::new(name), Arc::new(Mutex::new(medium)), &geometry, options)

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use crate::backend::spec::entry::MAX_BLOCKS;
 use crate::backend::spec::identify::{ControllerInfo, NVM_COMMAND_SET, NamespaceInfo};
+use crate::geometry::write_unit;
+use crate::memory::PAGE;
 use crate::{DeviceOptions, Geometry, OpenError};
 
 /// The longest transfer, whatever MDTS allows: its PRP list fits two pages of 4 KiB.
@@ -40,14 +42,12 @@ impl QueueConfig {
             return Err(OpenError::unsupported(cause, remedy));
         }
         let mut notes = Vec::new();
-        let mut write_unit = block * u64::from(namespace.write_granularity);
-        if !write_unit.is_power_of_two() || write_unit > u64::from(*BLOCK_SIZES.end()) {
-            notes.push(format!(
-                "the drive prefers writes in units of {write_unit} bytes, which is too coarse to \
-                 follow: small writes may be slower and wear it more"
-            ));
-            write_unit = block;
-        }
+        let preferred = block * u64::from(namespace.write_granularity);
+        let write_unit = write_unit(preferred, namespace.block_size, &mut notes);
+        let boundary = controller.stripe_size.unwrap_or(block * u64::from(namespace.io_boundary));
+        let io_boundary = u32::try_from(boundary)
+            .ok()
+            .filter(|&bytes| bytes.is_power_of_two() && bytes >= write_unit.max(PAGE as u32));
         // Without a limit of its own, Write Zeroes is held to MDTS: some drives apply it.
         let zeroes = controller.max_write_zeroes.or(controller.max_transfer).unwrap_or(u64::MAX);
         let range =
@@ -59,7 +59,7 @@ impl QueueConfig {
             size: namespace.blocks.min(i64::MAX as u64 / block) * block,
             trailing_data: false,
             sector_size: namespace.block_size,
-            write_unit: write_unit as u32,
+            write_unit,
             max_transfer: max_transfer as u32,
             max_write_zeroes: offered(
                 controller.write_zeroes,
@@ -70,7 +70,9 @@ impl QueueConfig {
             // A cache that is disabled counts too: a reset may enable it again.
             volatile_cache: controller.volatile_cache,
             native_fua: true,
+            write_through: false,
             growable: false,
+            io_boundary: io_boundary.unwrap_or(0),
         };
         Ok(Self {
             namespace: namespace.id,

@@ -173,7 +173,9 @@ impl InFlightTable {
     #[inline]
     pub(super) fn single_transfer(&self, command: &Command) -> Option<Transfer> {
         let (&[extent], action) = (&command.extents[..], command.action) else { return None };
-        let single = self.commands.is_empty() && extent.length <= self.longest(command);
+        let single = self.commands.is_empty()
+            && extent.length <= self.longest(command)
+            && extent.length == self.geometry.before_boundary(action, extent);
         (single && !action.syncs())
             .then(|| command.transfer(self.slots.vacant_key(), extent, 0, self.owner))
     }
@@ -297,7 +299,7 @@ impl InFlightTable {
         let pending = &mut self.commands[key];
         let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
         let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
-        extent.length = extent.length.min(longest);
+        extent.length = self.geometry.before_boundary(action, extent).min(longest);
         let transfer =
             pending.command.transfer(self.slots.vacant_key(), extent, pending.position, self.owner);
         pending.position += extent.length as usize;

@@ -122,6 +122,42 @@ fn the_write_granularity_is_followed_where_it_can_be() {
     }
 }
 
+#[test]
+fn either_bit_of_optperf_makes_the_write_granularity_count() {
+    for (performance_fields, unit) in [(0b00, 512), (0b01, 8192), (0b10, 8192), (0b11, 8192)] {
+        let model = Model::new(|config| {
+            config.version = 0x2_01_00;
+            config.namespaces[0] =
+                Namespace { granularity: 15, performance_fields, ..Namespace::new(9) };
+        });
+        assert_eq!(model.try_open(1).unwrap().geometry().write_unit, unit);
+    }
+}
+
+/// The commands that write 300 blocks from block 200 on. The read of them must take the same.
+pub(crate) fn commands_of_a_long_write(change: impl FnOnce(&mut Config)) -> Vec<(u64, usize)> {
+    let model = Model::new(change);
+    let (mut device, bytes) = (model.open(1), pattern(1, 300 * 512));
+    device.write(200 * 512, &bytes).unwrap();
+    let mut writes = std::mem::take(&mut model.lock().seen.transfers);
+    device.assert_holds(200 * 512, &bytes);
+    let mut reads = model.seen().transfers;
+    writes.sort();
+    reads.sort();
+    assert_eq!(writes, reads);
+    writes
+}
+
+#[test]
+fn no_command_crosses_the_optimal_io_boundary() {
+    let with = |blocks| commands_of_a_long_write(|config| config.namespaces[0].boundary = blocks);
+    assert_eq!(with(128), [(200, 56), (256, 128), (384, 116)]);
+    for senseless in [0, 1, 100] {
+        assert_eq!(with(senseless), [(200, 300)]);
+    }
+    conforms(1, |config| config.namespaces[0].boundary = 256);
+}
+
 /// Each of two namespaces is written from a thread of its own, at the same addresses.
 pub(crate) fn assert_namespaces_work_at_once(locators: [Locator; 2]) {
     let both_open = std::sync::Barrier::new(2);

@@ -23,17 +23,17 @@ use crate::support::*;
 
 const IN_GUEST: &str = "BARELOG_IN_GUEST";
 const BLOCKS_OF_4K: &str = "logical_block_size=4096,physical_block_size=4096";
-const KERNEL_DEVICE: &str = "/dev/nvme0n1";
+pub(crate) const KERNEL_DEVICE: &str = "/dev/nvme0n1";
 
-fn namespace(id: u32) -> Locator {
+pub(crate) fn namespace(id: u32) -> Locator {
     Locator::parse(format!("vfio://0000:00:05.0/{id}")).unwrap()
 }
 
-fn open_device(locator: &Locator) -> Device {
+pub(crate) fn open_device(locator: &Locator) -> Device {
     open(locator, &DeviceOptions::default()).unwrap().into()
 }
 
-fn shell(command: &str) -> String {
+pub(crate) fn shell(command: &str) -> String {
     let output = process::Command::new("sh").args(["-ec", command]).output().unwrap();
     assert!(output.status.success(), "{command}: {output:?}");
     String::from_utf8(output.stdout).unwrap().trim().into()
@@ -41,7 +41,11 @@ fn shell(command: &str) -> String {
 
 /// Runs `inside` in a guest. `settings` are the rig's variables, in which `{}` is the folder
 /// that holds the images `1` and `2` and the file `blkdebug`. The host gets that folder back.
-fn in_guest(settings: &[(&str, &str)], blkdebug: &str, inside: impl FnOnce()) -> Option<TempDir> {
+pub(crate) fn in_guest(
+    settings: &[(&str, &str)],
+    blkdebug: &str,
+    inside: impl FnOnce(),
+) -> Option<TempDir> {
     const PASSED: &str = "passed in the guest";
     if env::var_os(IN_GUEST).is_some() {
         inside();

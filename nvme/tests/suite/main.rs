@@ -2,6 +2,7 @@
 
 mod allocations;
 mod barriers;
+mod block_devices;
 mod conformance;
 mod driver;
 mod files;

@@ -10,6 +10,7 @@ mod open;
 mod probe;
 mod queue;
 mod sync;
+mod sysfs;
 mod uring;
 
 pub use create::NewFile;

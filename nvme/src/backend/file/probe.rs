@@ -1,19 +1,21 @@
 //! Finds out what a file or block device can do, and turns direct I/O on.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Seek, SeekFrom};
 use std::num::NonZeroU64;
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
 use super::calls::file_size_limit;
 use super::file_system::FileSystem;
+use super::sysfs::{Disk, WriteCache};
 use super::uring::Polling;
+use crate::geometry::write_unit;
 use crate::memory::PAGE;
-use crate::{DeviceOptions, Geometry, OpenError, open_private};
+use crate::{DeviceOptions, Geometry, OpenError};
 
 /// Large enough that the cost of a request vanishes, small enough not to hold others up.
 const MAX_TRANSFER: u32 = 2 << 20;
@@ -35,10 +37,25 @@ pub(super) fn geometry(
     let is_file = file.metadata().map_err(failed)?.is_file();
     let size = file.seek(SeekFrom::End(0)).map_err(failed)?;
     let file_system = is_file.then(|| FileSystem::of(file));
+    let disk = Disk::of(file);
     let (sector_size, write_unit) = match &file_system {
         Some(file_system) => (file_system.sector_size(), file_system.sector_size()),
-        None => sector_sizes(file).map_err(failed)?,
+        None => {
+            let (logical, physical) = sector_sizes(file).map_err(failed)?;
+            // Linux holds an NVMe drive's physical block to its atomic write, and gives NPWG here.
+            let preferred = disk.as_ref().map_or(0, Disk::minimum_io_size);
+            (logical, write_unit(preferred, physical, notes))
+        }
     };
+    let cache = disk.as_ref().map_or(WriteCache::WriteBack, Disk::write_cache);
+    if cache == WriteCache::Ignored && !options.read_only {
+        notes.push(
+            "the device has a volatile cache, but its queue/write_cache in sysfs is set to \"write \
+             through\", so the kernel drops every flush: unless that cache is protected, a power \
+             cut can lose what was acknowledged; set it to \"write back\""
+                .into(),
+        );
+    }
 
     let mut trailing = vec![0; (size % u64::from(sector_size)) as usize];
     let size = size - trailing.len() as u64;
@@ -58,8 +75,10 @@ pub(super) fn geometry(
         return Err(OpenError::unsupported(cause, "raise it (ulimit -f), or open it read-only"));
     }
     let offered = |limit| {
-        let offers =
-            if is_file { options.punch_holes } else { queue_setting(file, limit) > Some(0) };
+        let offers = match &disk {
+            Some(disk) => disk.setting(limit) > Some(0),
+            None => options.punch_holes,
+        };
         if offers { MAX_WITHOUT_DATA } else { 0 }
     };
     Ok(Geometry {
@@ -72,28 +91,24 @@ pub(super) fn geometry(
         max_deallocate: offered("discard_max_bytes"),
         depth: options.depth.clamp(1, MAX_DEPTH),
         // Even above a drive without a cache, the kernel may hold metadata that a write needs.
-        volatile_cache: !file_system.is_some_and(|file_system| file_system.is_in_memory()),
+        volatile_cache: cache != WriteCache::Absent
+            && !file_system.is_some_and(|file_system| file_system.is_in_memory()),
         native_fua: false,
+        write_through: cache != WriteCache::WriteBack,
         growable: is_file,
+        // The kernel splits transfers at a boundary itself.
+        io_boundary: 0,
     })
-}
-
-/// A number that sysfs has about a block device's request queue; `None` for a file.
-fn queue_setting(file: &File, name: &str) -> Option<u64> {
-    let device = file.metadata().ok().filter(|found| found.file_type().is_block_device())?.rdev();
-    let folder = format!("/sys/dev/block/{}:{}", libc::major(device), libc::minor(device));
-    // A partition has its disk's queue.
-    let read = |queue| open_private(|| fs::read_to_string(format!("{folder}/{queue}/{name}")));
-    read("queue").or_else(|_| read("../queue")).ok()?.trim().parse().ok()
 }
 
 /// Which transfers the device has queues without interrupts for, if it has any.
 pub(super) fn polling(file: &File) -> Option<Polling> {
-    let setting = |name| queue_setting(file, name);
+    let disk = Disk::of(file)?;
+    let setting = |name| disk.setting(name);
     // One request has at most 256 pages, and memory that is not aligned touches one more.
     let pages = setting("max_segments")?.min(256).checked_sub(1)?;
     (setting("io_poll")? == 1).then_some(Polling {
-        durable_writes: setting("fua") == Some(1),
+        durable_writes: setting("fua") == Some(1) || disk.write_cache() == WriteCache::Absent,
         longest: (setting("max_sectors_kb")? << 10).min(pages * PAGE as u64),
         boundary: NonZeroU64::new(setting("chunk_sectors")? << 9),
     })

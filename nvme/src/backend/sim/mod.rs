@@ -91,6 +91,8 @@ impl Disk {
             depth: options.depth.clamp(1, usize::from(u16::MAX)),
             volatile_cache: config.volatile_cache,
             native_fua: config.native_fua,
+            write_through: false,
+            io_boundary: 0,
             growable: config.grows_to.is_some(),
         };
         let (disk, shared) = (self.clone(), self.controller.clone());

@@ -47,6 +47,8 @@ pub struct ControllerInfo {
     /// WZSL in bytes, and DMRSL in blocks.
     pub(crate) max_write_zeroes: Option<u64>,
     pub(crate) max_deallocate_blocks: Option<u32>,
+    /// An I/O boundary in bytes that the controller is known to have, and does not report.
+    pub(crate) stripe_size: Option<u64>,
 }
 
 /// A limit given as a power of two of pages, where zero is no limit.
@@ -78,6 +80,7 @@ impl ControllerInfo {
             reports_namespace_changes: data.bit(92, 8),
             max_write_zeroes: None,
             max_deallocate_blocks: None,
+            stripe_size: None,
         }
     }
 
@@ -106,6 +109,8 @@ pub struct NamespaceInfo {
     pub write_protected: bool,
     /// Its command set: 0 is NVM, which the driver needs; 1 is key-value, and 2 zoned.
     pub command_set: u8,
+    /// The optimal I/O boundary (NOIOB) in blocks; zero if it has none.
+    pub(crate) io_boundary: u16,
 }
 
 impl NamespaceInfo {
@@ -115,14 +120,18 @@ impl NamespaceInfo {
         // The upper bits of the index count only where there are more than 16 formats.
         let upper = if last_format >= 16 { chosen >> 5 & 0b11 } else { 0 };
         let format = 128 + 4 * usize::from(upper << 4 | chosen & 0xf);
+        // OPTPERF has two bits from NVMe 2.1 on, and either makes NPWG valid. The second was
+        // reserved before, and so is zero.
+        let has_granularity = data.bit(24, 4) || data.bit(24, 5);
         let namespace = Self {
             id,
             blocks: data.number(0, 8) as u64,
             block_size: 1_u32.checked_shl(data.u8(format + 2).into()).unwrap_or(0),
             metadata_size: data.u16(format),
-            write_granularity: if data.bit(24, 4) { u32::from(data.u16(64)) + 1 } else { 1 },
+            write_granularity: if has_granularity { u32::from(data.u16(64)) + 1 } else { 1 },
             write_protected: data.bit(99, 0),
             command_set: NVM_COMMAND_SET,
+            io_boundary: data.u16(46),
         };
         (namespace.blocks > 0).then_some(namespace)
     }

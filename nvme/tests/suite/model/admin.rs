@@ -131,9 +131,10 @@ impl Controller {
             0 => {
                 let namespace = namespace();
                 page.set(0, 8, namespace.blocks);
-                page.set(24, 1, u8::from(namespace.granularity > 0) << 4);
+                page.set(24, 1, namespace.performance_fields << 4);
                 page.set(25, 1, namespace.format);
                 page.set(26, 1, namespace.format >> 4 << 5 | namespace.format & 0xf);
+                page.set(46, 2, namespace.boundary);
                 page.set(64, 2, namespace.granularity);
                 page.set(99, 1, namespace.write_protected);
                 let format = u32::from(namespace.block_shift) << 16 | u32::from(namespace.metadata);

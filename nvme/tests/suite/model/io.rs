@@ -68,6 +68,9 @@ impl Controller {
             other => panic!("the unexpected I/O command {other:#x}"),
         };
         assert!(first + count as u64 <= namespace.blocks, "blocks out of range");
+        if matches!(opcode, READ | WRITE) {
+            self.seen.transfers.push((first, count));
+        }
         let keys = (first..).take(count).map(|block| (id, block));
         let Some(bytes) = bytes else {
             let zeros = vec![0; size];

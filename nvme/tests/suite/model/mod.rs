@@ -92,6 +92,10 @@ pub(crate) struct Namespace {
     pub(crate) metadata: u16,
     /// NPWG, zero-based.
     pub(crate) granularity: u16,
+    /// OPTPERF.
+    pub(crate) performance_fields: u8,
+    /// NOIOB.
+    pub(crate) boundary: u16,
     pub(crate) write_protected: bool,
     pub(crate) command_set: u8,
 }
@@ -102,6 +106,7 @@ impl Namespace {
             blocks: DEVICE_SIZE as u64 >> block_shift,
             block_shift,
             format: 1,
+            performance_fields: 0b01,
             ..Self::default()
         }
     }
@@ -142,6 +147,8 @@ pub(crate) struct Seen {
     pub(crate) aborts: usize,
     pub(crate) chained_lists: usize,
     pub(crate) out_of_order: usize,
+    /// The first block and the count of each read and write.
+    pub(crate) transfers: Vec<(u64, usize)>,
     /// Writes to the registers of the I/O queues' tails, and of their heads.
     pub(crate) doorbells: [usize; 2],
     pub(crate) logs_read: Vec<u8>,

@@ -21,7 +21,8 @@ const TRIAL_TIME: Duration = Duration::from_secs(1);
 /// What a device with poll queues can poll for: reads and writes, within these limits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Polling {
-    /// Only a real FUA write: the kernel's stand-in is a write and a flush, and no flush is polled.
+    /// Only with real FUA, or with no cache at all: the kernel's stand-in for FUA is a write and a
+    /// flush, and no flush is polled.
     pub(crate) durable_writes: bool,
     /// The kernel splits a transfer that is longer than this, or that crosses a multiple of
     /// `boundary`. It does not poll the parts, and Linux 6.1 may never complete the whole.
