@@ -105,13 +105,17 @@ impl<'a> Layout<'a> {
 /// allocated last.
 fn write_through(store: &Store, size: u64) -> Result<()> {
     let mut filler = store.partition(&format!("{PARTITION_PREFIX}filler"))?.writer();
+    const UNPACKED: u64 = 30_000;
     // A file's WAL begins small, and grows under records that pass through it.
-    let small = Noise::new(60_000);
+    let small = Noise::new(UNPACKED as usize);
     let mut payloads = small.payloads();
     let (limit, mut at_limit) = (store.info()?.wal_size, 0);
-    for _ in 0..size / 2 / 60_000 {
-        filler.append(payloads.take())?.wait()?;
-        at_limit += if store.info()?.wal == limit { 60_000 } else { 0 };
+    for _ in 0..size / 2 / UNPACKED {
+        match filler.append(payloads.take()) {
+            Err(Error::Full) => break,
+            admitted => admitted?.wait()?,
+        }
+        at_limit += if store.info()?.wal == limit { UNPACKED } else { 0 };
         if at_limit > 2 * limit {
             break;
         }
