@@ -1,10 +1,12 @@
 //! Compacts a store that is not open.
 
+use barelog_nvme::Queue;
+
 use crate::format::features::Features;
 use crate::format::superblock::{GrowingWal, SMALLEST_WAL};
-use crate::open::{self, open_from, open_surveyed, survey};
+use crate::open::open_edited;
 use crate::polled::Core;
-use crate::{Device, Error, Info, Options, Recovery, Result};
+use crate::{Device, Error, Info, Options, Result};
 
 /// Compacts a store as [`Store::compact`](crate::Store::compact) does, and leaves it closed.
 ///
@@ -24,33 +26,33 @@ pub fn compact(device: impl Into<Device>, options: Options) -> Result<Info> {
         return Err(Error::ReadOnly);
     }
     device.into().with(|device| {
-        let mut queue = device.open(&options)?;
-        // Only the WAL of a closed store is empty.
-        if queue.geometry().growable {
-            let contents = survey(&mut queue)?;
-            let mut core = Core::new(open_surveyed(queue, contents, &options)?)?;
-            core.finish()?;
-            queue = core.into_queue()?;
-        }
-
-        let (contents, mut recovery) = (survey(&mut queue)?, Recovery::default());
-        let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
-        open::check_size(superblocks.current(), &queue)?;
-        superblocks.edit(|found| {
-            let is_fixed = found.growing_wal.is_none() && found.wal_size > SMALLEST_WAL;
-            if is_fixed
-                && found.closed
-                && found.features.has(Features::GROWING_WAL)
-                && queue.geometry().growable
-            {
-                found.growing_wal = Some(GrowingWal::smallest(found.wal_size, found.wal.position));
-                found.wal_size = SMALLEST_WAL;
-            }
-        });
-        let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
+        let mut core = open_with_growing_wal(device.open(&options)?, &options)?;
         let token = core.compact()?;
         core.wait_for(&token)?;
         core.finish()?;
         Ok(core.info())
     })
+}
+
+fn open_with_growing_wal(queue: Queue, options: &Options) -> Result<Core> {
+    let mut awaits_close = false;
+    let opened = open_edited(queue, options, |found, geometry| {
+        let is_fixed = found.growing_wal.is_none() && found.wal_size > SMALLEST_WAL;
+        let can_grow = options.upgrade || found.features.has(Features::GROWING_WAL);
+        if is_fixed && can_grow && geometry.growable {
+            // Only the WAL of a closed store is empty.
+            awaits_close = !found.closed;
+            if found.closed {
+                found.growing_wal = Some(GrowingWal::smallest(found.wal_size, found.wal.position));
+                found.wal_size = SMALLEST_WAL;
+            }
+        }
+        Ok(())
+    });
+    let mut core = Core::new(opened?)?;
+    if !awaits_close {
+        return Ok(core);
+    }
+    core.finish()?;
+    open_with_growing_wal(core.into_queue()?, options)
 }

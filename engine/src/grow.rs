@@ -3,9 +3,9 @@
 use barelog_nvme::Geometry;
 
 use crate::format::superblock::Superblock;
-use crate::open::{self, open_from, survey};
+use crate::open::open_edited;
 use crate::polled::Core;
-use crate::{Device, Error, Info, Options, Recovery, Result};
+use crate::{Device, Error, Info, Options, Result};
 
 /// Raises a store's cap to `max_size`, or removes it. A file then grows as it needs to. A block
 /// device or a namespace is taken in at once, up to the cap or else whole. The store must not be
@@ -32,14 +32,12 @@ pub fn grow(device: impl Into<Device>, max_size: Option<u64>, options: Options) 
         return Err(Error::ReadOnly);
     }
     device.into().with(|device| {
-        let (mut queue, mut recovery) = (device.open(&options)?, Recovery::default());
-        let contents = survey(&mut queue)?;
-        let mut superblocks = open::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
-        open::check_size(superblocks.current(), &queue)?;
-        let size = size_under(max_size, superblocks.current(), queue.geometry())?;
-        superblocks.edit(|superblock| (superblock.size, superblock.max_size) = (size, max_size));
-        // A writable open publishes the superblock before it writes anything else.
-        let mut core = Core::new(open_from(queue, superblocks, recovery, &options)?)?;
+        let opened = open_edited(device.open(&options)?, &options, |superblock, geometry| {
+            superblock.size = size_under(max_size, superblock, geometry)?;
+            superblock.max_size = max_size;
+            Ok(())
+        });
+        let mut core = Core::new(opened?)?;
         core.finish()?;
         Ok(core.info())
     })

@@ -65,8 +65,8 @@ impl Superblocks {
     }
 
     /// Changes the superblock before an open, whose first publication then makes that durable.
-    pub(crate) fn edit(&mut self, change: impl FnOnce(&mut Superblock)) {
-        change(&mut self.current);
+    pub(crate) fn edit<T>(&mut self, change: impl FnOnce(&mut Superblock) -> T) -> T {
+        change(&mut self.current)
     }
 
     /// Takes the newest of the valid copies.

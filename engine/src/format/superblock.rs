@@ -149,6 +149,11 @@ pub(crate) fn default_wal(max_size: Option<u64>) -> u64 {
     max_size.map_or(DEFAULT_WAL, |most| (most / 4).clamp(SMALLEST_WAL, DEFAULT_WAL))
 }
 
+/// The last block of the smallest area.
+pub(crate) fn first_mirror(wal_size: u64, block_size: u32) -> Address {
+    WAL_START + wal_size + (SMALLEST_AREA_BLOCKS - 1) * u64::from(block_size)
+}
+
 /// The addresses at which a mirror can be looked for without knowing anything of the store.
 pub(crate) fn powers_of_two() -> impl Iterator<Item = Address> {
     (SMALLEST_WAL.ilog2() + 1..HUGE.ilog2()).map(|power| Address(1 << power))
@@ -190,7 +195,7 @@ impl Superblock {
     /// Where the mirrors lie, in order, however large the store becomes: in the last block of the
     /// smallest area, and at each power of two beyond that.
     pub(crate) fn mirrors(&self) -> impl Iterator<Item = Address> + use<> {
-        let first = self.area().start + (SMALLEST_AREA_BLOCKS - 1) * u64::from(self.block_size);
+        let first = first_mirror(self.wal_size, self.block_size);
         let all = [first].into_iter().chain(powers_of_two().filter(move |&power| power > first));
         all.take(if self.features.has(Features::MIRRORS) { usize::MAX } else { 0 })
     }

@@ -4,6 +4,7 @@
 //! [`replay`]ed, and then makes what it found durable. [`recover`] has those steps in order.
 
 mod create;
+mod edit;
 mod load;
 mod notes;
 mod opened;
@@ -13,7 +14,8 @@ mod survey;
 pub(crate) mod traces;
 
 pub(crate) use self::create::{Copies, block_size_for, create, lay_out, open_or_create, plan};
-pub(crate) use self::load::{check_size, superblocks};
+pub(crate) use self::edit::open_edited;
+pub(crate) use self::load::superblocks;
 pub(crate) use self::opened::{Opened, Resume};
 pub(crate) use self::recover::{open, open_from, open_surveyed};
 pub(crate) use self::survey::{Contents, lost_superblocks, survey};

@@ -5,8 +5,8 @@ use barelog_segments::salt_of_frame;
 
 use crate::Result;
 use crate::format::superblock::{
-    DEFAULT_WAL, Found, LENGTH, SMALLEST_AREA_BLOCKS, SMALLEST_BLOCK, SMALLEST_WAL, Superblock,
-    WAL_START, powers_of_two,
+    DEFAULT_WAL, Found, LENGTH, SMALLEST_BLOCK, SMALLEST_WAL, Superblock, first_mirror,
+    powers_of_two,
 };
 use crate::storage::read_or_zeros;
 
@@ -45,8 +45,7 @@ pub(crate) fn in_window(queue: &mut Queue, start: Address) -> Result<Vec<(Addres
 pub(crate) fn mirrors(queue: &mut Queue) -> Result<Vec<Found>> {
     let geometry = *queue.geometry();
     let (length, mut found) = (u64::from(geometry.sector_size).max(LENGTH as u64), Vec::new());
-    let first =
-        |wal_size| WAL_START + wal_size + (SMALLEST_AREA_BLOCKS - 1) * u64::from(SMALLEST_BLOCK);
+    let first = |wal_size| first_mirror(wal_size, SMALLEST_BLOCK);
     // A first mirror comes last, since it may be that of an earlier store with another WAL.
     for address in powers_of_two()
         .chain([SMALLEST_WAL, DEFAULT_WAL].map(first))
