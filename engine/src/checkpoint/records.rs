@@ -1,18 +1,17 @@
 //! Moves small records from the WAL into frames, in large writes.
 //!
-//! A partition's last span, if it is short, is its *tail*. When the partition gets more small
-//! records, the tail is read back and written again with them, so that a quiet partition does not
-//! gather a span, and the padding after it, for every checkpoint.
+//! The short spans at a partition's end are its *tails*. When the partition gets more small records,
+//! tails are read back and written again with them, so that a quiet partition does not gather a
+//! span, and the padding after it, for every checkpoint.
 
-use barelog_nvme::Frozen;
-use barelog_nvme::prefetch;
-use barelog_segments::{FRAME_HEADER, Frames, Pack, RecordBatch};
+use barelog_nvme::{Frozen, prefetch};
+use barelog_segments::{FRAME_HEADER, Frames, Offset, Pack, RecordBatch, Spans};
 
 use super::cut::Cut;
 use super::output::{Sink, Stop};
 use super::revision::{Dropped, Revision, frozen};
 use super::tails::Tails;
-use crate::partition::{Held, Partitions};
+use crate::partition::{Held, MOST_TAILS, Partitions};
 
 const PACK_BLOCKS: usize = 64;
 /// A partition's batches lie far apart in memory, so the start of each is fetched some way ahead.
@@ -39,15 +38,18 @@ pub(super) struct Packing {
 }
 
 impl Packing {
-    /// Admission has reserved a block for each tail, and many partitions share a pack's padding.
-    /// Where they are few, their tails may be longer, up to a pack in all, if there is space.
+    /// Admission has reserved a block for each partition's tails, and many partitions share a pack's
+    /// padding. Where they are few, their tails may be longer, up to a pack in all, if there is space.
+    /// Where they are many, writing each one's tail every time would be most of the checkpoint.
     pub(super) fn new(cut: &Cut, sink: &mut Sink) -> Self {
         let (block, partitions) = (sink.storage.format.block(), cut.partitions.len());
         let blocks = (PACK_BLOCKS / partitions.max(1)).clamp(1, LONGEST_TAIL_BLOCKS) as u64;
         // What a recovery has replayed holds no reservation, so it may need all that looks spare.
         let reserved =
             cut.charge.space > 0 && sink.reserve((blocks - 1) * block * partitions as u64);
-        Self { tails: Tails::new(if reserved { blocks * block } else { block }), ..Self::default() }
+        let limit = if reserved { blocks * block } else { block };
+        let carried_from = if partitions <= PACK_BLOCKS { 1 } else { MOST_TAILS };
+        Self { tails: Tails::new(limit, carried_from), ..Self::default() }
     }
 
     /// Packs until a pack is full, and writes that.
@@ -62,7 +64,7 @@ impl Packing {
             let (layer, _) = frozen(&partitions[id]);
             let (stream, first) = match self.progress {
                 Some(progress) => progress,
-                None => (self.carry_tail(revisions, dropped, partitions, sink)?, 0),
+                None => (self.carry_tails(revisions, dropped, partitions, sink)?, 0),
             };
             for (index, batch) in (first..).zip(layer.batches.range(first..)) {
                 let Some((entries, range)) = partitions.recent.records(batch.records) else {
@@ -86,8 +88,8 @@ impl Packing {
             .try_for_each(|stream| self.write(stream, revisions, sink))
     }
 
-    /// Packs the tail of the revision at hand, if it has one, and chooses its stream.
-    fn carry_tail(
+    /// Packs the tails of the revision at hand that are to be carried, and chooses its stream.
+    fn carry_tails(
         &mut self,
         revisions: &mut [Revision],
         dropped: &mut Dropped,
@@ -96,12 +98,8 @@ impl Packing {
     ) -> Result<Stream, Stop> {
         let id = revisions[self.revision].id;
         let (layer, _) = frozen(&partitions[id]);
-        let tail = self.tails.bytes_of(self.revision, revisions, partitions, sink.storage)?;
-        // A tail that is damaged or cannot be read stays where it is.
-        let carried = tail
-            .and_then(|bytes| batches_of(&revisions[self.revision], &bytes, sink))
-            .unwrap_or_default();
-
+        let tails = self.tails.bytes_of(self.revision, revisions, partitions, sink.storage)?;
+        let (count, carried) = intact_end(&revisions[self.revision], &tails, sink);
         let old = carried.iter().map(|batch| Some(batch.records.len()));
         let new = layer.batches.iter().map(|batch| match batch.records {
             Held::Small { length, .. } => Some(length.get() as usize),
@@ -121,8 +119,10 @@ impl Packing {
             let pack = self.pack_with_room(stream, room, revisions, sink)?;
             carried.iter().for_each(|batch| pack.push(id, batch.with(&batch.records[..])));
             let revision = &mut revisions[self.revision];
-            revision.old_spans -= 1;
-            dropped.published.add_place(&revision.spans.remove(revision.old_spans).place);
+            revision.old_spans -= count;
+            for tail in revision.spans.drain(revision.old_spans..revision.old_spans + count) {
+                dropped.published.add_place(&tail.place);
+            }
         }
         self.progress = Some((stream, 0));
         Ok(stream)
@@ -168,13 +168,25 @@ impl Packing {
     }
 }
 
-/// The kept batches of a revision's tail, if they are all intact.
-fn batches_of(
+/// How many of a revision's last tails are intact, and their kept batches. A tail that is damaged or
+/// cannot be read stays where it is, and so do those before it.
+fn intact_end(
     revision: &Revision,
-    bytes: &Frozen,
+    tails: &[Option<Frozen>],
     sink: &Sink,
-) -> Option<Vec<RecordBatch<Frozen>>> {
-    let tail = revision.spans[..revision.old_spans].last()?;
-    let wanted = tail.first_offset.max(revision.keep.start)..revision.keep.end;
-    Frames::new(sink.storage.format.salt, revision.id, tail.clone(), wanted).all_intact(bytes)
+) -> (usize, Vec<RecordBatch<Frozen>>) {
+    let list = &revision.spans[revision.old_spans - tails.len()..revision.old_spans];
+    let (mut count, mut carried) = (0, Vec::new());
+    let spans = Spans { list, offsets: revision.keep.clone() }.from(Offset(0));
+    for ((span, offsets), bytes) in spans.zip(tails) {
+        let frames = Frames::new(sink.storage.format.salt, revision.id, span.clone(), offsets);
+        match bytes.as_ref().and_then(|bytes| frames.all_intact(bytes)) {
+            Some(batches) => {
+                carried.extend(batches);
+                count += 1;
+            }
+            None => (count, carried) = (0, Vec::new()),
+        }
+    }
+    (count, carried)
 }

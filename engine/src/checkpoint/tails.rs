@@ -1,4 +1,4 @@
-//! Reads back the tails that a checkpoint carries forward.
+//! Chooses the tails that a checkpoint carries forward, and reads them back.
 //!
 //! Tails were packed in the order of their partitions, which is the order in which they are needed
 //! again. So those of a run of partitions lie in a few runs on the device, one for each earlier
@@ -9,11 +9,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use barelog_nvme::{Extents, Frozen};
-use barelog_segments::Place;
+use barelog_segments::{FRAME_HEADER, Offset, Span};
+use smallvec::SmallVec;
 
 use super::output::{Stop, ready};
 use super::revision::{Revision, frozen};
-use crate::partition::{Held, Partitions};
+use crate::partition::{Held, MOST_TAILS, Partitions};
 use crate::storage::{Load, Storage};
 
 /// So few that the log's writes never queue behind much.
@@ -22,9 +23,10 @@ const LONGEST_READ: u64 = 256 << 10;
 /// A read passes over this many bytes that nobody wants, which costs less than another read.
 const LONGEST_GAP: u64 = 4 << 10;
 
-/// Where among the reads a revision's tail is.
+/// Where among the reads a tail is.
 struct Tail {
     revision: usize,
+    first_offset: Offset,
     read: usize,
     bytes: Range<usize>,
 }
@@ -34,6 +36,8 @@ struct Tail {
 pub(super) struct Tails {
     /// A span that is shorter than this is a tail.
     pub(super) limit: u64,
+    /// A partition's tails stay where they are until it has this many.
+    carried_from: usize,
     /// The first revision after the window.
     end: usize,
     /// Those that are not dealt with, in the order of their revisions.
@@ -44,32 +48,33 @@ pub(super) struct Tails {
 }
 
 impl Tails {
-    pub(super) fn new(limit: u64) -> Self {
-        Self { limit, ..Self::default() }
+    pub(super) fn new(limit: u64, carried_from: usize) -> Self {
+        Self { limit, carried_from, ..Self::default() }
     }
 
-    /// The bytes of a revision's tail, if it has one that can be read. Revisions come in order.
+    /// The bytes of a revision's tails that are to be carried, oldest first, or `None` for one that
+    /// cannot be read. Revisions come in order.
     pub(super) fn bytes_of(
         &mut self,
         revision: usize,
         revisions: &[Revision],
         partitions: &Partitions,
         storage: &mut Storage,
-    ) -> Result<Option<Frozen>, Stop> {
-        self.waiting.pop_front_if(|tail| tail.revision < revision);
+    ) -> Result<SmallVec<[Option<Frozen>; MOST_TAILS]>, Stop> {
+        while self.waiting.pop_front_if(|tail| tail.revision < revision).is_some() {}
         if revision >= self.end {
             self.plan(revisions, partitions, storage);
         }
-        let Some(tail) = self.waiting.front() else { return Ok(None) };
-        for blocks in self.reads.iter().take(tail.read + READS_AHEAD).skip(self.loads.len()) {
+        let needed = self.waiting.iter().take(MOST_TAILS).map(|tail| tail.read + READS_AHEAD).max();
+        for blocks in self.reads.iter().take(needed.unwrap_or(0)).skip(self.loads.len()) {
             let length = blocks.iter().map(|extent| extent.length as usize).sum();
             self.loads.push(storage.load_blocks(blocks.clone(), 0..length)?);
         }
-        if tail.revision > revision {
-            return Ok(None);
-        }
-        let read = ready(self.loads[tail.read].poll())?;
-        Ok(read.as_ref().ok().map(|blocks| blocks.slice(tail.bytes.clone())))
+        let bytes = |tail: &Tail| {
+            let read = ready(self.loads[tail.read].poll())?;
+            Ok(read.as_ref().ok().map(|blocks| blocks.slice(tail.bytes.clone())))
+        };
+        self.waiting.iter().take_while(|tail| tail.revision == revision).map(bytes).collect()
     }
 
     /// Moves on to the next window.
@@ -79,27 +84,27 @@ impl Tails {
         while room > 0
             && let Some(revision) = revisions.get(self.end)
         {
-            if let Some(place) = self.tail_of(revision, partitions) {
+            for Span { place, first_offset, .. } in self.carried(revision, partitions) {
                 // On average, that is what a tail takes in a read of its own.
                 room = room.saturating_sub(place.length() + block as usize);
-                tails.push((self.end, place));
+                tails.push((self.end, *first_offset, place));
             }
             self.end += 1;
         }
 
-        tails.sort_unstable_by_key(|(_, place)| place.start());
+        tails.sort_unstable_by_key(|(.., place)| place.start());
         let (mut merged, mut waiting) = (Vec::<Extents>::new(), Vec::new());
-        for (revision, place) in tails {
+        for (revision, first_offset, place) in tails {
             let (blocks, _) = place.blocks(block);
             if !merged.last_mut().is_some_and(|read| absorb(read, &blocks)) {
                 merged.push(blocks);
             }
             let read = merged.len() - 1;
             let skip = (place.start() - merged[read][0].start) as usize;
-            waiting.push(Tail { revision, read, bytes: skip..skip + place.length() });
+            waiting.push(Tail { revision, first_offset, read, bytes: skip..skip + place.length() });
         }
 
-        waiting.sort_unstable_by_key(|tail| tail.revision);
+        waiting.sort_unstable_by_key(|tail| (tail.revision, tail.first_offset));
         let (mut reads, mut numbers) = (Vec::new(), vec![None; merged.len()]);
         for tail in &mut waiting {
             tail.read = *numbers[tail.read].get_or_insert_with(|| {
@@ -110,12 +115,30 @@ impl Tails {
         (self.waiting, self.reads, self.loads) = (waiting.into(), reads, Vec::new());
     }
 
-    /// A revision's last old span, if it is short and small records follow it.
-    fn tail_of<'a>(&self, revision: &'a Revision, partitions: &Partitions) -> Option<&'a Place> {
-        let place = &revision.spans[..revision.old_spans].last()?.place;
-        let next = frozen(&partitions[revision.id]).0.batches.front()?;
-        let continued = matches!(next.records, Held::Small { .. });
-        (continued && (place.length() as u64) < self.limit).then_some(place)
+    /// The last old spans of a revision that are written again, because small records follow them.
+    ///
+    /// A tail is taken only if it is no longer than all that follows it. So the tails get shorter
+    /// towards the end, and a byte is written again only a few times before its span is long.
+    fn carried<'a>(&self, revision: &'a Revision, partitions: &Partitions) -> &'a [Span] {
+        let (old, (layer, _)) =
+            (&revision.spans[..revision.old_spans], frozen(&partitions[revision.id]));
+        let lengths = old.iter().rev().take(MOST_TAILS).map(|span| span.place.length() as u64);
+        let tails = lengths.take_while(|&length| length < self.limit);
+        let small =
+            layer.batches.iter().take_while(|batch| matches!(batch.records, Held::Small { .. }));
+        let new: u64 = small.take(self.limit as usize).map(|batch| layer.bytes_of(batch)).sum();
+        if new == 0 || (tails.clone().count() < self.carried_from && new < self.limit) {
+            return &[];
+        }
+        let (mut count, mut taken) = (0, 0);
+        for length in tails {
+            let follows = FRAME_HEADER as u64 + new + taken;
+            if taken + length >= self.limit || (count > 0 && length > follows) {
+                break;
+            }
+            (count, taken) = (count + 1, taken + length);
+        }
+        &old[old.len() - count..]
     }
 }
 

@@ -9,7 +9,7 @@ use barelog_wal::{GroupSequence, Log, Retained};
 
 use crate::ids::Epoch;
 use crate::metadata::entry_size;
-use crate::partition::{Held, Layer, Partition, Partitions};
+use crate::partition::{Held, Layer, MOST_TAILS, Partition, Partitions};
 use crate::storage::Storage;
 use crate::{Error, Resource, Result};
 
@@ -84,11 +84,12 @@ impl Charge {
         Self { bodies: 0, space: CATALOG_FACTOR * bytes, memory: 3 * bytes }
     }
 
-    /// A partition's first append in an epoch: the checkpoint carries its tail forward, and may
+    /// A partition's first append in an epoch: the checkpoint carries its tails forward, and may
     /// give it two more spans.
     pub(super) fn first_append(partition: &Partition, format: &Format, quiet: bool) -> Self {
-        let last = partition.stored.as_ref().and_then(|stored| stored.index.newest().list.last());
-        let known = last.map_or(0, |span| span.place.length() as u64);
+        let newest = partition.stored.as_ref().map_or(&[][..], |stored| stored.index.newest().list);
+        let known: u64 =
+            newest.iter().rev().take(MOST_TAILS).map(|span| span.place.length() as u64).sum();
         let settled = quiet && partition.frozen.is_none() && partition.live.is_none();
         let tail = if settled { known.min(format.block()) } else { format.block() };
         let space = tail + tail / 16 + CATALOG_FACTOR * 2 * SPAN_RECORD;

@@ -5,7 +5,8 @@ use barelog_nvme::sim::Fault;
 
 use crate::rig::*;
 
-const PARTITIONS: u64 = 1000;
+/// So many that one step of the file's growth is less than their data.
+const PARTITIONS: u64 = 2000;
 const RECORDS_EACH: u64 = 20;
 const ROUNDS: usize = 50;
 const LENGTH: usize = 256;
@@ -45,6 +46,8 @@ fn quiet_partitions_pin_no_wal_and_take_less_than_three_times_their_data() {
         }
         let (space, data) = (rig.disk.size() - WAL.end, PARTITIONS * RECORDS_EACH * LENGTH as u64);
         assert!(space < 3 * data, "{data} bytes of records take {space}");
+        let written = rig.metrics().device_bytes_written - rig.metrics().wal_bytes;
+        assert!(written < 5 * data, "checkpoints wrote {written} bytes for {data}");
         rig.crash();
         for partition in 0..PARTITIONS {
             rig.assert_holds(&partition.to_string(), &sent_to(partition, RECORDS_EACH));
@@ -55,21 +58,24 @@ fn quiet_partitions_pin_no_wal_and_take_less_than_three_times_their_data() {
 #[test]
 fn tails_that_lie_side_by_side_are_read_together() {
     let mut rig = Rig::new();
-    round(&mut rig, 0..PARTITIONS);
+    (0..3).for_each(|_| round(&mut rig, 0..PARTITIONS));
     round(&mut rig, (0..PARTITIONS).step_by(2));
+    round(&mut rig, (1..PARTITIONS).step_by(2));
     rig.heal();
     round(&mut rig, 0..PARTITIONS);
-    assert!((1..10).contains(&rig.seen(Io::Read).len()), "{:?}", rig.seen(Io::Read));
+    let reads = rig.seen(Io::Read).len() as u64;
+    assert!((1..4 * PARTITIONS / 100).contains(&reads), "{reads} reads for four tails in each");
 }
 
 #[test]
 fn tails_whose_read_fails_stay_where_they_are() {
     let mut rig = Rig::new();
+    (0..4).for_each(|_| round(&mut rig, 0..PARTITIONS));
+    rig.fail_nth(Io::Read, 1, Fault::FailBefore);
     round(&mut rig, 0..PARTITIONS);
-    rig.fail_nth(Io::Read, 0, Fault::FailBefore);
-    round(&mut rig, 0..PARTITIONS);
+    assert!(rig.seen(Io::Read).len() > 1);
     rig.crash();
     for partition in 0..PARTITIONS {
-        rig.assert_holds(&partition.to_string(), &sent_to(partition, 2));
+        rig.assert_holds(&partition.to_string(), &sent_to(partition, 5));
     }
 }
