@@ -83,6 +83,8 @@ pub(crate) struct State {
     pub(crate) trigger: Trigger,
 }
 
+/// It shares no cache line with another partition's.
+#[repr(align(128))]
 pub(crate) struct OpenRun {
     staging: Arc<Staging>,
     state: Mutex<State>,

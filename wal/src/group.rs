@@ -1,9 +1,6 @@
 //! A group in each of its states: forming, in flight, proven.
 
-use std::mem;
-
 use barelog_nvme::{Barrier, Buffer, Command, Frozen, IoError, Proof, Queue, Verdict};
-use smallvec::SmallVec;
 
 use crate::{Cost, GroupSequence, Mark};
 
@@ -30,20 +27,19 @@ pub(crate) struct Forming {
     pub(crate) starts: usize,
     pub(crate) next_block: usize,
     /// The barriers of the bodies that the entries refer to, whose writes have all completed.
-    pub(crate) bodies: Barriers,
+    pub(crate) bodies: Vec<Barrier>,
     /// The write of the pack that the entries refer to, which goes out with the group's own.
     pub(crate) pack: Option<Command>,
 }
 
-pub(crate) type Barriers = SmallVec<[Barrier; 8]>;
-
 /// A group that is written, or being written, and not yet acknowledged.
 pub(crate) struct InFlight {
     pub(crate) group: Group,
-    /// Those still undecided. The last is the barrier of the group's own write.
-    pub(crate) barriers: Barriers,
+    /// The first barrier that is still undecided, and those that are asked after it.
+    pub(crate) awaited: Option<Barrier>,
+    pub(crate) bodies: Vec<Barrier>,
     pub(crate) has_bodies: bool,
-    pub(crate) proofs: SmallVec<[Proof; 8]>,
+    pub(crate) proofs: Vec<Proof>,
     pub(crate) failure: Option<IoError>,
 }
 
@@ -51,14 +47,14 @@ impl InFlight {
     /// Asks for the verdicts. The group's own write comes first: the flush that proves it was
     /// submitted after the bodies completed, so it proves them too.
     pub(crate) fn prove(&mut self, queue: &mut Queue) {
-        while let Some(barrier) = self.barriers.pop() {
+        while let Some(barrier) = self.awaited.take().or_else(|| self.bodies.pop()) {
             match queue.prove(barrier) {
-                Verdict::Pending(barrier) => return self.barriers.push(barrier),
+                Verdict::Pending(barrier) => return self.awaited = Some(barrier),
                 Verdict::Proven(proof) if self.has_bodies => self.proofs.push(proof),
                 Verdict::Proven(_) => {}
                 Verdict::Failed(error) => {
                     self.failure = Some(error);
-                    mem::take(&mut self.barriers).into_iter().for_each(|rest| queue.abandon(rest));
+                    self.bodies.drain(..).for_each(|rest| queue.abandon(rest));
                 }
             }
         }

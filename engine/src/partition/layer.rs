@@ -4,16 +4,14 @@ use std::collections::VecDeque;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-use barelog_nvme::Frozen;
-use barelog_segments::{Offset, Placed, RecordBatch, Span};
-use barelog_wal::GroupSequence;
+use barelog_segments::{Offset, RecordBatch, Span};
 
 use crate::format::catalog::MetadataEdit;
 
 /// Where the records of a batch are, until a checkpoint.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Held {
-    /// In a group of [`Recent`]. The bytes may go on past the batch, after a truncation.
+    /// In a group of [`Recent`](super::Recent). The bytes may go on past the batch, after a truncation.
     Small { group: u32, position: u32, length: NonZeroU32 },
     /// In one of [`Layer::bodies`]: a body, or a span of a pack.
     Body(u32),
@@ -97,74 +95,5 @@ impl SpareLists {
             longer.append(full);
             *full = longer;
         }
-    }
-}
-
-/// The entries of the groups that no checkpoint has released: the WAL, as it is in memory.
-#[derive(Debug, Default)]
-pub(crate) struct Recent {
-    first: GroupSequence,
-    groups: VecDeque<Frozen>,
-    /// The newest packs that hold a partition that has readers, so that a follower reads no device.
-    packs: VecDeque<PackInMemory>,
-}
-
-/// The bytes of a pack that was written with a WAL group.
-#[derive(Clone, Debug)]
-pub(crate) struct PackInMemory {
-    pub(crate) bytes: Frozen,
-    pub(crate) spans: Vec<Placed>,
-}
-
-impl PackInMemory {
-    /// The bytes of a span, if it is one of this pack's.
-    pub(crate) fn bytes_of(&self, span: &Span) -> Option<Frozen> {
-        let spans = self
-            .spans
-            .first()
-            .filter(|first| first.span.generation == span.generation)
-            .map(|_| &self.spans)?;
-        let found = spans.iter().find(|placed| placed.span.place == span.place)?;
-        Some(self.bytes.slice(found.bytes.clone()))
-    }
-}
-
-impl Recent {
-    /// Keeps the next group's entries, and returns the number by which [`Held`] names it.
-    pub(crate) fn push(&mut self, sequence: GroupSequence, entries: Frozen) -> u32 {
-        if self.groups.is_empty() {
-            self.first = sequence;
-        }
-        self.groups.push_back(entries);
-        sequence.0 as u32
-    }
-
-    /// Keeps a pack, and drops the oldest while they take more than `limit` bytes.
-    pub(crate) fn keep_pack(&mut self, pack: PackInMemory, limit: usize) {
-        self.packs.push_back(pack);
-        let mut bytes: usize = self.packs.iter().map(|pack| pack.bytes.len()).sum();
-        while let Some(oldest) = self.packs.pop_front_if(|_| bytes > limit) {
-            bytes -= oldest.bytes.len();
-        }
-    }
-
-    pub(crate) fn packed(&self, span: &Span) -> Option<Frozen> {
-        self.packs.iter().rev().find_map(|pack| pack.bytes_of(span))
-    }
-
-    /// Drops the packs too, so that all its memory comes back with a checkpoint.
-    pub(crate) fn release_before(&mut self, sequence: GroupSequence) {
-        self.packs.clear();
-        while self.first < sequence && self.groups.pop_front().is_some() {
-            self.first = self.first.next();
-        }
-    }
-
-    /// The group that holds a small batch's records, and where in it they are.
-    #[inline]
-    pub(crate) fn records(&self, held: Held) -> Option<(&Frozen, Range<usize>)> {
-        let Held::Small { group, position, length } = held else { return None };
-        let entries = &self.groups[group.wrapping_sub(self.first.0 as u32) as usize];
-        Some((entries, position as usize..(position + length.get()) as usize))
     }
 }

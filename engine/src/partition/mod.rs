@@ -7,6 +7,7 @@
 mod apply;
 mod layer;
 mod order;
+mod recent;
 mod table;
 mod truncations;
 
@@ -15,14 +16,18 @@ use std::sync::Arc;
 
 use barelog_segments::{Offset, Span};
 
-pub(crate) use self::layer::{Held, Layer, PackInMemory, Recent};
+pub(crate) use self::layer::{Held, Layer};
 pub(crate) use self::order::Order;
+pub(crate) use self::recent::{PackInMemory, Recent};
 pub(crate) use self::table::Partitions;
 pub(crate) use self::truncations::{Truncations, Version};
 use crate::Retention;
 pub(crate) use crate::change::Bounds;
 use crate::format::catalog::Stored;
 use crate::metadata::{Kind, offset_in};
+
+/// The most short spans at a partition's end that one checkpoint writes again.
+pub(crate) const MOST_TAILS: usize = 4;
 
 /// Which of a partition's bounds a reader is waiting to see move.
 #[derive(Clone, Copy, Debug, Default)]

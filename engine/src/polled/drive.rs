@@ -139,6 +139,17 @@ impl Core {
         self.writes.proven().sequence
     }
 
+    /// The group that is next to be written, whether it has begun to form or not.
+    #[inline]
+    pub(crate) fn next_to_write(&self) -> GroupSequence {
+        self.writes.next_to_write()
+    }
+
+    /// How long ago the last group was acknowledged.
+    pub(crate) fn since_last_commit(&self) -> Duration {
+        self.storage.clock.elapsed().saturating_sub(self.writes.last_proven_at())
+    }
+
     /// The group that is next to be written, if nothing else is under way.
     pub(crate) fn lone_group(&self) -> Option<GroupSequence> {
         self.writes.lone_group()

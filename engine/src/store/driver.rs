@@ -114,7 +114,7 @@ fn gather<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'
     {
         let seen = shared.callers.look();
         drop(state);
-        shared.callers.spin(seen, pause);
+        shared.callers.spin(seen, pause, std::hint::spin_loop);
         state = shared.lock();
         (least, pause) = (bytes + STREAM_RATE * pause.as_micros() as usize, 2 * pause);
     }
@@ -132,7 +132,9 @@ fn start_or_leave_to_caller(shared: &Shared, state: &mut Locked) -> Option<bool>
     };
     let mask = Trigger::group(group).into();
     if state.willing.has(mask) {
-        state.wake_successor(mask);
+        if !state.awaits_last_waiters() {
+            state.wake_successor(mask);
+        }
         return Some(true);
     }
     if shared.unattended.load(Relaxed) && shared.may_spin {

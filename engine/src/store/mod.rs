@@ -19,6 +19,7 @@ mod sync;
 mod task;
 mod token;
 mod wait;
+mod waiters;
 mod wake_mask;
 mod writer;
 

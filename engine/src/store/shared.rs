@@ -8,11 +8,12 @@ use std::os::fd::OwnedFd;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 use std::task::Waker;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use barelog_nvme::{IoError, Pool, Process, Wakeup};
 use barelog_segments::PartitionId;
 use barelog_wal::GroupSequence;
+use crossbeam::utils::CachePadded;
 use rustc_hash::FxHashSet;
 use slab::Slab;
 use smallvec::SmallVec;
@@ -20,11 +21,15 @@ use smallvec::SmallVec;
 use super::awaited::Awaited;
 use super::signal::Signal;
 use super::sync::{AtomicBool, Mutex, MutexGuard, has_several_cpus};
+use super::waiters::Waiters;
 use super::wake_mask::WakeMask;
 use crate::event::Event;
 use crate::open_run::OpenRun;
 use crate::polled::{self, Core};
 use crate::{Error, Resource, Result};
+
+/// A group waits for the last group's waiters for two commits and this long, at most.
+const LAST_WAITERS_GRACE: Duration = Duration::from_micros(200);
 
 /// What the store's own thread is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -98,14 +103,17 @@ impl State {
     }
 }
 
+/// Each append counts a reference to this and reads its flags, so what other threads write often has
+/// cache lines of its own.
 pub(super) struct Shared {
-    state: Mutex<State>,
+    state: CachePadded<Mutex<State>>,
     /// What a child of `fork` locks instead. It has no core, and no thread of the parent holds it.
-    state_in_child: Mutex<State>,
+    state_in_child: CachePadded<Mutex<State>>,
     process: Process,
     forked: IoError,
-    pub(super) callers: Signal,
-    pub(super) driver: Signal,
+    pub(super) callers: CachePadded<Signal>,
+    pub(super) waiters: CachePadded<Waiters>,
+    pub(super) driver: CachePadded<Signal>,
     wakeup: Wakeup,
     /// A submission was left for its caller's wait to start.
     pub(super) unattended: AtomicBool,
@@ -133,14 +141,16 @@ impl Shared {
         core.pools().into_iter().for_each(Pool::supply_ahead);
         let wakeup = core.queue().wakeup().clone();
         let (process, forked) = (Process::current(), core.forked());
-        let [state, state_in_child] = [Some(Box::new(core)), None].map(State::new).map(Mutex::new);
-        let (callers, driver, unattended, event) = Default::default();
+        let [state, state_in_child] =
+            [Some(Box::new(core)), None].map(State::new).map(|state| Mutex::new(state).into());
+        let (callers, waiters, driver, unattended, event) = Default::default();
         Self {
             state,
             state_in_child,
             process,
             forked,
             callers,
+            waiters,
             driver,
             wakeup,
             unattended,
@@ -274,6 +284,21 @@ impl<'a> Locked<'a> {
     /// Like [`delegate`](Self::delegate), but to a caller who sleeps on `mask`, if there is one.
     pub(super) fn wake_successor(&mut self, mask: WakeMask) {
         self.successor = mask;
+    }
+
+    /// Whether the next group is to wait for the [waiters](Waiters) of the last, who have yet to run.
+    #[inline]
+    pub(super) fn awaits_last_waiters(&self) -> bool {
+        let Some(core) = &self.core else { return false };
+        let waiters = &self.shared.waiters;
+        waiters.follow(core.next_to_write());
+        let patience = |commit: Duration| 2 * commit + LAST_WAITERS_GRACE;
+        waiters.any_earlier()
+            && self.leader == Leader::None
+            && core.lone_group().is_some()
+            && core
+                .quickest_commit()
+                .is_some_and(|commit| core.since_last_commit() < patience(commit))
     }
 
     /// Has those who wait for admission try again.

@@ -22,27 +22,14 @@ impl Signal {
         Seen(self.futex.word.load(SeqCst))
     }
 
-    /// Spins until the signal is raised after `seen`, for at most `patience`. Says whether it was.
-    pub(super) fn spin(&self, seen: Seen, patience: Duration) -> bool {
+    /// Calls `pause` until the signal is raised after `seen`, for at most `patience`. Says whether it was.
+    pub(super) fn spin(&self, seen: Seen, patience: Duration, pause: impl Fn()) -> bool {
         let started = Instant::now();
         while self.look().0 == seen.0 {
             if started.elapsed() >= patience {
                 return false;
             }
-            std::hint::spin_loop();
-        }
-        true
-    }
-
-    /// The same, but it offers its CPU to other threads meanwhile. With more waiters than CPUs, the one
-    /// that is to raise the signal may be among those.
-    pub(super) fn yield_until(&self, seen: Seen, patience: Duration) -> bool {
-        let started = Instant::now();
-        while self.look().0 == seen.0 {
-            if started.elapsed() >= patience {
-                return false;
-            }
-            std::thread::yield_now();
+            pause();
         }
         true
     }

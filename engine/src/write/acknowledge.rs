@@ -23,6 +23,7 @@ impl Writes {
             partitions.apply(group, |entry| self.log.echo(group, entry)).map_err(|_| {
                 storage.broken("a bug in barelog: a durable group cannot be applied")
             })?;
+            partitions.recent.copy_short_groups(&mut self.pool);
             self.budget.confirm(group.watermark);
             self.budget.acknowledge(group.start.sequence);
             self.last_proven_at = storage.clock.elapsed();

@@ -164,7 +164,11 @@ impl Writes {
         }
         self.log.redeem(taken.cost());
         self.budget.refund(charge_for(taken));
-        for batch in taken.run.batches() {
+        let order = &mut partitions[*partition].order;
+        let outcomes = Arc::clone(order.outcomes());
+        for (batch, number) in
+            taken.run.batches().zip(order.submitted + 1 - taken.run.count() as u64..)
+        {
             let entry = Append::of(*partition, &batch);
             let cost =
                 Cost { entry_bytes: entry.size() + batch.records.len(), body_work: BodyWork(0) };
@@ -179,6 +183,8 @@ impl Writes {
             let charge = Charge::small(batch.records.len());
             self.budget.admit(charge);
             self.budget.assign(self.log.end(), charge);
+            let tokens = GroupTokens { groups_end: self.log.end(), number };
+            self.unresolved.add(order, &outcomes, tokens, || taken.since);
         }
         self.await_taken(index, self.log.end(), partitions);
     }

@@ -161,6 +161,15 @@ impl Writes {
         (alone && self.can_write(true)).then(|| self.log.next_to_write())
     }
 
+    #[inline]
+    pub(crate) fn next_to_write(&self) -> GroupSequence {
+        self.log.next_to_write()
+    }
+
+    pub(crate) fn last_proven_at(&self) -> Duration {
+        self.last_proven_at
+    }
+
     /// The payload of the records that are staged in runs.
     pub(crate) fn staged_bytes(&self) -> usize {
         if self.leases.has_staged() { self.leases.staged_bytes() } else { 0 }

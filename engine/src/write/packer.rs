@@ -23,7 +23,7 @@ pub(super) struct PackLimits {
 impl PackLimits {
     pub(super) fn new(body_threshold: usize) -> Self {
         // A reference must be shorter than what it stands for, since only that has room in the WAL.
-        Self { group: 2 * body_threshold, share: (body_threshold / 32).max(256) }
+        Self { group: body_threshold / 2, share: (body_threshold / 32).max(256) }
     }
 }
 

@@ -70,7 +70,7 @@ fn one_failed_write_among_a_checkpoints_many_stops_it() {
     let sent = records(0..9, 40_000);
     // Two packs, and two copies of the catalog.
     for (disk, failing) in disks(16).zip((0..4).cycle()) {
-        let mut rig = Rig::on(disk);
+        let mut rig = Rig::with(disk, seldom_packed());
         rig.store("log", &sent);
         rig.fail_nth(Io::Data, failing, Fault::FailBefore);
         rig.checkpoint().unwrap_err();

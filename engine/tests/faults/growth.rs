@@ -103,7 +103,7 @@ fn a_full_store_does_not_count_as_busy() {
 
 #[test]
 fn a_checkpoint_that_finds_no_space_says_that_the_store_is_full() {
-    let (mut rig, sent) = (file(Options::default()), records(0..9, 56_000));
+    let (mut rig, sent) = (file(seldom_packed()), records(0..9, 56_000));
     rig.store("log", &sent[..8]);
     let (writer, mut batch) = (rig.writer("log"), Batch::new());
     (0..15).for_each(|key| _ = batch.set_metadata(writer, &[key], &[key; 4000]));

@@ -152,13 +152,13 @@ fn a_wal_with_no_room_for_the_copies_is_recovered_by_a_checkpoint() {
 
 #[test]
 fn appends_after_a_handover_leave_the_space_that_the_replayed_records_need() {
-    let options = Options::default().max_size(2 * MIB as u64).body_threshold(10_000);
+    let options = Options::default().max_size(2 * MIB as u64).body_threshold(20_000);
     let (mut rig, mut sent) = (Rig::with(orderly(), options), records(0..50, 8000));
     rig.store("log", &sent);
     rig.cut_power();
     open_by_handover(&mut rig);
 
-    let (writer, body) = (rig.writer("log"), record(50, 12_000));
+    let (writer, body) = (rig.writer("log"), record(50, 24_000));
     let reserved = rig.metrics().space.reserved;
     assert!(reserved > 50 * 8000, "{reserved} bytes are reserved");
     let refusal = loop {

@@ -20,7 +20,7 @@ fn nothing_of_an_earlier_lap_appears() {
 
 #[test]
 fn a_group_that_wraps_around_the_ring_is_replayed() {
-    let (mut rig, sent) = (Rig::new(), records(0..26, 40_000));
+    let (mut rig, sent) = (Rig::with(orderly(), seldom_packed()), records(0..26, 40_000));
     rig.store("log", &sent);
     assert!(rig.seen(Io::Wal).ends_with(&[Extent::new(Address(WAL.start), 4 * BLOCK)]));
     rig.crash();

@@ -74,6 +74,11 @@ pub(crate) fn orderly() -> Config {
     config
 }
 
+/// Options under which a group of up to 64 KiB is not packed, and so stays in the WAL.
+pub(crate) fn seldom_packed() -> Options {
+    Options::default().body_threshold(128 << 10)
+}
+
 /// The same disk as an empty file that can grow.
 pub(crate) fn as_file(mut config: Config) -> Config {
     (config.size, config.grows_to) = (0, Some(1 << 30));

@@ -350,7 +350,7 @@ fn metadata_that_a_lost_removal_leaves_over_the_limit_does_not_stop_a_salvage() 
 
 #[test]
 fn of_a_group_that_a_handover_copied_either_copy_will_do() {
-    let (mut rig, mut new) = (small_rig(), small_rig());
+    let (mut rig, mut new) = (Rig::new(), small_rig());
     rig.store("log", &records(0..30, 5000));
     rig.crash();
     rig.kill();

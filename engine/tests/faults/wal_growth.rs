@@ -14,7 +14,7 @@ fn file(disk: Config) -> Rig {
 
 #[test]
 fn a_crash_at_any_step_of_a_growth_loses_nothing() {
-    let sent = records(0..60, 50_000);
+    let sent = records(0..100, 30_000);
     for disk in disks(2) {
         for step in 0.. {
             let mut rig = file(disk.clone());

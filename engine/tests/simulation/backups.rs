@@ -1,7 +1,7 @@
 //! A snapshot is held while the store goes on, and then backed up and restored elsewhere.
 
 use barelog::polled::{Core, Snapshot};
-use barelog::restore;
+use barelog::{BackupError, Error, restore};
 use barelog_nvme::sim::{Config, Disk};
 
 use crate::contents::Partition;
@@ -43,8 +43,10 @@ impl Life<'_, '_> {
     fn back_up(&mut self, (snapshot, expected): Held) {
         let (file, target) = (empty_file(), empty_file());
         self.world.backups += 1;
-        if let Err(error) = snapshot.backup(file.open().unwrap(), |_| {}) {
-            return self.world.expect_fault(&error);
+        match snapshot.backup(file.open().unwrap(), |_| {}) {
+            Ok(_) => {}
+            Err(Error::Backup(BackupError::Overtaken)) if self.core.metrics().busy > 0 => return,
+            Err(error) => return self.world.expect_fault(&error),
         }
         let options = self.world.profile.options.clone().seed(self.world.random.u64(..));
         restore(file.open().unwrap(), target.open().unwrap(), options.clone(), |_| {}).unwrap();

@@ -146,6 +146,9 @@ impl Profile {
         let (disk, options) = (disk(random, 8 * MIB), Options::default().memory_budget(4 * MIB));
         // The WAL of a file grows under this load, unless it is given a size.
         let grows = disk.grows_to.is_some() && random.u8(..4) > 0;
+        // With this threshold, half of the groups are too small to be packed.
+        let threshold = if grows { 256 << 10 } else { 64 << 10 };
+        let options = options.body_threshold(threshold as u64);
         let kinds = if grows {
             vec![Kind::Slow, Kind::Slow, Kind::CutPower, Kind::FailAfter]
         } else {
@@ -168,8 +171,8 @@ impl Profile {
                 .flat_map(|(act, weight)| std::iter::repeat_n(act, weight))
                 .collect(),
             small: 60_000,
-            large: 200_000,
-            threshold: 65_536,
+            large: threshold + 135_000,
+            threshold,
         }
     }
 

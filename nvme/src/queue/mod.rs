@@ -355,7 +355,11 @@ impl Queue {
             return Verdict::Failed(self.error(Action::Flush, status));
         }
         let in_flight = &mut self.in_flight;
-        match in_flight.barriers.evaluate(barrier.id, self.clock.elapsed(), in_flight.timeout) {
+        match in_flight.barriers.evaluate(
+            barrier.id,
+            self.clock.roughly_elapsed(),
+            in_flight.timeout,
+        ) {
             BarrierState::Decided(Ok(proof)) => return Verdict::Proven(proof),
             BarrierState::Decided(Err(error)) => return Verdict::Failed(error),
             BarrierState::NeedsFlush if !in_flight.has_staged_flush() => {

@@ -153,7 +153,11 @@ impl Log {
     /// Makes the last group's acknowledgement wait for a barrier of bodies, whose writes have
     /// all completed.
     pub fn depend_on(&mut self, bodies: Barrier) {
-        self.forming.back_mut().expect("the references have joined").bodies.push(bodies);
+        let group = self.forming.back_mut().expect("the references have joined");
+        if group.bodies.is_empty() {
+            group.bodies = self.spare_barriers.pop().unwrap_or_default();
+        }
+        group.bodies.push(bodies);
     }
 }
 

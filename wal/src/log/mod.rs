@@ -6,7 +6,7 @@ mod write;
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use barelog_nvme::Frozen;
+use barelog_nvme::{Barrier, Frozen, Proof};
 
 pub use self::join::Memory;
 use crate::group::{Forming, InFlight};
@@ -40,6 +40,9 @@ pub struct Log {
     written: Mark,
     in_flight: VecDeque<InFlight>,
     forming: VecDeque<Forming>,
+    /// The emptied lists of proven groups that had bodies, for the next such groups.
+    spare_barriers: Vec<Vec<Barrier>>,
+    spare_proofs: Vec<Vec<Proof>>,
     /// For the maps of the forming groups: where the first submission of each later block begins.
     starts: VecDeque<u32>,
     /// Those that no group has had room for yet.
@@ -82,6 +85,8 @@ impl Log {
             forming: VecDeque::with_capacity(pipeline.depth),
             starts: VecDeque::with_capacity((limits.wal_extent.0 / block) as usize),
             echoes: VecDeque::new(),
+            spare_barriers: Vec::new(),
+            spare_proofs: Vec::new(),
             promised: WalExtent(0),
             needs_seal: false,
             last_extent: 0,

@@ -30,8 +30,7 @@ impl Log {
 
     /// Submits the next group, if there is one. Its completions carry `tag`, and need no attention.
     pub fn write(&mut self, queue: &mut Queue, tag: u64) {
-        let Some(Forming { mut buffer, cost, starts, mut bodies, pack, .. }) =
-            self.forming.pop_front()
+        let Some(Forming { mut buffer, cost, starts, bodies, pack, .. }) = self.forming.pop_front()
         else {
             return;
         };
@@ -64,12 +63,13 @@ impl Log {
         }
         let write = if has_bodies { write } else { write.durable() };
         queue.submit(write.under(&barrier).tag(tag));
-        bodies.push(barrier);
+
         self.in_flight.push_back(InFlight {
             group: Group { start, end: self.written, watermark, entries },
-            barriers: bodies,
+            awaited: Some(barrier),
+            bodies,
             has_bodies,
-            proofs: Default::default(),
+            proofs: has_bodies.then(|| self.spare_proofs.pop()).flatten().unwrap_or_default(),
             failure: None,
         });
     }
@@ -85,10 +85,14 @@ impl Log {
         if let Some(error) = self.in_flight.front().and_then(|first| first.failure) {
             return Err(error);
         }
-        let Some(first) = self.in_flight.pop_front_if(|first| first.barriers.is_empty()) else {
+        let Some(mut first) = self.in_flight.pop_front_if(|first| first.awaited.is_none()) else {
             return Ok(None);
         };
-        proofs.extend(first.proofs);
+        if first.has_bodies {
+            proofs.append(&mut first.proofs);
+            self.spare_proofs.push(first.proofs);
+            self.spare_barriers.extend((first.bodies.capacity() > 0).then_some(first.bodies));
+        }
         self.proven = first.group.end;
         Ok(Some(first.group))
     }

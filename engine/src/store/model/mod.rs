@@ -177,3 +177,13 @@ fn a_batch_behind_one_in_flight_is_not_left_for_its_caller_to_start() {
         assert!(!store.shared().unattended.load(Relaxed) || first.outcome().is_some());
     });
 }
+
+#[test]
+fn a_group_that_waits_for_the_last_ones_waiters_is_written_if_they_never_come_back() {
+    check(Options::default(), |_, store| {
+        on_threads(store, |number, partition| {
+            let mut writer = partition.writer();
+            (0..=number).for_each(|_| writer.append(&[number]).unwrap().wait().unwrap());
+        })();
+    });
+}

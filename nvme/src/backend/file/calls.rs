@@ -144,8 +144,12 @@ impl DeviceFile {
                 // SAFETY: `memory` is part of what the caller vouches for.
                 Errno::result(unsafe {
                     match part.action {
-                        Action::Read => libc::preadv(descriptor, &memory, 1, at),
-                        Action::Write => libc::pwritev(descriptor, &memory, 1, at),
+                        Action::Read => {
+                            libc::pread(descriptor, memory.iov_base, memory.iov_len, at)
+                        }
+                        Action::Write => {
+                            libc::pwrite(descriptor, memory.iov_base, memory.iov_len, at)
+                        }
                         _ => libc::pwritev2(descriptor, &memory, 1, at, part.flags()),
                     }
                 })

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::calls::DeviceFile;
-use crate::Wakeup;
 use crate::interface::{Backend, Finished, Transfer};
+use crate::{Action, Wakeup};
 
 pub(super) struct Inline {
     file: Arc<DeviceFile>,
@@ -21,7 +21,11 @@ impl Inline {
 }
 
 impl Backend for Inline {
-    unsafe fn submit(&mut self, transfer: Transfer) {
+    unsafe fn submit(&mut self, mut transfer: Transfer) {
+        // There is no medium to reach, and the plain call is cheaper.
+        if transfer.action == Action::DurableWrite {
+            transfer.action = Action::Write;
+        }
         // SAFETY: the caller keeps the memory at least until `poll` reports the end.
         let result = unsafe { self.file.perform(&transfer) };
         self.done.push(Finished { id: transfer.id, result });
