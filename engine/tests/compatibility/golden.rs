@@ -1,6 +1,7 @@
 //! Stores and a backup of each released format open whole, and go on.
 
 use std::collections::BTreeSet;
+use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -13,7 +14,7 @@ use crate::story::{self, options};
 
 const FILES: [&str; 5] = ["closed", "crashed", "crashed-twice", "salvaged", "backup"];
 
-fn scratch() -> TempDir {
+pub(crate) fn scratch() -> TempDir {
     tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap()
 }
 
@@ -25,12 +26,24 @@ fn kept(format: &Path, name: &str) -> PathBuf {
         .with_extension("zlib")
 }
 
+pub(crate) fn unpack_file(format: &str, name: &str, folder: &Path) {
+    let packed = fs::read(kept(format.as_ref(), name)).unwrap();
+    fs::write(folder.join(name), inflate::decompress_to_vec_zlib(&packed).unwrap()).unwrap();
+}
+
+/// With `BARELOG_KEEP_GOLDEN=NAME`, a file becomes a golden file of the format of that name.
+pub(crate) fn keep_if_asked(folder: &Path, name: &str) {
+    let Some(format) = env::var_os("BARELOG_KEEP_GOLDEN") else { return };
+    let (bytes, place) = (fs::read(folder.join(name)).unwrap(), kept(format.as_ref(), name));
+    fs::create_dir_all(place.parent().unwrap()).unwrap();
+    let mut file = fs::File::create_new(place).expect("golden files are never replaced");
+    file.write_all(&deflate::compress_to_vec_zlib(&bytes, 9)).unwrap();
+}
+
 pub(crate) fn unpack(format: &str) -> TempDir {
     let folder = scratch();
     for name in FILES {
-        let packed = fs::read(kept(format.as_ref(), name)).unwrap();
-        let bytes = inflate::decompress_to_vec_zlib(&packed).unwrap();
-        fs::write(folder.path().join(name), bytes).unwrap();
+        unpack_file(format, name, folder.path());
     }
     folder
 }
@@ -62,6 +75,11 @@ fn format_1_opens_whole_and_takes_appends() {
 }
 
 #[test]
+fn format_1_with_all_its_features_opens_whole_and_takes_appends() {
+    check_all_in(unpack("format-1-features").path());
+}
+
+#[test]
 fn the_golden_store_has_every_kind_of_structure() {
     let (folder, mut kinds) = (unpack("format-1"), BTreeSet::new());
     let note = |structure: barelog::Structure| {
@@ -74,19 +92,11 @@ fn the_golden_store_has_every_kind_of_structure() {
     }
 }
 
-/// With `BARELOG_KEEP_GOLDEN=format-2`, what it writes becomes the golden files of that name.
 #[test]
 fn what_is_written_today_holds_the_same() {
     let folder = scratch();
     story::write(folder.path());
-    if let Some(format) = env::var_os("BARELOG_KEEP_GOLDEN") {
-        let place = |name| kept(format.as_ref(), name);
-        fs::create_dir(place("any").parent().unwrap()).expect("golden files are never replaced");
-        for name in FILES {
-            let bytes = fs::read(folder.path().join(name)).unwrap();
-            fs::write(place(name), deflate::compress_to_vec_zlib(&bytes, 9)).unwrap();
-        }
-    }
+    FILES.into_iter().for_each(|name| keep_if_asked(folder.path(), name));
     check_all_in(folder.path());
 }
 

@@ -4,5 +4,6 @@
 
 mod api;
 mod golden;
+mod packs;
 mod story;
 mod upgrade;
