@@ -34,6 +34,8 @@ struct Reached {
     cuts: u64,
     before_creation: u64,
     after_growth: u64,
+    after_wal_growth: u64,
+    after_shrinking: u64,
     replays: u64,
     torn_tails: u64,
     unconfirmed_tails: u64,
@@ -76,6 +78,17 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
     let in_creation = writes.partition_point(|&moment| moment < history.created);
     let mut plan = vec![(history.created, false), (writes[random.usize(..in_creation)], true)];
     plan.extend(history.after_growth.iter().flat_map(|&moment| [(moment, false), (moment, true)]));
+    plan.extend(history.of_runs.iter().take(3).map(|&moment| (moment, false)));
+    // A new part of the WAL is reached only later, and a file's new length is flushed only later.
+    for &start in history.after_wal_growth.iter().chain(&history.after_shrinking).take(4) {
+        let later = acknowledgements.iter().filter(|&&moment| moment >= start);
+        plan.extend(
+            later
+                .enumerate()
+                .filter(|(index, _)| [0, 1, 40].contains(index))
+                .map(|(_, &moment)| (moment, false)),
+        );
+    }
     while plan.len() < cuts {
         plan.push(match random.u8(..3) {
             0 => (*random.choice(&acknowledgements).unwrap(), false),
@@ -95,6 +108,8 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
         }
         reached.cuts += 1;
         reached.after_growth += u64::from(history.after_growth.contains(&moment));
+        reached.after_wal_growth += u64::from(history.after_wal_growth.contains(&moment));
+        reached.after_shrinking += u64::from(history.after_shrinking.contains(&moment));
     }
 }
 
@@ -153,7 +168,10 @@ fn power_cuts_on_a_raw_device_lose_nothing_acknowledged() {
 #[test]
 #[ignore = "needs root, FUSE and a loop device"]
 fn power_cuts_under_a_growing_file_lose_nothing_acknowledged() {
-    assert!(campaign(&[Medium::Ext4], 1, 50).after_growth > 0);
+    let reached = campaign(&[Medium::Ext4], 1, 50);
+    assert!(
+        reached.after_growth > 0 && reached.after_wal_growth > 0 && reached.after_shrinking > 0
+    );
 }
 
 #[test]

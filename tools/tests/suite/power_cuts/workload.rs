@@ -1,5 +1,7 @@
 //! A seeded workload that notes when, by the disk's log, each change was acknowledged.
 
+use std::collections::BTreeSet;
+use std::mem;
 use std::path::Path;
 use std::time::Duration;
 
@@ -35,13 +37,20 @@ pub(super) struct History {
     pub(super) created: Moment,
     /// The acknowledgements that came while the store had a size that it had not had before.
     pub(super) after_growth: Vec<Moment>,
+    /// The same for a WAL that had just grown, and for a file that had just been cut short.
+    pub(super) after_wal_growth: Vec<Moment>,
+    pub(super) after_shrinking: Vec<Moment>,
+    /// The acknowledgements of records that were appended to a run.
+    pub(super) of_runs: Vec<Moment>,
     versions: [Vec<Version>; 3],
 }
 
 struct Workload<'a> {
     log: &'a Path,
     history: History,
-    size: u64,
+    path: &'a Path,
+    /// Those of the store, its WAL and its file, as last seen.
+    sizes: [u64; 3],
     /// Bytes, over all opens.
     packed: u64,
     compacted: u64,
@@ -62,12 +71,16 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
     let history = History {
         created: Moment::now(log),
         after_growth: Vec::new(),
+        after_wal_growth: Vec::new(),
+        after_shrinking: Vec::new(),
+        of_runs: Vec::new(),
         versions: PARTITIONS.map(empty),
     };
     let mut workload = Workload {
         log,
         history,
-        size: core.info().size,
+        path,
+        sizes: sizes(&core, path),
         packed: 0,
         compacted: 0,
         in_flight: Vec::new(),
@@ -89,18 +102,29 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
                 core = Core::open(path, options.clone()).unwrap();
             }
             5..12 => (0..8).for_each(|_| workload.submit(&mut core, random)),
-            12..40 => workload.settle(&mut core, random.usize(..MOST_IN_FLIGHT) / 3),
+            12..15 => workload.burst(&mut core, random),
+            15..40 => workload.settle(&mut core, random.usize(..MOST_IN_FLIGHT) / 3),
             _ => workload.settle(&mut core, MOST_IN_FLIGHT),
         }
     }
+    // Appends go on while the file is cut short, so that the file system's journal is flushed.
     let compaction = core.compact().unwrap();
-    workload.settle(&mut core, 0);
-    core.wait_for(&compaction).unwrap();
+    while compaction.outcome().is_none() {
+        workload.append_one(&mut core, 0, random);
+        workload.settle(&mut core, 0);
+    }
+    compaction.outcome().unwrap().unwrap();
+    workload.burst(&mut core, random);
     workload.count(&core);
     core.close().unwrap();
     let Workload { history, packed, compacted, .. } = workload;
     assert!(packed > 0 && compacted > 0, "the workload is too weak to mean much");
     history
+}
+
+fn sizes(core: &Core, path: &Path) -> [u64; 3] {
+    let info = core.info();
+    [info.size, info.wal, path.metadata().unwrap().len()]
 }
 
 impl Workload<'_> {
@@ -127,6 +151,30 @@ impl Workload<'_> {
             records.extend(new);
             self.admit(core, |core| core.append_many(&writer, &batch))
         };
+        self.expect(token, partition, contents);
+    }
+
+    fn append_one(&mut self, core: &mut Core, partition: usize, random: &mut Rng) {
+        let (writer, seed) = (writer_of(core, PARTITIONS[partition]), random.u64(..));
+        let mut contents = self.history.versions[partition].last().unwrap().contents.clone();
+        let record = noise(seed, random.usize(..2000));
+        contents.records.push((seed, record.len()));
+        let token = self.admit(core, |core| core.append(&writer, &record));
+        self.expect(token, partition, contents);
+    }
+
+    /// Appends so many records at once that their partition gets a lease, and then as many again,
+    /// all of which go to its run.
+    fn burst(&mut self, core: &mut Core, random: &mut Rng) {
+        let (partition, count) = (random.usize(..PARTITIONS.len()), random.usize(8..40));
+        for _ in 0..2 {
+            (0..count).for_each(|_| self.append_one(core, partition, random));
+            self.settle(core, 0);
+        }
+        self.history.of_runs.extend(self.history.versions[partition].last().unwrap().acknowledged);
+    }
+
+    fn expect(&mut self, token: Token, partition: usize, contents: Contents) {
         let versions = &mut self.history.versions[partition];
         self.in_flight.push((token, partition, versions.len()));
         versions.push(Version { contents, acknowledged: None });
@@ -161,23 +209,24 @@ impl Workload<'_> {
         core.wait(Duration::from_millis(1));
         let resolved: Vec<_> =
             self.in_flight.extract_if(.., |(token, ..)| token.outcome().is_some()).collect();
-        let (now, size) = (Moment::now(self.log), core.info().size);
+        let (now, [size, wal, file]) = (Moment::now(self.log), sizes(core, self.path));
         for (token, partition, version) in resolved {
             token.outcome().unwrap().unwrap();
             self.history.versions[partition][version].acknowledged = Some(now);
-            if std::mem::replace(&mut self.size, size) != size {
-                self.history.after_growth.push(now);
-            }
+            let [old_size, old_wal, old_file] = mem::replace(&mut self.sizes, [size, wal, file]);
+            self.history.after_growth.extend((size > old_size).then_some(now));
+            self.history.after_wal_growth.extend((wal > old_wal).then_some(now));
+            self.history.after_shrinking.extend((file < old_file).then_some(now));
         }
     }
 }
 
 impl History {
+    /// In order.
     pub(super) fn acknowledgements(&self) -> Vec<Moment> {
-        self.versions
-            .iter()
-            .flat_map(|versions| &versions[1..])
-            .filter_map(|version| version.acknowledged)
+        let versions = self.versions.iter().flat_map(|versions| &versions[1..]);
+        BTreeSet::from_iter(versions.filter_map(|version| version.acknowledged))
+            .into_iter()
             .collect()
     }
 
