@@ -326,6 +326,10 @@ typedef struct barelog_metrics {
   uint64_t space_reserved;
   // Bytes that new submissions can have without the file growing.
   uint64_t space_free;
+  // Bytes of small records, with their framing, that went to their final place and not to the WAL.
+  uint64_t packed_bytes;
+  // Bytes that compactions have moved.
+  uint64_t compacted_bytes;
 } barelog_metrics;
 
 #ifdef __cplusplus

@@ -108,6 +108,10 @@ pub struct barelog_metrics {
     pub space_reserved: u64,
     /// Bytes that new submissions can have without the file growing.
     pub space_free: u64,
+    /// Bytes of small records, with their framing, that went to their final place and not to the WAL.
+    pub packed_bytes: u64,
+    /// Bytes that compactions have moved.
+    pub compacted_bytes: u64,
 }
 
 /// Fills in the store's shape.
@@ -203,6 +207,8 @@ pub unsafe extern "C" fn barelog_store_metrics(
             space_set_aside: found.space.set_aside,
             space_reserved: found.space.reserved,
             space_free: found.space.free,
+            packed_bytes: found.packed_bytes,
+            compacted_bytes: found.compacted_bytes,
         };
         // SAFETY: the header's contract.
         unsafe { versioned::write(metrics, "metrics", report) }
