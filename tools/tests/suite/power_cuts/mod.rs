@@ -79,8 +79,8 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
     let mut plan = vec![(history.created, false), (writes[random.usize(..in_creation)], true)];
     plan.extend(history.after_growth.iter().flat_map(|&moment| [(moment, false), (moment, true)]));
     plan.extend(history.of_runs.iter().take(3).map(|&moment| (moment, false)));
-    // A new part of the WAL is reached only later, and a file's new length is flushed only later.
-    for &start in history.after_wal_growth.iter().chain(&history.after_shrinking).take(4) {
+    // What such a change breaks may show only once later writes are flushed.
+    for &start in history.after_wal_growth.iter().chain(&history.after_shrinking) {
         let later = acknowledgements.iter().filter(|&&moment| moment >= start);
         plan.extend(
             later

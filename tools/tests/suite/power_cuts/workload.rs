@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use barelog::polled::{Core, Token};
-use barelog::{Error, IoMode, Options, Store};
+use barelog::{Batch, Error, IoMode, Options, Store};
 use fastrand::Rng;
 
 use super::journal::Moment;
@@ -85,7 +85,10 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
         compacted: 0,
         in_flight: Vec::new(),
     };
-    for _ in 0..CHANGES {
+    for change in 0..CHANGES {
+        if change == CHANGES / 2 && !path.starts_with("/dev") {
+            workload.grow_wal(&mut core, random);
+        }
         workload.submit(&mut core, random);
         match random.u32(..100) {
             0 => drop(core.checkpoint().unwrap()),
@@ -174,6 +177,24 @@ impl Workload<'_> {
         self.history.of_runs.extend(self.history.versions[partition].last().unwrap().acknowledged);
     }
 
+    /// Submits a batch that only a larger WAL holds, and then appends until the new part is reached.
+    fn grow_wal(&mut self, core: &mut Core, random: &mut Rng) {
+        let fillers =
+            (0..40).map(|number| self.admit(core, |core| core.partition(&number.to_string())));
+        let (fillers, mut batch) = (Vec::from_iter(fillers), Batch::new());
+        let writers =
+            Vec::from_iter(fillers.into_iter().map(|filler| core.writer(filler).unwrap()));
+        writers.iter().for_each(|writer| _ = batch.append(writer, &[0; 15_000]));
+        drop(self.admit(core, |core| core.submit(&mut batch)));
+        writers.iter().for_each(|writer| drop(self.admit(core, |core| core.delete(writer))));
+        let end = core.metrics().wal_bytes + core.info().wal / 2;
+        while core.metrics().wal_bytes < end {
+            self.append_one(core, 1, random);
+            self.settle(core, 0);
+        }
+        self.history.after_wal_growth.extend(self.history.versions[1].last().unwrap().acknowledged);
+    }
+
     fn expect(&mut self, token: Token, partition: usize, contents: Contents) {
         let versions = &mut self.history.versions[partition];
         self.in_flight.push((token, partition, versions.len()));
@@ -185,11 +206,11 @@ impl Workload<'_> {
         self.compacted += core.metrics().compacted_bytes;
     }
 
-    fn admit(
+    fn admit<T>(
         &mut self,
         core: &mut Core,
-        submit: impl Fn(&mut Core) -> barelog::Result<Token>,
-    ) -> Token {
+        mut submit: impl FnMut(&mut Core) -> barelog::Result<T>,
+    ) -> T {
         loop {
             match submit(core) {
                 Err(Error::Busy(_)) => self.poll(core),
