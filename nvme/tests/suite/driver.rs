@@ -236,16 +236,6 @@ fn what_the_driver_does_not_support_is_refused_by_name() {
 }
 
 #[test]
-fn quirks_override_what_a_controller_claims() {
-    let geometry = |id| *Model::new(|config| config.pci_id = id).try_open(1).unwrap().geometry();
-    assert!(!geometry((0x8086, 0xf1a5)).supports(Action::WriteZeroes));
-    assert_eq!(geometry((0x1217, 0x8760)).depth, 1);
-    // The model fails a look at this one's status too soon after the second open disables it.
-    let model = Model::new(|config| config.pci_id = (0x144d, 0xa821));
-    (0..2).for_each(|_| drop(model.open(1)));
-}
-
-#[test]
 fn a_controller_can_be_asked_about_itself_whether_it_is_open_or_not() {
     let model = Model::new(|config| config.mdts = 5);
     let (controller, namespaces) = admin::identify(&model.locator(1)).unwrap();

@@ -9,6 +9,7 @@ mod files;
 mod guest;
 mod hosts;
 mod model;
+mod quirks;
 mod recovery;
 mod released;
 mod support;

@@ -125,6 +125,7 @@ impl Controller {
             subject <= 1 || config.version >= 0x1_01_00,
             "an old controller cannot tell CNS {subject} apart"
         );
+        self.seen.identified.push(subject);
         let namespace = || config.namespaces[id as usize - 1];
         match subject {
             0 if namespace().blocks == 0 => {}
@@ -143,7 +144,7 @@ impl Controller {
             1 => {
                 page.set(0, 2, config.pci_id.0);
                 page.text(4, 20, "M1");
-                page.text(24, 40, "A model\x1b[2J");
+                page.text(24, 40, config.model);
                 page.text(64, 8, "1.0");
                 page.set(77, 1, config.mdts);
                 page.set(92, 4, 1_u32 << 8);

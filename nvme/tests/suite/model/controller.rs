@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::os::unix::fs::FileExt;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use super::admin::Session;
 use super::memory::Memory;
@@ -11,8 +11,6 @@ use super::{Config, Fault, Seen};
 
 pub(super) const DOORBELLS: u64 = 0x1000;
 pub(super) const BAR_SIZE: u64 = 0x4000;
-/// The Samsung PM1725, whose firmware cannot bear a look at CSTS just after it is disabled.
-const TOUCHY: (u16, u16) = (0x144d, 0xa821);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Health {
@@ -141,12 +139,9 @@ impl Controller {
             0x08 => config.version,
             0x14 => self.registers[CC],
             0x1c => {
-                let stopping =
-                    config.pci_id == TOUCHY && self.seen.enables > 0 && !self.is_enabled();
-                assert!(
-                    !stopping || self.changed.elapsed() > Duration::from_millis(2300),
-                    "CSTS was read too soon"
-                );
+                if !self.is_enabled() && self.seen.enables > 0 {
+                    self.seen.rest_after_disable.get_or_insert(self.changed.elapsed());
+                }
                 let fatal = u32::from(self.health == Health::Fatal);
                 u32::from(self.ready) | fatal << 1 | u32::from(self.shut_down) << 3
             }
@@ -198,7 +193,10 @@ impl Controller {
                 self.create(0, 0, (sizes & 0xffff) + 1, registers[10] | registers[11] << 32);
                 self.seen.enables += 1;
             }
-            (1, 0) => assert!(self.ready || self.health == Health::Fatal, "disabled before ready"),
+            (1, 0) => {
+                assert!(self.ready || self.health == Health::Fatal, "disabled before ready");
+                self.seen.rest_after_disable = None;
+            }
             (1, 1) => {
                 assert_eq!((old ^ value) & !SHUTDOWN, 0, "CC changed while enabled");
                 assert!(self.rings[1].len() <= 1, "shut down with I/O queues left");

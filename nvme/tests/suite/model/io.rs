@@ -59,7 +59,11 @@ impl Controller {
             }
             DATASET_MANAGEMENT => {
                 assert_eq!(command.qword(10), 4 << 32, "not one range to deallocate");
-                let range = self.pieces(command, 16)[0].0;
+                // Like the Phison E12, it fetches the longest list that there can be.
+                let range = self.pieces(command, 4096)[0].0;
+                assert_eq!(range % 4096, 0, "a list of ranges shares its page");
+                let rest = self.memory.read(range + 16, 4096 - 16);
+                assert!(rest.iter().all(|&byte| byte == 0), "stray bytes follow the range");
                 (count, first) =
                     (self.memory.number(range + 4, 4) as usize, self.memory.number(range + 8, 8));
                 assert!(range_limit == 0 || count <= range_limit as usize, "a range passes DMRSL");

@@ -53,6 +53,7 @@ impl Memory {
         assert_eq!(first % 4, 0, "PRP1 is not aligned to a dword");
         let mut pieces = vec![(first, length.min((page - first % page) as usize))];
         let (mut rest, mut chained) = (length - pieces[0].1, 0);
+        assert!(rest as u64 <= page || second % 512 == 0, "a PRP list is not aligned to 512");
         assert!(rest > 0 || second == 0, "PRP2 is reserved for a transfer within one page");
         let mut list = (rest as u64 > page).then_some(second);
         while rest > 0 {
@@ -71,6 +72,8 @@ impl Memory {
             pieces.push((address, rest.min(page as usize)));
             rest -= rest.min(page as usize);
         }
+        // Like several real controllers, it reads on past the end of a list.
+        list.inspect(|&end| drop(self.read(end, 8)));
         (pieces, chained)
     }
 }

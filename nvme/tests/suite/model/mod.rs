@@ -31,6 +31,7 @@ pub(crate) const DO_NOT_RETRY: u16 = 1 << 14;
 #[derive(Clone)]
 pub(crate) struct Config {
     pub(crate) pci_id: (u16, u16),
+    pub(crate) model: &'static str,
     pub(crate) version: u32,
     /// MQES.
     pub(crate) last_entry: u16,
@@ -62,6 +63,7 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             pci_id: (0x1234, 0x5678),
+            model: "A model\x1b[2J",
             version: 0x1_04_00,
             last_entry: 255,
             stride: 0,
@@ -144,6 +146,8 @@ pub(crate) struct Seen {
     pub(crate) commands: Vec<(u8, Instant)>,
     pub(crate) enables: usize,
     pub(crate) shutdowns: usize,
+    /// How long after the last disable CSTS was first read.
+    pub(crate) rest_after_disable: Option<Duration>,
     pub(crate) aborts: usize,
     pub(crate) chained_lists: usize,
     pub(crate) out_of_order: usize,
@@ -151,6 +155,8 @@ pub(crate) struct Seen {
     pub(crate) transfers: Vec<(u64, usize)>,
     /// Writes to the registers of the I/O queues' tails, and of their heads.
     pub(crate) doorbells: [usize; 2],
+    /// The CNS of each Identify.
+    pub(crate) identified: Vec<u32>,
     pub(crate) logs_read: Vec<u8>,
 }
 

@@ -5,6 +5,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::ControllerError;
+use crate::backend::spec::identify::ControllerInfo;
 use crate::backend::spec::register::*;
 use crate::backend::vfio::fence;
 use crate::backend::vfio::quirks::{DISABLE_DELAY, Quirk};
@@ -17,6 +18,7 @@ const SHUTDOWN_TIME: (Duration, Duration) = (Duration::from_secs(5), Duration::f
 pub(super) struct Control {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) capabilities: Capabilities,
+    model: String,
 }
 
 /// Polls until `attempt` has an answer, sleeping a little longer each time.
@@ -39,13 +41,19 @@ pub(super) fn poll_for<T>(
 
 impl Control {
     pub(super) fn new(transport: Arc<dyn Transport>) -> Result<Self, ControllerError> {
-        let control = Self { capabilities: read_capabilities(&*transport), transport };
+        let control =
+            Self { capabilities: read_capabilities(&*transport), transport, model: String::new() };
         control.status()?;
         Ok(control)
     }
 
+    /// Takes in what the controller has said of itself.
+    pub(super) fn learn(&mut self, info: &ControllerInfo) {
+        self.model.clone_from(&info.model);
+    }
+
     pub(super) fn has(&self, quirk: Quirk) -> bool {
-        quirk.affects(self.transport.describe().id)
+        quirk.affects(self.transport.describe().id, &self.model)
     }
 
     /// CSTS. All ones would also read as fatal, so removal is tested first.

@@ -52,7 +52,7 @@ impl Device {
         timeout: Duration,
     ) -> Result<Self, ControllerError> {
         let dma = Dma::new(&transport);
-        let control = Control::new(transport)?;
+        let mut control = Control::new(transport)?;
         refuse_unsupported(&control)?;
         if control.has(Quirk::DelayBeforeInit) {
             thread::sleep(INIT_DELAY);
@@ -62,6 +62,7 @@ impl Device {
         let mut admin = Admin::new(&control, &dma, timeout)?;
         let info = control.enable(admin.restart()).and_then(|()| describe(&control, &mut admin));
         let info = info.inspect_err(|_| _ = control.transport.revoke_dma())?;
+        control.learn(&info);
         let mut device = Self { info, admin, shadow: None, dma, control };
         device.configure_first().inspect_err(|_| _ = device.control.transport.revoke_dma())?;
         Ok(device)
@@ -154,6 +155,7 @@ impl Device {
         if let Some(namespace) = &mut namespace
             && self.control.capabilities.has_command_sets()
             && !self.control.has(Quirk::BasicIdentify)
+            && !self.control.has(Quirk::NoDescriptors)
             && let Some(descriptors) = optional(self.identify(Subject::NamespaceDescriptors, id))?
         {
             namespace.command_set = identify::command_set(&descriptors);
@@ -257,6 +259,7 @@ fn describe(control: &Control, admin: &mut Admin) -> Result<ControllerInfo, Cont
     } else if info.queue_entries < 2 {
         info.queue_entries = 64;
     }
+    info.stripe_size = info.max_transfer.filter(|_| control.has(Quirk::Striped));
     info.write_zeroes &= !control.has(Quirk::BrokenWriteZeroes);
     info.shadow_doorbells &= !control.transport.describe().doorbells_are_memory
         && 4 * control.capabilities.doorbell_stride() <= info.page_size;

@@ -11,6 +11,8 @@ use crate::{Action, Status};
 
 /// Some controllers read a list in pieces of this size, whatever its length.
 const SMALLEST_LIST: usize = 512;
+/// The longest list of ranges. Some controllers read all of it, however few ranges a command has.
+const RANGE_LIST: usize = 4096;
 /// The queue splits commands so that this is never needed. Sending one would hit other blocks.
 const TOO_LONG: Status = Status::Invalid("it does not fit one NVMe command");
 
@@ -19,7 +21,7 @@ pub(super) struct Encoder {
     block_shift: u32,
     volatile_cache: bool,
     page_size: u64,
-    /// For each transfer id, room for the longest PRP list, or for a range to deallocate.
+    /// For each transfer id, room for the longest PRP list, or for a list of ranges.
     lists: Shared,
     /// The bytes of one such room: whole pages, or a part of one that crosses no boundary.
     stride: usize,
@@ -30,8 +32,9 @@ impl Encoder {
         let QueueConfig { namespace, geometry, page_size, .. } = *config;
         // PRP1 has the first page, and memory that is not aligned touches one more.
         let entries = (geometry.max_transfer as usize).div_ceil(page_size);
+        let least = if geometry.supports(Action::Deallocate) { RANGE_LIST } else { SMALLEST_LIST };
         let stride = match entries * 8 {
-            bytes if bytes <= page_size => bytes.next_power_of_two().max(SMALLEST_LIST),
+            bytes if bytes <= page_size => bytes.next_power_of_two().max(least),
             _ => entries.div_ceil(page_size / 8 - 1) * page_size,
         };
         Ok(Self {
@@ -39,7 +42,8 @@ impl Encoder {
             block_shift: geometry.sector_size.ilog2(),
             volatile_cache: geometry.volatile_cache,
             page_size: page_size as u64,
-            lists: dma.shared(stride * geometry.depth)?,
+            // Some controllers read past the end of a full list, and do not survive an IOMMU fault.
+            lists: dma.shared(stride * geometry.depth + SMALLEST_LIST)?,
             stride,
         })
     }
@@ -64,6 +68,8 @@ impl Encoder {
             Action::Flush => return Ok(Submission::flush(namespace)),
             Action::WriteZeroes => return Ok(Submission::write_zeroes(namespace, blocks)),
             Action::Deallocate => {
+                // An earlier command's PRPs must not pass for more ranges.
+                (room..room + RANGE_LIST).step_by(8).for_each(|at| self.store(at, 0));
                 let [length, start] = blocks.as_range();
                 self.store(room, length);
                 self.store(room + 8, start);
