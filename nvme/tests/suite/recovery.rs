@@ -284,3 +284,42 @@ fn a_controller_that_gains_a_cache_in_a_reset_is_given_up() {
     device.read(0, BLOCK).unwrap_err();
     assert_eq!(device.write_and_prove(0, &[1; BLOCK]).unwrap_err().status, Status::Removed);
 }
+
+#[test]
+fn an_event_for_a_persistent_internal_error_gets_a_reset_and_a_transient_one_does_not() {
+    let model = Model::new(|_| {});
+    let mut device = model.open(1);
+    let command = device.writing(0, &[2; BLOCK]);
+    let unproven = device.guarded(command);
+    device.drain();
+    model.lock().events = vec![0x01_04_00];
+    model.wait_until(|controller| controller.seen.logs_read == [1]);
+    assert_eq!(model.seen().enables, 1);
+    model.lock().events = vec![0x01_03_00];
+    model.wait_until(|controller| controller.seen.enables == 2);
+    assert_eq!(device.queue.wait_for_proof(unproven).unwrap_err().status, Status::Voided);
+    device.write_and_prove(0, &[1; BLOCK]).unwrap();
+}
+
+#[test]
+fn a_degraded_controller_answers_questions_and_says_why_it_cannot_be_opened() {
+    let model = Model::new(|config| config.degraded = true);
+    model.lock().warning = 0b1000;
+    let (controller, namespaces) = admin::identify(&model.locator(1)).unwrap();
+    assert_eq!((controller.queue_pairs, namespaces.len()), (0, 2));
+    assert_eq!(admin::health(&model.locator(1)).unwrap().critical_warning, 0b1000);
+    let error = model.try_open(1).unwrap_err().to_string();
+    let expected = ["grants no I/O queue", "the medium is read-only", "barelog nvme smart"];
+    assert!(expected.iter().all(|part| error.contains(part)), "{error}");
+}
+
+#[test]
+fn a_controller_that_comes_back_degraded_fails_its_commands_and_still_answers_questions() {
+    let model = Model::new(|_| {});
+    let mut device = model.open(1);
+    model.lock().config.degraded = true;
+    model.inject(READ, &[Fault::Fatal]);
+    device.read(0, BLOCK).unwrap_err();
+    assert_eq!(device.write(0, &[1; BLOCK]).unwrap_err().status, Status::Removed);
+    assert_eq!(admin::health(&model.locator(1)).unwrap().temperature, 300);
+}

@@ -23,10 +23,12 @@ pub(crate) enum Subject {
 pub(crate) enum Feature {
     QueueCount = 0x07,
     Events = 0x0b,
+    HostMemory = 0x0d,
     HostBehavior = 0x16,
 }
 
 pub(crate) const HEALTH_LOG: u8 = 0x02;
+pub(crate) const FIRMWARE_LOG: u8 = 0x03;
 pub(crate) const CHANGED_NAMESPACES_LOG: u8 = 0x04;
 
 /// A range of logical blocks. It is never empty.
@@ -43,13 +45,15 @@ pub(crate) struct Submission {
     namespace: u32,
     /// PRP1 and PRP2.
     pointers: [u64; 2],
-    /// Dwords 10 to 12. No command of ours needs the later ones.
+    /// Dwords 10 to 12.
     arguments: [u32; 3],
+    /// Dwords 13 to 15.
+    later_arguments: [u32; 3],
 }
 
 impl Submission {
     fn new(opcode: u8, namespace: u32, arguments: [u32; 3]) -> Self {
-        Self { opcode, namespace, pointers: [0; 2], arguments }
+        Self { opcode, namespace, pointers: [0; 2], arguments, later_arguments: [0; 3] }
     }
 
     pub(crate) fn with_data(self, pointers: [u64; 2]) -> Self {
@@ -61,7 +65,9 @@ impl Submission {
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let ([first, second], [ten, eleven, twelve]) = (self.pointers, self.arguments);
         let head = pair(u32::from(self.opcode) | u32::from(id) << 16, self.namespace);
-        [head, 0, 0, first, second, pair(ten, eleven), pair(twelve, 0), 0].map(u64::to_le)
+        let [thirteen, fourteen, fifteen] = self.later_arguments;
+        let tail = [pair(ten, eleven), pair(twelve, thirteen), pair(fourteen, fifteen)];
+        [head, 0, 0, first, second, tail[0], tail[1], tail[2]].map(u64::to_le)
     }
 
     pub(crate) fn delete_submission_queue(queue: u16) -> Self {
@@ -101,6 +107,16 @@ impl Submission {
 
     pub(crate) fn set_feature(feature: Feature, value: u32) -> Self {
         Self::new(0x09, 0, [feature as u32, value, 0])
+    }
+
+    /// Lends the controller the `pages` that the one descriptor at `list` names. They are
+    /// `returned` if they are as the controller left them.
+    pub(crate) fn enable_host_memory(list: u64, pages: u32, returned: bool) -> Self {
+        let flags = 1 | u32::from(returned) << 1;
+        Self {
+            later_arguments: [list as u32, (list >> 32) as u32, 1],
+            ..Self::new(0x09, 0, [Feature::HostMemory as u32, flags, pages])
+        }
     }
 
     pub(crate) fn request_event() -> Self {

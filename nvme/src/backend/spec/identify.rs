@@ -28,7 +28,7 @@ pub struct ControllerInfo {
     pub page_size: usize,
     /// The most entries in a queue.
     pub queue_entries: u32,
-    /// How many I/O queue pairs can be open at once.
+    /// How many I/O queue pairs can be open at once. A degraded controller may grant none.
     pub queue_pairs: u16,
     /// Whether it has a volatile write cache, enabled or not.
     pub volatile_cache: bool,
@@ -44,6 +44,13 @@ pub struct ControllerInfo {
     pub(crate) abort_limit: usize,
     pub(crate) retry_delays: [Duration; 3],
     pub(crate) reports_namespace_changes: bool,
+    pub(crate) reports_activations: bool,
+    /// How long it may pause to activate firmware (MTFA). Zero if it does not say.
+    pub(crate) activation_time: Duration,
+    /// The host memory buffer that it prefers (HMPRE) and the least that it can use in one piece
+    /// (HMMIN and HMMINDS), in bytes.
+    pub(crate) preferred_host_memory: u64,
+    pub(crate) least_host_memory: u64,
     /// WZSL in bytes, and DMRSL in blocks.
     pub(crate) max_write_zeroes: Option<u64>,
     pub(crate) max_deallocate_blocks: Option<u32>,
@@ -78,6 +85,10 @@ impl ControllerInfo {
             abort_limit: usize::from(data.u8(258)) + 1,
             retry_delays: [0, 1, 2].map(delay),
             reports_namespace_changes: data.bit(92, 8),
+            reports_activations: data.bit(92, 9),
+            activation_time: Duration::from_millis(100) * data.u16(270).into(),
+            preferred_host_memory: u64::from(data.u32(272)) * 4096,
+            least_host_memory: u64::from(data.u32(276).max(data.u32(332))) * 4096,
             max_write_zeroes: None,
             max_deallocate_blocks: None,
             stripe_size: None,

@@ -27,6 +27,8 @@ pub(crate) const CSTS_READY: u32 = 1;
 pub(crate) const CSTS_FATAL: u32 = 1 << 1;
 pub(crate) const CSTS_SHUTDOWN_MASK: u32 = 0b11 << 2;
 pub(crate) const CSTS_SHUTDOWN_COMPLETE: u32 = 0b10 << 2;
+/// CSTS.PP. It is valid only while the controller is enabled and ready.
+pub(crate) const CSTS_PAUSED: u32 = 1 << 5;
 
 /// The unit of CAP.TO and CRTO.
 pub(crate) const READY_UNIT: Duration = Duration::from_millis(500);

@@ -4,6 +4,7 @@ use super::controller::{Command, Controller};
 use super::{DO_NOT_RETRY, Fault};
 
 const INVALID_FIELD: u16 = DO_NOT_RETRY | 0x002;
+const INTERNAL_ERROR: u16 = DO_NOT_RETRY | 0x006;
 const ABORTED: u16 = 0x007;
 const ABORTED_BY_DELETION: u16 = 0x008;
 
@@ -12,6 +13,8 @@ const ABORTED_BY_DELETION: u16 = 0x008;
 pub(super) struct Session {
     pub(super) shadow: Option<(u64, u64)>,
     pub(super) honours_retry_delays: bool,
+    /// The two ends of the host memory buffer.
+    pub(super) host_memory: Option<[u64; 2]>,
     granted_pairs: u16,
     event_request: Option<Command>,
     /// The logs that must be read before another event that names them is reported.
@@ -100,6 +103,9 @@ impl Controller {
     fn set_feature(&mut self, command: &Command) -> Result<u32, u16> {
         let value = command.dwords[11];
         match command.dwords[10] {
+            _ if self.config.degraded => return Err(INTERNAL_ERROR),
+            0x0d if self.config.refuses_host_memory => return Err(INVALID_FIELD),
+            0x0d => self.set_host_memory(command),
             0x07 => {
                 assert!(
                     self.rings[1].len() == 1,
@@ -145,11 +151,14 @@ impl Controller {
                 page.set(0, 2, config.pci_id.0);
                 page.text(4, 20, "M1");
                 page.text(24, 40, config.model);
-                page.text(64, 8, "1.0");
+                page.text(64, 8, self.firmware);
                 page.set(77, 1, config.mdts);
-                page.set(92, 4, 1_u32 << 8);
+                page.set(92, 4, 0b11_u32 << 8);
                 page.set(128, 2, config.retry_delay);
                 page.set(256, 2, u16::from(config.shadow_doorbells) << 8);
+                page.set(270, 2, config.activation_time);
+                page.set(272, 4, config.host_memory.0);
+                page.set(276, 4, config.host_memory.1);
                 page.set(516, 4, config.namespaces.len() as u32);
                 page.set(520, 2, u16::from(config.optional_commands) * 0b1100);
                 page.set(525, 1, config.volatile_cache);
@@ -196,7 +205,12 @@ impl Controller {
     pub(super) fn report_events(&mut self) {
         let (Some(&event), session) = (self.events.first(), &mut self.session) else { return };
         let log = (event >> 16) as u8;
-        let enabled = session.enabled_events & if log == 4 { 1 << 8 } else { 1 } != 0;
+        let bit = match log {
+            3 => 9,
+            4 => 8,
+            _ => 0,
+        };
+        let enabled = session.enabled_events >> bit & 1 == 1;
         if let Some(request) =
             session.event_request.take_if(|_| enabled && !session.masked_logs.contains(&log))
         {

@@ -67,6 +67,9 @@ pub(crate) struct Controller {
     pub(crate) warning: u8,
     /// Events to report, as dword 0 of their completions.
     pub(crate) events: Vec<u32>,
+    /// CSTS.PP.
+    pub(crate) paused: bool,
+    pub(crate) firmware: &'static str,
     pub(super) faults: Vec<(u8, Fault)>,
     pub(super) finished: bool,
     pub(super) memory: Memory,
@@ -97,6 +100,8 @@ impl Controller {
             health: Health::Well,
             warning: 0,
             events: Vec::new(),
+            paused: false,
+            firmware: "1.0",
             faults: Vec::new(),
             finished: false,
             memory: Memory::default(),
@@ -143,7 +148,9 @@ impl Controller {
                     self.seen.rest_after_disable.get_or_insert(self.changed.elapsed());
                 }
                 let fatal = u32::from(self.health == Health::Fatal);
-                u32::from(self.ready) | fatal << 1 | u32::from(self.shut_down) << 3
+                self.seen.pauses_shown += usize::from(self.paused);
+                let paused = u32::from(self.paused) << 5;
+                u32::from(self.ready) | fatal << 1 | u32::from(self.shut_down) << 3 | paused
             }
             _ => panic!("a read of the register {offset:#x}"),
         }
@@ -196,10 +203,12 @@ impl Controller {
             (1, 0) => {
                 assert!(self.ready || self.health == Health::Fatal, "disabled before ready");
                 self.seen.rest_after_disable = None;
+                self.seen.resets_in_a_pause += usize::from(std::mem::take(&mut self.paused));
             }
             (1, 1) => {
                 assert_eq!((old ^ value) & !SHUTDOWN, 0, "CC changed while enabled");
                 assert!(self.rings[1].len() <= 1, "shut down with I/O queues left");
+                assert!(self.session.host_memory.is_none(), "shut down with host memory in use");
             }
             _ => return,
         }
@@ -290,7 +299,7 @@ impl Controller {
         }
         let serves =
             matches!(self.health, Health::Well | Health::NeverStops) && self.memory.bus_master;
-        if !(serves && self.ready && self.registers[CC] & (3 << 14 | 1) == 1) {
+        if self.paused || !(serves && self.ready && self.registers[CC] & (3 << 14 | 1) == 1) {
             return;
         }
         for queue in self.rings[0].keys().copied().rev().collect::<Vec<_>>() {

@@ -9,6 +9,7 @@ const FORCE_UNIT_ACCESS: u32 = 1 << 30;
 
 impl Controller {
     pub(super) fn run_io(&mut self, command: Command) {
+        self.check_host_memory();
         self.seen.commands.push((command.opcode(), Instant::now()));
         let Some(index) = self.faults.iter().position(|(opcode, _)| *opcode == command.opcode())
         else {

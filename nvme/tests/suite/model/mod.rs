@@ -5,6 +5,7 @@
 
 mod admin;
 mod controller;
+mod host_memory;
 mod io;
 mod memory;
 mod server;
@@ -56,6 +57,13 @@ pub(crate) struct Config {
     pub(crate) mapped_doorbells: bool,
     /// CRDT1, in units of 100 ms.
     pub(crate) retry_delay: u16,
+    /// Whether it refuses every feature, and so has no I/O queue.
+    pub(crate) degraded: bool,
+    /// HMPRE and HMMIN, in units of 4 KiB.
+    pub(crate) host_memory: (u32, u32),
+    pub(crate) refuses_host_memory: bool,
+    /// MTFA, in units of 100 ms.
+    pub(crate) activation_time: u16,
     pub(crate) namespaces: Vec<Namespace>,
 }
 
@@ -79,6 +87,10 @@ impl Default for Config {
             refuses_shadow_doorbells: false,
             mapped_doorbells: false,
             retry_delay: 0,
+            degraded: false,
+            host_memory: (0, 0),
+            refuses_host_memory: false,
+            activation_time: 0,
             namespaces: vec![Namespace::new(9), Namespace::new(12)],
         }
     }
@@ -157,6 +169,11 @@ pub(crate) struct Seen {
     pub(crate) doorbells: [usize; 2],
     /// The CNS of each Identify.
     pub(crate) identified: Vec<u32>,
+    /// The size of each host memory buffer that it took, and whether that was a returned one.
+    pub(crate) host_memory: Vec<(u64, bool)>,
+    /// Reads of CSTS that showed a pause, and resets during one.
+    pub(crate) pauses_shown: usize,
+    pub(crate) resets_in_a_pause: usize,
     pub(crate) logs_read: Vec<u8>,
 }
 

@@ -18,6 +18,8 @@ use crate::backend::vfio::ring::{Layout, Ring};
 const ENTRIES: u32 = 64;
 /// The most aborts outstanding, however many the controller allows.
 const MOST_ABORTS: usize = 16;
+/// How many pauses of the controller one command waits out.
+const MOST_PAUSES: usize = 2;
 /// How often the wait for a command looks at the controller's status.
 const STATUS_INTERVAL: Duration = Duration::from_millis(100);
 
@@ -103,16 +105,31 @@ impl Admin {
         submission: Submission,
     ) -> Result<u32, ControllerError> {
         self.post(Purpose::Awaited, submission);
+        for _ in 0..=MOST_PAUSES {
+            if let Some(answer) = self.wait_for_answer(control, command)? {
+                return answer.map_err(|status| ControllerError::Refused { command, status });
+            }
+            control.wait_out_pause()?;
+        }
+        Err(ControllerError::Stalled)
+    }
+
+    /// `None` if the controller has paused, which does not count against the command's time.
+    fn wait_for_answer(
+        &mut self,
+        control: &Control,
+        command: &'static str,
+    ) -> Result<Option<Result<u32, NvmeStatus>>, ControllerError> {
         let mut checked = Instant::now();
-        let answer = poll_for(command, self.timeout, || {
+        poll_for(command, self.timeout, || {
             self.reap()?;
             if self.answer.is_none() && checked.elapsed() > STATUS_INTERVAL {
                 control.check()?;
                 checked = Instant::now();
+                return Ok(control.is_paused().then_some(None));
             }
-            Ok(self.answer.take())
-        })?;
-        answer.map_err(|status| ControllerError::Refused { command, status })
+            Ok(self.answer.take().map(Some))
+        })
     }
 
     /// Runs a command whose data is `first_word` and then zeros, and returns what is there after.

@@ -1,5 +1,6 @@
 //! Disables, enables and shuts down a controller, through its registers.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -14,11 +15,16 @@ use crate::backend::vfio::transport::Transport;
 
 /// The least and the most time that a shutdown gets, whatever the controller asks for.
 const SHUTDOWN_TIME: (Duration, Duration) = (Duration::from_secs(5), Duration::from_secs(60));
+/// How long a firmware activation may take, if the controller does not say.
+const ACTIVATION_TIME: Duration = Duration::from_secs(60);
 
 pub(super) struct Control {
     pub(super) transport: Arc<dyn Transport>,
     pub(super) capabilities: Capabilities,
     model: String,
+    activation_time: Duration,
+    /// When the last pause that was seen ended.
+    resumed: Cell<Option<Instant>>,
 }
 
 /// Polls until `attempt` has an answer, sleeping a little longer each time.
@@ -41,8 +47,13 @@ pub(super) fn poll_for<T>(
 
 impl Control {
     pub(super) fn new(transport: Arc<dyn Transport>) -> Result<Self, ControllerError> {
-        let control =
-            Self { capabilities: read_capabilities(&*transport), transport, model: String::new() };
+        let control = Self {
+            capabilities: read_capabilities(&*transport),
+            transport,
+            model: String::new(),
+            activation_time: ACTIVATION_TIME,
+            resumed: Cell::new(None),
+        };
         control.status()?;
         Ok(control)
     }
@@ -50,6 +61,8 @@ impl Control {
     /// Takes in what the controller has said of itself.
     pub(super) fn learn(&mut self, info: &ControllerInfo) {
         self.model.clone_from(&info.model);
+        let stated = Some(info.activation_time).filter(|time| !time.is_zero());
+        self.activation_time = stated.unwrap_or(ACTIVATION_TIME);
     }
 
     pub(super) fn has(&self, quirk: Quirk) -> bool {
@@ -70,6 +83,27 @@ impl Control {
             status if status & CSTS_READY == 0 => Err(ControllerError::NotReady),
             _ => Ok(()),
         }
+    }
+
+    /// Whether the controller has stopped taking commands while it activates firmware. Another host,
+    /// or a management controller, can make it do so.
+    pub(super) fn is_paused(&self) -> bool {
+        const STATE: u32 = CSTS_PAUSED | CSTS_FATAL | CSTS_READY;
+        self.status().is_ok_and(|status| status & STATE == CSTS_PAUSED | CSTS_READY)
+    }
+
+    /// Waits until a pause is over. A reset during one would cut the activation short.
+    pub(super) fn wait_out_pause(&self) -> Result<(), ControllerError> {
+        if self.is_paused() {
+            let resumed = || Ok((!self.is_paused()).then_some(()));
+            poll_for("activate its firmware", self.activation_time, resumed)?;
+            self.resumed.set(Some(Instant::now()));
+        }
+        Ok(())
+    }
+
+    pub(super) fn resumed(&self) -> Option<Instant> {
+        self.resumed.get()
     }
 
     /// How long CSTS.RDY may take to follow CC.EN. It can change with CC, so it is read anew.

@@ -7,6 +7,8 @@ use std::{io, thread};
 use super::ControllerError;
 use super::admin::Admin;
 use super::control::Control;
+use super::host_memory::HostMemory;
+use crate::NvmeStatus;
 use crate::backend::spec::Data;
 use crate::backend::spec::entry::{Feature, HEALTH_LOG, Subject, Submission};
 use crate::backend::spec::health::{HEALTH_SIZE, Health};
@@ -22,15 +24,19 @@ use crate::backend::vfio::transport::{GRANULE, Transport};
 const MOST_PAIRS: usize = 1024;
 /// The most namespaces that are tried one by one, where a controller cannot list them.
 const MOST_TRIED: u32 = 1024;
-/// In the configuration of events: the five critical warnings that every version has, and
-/// changes to namespaces.
+/// In the configuration of events: the five critical warnings that every version has, changes to
+/// namespaces, and firmware activations.
 const WARNING_EVENTS: u32 = 0x1f;
 const NAMESPACE_EVENTS: u32 = 1 << 8;
+const ACTIVATION_EVENTS: u32 = 1 << 9;
 
 pub(super) struct Device {
     pub(super) info: ControllerInfo,
     pub(super) admin: Admin,
     shadow: Option<Arc<Shadow>>,
+    host_memory: Option<HostMemory>,
+    /// Why the controller grants no I/O queue.
+    pub(super) queue_refusal: Option<NvmeStatus>,
     pub(super) dma: Dma,
     pub(super) control: Control,
 }
@@ -57,13 +63,23 @@ impl Device {
         if control.has(Quirk::DelayBeforeInit) {
             thread::sleep(INIT_DELAY);
         }
+        // A pause that does not end is one more reason to disable it.
+        let _ = control.wait_out_pause();
         // Nothing is mapped before this, so the last owner's commands cannot reach our memory.
         control.disable()?;
         let mut admin = Admin::new(&control, &dma, timeout)?;
         let info = control.enable(admin.restart()).and_then(|()| describe(&control, &mut admin));
         let info = info.inspect_err(|_| _ = control.transport.revoke_dma())?;
         control.learn(&info);
-        let mut device = Self { info, admin, shadow: None, dma, control };
+        let mut device = Self {
+            info,
+            admin,
+            shadow: None,
+            host_memory: None,
+            queue_refusal: None,
+            dma,
+            control,
+        };
         device.configure_first().inspect_err(|_| _ = device.control.transport.revoke_dma())?;
         Ok(device)
     }
@@ -87,15 +103,66 @@ impl Device {
     /// Enables the controller again after it was disabled, as it was before.
     pub(super) fn restart(&mut self) -> Result<(), ControllerError> {
         self.control.enable(self.admin.restart())?;
+        self.check_firmware()?;
+        self.configure()?;
+        self.enable_host_memory().map(drop)
+    }
+
+    /// Fails if new firmware has withdrawn what the open queues rely on. A reset activates it too.
+    pub(super) fn check_firmware(&mut self) -> Result<(), ControllerError> {
         let (now, before) = (describe(&self.control, &mut self.admin)?, &self.info);
-        // A reset activates new firmware, which may withdraw what the open queues rely on.
         let promises = |info: &ControllerInfo| {
             (info.serial.clone(), info.volatile_cache, info.max_transfer, info.page_size)
         };
         if promises(&now) != promises(before) {
             return Err(ControllerError::Changed);
         }
-        self.configure()
+        self.control.learn(&now);
+        self.info.firmware = now.firmware;
+        Ok(())
+    }
+
+    /// Gives the controller the host memory buffer that it asks for, unless it has it. It must work
+    /// without one, so a failure is only a note.
+    pub(super) fn lend_host_memory(&mut self) -> Result<Option<String>, ControllerError> {
+        if self.info.preferred_host_memory == 0 || self.host_memory.is_some() {
+            return Ok(None);
+        }
+        let cause = match HostMemory::new(&self.dma, &self.info) {
+            Ok(memory) => {
+                self.host_memory = Some(memory);
+                self.enable_host_memory()?.map(|status| format!("it refused one: {status}"))
+            }
+            Err(error) => Some(error.to_string()),
+        };
+        Ok(cause.map(|cause| {
+            format!("the drive asks for a host memory buffer and has none, so it may be slower ({cause})")
+        }))
+    }
+
+    /// Returns the controller's refusal, if any. After any other error it may still use the memory.
+    fn enable_host_memory(&mut self) -> Result<Option<NvmeStatus>, ControllerError> {
+        let Some(memory) = &mut self.host_memory else { return Ok(None) };
+        match self.admin.run(&self.control, "take its host memory buffer", memory.enable()) {
+            Ok(_) => memory.was_lent = true,
+            Err(ControllerError::Refused { status, .. }) => {
+                self.host_memory = None;
+                return Ok(Some(status));
+            }
+            Err(error) => return Err(error),
+        }
+        Ok(None)
+    }
+
+    /// Has the controller save what it holds, so that its power can be cut.
+    pub(super) fn shut_down(&mut self) -> Result<(), ControllerError> {
+        // Even a controller that is late for these is told to shut down.
+        let mut prepared = self.control.wait_out_pause();
+        if prepared.is_ok() && self.host_memory.is_some() {
+            let command = Submission::set_feature(Feature::HostMemory, 0);
+            prepared = self.run("give its host memory buffer back", command).map(drop);
+        }
+        self.control.shut_down(self.info.shutdown_time).and(prepared)
     }
 
     /// Sets what a reset clears.
@@ -110,15 +177,21 @@ impl Device {
         // Both counts are zero-based, and the controller may grant more than was asked for.
         let wanted = self.doorbell_pairs().clamp(2, MOST_PAIRS + 1) as u32 - 2;
         let command = Submission::set_feature(Feature::QueueCount, wanted << 16 | wanted);
-        let granted = self.run("set the number of queues", command)?;
-        self.info.queue_pairs = (wanted.min(granted >> 16).min(granted & 0xffff) + 1) as u16;
+        (self.info.queue_pairs, self.queue_refusal) =
+            match self.run("set the number of queues", command) {
+                Ok(granted) => ((wanted.min(granted >> 16).min(granted & 0xffff) + 1) as u16, None),
+                // A degraded controller can still say what is wrong with it.
+                Err(ControllerError::Refused { status, .. }) => (0, Some(status)),
+                Err(error) => return Err(error),
+            };
 
         if self.info.retry_delays.iter().any(|delay| !delay.is_zero()) {
             // Only a host that says it honours retry delays (ACRE) is given any.
             let command = Submission::set_feature(Feature::HostBehavior, 0);
             optional(self.admin.exchange(&self.control, "enable retry delays", command, 1))?;
         }
-        let notices = if self.info.reports_namespace_changes { NAMESPACE_EVENTS } else { 0 };
+        let notices = if self.info.reports_namespace_changes { NAMESPACE_EVENTS } else { 0 }
+            | if self.info.reports_activations { ACTIVATION_EVENTS } else { 0 };
         let command = Submission::set_feature(Feature::Events, WARNING_EVENTS | notices);
         optional(self.run("enable events", command))?;
         self.admin.request_event();

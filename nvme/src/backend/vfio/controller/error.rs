@@ -12,6 +12,8 @@ pub(crate) enum ControllerError {
     Removed,
     #[error("reports a fatal status")]
     Fatal,
+    #[error("reports a persistent internal error")]
+    InternalError,
     #[error("stopped by itself")]
     NotReady,
     #[error("did not {what} within {limit:?}")]
@@ -26,7 +28,9 @@ pub(crate) enum ControllerError {
     KeepsQueue,
     #[error("refused the shadow doorbells that it offers")]
     NoShadow,
-    #[error("came back from a reset with another identity or other limits")]
+    #[error(
+        "came back from a reset or a firmware activation with another identity or other limits"
+    )]
     Changed,
     #[error("{0}, which this driver does not support")]
     Unsupported(String),

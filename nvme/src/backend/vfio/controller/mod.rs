@@ -5,10 +5,11 @@ mod admin;
 mod control;
 mod device;
 mod error;
+mod host_memory;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use self::device::{Device, optional};
 pub(super) use self::error::ControllerError;
@@ -18,7 +19,7 @@ use super::ring::{Layout, Ring};
 use super::transport::Transport;
 use crate::backend::queue_config::QueueConfig;
 use crate::backend::spec::DATA_SIZE;
-use crate::backend::spec::entry::{CHANGED_NAMESPACES_LOG, HEALTH_LOG};
+use crate::backend::spec::entry::{CHANGED_NAMESPACES_LOG, FIRMWARE_LOG, HEALTH_LOG};
 use crate::backend::spec::health::{HEALTH_SIZE, Health};
 use crate::backend::spec::identify::{ControllerInfo, NamespaceInfo};
 use crate::queue::Cache;
@@ -29,6 +30,8 @@ const RESTARTS: usize = 2;
 /// The names of the event types.
 const EVENT_TYPES: [&str; 8] =
     ["error", "health", "notice", "immediate", "one-shot", "reserved", "command set", "vendor"];
+/// The type and the detail of the event that asks for a reset.
+const PERSISTENT_INTERNAL_ERROR: (&str, u8) = ("error", 0x03);
 
 /// A queue pair, as the controller's side knows it.
 struct AttachedPair {
@@ -62,6 +65,8 @@ pub(super) struct Controller {
     /// By queue id.
     pairs: BTreeMap<u16, AttachedPair>,
     cache: Cache,
+    /// The end of the last pause after which the controller's limits were checked.
+    checked_pause: Option<Instant>,
     /// Why it was given up.
     dead: Option<String>,
 }
@@ -74,7 +79,14 @@ impl Controller {
     ) -> Result<Self, OpenError> {
         let device =
             Device::start(transport, admin_timeout).map_err(|t| t.into_open_error(&name))?;
-        Ok(Self { name, device, pairs: BTreeMap::new(), cache: Cache::default(), dead: None })
+        Ok(Self {
+            name,
+            device,
+            pairs: BTreeMap::new(),
+            cache: Cache::default(),
+            checked_pause: None,
+            dead: None,
+        })
     }
 
     pub(super) fn is_unused(&self) -> bool {
@@ -123,16 +135,19 @@ impl Controller {
                 return Err(OpenError::Locked(format!("namespace {id} of {}", self.name).into()));
             }
         };
+        self.require_io_queues()?;
         let Some(namespace) = self.run_admin(|device| device.namespace(id))? else {
             return Err(self.no_namespace(id));
         };
-        let config = QueueConfig::new(&self.name, &self.device.info, namespace, options)?;
+        let mut config = QueueConfig::new(&self.name, &self.device.info, namespace, options)?;
         let most = self.device.info.queue_pairs;
         let queue = (1..=most).find(|queue| !self.pairs.contains_key(queue)).ok_or_else(|| {
             let cause = format!("all {most} I/O queue pairs of {} are in use", self.name);
             OpenError::unsupported(cause, "open fewer queues on it")
         })?;
         let ring = self.run_admin(|device| Ok(device.new_ring(queue, config.entries)?))?;
+        // Not before the first queue: a question about the controller should pin no memory for it.
+        config.notes.extend(self.run_admin(Device::lend_host_memory)?);
         self.run_admin(|device| device.create_queues(queue, ring.layout()))?;
         let shared = Arc::new(PairState::new());
         shared.set(State::Open);
@@ -144,6 +159,20 @@ impl Controller {
         };
         self.pairs.insert(queue, pair);
         Ok(PairResources { queue, shared, ring, dma: self.device.dma.clone(), config, cache })
+    }
+
+    fn require_io_queues(&mut self) -> Result<(), OpenError> {
+        let Some(status) = self.device.queue_refusal else { return Ok(()) };
+        let health = self.run_admin(|device| optional(device.health()))?;
+        let warnings = health.iter().flat_map(Health::warnings);
+        let warnings: String = warnings.map(|warning| format!(", and {warning}")).collect();
+        Err(OpenError::unsupported(
+            format!(
+                "the controller {} is degraded: it grants no I/O queue ({status}){warnings}",
+                self.name
+            ),
+            "`barelog nvme smart` shows its health; cycle its power, or replace it",
+        ))
     }
 
     fn no_namespace(&mut self, id: u32) -> OpenError {
@@ -185,9 +214,11 @@ impl Controller {
         self.pairs.get(&queue).is_some_and(|pair| pair.shared.is_open())
     }
 
-    pub(super) fn abort(&mut self, queue: u16, id: u16) {
+    /// Aborts a command that has been out since `waited` ago, unless a pause explains that.
+    pub(super) fn abort(&mut self, queue: u16, id: u16, waited: Duration) {
         self.tick();
-        if self.is_open(queue) {
+        let excused = self.device.control.resumed().is_some_and(|at| at.elapsed() < waited);
+        if self.is_open(queue) && !excused {
             tracing::warn!(controller = self.name, queue, id, "a command is late; aborting it");
             self.device.admin.abort(queue, id, self.device.info.abort_limit);
         }
@@ -195,6 +226,8 @@ impl Controller {
 
     pub(super) fn reset_for(&mut self, queue: u16, error: ControllerError) {
         if self.is_open(queue) {
+            // If the pause is too long, the reset is due for that as well.
+            let _ = self.device.control.wait_out_pause();
             self.reset(&error);
         }
     }
@@ -238,6 +271,7 @@ impl Controller {
         let Some(AttachedPair { shared, ring, .. }) = self.pairs.get(&queue) else { return };
         let (shared, ring) = (Arc::clone(shared), *ring);
         let recreated = shared.state() == State::Cleared
+            && queue <= self.device.info.queue_pairs
             && self.has_same_namespace(queue)
             && self.run_admin(|device| device.create_queues(queue, ring)).is_ok();
         shared.advance(State::Cleared, if recreated { State::Open } else { State::Dead });
@@ -254,10 +288,11 @@ impl Controller {
         same
     }
 
-    /// Notices a fatal status, a removal or an event, and deals with it.
+    /// Notices a fatal status, a removal, a firmware activation or an event, and deals with it.
     pub(super) fn tick(&mut self) {
         // `run_admin` has recovered from any error, and nobody waits for the error.
         let event = self.run_admin(|device| {
+            device.control.wait_out_pause()?;
             device.control.check()?;
             device.admin.reap()?;
             Ok(device.admin.take_event())
@@ -266,12 +301,19 @@ impl Controller {
         if let Ok(Some(Ok(event))) = event {
             self.handle_event(event);
         }
+        let resumed = self.device.control.resumed();
+        if std::mem::replace(&mut self.checked_pause, resumed) != resumed {
+            let _ = self.run_admin(Device::check_firmware);
+        }
     }
 
     /// Reads the event's log, since the controller reports no more of its type until then.
     fn handle_event(&mut self, event: u32) {
         let (kind, detail, log) =
             (EVENT_TYPES[event as usize & 7], (event >> 8) as u8, (event >> 16) as u8);
+        if (kind, detail) == PERSISTENT_INTERNAL_ERROR {
+            return self.reset(&ControllerError::InternalError);
+        }
         let mut warnings = Vec::new();
         let _ = self.run_admin(|device| {
             match log {
@@ -280,6 +322,11 @@ impl Controller {
                     warnings.extend(optional(device.health())?.iter().flat_map(|h| h.warnings()))
                 }
                 CHANGED_NAMESPACES_LOG => drop(optional(device.log(log, DATA_SIZE))?),
+                // The pause may have been too short to be seen.
+                FIRMWARE_LOG => {
+                    optional(device.log(log, HEALTH_SIZE))?;
+                    device.check_firmware()?;
+                }
                 _ => drop(optional(device.log(log, HEALTH_SIZE))?),
             }
             device.admin.request_event();
@@ -303,13 +350,12 @@ impl Controller {
     }
 
     /// Leaves the controller ready to lose its power, and unable to touch our memory.
-    pub(super) fn shut_down(self) {
+    pub(super) fn shut_down(mut self) {
         if self.dead.is_none() {
-            let Device { control, info, .. } = &self.device;
-            if let Err(error) = control.shut_down(info.shutdown_time) {
+            if let Err(error) = self.device.shut_down() {
                 tracing::warn!(controller = self.name, "the controller {error}");
             }
-            control.transport.revoke_dma();
+            self.device.control.transport.revoke_dma();
         }
     }
 }

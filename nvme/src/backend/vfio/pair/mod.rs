@@ -208,8 +208,9 @@ impl Pair {
                 }
                 Stage::Sent if !tracker.aborted => {
                     (tracker.aborted, tracker.due) = (true, now.saturating_add(self.half_timeout));
-                    let command_id = tracker.command_id;
-                    self.supervisor.post(move |controller| controller.abort(queue, command_id));
+                    let (command_id, waited) = (tracker.command_id, self.half_timeout);
+                    self.supervisor
+                        .post(move |controller| controller.abort(queue, command_id, waited));
                 }
                 Stage::Sent => {
                     tracker.due = Duration::MAX;
