@@ -16,6 +16,7 @@ mod recovery;
 mod released;
 mod support;
 mod system_calls;
+mod vfio;
 
 #[test]
 fn misuse_does_not_compile() {

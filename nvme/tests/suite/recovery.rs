@@ -323,3 +323,28 @@ fn a_controller_that_comes_back_degraded_fails_its_commands_and_still_answers_qu
     assert_eq!(device.write(0, &[1; BLOCK]).unwrap_err().status, Status::Removed);
     assert_eq!(admin::health(&model.locator(1)).unwrap().temperature, 300);
 }
+
+#[test]
+fn a_request_or_an_error_from_vfio_fails_the_queues_and_lets_the_device_go_while_they_are_open() {
+    for (interrupt, shutdowns) in [(REQUEST_INTERRUPT, 1), (ERROR_INTERRUPT, 0)] {
+        let model = Model::new(|_| {});
+        let (mut busy, mut idle) = (model.open(1), model.open(2));
+        let command = idle.writing(0, &[1; BLOCK]);
+        let unproven = idle.guarded(command);
+        idle.drain();
+        model.inject(READ, &[Fault::Hold]);
+        let command = busy.reading(0, BLOCK);
+        busy.queue.submit(command);
+        model.wait_until(|controller| controller.seen.count(READ) == 1);
+
+        model.lock().raise(interrupt);
+        model.wait_until(|controller| controller.seen.disconnects == 1);
+        assert_eq!(model.seen().shutdowns, shutdowns);
+        assert_eq!(busy.drain()[0].result.unwrap_err().status, Status::Removed);
+        assert_eq!(idle.queue.wait_for_proof(unproven).unwrap_err().status, Status::Voided);
+        assert_eq!(idle.write(0, &[2; BLOCK]).unwrap_err().status, Status::Removed);
+        assert!(model.try_open(1).is_err());
+        drop((busy, idle));
+        model.open(1).write_and_prove(0, &[3; BLOCK]).unwrap();
+    }
+}

@@ -72,7 +72,8 @@ fn two_engines_run_at_once_on_two_namespaces_and_the_kernel_reads_both_stores() 
 
 #[test]
 #[ignore = "boots a QEMU guest"]
-fn an_engine_runs_and_survives_a_kill_on_one_queue_with_short_transfers_and_the_cache_off() {
+fn an_engine_runs_and_survives_a_kill_and_an_unbind_on_one_queue_with_short_transfers_and_the_cache_off()
+ {
     let nvme = format!("mdts=1,max_ioqpairs=1,write-cache=off,{BLOCKS_OF_4K}");
     in_guest(
         &[("NVME_OPTS", &nvme)],
@@ -89,7 +90,14 @@ fn an_engine_runs_and_survives_a_kill_on_one_queue_with_short_transfers_and_the_
              barelog read {FIRST} lines --count $count | cmp - /tmp/whole"
             );
             shell(&killed, 0, &[]);
-            shell("use-driver nvme; barelog verify /dev/nvme0n1", 0, &[]);
+
+            // An unbind does not wait for the store to be closed.
+            let store = Store::open(FIRST, options()).unwrap();
+            let mut writer = store.partition("log").unwrap().writer();
+            shell("use-driver nvme", 0, &[]);
+            assert!(writer.append(b"lost").and_then(|token| token.wait()).is_err());
+            assert!(matches!(writer.append(b"refused"), Err(Error::Halted(_))));
+            shell("barelog verify /dev/nvme0n1", 0, &[]);
             assert_holds_all("/dev/nvme0n1", 1);
         },
     );

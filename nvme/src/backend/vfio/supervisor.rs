@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{process, thread};
 
 use crossbeam::channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
@@ -118,15 +118,21 @@ pub(super) fn ended(name: &str) -> OpenError {
 fn supervise(mut controller: Controller, requests: Receiver<Request>) {
     // The host's signals are for the host's threads.
     let _ = SigSet::all().thread_block();
+    let mut next_tick = Instant::now() + TICK;
     let last = loop {
-        match requests.recv_timeout(TICK) {
+        // A stream of requests must not keep the controller from being watched.
+        if Instant::now() >= next_tick {
+            controller.tick();
+            next_tick = Instant::now() + TICK;
+        }
+        match requests.recv_deadline(next_tick) {
             Ok(Request { job, _done }) => {
                 job(&mut controller);
                 if controller.is_unused() {
                     break Some(_done);
                 }
             }
-            Err(RecvTimeoutError::Timeout) => controller.tick(),
+            Err(RecvTimeoutError::Timeout) => {}
             Err(RecvTimeoutError::Disconnected) => break None,
         }
     };

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::time::Instant;
 
@@ -74,6 +75,8 @@ pub(crate) struct Controller {
     pub(super) finished: bool,
     pub(super) memory: Memory,
     pub(super) doorbell_file: File,
+    /// The client's eventfds, by the index of their interrupt.
+    pub(super) interrupts: HashMap<u32, File>,
     pub(super) medium: Blocks,
     pub(super) cache: Blocks,
     pub(super) held: Vec<(Command, Fault)>,
@@ -106,6 +109,7 @@ impl Controller {
             finished: false,
             memory: Memory::default(),
             doorbell_file,
+            interrupts: HashMap::new(),
             medium: Blocks::new(),
             cache: Blocks::new(),
             held: Vec::new(),
@@ -125,10 +129,16 @@ impl Controller {
 
     /// Like a drive whose owner was killed, it stays enabled.
     pub(super) fn disconnect(&mut self) {
+        self.interrupts.clear();
+        self.seen.disconnects += 1;
         (self.memory, self.rings, self.held, self.session) = Default::default();
         if self.health != Health::Fatal {
             self.health = Health::Well;
         }
+    }
+
+    pub(crate) fn raise(&self, interrupt: u32) {
+        (&self.interrupts[&interrupt]).write_all(&1_u64.to_ne_bytes()).unwrap();
     }
 
     pub(super) fn read(&mut self, offset: u64) -> u32 {

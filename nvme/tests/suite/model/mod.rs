@@ -27,6 +27,9 @@ pub(crate) const READ: u8 = 0x02;
 pub(crate) const WRITE_ZEROES: u8 = 0x08;
 pub(crate) const DATASET_MANAGEMENT: u8 = 0x09;
 pub(crate) const DO_NOT_RETRY: u16 = 1 << 14;
+/// VFIO's indexes of two interrupts.
+pub(crate) const ERROR_INTERRUPT: u32 = 3;
+pub(crate) const REQUEST_INTERRUPT: u32 = 4;
 
 /// What kind of controller to model. The names in capitals are the specification's.
 #[derive(Clone)]
@@ -160,6 +163,7 @@ pub(crate) struct Seen {
     pub(crate) shutdowns: usize,
     /// How long after the last disable CSTS was first read.
     pub(crate) rest_after_disable: Option<Duration>,
+    pub(crate) disconnects: usize,
     pub(crate) aborts: usize,
     pub(crate) chained_lists: usize,
     pub(crate) out_of_order: usize,

@@ -132,6 +132,11 @@ fn perform(
             ]
             .concat()
         }
+        8 => {
+            assert_eq!([0, 4, 12, 16].map(|at| field(at, 4)), [20, 0b10_0100, 0, 1]);
+            controller.interrupts.insert(field(8, 4) as u32, file.unwrap());
+            Vec::new()
+        }
         9 => {
             let (vendor, device) = controller.config.pci_id;
             let value = match (field(8, 4) as u32, field(0, 8), field(12, 4)) {

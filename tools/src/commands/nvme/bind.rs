@@ -67,12 +67,15 @@ impl Unbind {
         let address = &function.address;
         if function.driver.as_deref() != Some(KERNEL_DRIVER) {
             require_root("unbind")?;
-            // Unbinding would wait until the drive's user is gone, however long that takes.
+            // Unbinding would halt a store on the drive, and the kernel's driver cannot have it
+            // while another drive of its group is open.
             let node = function.group.map(|group| File::open(format!("/dev/vfio/{group}")));
             if let Some(Err(error)) = &node
                 && Errno::from_io_error(error) == Some(Errno::BUSY)
             {
-                bail!("{address} is open in another process; close it there first");
+                bail!(
+                    "{address}, or a device of its IOMMU group, is open in another process; close it there first"
+                );
             }
             drop(node);
             switch(&function, KERNEL_DRIVER)?;

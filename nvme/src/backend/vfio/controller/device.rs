@@ -65,8 +65,9 @@ impl Device {
         }
         // A pause that does not end is one more reason to disable it.
         let _ = control.wait_out_pause();
-        // Nothing is mapped before this, so the last owner's commands cannot reach our memory.
+        // In this order, the last owner's commands cannot reach our memory.
         control.disable()?;
+        control.transport.allow_dma()?;
         let mut admin = Admin::new(&control, &dma, timeout)?;
         let info = control.enable(admin.restart()).and_then(|()| describe(&control, &mut admin));
         let info = info.inspect_err(|_| _ = control.transport.revoke_dma())?;

@@ -14,6 +14,10 @@ pub(crate) enum ControllerError {
     Fatal,
     #[error("reports a persistent internal error")]
     InternalError,
+    #[error("has had a PCI Express error that could not be corrected")]
+    LinkError,
+    #[error("is being unbound or removed")]
+    Requested,
     #[error("stopped by itself")]
     NotReady,
     #[error("did not {what} within {limit:?}")]

@@ -16,7 +16,7 @@ pub(super) use self::error::ControllerError;
 use super::dma::Dma;
 use super::pair_state::{PairState, State};
 use super::ring::{Layout, Ring};
-use super::transport::Transport;
+use super::transport::{Interrupt, Transport};
 use crate::backend::queue_config::QueueConfig;
 use crate::backend::spec::DATA_SIZE;
 use crate::backend::spec::entry::{CHANGED_NAMESPACES_LOG, FIRMWARE_LOG, HEALTH_LOG};
@@ -30,6 +30,8 @@ const RESTARTS: usize = 2;
 /// The names of the event types.
 const EVENT_TYPES: [&str; 8] =
     ["error", "health", "notice", "immediate", "one-shot", "reserved", "command set", "vendor"];
+const UNMAPPABLE_BAR: &str = "the kernel does not let the drive's registers be mapped, so each \
+    doorbell costs a system call; if they share a page, boot with pci=resource_alignment=ADDRESS";
 /// The type and the detail of the event that asks for a reset.
 const PERSISTENT_INTERNAL_ERROR: (&str, u8) = ("error", 0x03);
 
@@ -146,6 +148,8 @@ impl Controller {
             OpenError::unsupported(cause, "open fewer queues on it")
         })?;
         let ring = self.run_admin(|device| Ok(device.new_ring(queue, config.entries)?))?;
+        let unmappable = self.device.control.transport.describe().bar_is_unmappable;
+        config.notes.extend(unmappable.then(|| UNMAPPABLE_BAR.into()));
         // Not before the first queue: a question about the controller should pin no memory for it.
         config.notes.extend(self.run_admin(Device::lend_host_memory)?);
         self.run_admin(|device| device.create_queues(queue, ring.layout()))?;
@@ -236,9 +240,7 @@ impl Controller {
     /// next polls.
     fn reset(&mut self, cause: &ControllerError) {
         tracing::warn!(controller = self.name, "the controller {cause}; resetting it");
-        self.pairs.values().for_each(|pair| pair.shared.halt());
-        // After the halt, so that a write which counts this loss as past has not been sent.
-        self.cache.lose();
+        self.halt_pairs();
         let mut restarts = 0;
         let error = loop {
             if restarts == 0 && self.device.control.cannot_confirm_a_stop() {
@@ -257,13 +259,41 @@ impl Controller {
                 Err(_) => {}
             }
         };
+        self.give_up(&error);
+    }
+
+    fn halt_pairs(&mut self) {
+        self.pairs.values().for_each(|pair| pair.shared.halt());
+        // After the halt, so that a write which counts this loss as past has not been sent.
+        self.cache.lose();
+    }
+
+    /// Fails every pair for good, and closes the device. The pairs must be halted.
+    fn give_up(&mut self, error: &ControllerError) {
         tracing::error!(controller = self.name, "the controller {error}; giving it up");
         let revoked = self.device.control.transport.revoke_dma();
+        self.device.control.transport.release();
         for AttachedPair { shared, .. } in self.pairs.values() {
             let in_doubt = !revoked && shared.state() == State::Halted;
             shared.set(if in_doubt { State::Lost } else { State::Dead });
         }
         self.dead = Some(error.to_string());
+    }
+
+    /// Lets go of the controller, although its queues are open.
+    fn handle_interrupt(&mut self, interrupt: Interrupt) {
+        self.halt_pairs();
+        if interrupt == Interrupt::Error {
+            // The kernel may be resetting the link, and nothing that crosses it can be trusted.
+            return self.give_up(&ControllerError::LinkError);
+        }
+        for queue in self.pairs.keys().copied().collect::<Vec<_>>() {
+            self.retire(queue);
+        }
+        if self.dead.is_none() {
+            self.shut_device_down();
+            self.give_up(&ControllerError::Requested);
+        }
     }
 
     /// Creates the queues of a pair that has cleared its ring after a reset.
@@ -288,8 +318,13 @@ impl Controller {
         same
     }
 
-    /// Notices a fatal status, a removal, a firmware activation or an event, and deals with it.
+    /// Notices an interrupt, a fatal status, a removal, a firmware activation or an event, and deals with it.
     pub(super) fn tick(&mut self) {
+        if self.dead.is_none()
+            && let Some(interrupt) = self.device.control.transport.take_interrupt()
+        {
+            return self.handle_interrupt(interrupt);
+        }
         // `run_admin` has recovered from any error, and nobody waits for the error.
         let event = self.run_admin(|device| {
             device.control.wait_out_pause()?;
@@ -352,10 +387,16 @@ impl Controller {
     /// Leaves the controller ready to lose its power, and unable to touch our memory.
     pub(super) fn shut_down(mut self) {
         if self.dead.is_none() {
-            if let Err(error) = self.device.shut_down() {
-                tracing::warn!(controller = self.name, "the controller {error}");
-            }
+            self.shut_device_down();
             self.device.control.transport.revoke_dma();
+            // Now, and not when the last doorbell is dropped: the next open may be at hand.
+            self.device.control.transport.release();
+        }
+    }
+
+    fn shut_device_down(&mut self) {
+        if let Err(error) = self.device.shut_down() {
+            tracing::warn!(controller = self.name, "the controller {error}");
         }
     }
 }

@@ -1,19 +1,20 @@
-//! A VFIO container: the address space in which a device sees our memory.
+//! A VFIO container: the address space in which the devices of a group see our memory.
 
 use std::fs::File;
 use std::io;
 use std::mem::offset_of;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use memmap2::{Advice, MmapOptions, MmapRaw};
 use nix::errno::Errno;
 use nix::sys::resource::{Resource, getrlimit};
 use vfio_bindings::bindings::vfio::*;
 
-use super::addresses::{Addresses, END, HUGE_PAGE};
+use super::addresses::{Addresses, HUGE_PAGE};
 use super::capabilities::Fields;
+use super::lock;
 use crate::descriptor::Private;
 use crate::memory::Mapping;
 
@@ -33,8 +34,7 @@ nix::ioctl_readwrite_bad!(unmap_dma, request(14), vfio_iommu_type1_dma_unmap);
 
 pub(super) struct Iommu {
     container: Private<File>,
-    /// `None` once everything is unmapped for good.
-    addresses: Mutex<Option<Addresses>>,
+    addresses: Mutex<Addresses>,
 }
 
 impl Iommu {
@@ -50,20 +50,20 @@ impl Iommu {
             get_info(container.as_raw_fd(), &mut info)?;
         }
         let addresses = Addresses::within(&translated_ranges(Fields(&info)));
-        Ok(Self { container, addresses: Mutex::new(Some(addresses)) })
-    }
-
-    fn addresses(&self) -> MutexGuard<'_, Option<Addresses>> {
-        self.addresses.lock().unwrap_or_else(PoisonError::into_inner)
+        Ok(Self { container, addresses: Mutex::new(addresses) })
     }
 
     pub(super) fn map(&self, length: usize) -> io::Result<(Mapping, u64)> {
-        let mapping = huge_pages(length).map_or_else(|| Mapping::anonymous(length), Ok)?;
-        let mut addresses = self.addresses();
-        // A dead controller's queues fail each command, and need memory to make one.
-        let Some(addresses) = addresses.as_mut() else { return Ok((mapping, 0)) };
+        // A cgroup or a cpuset refuses huge pages only when they are first touched. Pinning them
+        // then fails, where a touch of our own would raise `SIGBUS`.
+        let huge = huge_pages(length).and_then(|mapping| self.pin(mapping).ok());
+        huge.map_or_else(|| self.pin(Mapping::anonymous(length)?), Ok)
+    }
+
+    fn pin(&self, mapping: Mapping) -> io::Result<(Mapping, u64)> {
+        let length = mapping.length;
         let exhausted = || io::Error::other("the IOMMU has no more addresses for the device");
-        let iova = addresses.take(length as u64).ok_or_else(exhausted)?;
+        let iova = lock(&self.addresses).take(length as u64).ok_or_else(exhausted)?;
         let request = vfio_iommu_type1_dma_map {
             argsz: size_of::<vfio_iommu_type1_dma_map>() as u32,
             flags: VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE,
@@ -74,27 +74,20 @@ impl Iommu {
         // SAFETY: the request is whole, and names memory of ours. The kernel pins its pages until
         // they are unmapped here, so the device can never reach a page's next use.
         if let Err(error) = unsafe { map_dma(self.container.as_raw_fd(), &request) } {
-            addresses.give(iova, length as u64);
+            self.reuse(iova, length);
             return Err(if error == Errno::ENOMEM { cannot_pin(length) } else { error.into() });
         }
         Ok((mapping, iova))
     }
 
-    pub(super) fn unmap(&self, address: u64, length: usize) {
-        if let Some(addresses) = self.addresses().as_mut()
-            && self.unmap_range(address, length as u64)
-        {
-            addresses.give(address, length as u64);
-        }
+    /// Lets later mappings have addresses that are no longer mapped.
+    pub(super) fn reuse(&self, address: u64, length: usize) {
+        lock(&self.addresses).give(address, length as u64);
     }
 
     /// Says whether it worked.
-    pub(super) fn unmap_all(&self) -> bool {
-        *self.addresses() = None;
-        self.unmap_range(0, END)
-    }
-
-    fn unmap_range(&self, iova: u64, size: u64) -> bool {
+    pub(super) fn unmap(&self, iova: u64, length: usize) -> bool {
+        let size = length as u64;
         let argsz = size_of::<vfio_iommu_type1_dma_unmap>() as u32;
         let mut request = vfio_iommu_type1_dma_unmap { argsz, iova, size, ..Default::default() };
         // SAFETY: the request is whole, and without flags nothing follows it.

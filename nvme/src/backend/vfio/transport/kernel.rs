@@ -1,84 +1,148 @@
 //! A PCI function, through the kernel's VFIO.
 
-use std::ffi::CString;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
 
-use nix::errno::Errno;
 use vfio_bindings::bindings::vfio::*;
 
-use super::iommu::{Iommu, request};
+use super::group::Group;
+use super::interrupts::{Interrupt, Interrupts};
+use super::iommu::request;
 use super::registers::Registers;
-use super::{
-    BUS_MASTER, CONFIG_COMMAND, Description, MEMORY_DECODE, NO_INTX, Transport, with_grace,
-};
+use super::{BUS_MASTER, CONFIG_COMMAND, Description, MEMORY_DECODE, NO_INTX, Transport, lock};
 use crate::OpenError;
 use crate::backend::spec::register::ALL_ONES;
 use crate::backend::vfio::pci::PciFunction;
 use crate::descriptor::Private;
 use crate::memory::Mapping;
 
-const CONTAINER: &str = "/dev/vfio/vfio";
-
-nix::ioctl_readwrite_bad!(get_group_status, request(3), vfio_group_status);
-nix::ioctl_write_ptr_bad!(get_device, request(6), libc::c_char);
 nix::ioctl_readwrite_bad!(get_region, request(8), vfio_region_info);
+nix::ioctl_write_ptr_bad!(set_interrupts, request(10), [u32; 6]);
+
+pub(crate) struct Kernel {
+    /// `None` if BAR 0 cannot be mapped, so that each access is a system call. The kernel refuses
+    /// a BAR that is smaller than a page and does not begin one, as with pages of 64 KiB.
+    registers: Option<Registers>,
+    /// `None` once it is released.
+    function: RwLock<Option<Function>>,
+    description: Description,
+}
 
 /// The fields are in the order in which they must close. The kernel resets the function when the
 /// device is opened and when it is closed, also by a kill.
-pub(crate) struct Kernel {
-    registers: Registers,
+struct Function {
     device: Private<File>,
-    /// Only one process at a time can have it open, so it is also the lock.
-    _group: Private<File>,
-    iommu: Iommu,
-    /// Where `device` has the configuration space.
+    group: Arc<Group>,
+    interrupts: Interrupts,
+    /// Where `device` has the configuration space, and BAR 0.
     config: u64,
-    description: Description,
+    bar: u64,
+    /// Its own part of the group's mappings, as lengths by address. `None` once they are revoked.
+    mappings: Mutex<Option<BTreeMap<u64, usize>>>,
 }
 
 impl Kernel {
     pub(crate) fn open(address: &str) -> Result<Self, OpenError> {
-        let function = PciFunction::find(address)?;
+        let found = PciFunction::find(address)?;
         let failed = |action: &str, error| OpenError::system(format!("{action} {address}"), error);
-        let group = open_group(&function)?;
-        let container =
-            open_node(CONTAINER).map_err(|error| node_error(CONTAINER, address, error))?;
-        let iommu = Iommu::new(container, &group).map_err(|error| match error.raw_os_error() {
-            Some(libc::EPERM) => OpenError::unsupported(
-                format!("the IOMMU cannot isolate the interrupts of {address}"),
-                "turn interrupt remapping on (intremap=on)",
-            ),
-            _ => failed("set up the IOMMU for", error),
-        })?;
-        let device = open_device(&group, address).map_err(|error| failed("take", error))?;
+        let group = Group::of(&found)?;
+        let device = group.open_device(address).map_err(|error| failed("take", error))?;
         let region = |index| region(&device, index).map_err(|error| failed("examine", error));
         let config = region(VFIO_PCI_CONFIG_REGION_INDEX)?.offset;
         let bar = region(VFIO_PCI_BAR0_REGION_INDEX)?;
-        if bar.flags & VFIO_REGION_INFO_FLAG_MMAP == 0 {
-            let cause = format!("the kernel does not let the registers of {address} be mapped");
-            return Err(OpenError::unsupported(cause, "use the drive as a block device"));
-        }
-        let registers = Registers::map(&device, bar.offset, 0, bar.size as usize)
-            .map_err(|error| failed("map the registers of", error))?;
+        let registers = Registers::map(&device, bar.offset, 0, bar.size as usize).ok();
+        let interrupts = Interrupts::new(|[size, flags, index, start, count], event| {
+            let set = [size + 4, flags, index, start, count, event.as_raw_fd() as u32];
+            // SAFETY: the kernel reads no more than the size at the start of `set`, which is its own.
+            unsafe { set_interrupts(device.as_raw_fd(), &set) }.is_ok()
+        })
+        .map_err(|error| failed("watch the interrupts of", error))?;
         let description = Description {
-            id: (function.vendor, function.device),
+            id: (found.vendor, found.device),
             register_bytes: bar.size as usize,
             doorbells_are_memory: false,
+            bar_is_unmappable: registers.is_none(),
         };
-        let kernel = Self { registers, device, _group: group, iommu, config, description };
-        kernel.set_bus_master(true).map_err(|error| failed("enable", error))?;
-        Ok(kernel)
+        let mappings = Mutex::new(Some(BTreeMap::new()));
+        let function = Function { device, group, interrupts, config, bar: bar.offset, mappings };
+        function.set_bus_master(false).map_err(|error| failed("enable", error))?;
+        Ok(Self { registers, function: RwLock::new(Some(function)), description })
+    }
+
+    /// `None` once the function is released.
+    fn with<T>(&self, work: impl FnOnce(&Function) -> T) -> Option<T> {
+        self.function.read().unwrap_or_else(PoisonError::into_inner).as_ref().map(work)
+    }
+}
+
+impl Function {
+    fn command(&self) -> io::Result<u16> {
+        let mut bytes = [0; 2];
+        self.device.read_exact_at(&mut bytes, self.config + CONFIG_COMMAND)?;
+        Ok(u16::from_le_bytes(bytes))
     }
 
     /// Memory decoding stays on: without it, touching a register raises `SIGBUS`.
     fn set_bus_master(&self, on: bool) -> io::Result<()> {
-        let (mut bytes, at) = ([0; 2], self.config + CONFIG_COMMAND);
-        self.device.read_exact_at(&mut bytes, at)?;
-        let command = u16::from_le_bytes(bytes) & !BUS_MASTER | MEMORY_DECODE | NO_INTX;
-        self.device.write_all_at(&(command | if on { BUS_MASTER } else { 0 }).to_le_bytes(), at)
+        let others = self.command()? & !BUS_MASTER | MEMORY_DECODE | NO_INTX;
+        let command = others | if on { BUS_MASTER } else { 0 };
+        self.device.write_all_at(&command.to_le_bytes(), self.config + CONFIG_COMMAND)
+    }
+
+    fn read(&self, offset: usize) -> Option<u32> {
+        let mut bytes = [0; 4];
+        self.device.read_exact_at(&mut bytes, self.bar + offset as u64).ok()?;
+        Some(u32::from_le_bytes(bytes))
+    }
+
+    /// `None` once its memory is revoked.
+    fn map(&self, length: usize) -> Option<io::Result<(Mapping, u64)>> {
+        let mut mappings = lock(&self.mappings);
+        let mappings = mappings.as_mut()?;
+        Some(
+            self.group
+                .iommu
+                .map(length)
+                .inspect(|(_, address)| _ = mappings.insert(*address, length)),
+        )
+    }
+
+    fn unmap(&self, address: u64, length: usize) {
+        if let Some(mappings) = lock(&self.mappings).as_mut()
+            && self.group.iommu.unmap(address, length)
+        {
+            mappings.remove(&address);
+            self.group.iommu.reuse(address, length);
+        }
+    }
+
+    fn revoke_dma(&self) -> bool {
+        // A device that is gone or deaf ignores this; the IOMMU is what makes it certain.
+        let _ = self.set_bus_master(false);
+        // Such a device would reach another controller of its group at the addresses that it had.
+        let obeyed = self.command().is_ok_and(|command| command & BUS_MASTER == 0);
+        let mut certain = true;
+        for (address, length) in lock(&self.mappings).take().unwrap_or_default() {
+            let unmapped = self.group.iommu.unmap(address, length);
+            if unmapped && obeyed {
+                self.group.iommu.reuse(address, length);
+            }
+            certain &= unmapped;
+        }
+        certain
+    }
+}
+
+impl Drop for Function {
+    /// The group's address space may outlive this function.
+    fn drop(&mut self) {
+        if self.device.is_open() {
+            self.revoke_dma();
+        }
     }
 }
 
@@ -88,72 +152,51 @@ impl Transport for Kernel {
     }
 
     fn read(&self, offset: usize) -> u32 {
-        self.registers.read(offset).unwrap_or(ALL_ONES)
+        let value = self.with(|function| match &self.registers {
+            Some(registers) => registers.read(offset),
+            None => function.read(offset),
+        });
+        value.flatten().unwrap_or(ALL_ONES)
     }
 
     fn write(&self, offset: usize, value: u32) {
-        self.registers.write(offset, value);
+        match &self.registers {
+            Some(registers) => _ = registers.write(offset, value),
+            // A lost write shows as a controller that does not react.
+            None => drop(self.with(|Function { device, bar, .. }| {
+                device.write_all_at(&value.to_le_bytes(), bar + offset as u64)
+            })),
+        }
+    }
+
+    fn allow_dma(&self) -> io::Result<()> {
+        self.with(|function| function.set_bus_master(true)).unwrap_or(Ok(()))
     }
 
     fn map(&self, length: usize) -> io::Result<(Mapping, u64)> {
-        self.iommu.map(length)
+        // A dead controller's queues fail each command, and need memory to make one.
+        let plain = || Ok((Mapping::anonymous(length)?, 0));
+        self.with(|function| function.map(length)).flatten().unwrap_or_else(plain)
     }
 
     fn unmap(&self, address: u64, length: usize) {
-        self.iommu.unmap(address, length);
+        self.with(|function| function.unmap(address, length));
     }
 
     fn revoke_dma(&self) -> bool {
-        // A device that is gone or deaf ignores this; the IOMMU is what makes it certain.
-        let _ = self.set_bus_master(false);
-        self.iommu.unmap_all()
+        self.with(Function::revoke_dma).unwrap_or(true)
     }
-}
 
-fn open_node(path: &str) -> io::Result<Private<File>> {
-    Private::open(|| File::options().read(true).write(true).open(path))
-}
-
-fn node_error(path: &str, address: &str, error: io::Error) -> OpenError {
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => OpenError::unsupported(
-            format!("this user may not open {path}, which {address} needs"),
-            format!("as root, run: chown {} {path}", nix::unistd::geteuid()),
-        ),
-        io::ErrorKind::NotFound => OpenError::unsupported(
-            format!("{path} does not exist, and {address} needs it"),
-            "load vfio-pci with modprobe; in a container, pass that device in",
-        ),
-        _ => OpenError::system(format!("open {path} for {address}"), error),
+    fn take_interrupt(&self) -> Option<Interrupt> {
+        self.with(|function| function.interrupts.take()).flatten()
     }
-}
 
-fn open_group(function: &PciFunction) -> Result<Private<File>, OpenError> {
-    let path = format!("/dev/vfio/{}", function.protected_group()?);
-    function.require_vfio()?;
-    let group = with_grace(libc::EBUSY, || open_node(&path)).map_err(|error| {
-        if error.raw_os_error() == Some(libc::EBUSY) {
-            return OpenError::Locked(format!("vfio://{}", function.address).into());
+    fn release(&self) {
+        let function = self.function.write().unwrap_or_else(PoisonError::into_inner).take();
+        if let (Some(_), Some(registers)) = (&function, &self.registers) {
+            registers.disconnect();
         }
-        node_error(&path, &function.address, error)
-    })?;
-    let mut status = vfio_group_status { argsz: size_of::<vfio_group_status>() as u32, flags: 0 };
-    // SAFETY: the kernel writes no more than `argsz` bytes.
-    unsafe { get_group_status(group.as_raw_fd(), &mut status) }.map_err(|error| {
-        OpenError::system(format!("examine {path} for {}", function.address), error)
-    })?;
-    if status.flags & VFIO_GROUP_FLAGS_VIABLE == 0 {
-        return Err(function.group_not_viable());
     }
-    Ok(group)
-}
-
-fn open_device(group: &File, address: &str) -> io::Result<Private<File>> {
-    let name = CString::new(address).map_err(|_| Errno::EINVAL)?;
-    Private::open(|| {
-        // SAFETY: the request reads a C string, and returns a new descriptor that nobody else owns.
-        unsafe { get_device(group.as_raw_fd(), name.as_ptr()).map(|new| File::from_raw_fd(new)) }
-    })
 }
 
 fn region(device: &File, index: u32) -> io::Result<vfio_region_info> {

@@ -2,15 +2,19 @@
 
 mod addresses;
 mod capabilities;
+mod group;
+mod interrupts;
 mod iommu;
 mod kernel;
 mod registers;
 mod socket;
 mod user;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+pub(super) use interrupts::Interrupt;
 pub(super) use kernel::Kernel;
 pub(super) use user::{User, find_socket};
 
@@ -40,9 +44,11 @@ pub(super) struct Description {
     pub(super) register_bytes: usize,
     /// Whether the doorbells are ordinary shared memory, which a shadow would only slow down.
     pub(super) doorbells_are_memory: bool,
+    /// Whether the kernel has refused to map BAR 0.
+    pub(super) bar_is_unmappable: bool,
 }
 
-/// A controller that this process alone has, until the transport is dropped.
+/// A controller that this process alone has, until the transport is released or dropped.
 pub(super) trait Transport: Send + Sync {
     fn describe(&self) -> Description;
 
@@ -51,6 +57,10 @@ pub(super) trait Transport: Send + Sync {
 
     /// Writes a register. Like the bus, it does not say whether anybody listened.
     fn write(&self, offset: usize, value: u32);
+
+    /// Lets the controller reach memory. Until it is disabled it may have its last owner's queues,
+    /// at addresses that another controller of its IOMMU group now uses.
+    fn allow_dma(&self) -> io::Result<()>;
 
     /// `length` bytes of zeros, and the address at which the controller sees them. Both numbers
     /// are multiples of [`GRANULE`].
@@ -61,6 +71,17 @@ pub(super) trait Transport: Send + Sync {
 
     /// Cuts the controller off from all memory, without its help. Says whether that is certain.
     fn revoke_dma(&self) -> bool;
+
+    /// An interrupt that was raised since the last call.
+    fn take_interrupt(&self) -> Option<Interrupt>;
+
+    /// Closes the device, although queues still hold the transport. From then on it reads as all
+    /// ones.
+    fn release(&self);
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Repeats `attempt` for a short while, as long as it fails with `busy`.

@@ -24,6 +24,16 @@ impl Registers {
         })
     }
 
+    /// Puts plain memory in the place of the registers, because the mapping keeps the device open.
+    /// A write that comes late then does no harm.
+    pub(super) fn disconnect(&self) {
+        let (start, length) = (self.memory.as_mut_ptr().cast(), self.memory.len());
+        let flags = libc::MAP_FIXED | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the range is this value's own mapping, to which no reference exists. The kernel
+        // replaces it in one step, and refuses a start that is not that of a page.
+        unsafe { libc::mmap(start, length, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0) };
+    }
+
     #[inline]
     fn find(&self, offset: usize) -> Option<*mut u32> {
         let offset = offset.checked_sub(self.start)?;

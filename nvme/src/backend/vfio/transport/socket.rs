@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read};
-use std::os::fd::{AsRawFd, FromRawFd, RawFd};
+use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
@@ -31,6 +31,7 @@ pub(super) enum Request {
     MapDma = 2,
     UnmapDma = 3,
     RegionInfo = 5,
+    SetInterrupts = 8,
     ReadRegion = 9,
     WriteRegion = 10,
 }
@@ -64,12 +65,21 @@ impl Socket {
         matches!(self.broken, Some(BrokenPipe | ConnectionReset | UnexpectedEof))
     }
 
+    /// Ends the connection. Closing is not enough: a child of `posix_spawn` that has yet to exec
+    /// shares the socket.
+    pub(super) fn shut_down(&mut self) {
+        self.broken.get_or_insert(ErrorKind::NotConnected);
+        if self.stream.is_open() {
+            let _ = self.stream.shutdown(std::net::Shutdown::Both);
+        }
+    }
+
     /// Sends a request whose body is `parts`, one after the other.
     pub(super) fn call(
         &mut self,
         request: Request,
         parts: &[&[u8]],
-        file: Option<&File>,
+        file: Option<BorrowedFd>,
     ) -> io::Result<Reply> {
         if let Some(kind) = self.broken {
             return Err(kind.into());
@@ -80,7 +90,7 @@ impl Socket {
         outcome.inspect_err(|error| self.broken = Some(error.kind()))?.map_err(Into::into)
     }
 
-    fn send(&self, request: Request, body: &[u8], file: Option<&File>) -> io::Result<()> {
+    fn send(&self, request: Request, body: &[u8], file: Option<BorrowedFd>) -> io::Result<()> {
         let (id, request) = (self.last_id.to_ne_bytes(), (request as u16).to_ne_bytes());
         let size = ((HEADER_SIZE + body.len()) as u32).to_ne_bytes();
         let message = [&id[..], &request, &size, &[0; 8], body].concat();
@@ -142,10 +152,7 @@ impl Socket {
 }
 
 impl Drop for Socket {
-    /// Closing is not enough: a child of `posix_spawn` that has yet to exec shares the socket.
     fn drop(&mut self) {
-        if self.stream.is_open() {
-            let _ = self.stream.shutdown(std::net::Shutdown::Both);
-        }
+        self.shut_down();
     }
 }

@@ -7,11 +7,12 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::mem::offset_of;
 use std::ops::Range;
+use std::os::fd::AsFd;
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::net::{SocketAddr, UnixDatagram};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use memmap2::{Advice, MmapOptions};
@@ -21,11 +22,12 @@ use vfio_bindings::bindings::vfio::*;
 
 use super::addresses::{Addresses, HUGE_PAGE, PREFERRED_START};
 use super::capabilities::Fields;
+use super::interrupts::{Interrupt, Interrupts};
 use super::registers::Registers;
 use super::socket::{MAX_FILES, MAX_REPLY, Reply, Request, Socket};
 use super::{
     BUS_MASTER, CONFIG_CLASS, CONFIG_COMMAND, CONFIG_ID, Description, MEMORY_DECODE, NO_INTX,
-    Transport, with_grace,
+    Transport, lock, with_grace,
 };
 use crate::OpenError;
 use crate::backend::spec::register::{ALL_ONES, DOORBELLS};
@@ -42,6 +44,7 @@ pub(crate) struct User {
     socket: Mutex<Socket>,
     doorbells: Option<Registers>,
     memory: Mutex<Windows>,
+    interrupts: Interrupts,
     description: Description,
     _lock: Private<UnixDatagram>,
 }
@@ -52,10 +55,6 @@ struct Windows {
     files: Vec<(Range<u64>, Private<File>)>,
     free: Addresses,
     revoked: bool,
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// The socket that `path` means. SPDK names a listener by the folder that holds its socket.
@@ -116,17 +115,23 @@ impl User {
         let bar = socket.call(Request::RegionInfo, &[question.as_flattened()], None)?;
         let size = Fields(&bar.body).u64(offset_of!(vfio_region_info, size)).unwrap_or(0);
         let doorbells = map_doorbells(&bar, size);
+        let interrupts = Interrupts::new(|set, event| {
+            let set = set.map(u32::to_ne_bytes);
+            socket.call(Request::SetInterrupts, &[set.as_flattened()], Some(event)).is_ok()
+        })?;
         let command = MEMORY_DECODE | BUS_MASTER | NO_INTX;
         write(&mut socket, CONFIG, CONFIG_COMMAND, &command.to_le_bytes())?;
         let description = Description {
             id: (id as u16, (id >> 16) as u16),
             register_bytes: size as usize,
             doorbells_are_memory: doorbells.is_some(),
+            bar_is_unmappable: false,
         };
         Ok(Self {
             socket: Mutex::new(socket),
             doorbells,
             memory: Mutex::default(),
+            interrupts,
             description,
             _lock,
         })
@@ -147,7 +152,7 @@ impl User {
             let head = [32, VFIO_DMA_MAP_FLAG_READ | VFIO_DMA_MAP_FLAG_WRITE].map(u32::to_ne_bytes);
             let place = [0, start, size].map(u64::to_ne_bytes);
             let parts = [head.as_flattened(), place.as_flattened()];
-            lock(&self.socket).call(Request::MapDma, &parts, Some(&file))?;
+            lock(&self.socket).call(Request::MapDma, &parts, Some(file.as_fd()))?;
         }
         windows.files.push((start..start + size, file));
         windows.free.give(start, size);
@@ -177,6 +182,11 @@ impl Transport for User {
             // A lost write shows as a controller that does not react.
             let _ = write(&mut lock(&self.socket), BAR, offset as u64, &value.to_le_bytes());
         }
+    }
+
+    /// A server has an address space for each controller, so the connection has allowed it.
+    fn allow_dma(&self) -> io::Result<()> {
+        Ok(())
     }
 
     fn map(&self, length: usize) -> io::Result<(Mapping, u64)> {
@@ -224,6 +234,14 @@ impl Transport for User {
                 .is_ok()
         });
         unmapped || socket.is_closed()
+    }
+
+    fn take_interrupt(&self) -> Option<Interrupt> {
+        self.interrupts.take()
+    }
+
+    fn release(&self) {
+        lock(&self.socket).shut_down();
     }
 }
 
