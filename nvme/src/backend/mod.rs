@@ -2,6 +2,7 @@
 
 pub(crate) mod file;
 pub mod null;
+mod null_medium;
 mod queue_config;
 pub mod sim;
 mod spec;

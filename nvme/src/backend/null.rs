@@ -5,7 +5,7 @@
 //!
 //! It keeps what a store reads back while it runs: plain writes of up to 128 KiB
 //! (indexes, and the short tails of partitions), and durable ones as short in the first
-//! 128 KiB (superblocks). All others, such as a WAL's groups and full packs of records, are
+//! 128 KiB (superblocks, also those of slices). All others, such as a WAL's groups and full packs of records, are
 //! neither copied nor looked at, and their sectors then read as zeros. So a store runs on it for
 //! ever, but cannot serve its old records.
 //!
@@ -15,10 +15,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
-use std::{collections::VecDeque, hint, ops::Range, slice};
+use std::{collections::VecDeque, hint, slice};
 
-use memmap2::{MmapMut, MmapOptions};
+use crossbeam::utils::CachePadded;
 
+use super::null_medium::{Medium, SECTOR};
 use super::timing::Link;
 pub use super::timing::Model;
 use crate::id::unique_id;
@@ -33,7 +34,9 @@ use crate::{
 const LONGEST_KEPT: u64 = 128 << 10;
 /// A durable write is kept only if it begins before this address.
 const HEAD: u64 = 128 << 10;
-const SECTOR: usize = 4096;
+/// Or if it is a superblock as near to where a slice may begin.
+const SLICE_ALIGNMENT: u64 = 1 << 20;
+const SUPERBLOCK: &[u8] = b"barelog\0";
 
 /// Makes a blank device of `size` bytes, which is gone with its last queue. It takes memory only
 /// where it has kept a write.
@@ -55,15 +58,12 @@ pub fn open_modelled(
 
 fn create(size: u64, model: Option<&Model>, options: &DeviceOptions) -> Result<Queue, OpenError> {
     let sectors = usize::try_from(size).unwrap_or(usize::MAX) / SECTOR;
-    let map = |length| {
-        let mapped = MmapOptions::new().len(length).no_reserve_swap().map_anon();
-        mapped.map_err(|error| OpenError::system("map a null device of that size", error))
-    };
-    let medium = Medium {
-        bytes: map(sectors * SECTOR)?,
-        kept: map(sectors)?,
+    let medium = Medium::new(sectors)
+        .map_err(|error| OpenError::system("map a null device of that size", error))?;
+    let drive = Drive {
+        medium,
         lossy: model.is_none_or(|model| model.lossy),
-        link: model.map(|model| Link::new(model, SECTOR as u64)),
+        link: model.map(|model| Mutex::new(Link::new(model, SECTOR as u64)).into()),
     };
     let geometry = Geometry {
         size: (sectors * SECTOR) as u64,
@@ -82,12 +82,12 @@ fn create(size: u64, model: Option<&Model>, options: &DeviceOptions) -> Result<Q
         io_boundary: 0,
     };
     let name = if model.is_some() { "the modelled drive" } else { "the null device" };
-    connect(Device::new(name), Arc::new(Mutex::new(medium)), &geometry, options)
+    connect(Device::new(name), Arc::new(drive), &geometry, options)
 }
 
 fn connect(
     device: Arc<Device>,
-    medium: Arc<Mutex<Medium>>,
+    drive: Arc<Drive>,
     geometry: &Geometry,
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
@@ -97,7 +97,7 @@ fn connect(
         device: Arc::clone(&device),
         is_unlinked: None,
         kind: BackendKind::Null,
-        backend: Box::new(Null { medium: Arc::clone(&medium), done, in_flight }),
+        backend: Box::new(Null { drive: Arc::clone(&drive), done, in_flight }),
         geometry: *geometry,
         memory: Arc::new(PlainMemory),
         owner: unique_id(),
@@ -107,49 +107,34 @@ fn connect(
         wakeup: Wakeup::new(device.name())?,
         blocking: None,
         add_queue: Box::new(move |geometry, options| {
-            connect(Arc::clone(&device), Arc::clone(&medium), geometry, options)
+            connect(Arc::clone(&device), Arc::clone(&drive), geometry, options)
         }),
         notes: Vec::new(),
     };
     Ok(Queue::new(parts, options))
 }
 
-struct Medium {
-    bytes: MmapMut,
-    /// For each sector, 1 if `bytes` holds its last write.
-    kept: MmapMut,
+/// What all the queues of one device share.
+struct Drive {
+    medium: Medium,
     /// Whether it keeps only short writes.
     lossy: bool,
     /// `None` if transfers take no time.
-    link: Option<Link>,
+    link: Option<CachePadded<Mutex<Link>>>,
 }
 
-impl Medium {
-    fn sectors(extent: Extent) -> Range<usize> {
-        extent.start.0 as usize / SECTOR..extent.end().0 as usize / SECTOR
-    }
-
-    fn keep(&mut self, extent: Extent, data: &[u8]) {
-        self.bytes[extent.start.0 as usize..][..data.len()].copy_from_slice(data);
-        self.kept[Self::sectors(extent)].fill(1);
-    }
-
-    fn forget(&mut self, extent: Extent) {
-        self.kept[Self::sectors(extent)].fill(0);
-    }
-
-    fn read(&self, extent: Extent, data: &mut [u8]) {
-        for (sector, data) in Self::sectors(extent).zip(data.chunks_exact_mut(SECTOR)) {
-            match self.kept[sector] {
-                0 => data.fill(0),
-                _ => data.copy_from_slice(&self.bytes[sector * SECTOR..][..SECTOR]),
-            }
-        }
+impl Drive {
+    fn keeps(&self, action: Action, extent: Extent, data: &[u8]) -> bool {
+        let is_superblock = || {
+            extent.start.0 < HEAD
+                || (extent.start.0 % SLICE_ALIGNMENT < HEAD && data.starts_with(SUPERBLOCK))
+        };
+        !self.lossy || extent.length <= LONGEST_KEPT && (action == Action::Write || is_superblock())
     }
 }
 
 struct Null {
-    medium: Arc<Mutex<Medium>>,
+    drive: Arc<Drive>,
     done: Vec<Finished>,
     /// A modelled drive's transfers, each with the time of its end, in that order.
     in_flight: VecDeque<(Instant, Finished)>,
@@ -175,21 +160,21 @@ impl Null {
 
 impl Backend for Null {
     unsafe fn submit(&mut self, Transfer { id, action, extent, data, .. }: Transfer) {
-        let mut medium = self.medium.lock().unwrap_or_else(PoisonError::into_inner);
-        let length = extent.length as usize;
+        let (Drive { medium, link, .. }, length) = (&*self.drive, extent.length as usize);
         // The transfer's time runs from before the copy, which stands for the drive's own work.
         let moved = if data.is_null() { 0 } else { extent.length };
-        let end = medium.link.as_mut().map(|link| link.schedule(Instant::now(), moved));
-        let kept = !medium.lossy
-            || extent.length <= LONGEST_KEPT && (action == Action::Write || extent.start.0 < HEAD);
+        let end = link.as_ref().map(|link| {
+            let now = Instant::now();
+            link.lock().unwrap_or_else(PoisonError::into_inner).schedule(now, moved)
+        });
         match action {
             // SAFETY: the caller vouches that a read's memory is this long, and ours alone.
             Action::Read => medium.read(extent, unsafe { slice::from_raw_parts_mut(data, length) }),
-            Action::Write | Action::DurableWrite if kept => {
+            Action::Write | Action::DurableWrite => {
                 // SAFETY: the caller vouches that a write's memory is this long, and stays as it is.
-                medium.keep(extent, unsafe { slice::from_raw_parts(data, length) });
+                let data = unsafe { slice::from_raw_parts(data, length) };
+                medium.write(extent, self.drive.keeps(action, extent, data).then_some(data));
             }
-            Action::Write | Action::DurableWrite => medium.forget(extent),
             Action::Flush
             | Action::Grow
             | Action::Shrink
@@ -290,11 +275,10 @@ mod tests {
 
     #[test]
     fn a_timeout_or_a_wakeup_ends_the_spin_before_the_transfer_ends() {
-        let map = || MmapMut::map_anon(SECTOR).unwrap();
-        let medium = Medium { bytes: map(), kept: map(), lossy: true, link: None };
+        let drive = Drive { medium: Medium::new(1).unwrap(), lossy: true, link: None };
         let distant = Instant::now() + Duration::from_secs(3600);
         let in_flight = [(distant, Finished { id: 0, result: Ok(()) })].into();
-        let mut null = Null { medium: Arc::new(medium.into()), done: Vec::new(), in_flight };
+        let mut null = Null { drive: drive.into(), done: Vec::new(), in_flight };
         let (wakeup, mut finished) = (Wakeup::new("test").unwrap(), Vec::new());
         null.poll(&mut finished, Duration::from_millis(1), &wakeup);
         wakeup.wake();
