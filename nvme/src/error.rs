@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use crate::device_name::DeviceId;
-use crate::{Extent, NvmeStatus};
+use crate::{Extent, NvmeStatus, SliceError};
 
 /// What a command does.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -186,6 +186,15 @@ pub enum OpenError {
     /// Another open, in this process or another, has the device.
     #[error("{0:?} is locked: it is open in this or another process; close it there first")]
     Locked(PathBuf),
+    /// The device's slices, or its lack of them, stand in the way.
+    #[error("{device:?}: {error}")]
+    #[non_exhaustive]
+    Slice {
+        /// The name of the whole device.
+        device: String,
+        /// What is wrong.
+        error: SliceError,
+    },
     /// The device, or this machine, lacks something that is needed.
     #[error("{cause}; {remedy}")]
     #[non_exhaustive]
@@ -219,6 +228,12 @@ fn remedy_for(error: &io::Error) -> &'static str {
 }
 
 impl OpenError {
+    /// A refusal that is about the slices of `device`.
+    #[doc(hidden)]
+    pub fn slice(device: &str, error: SliceError) -> Self {
+        Self::Slice { device: device.into(), error }
+    }
+
     pub(crate) fn forked(device: &str) -> Self {
         Self::unsupported(format!("{device:?} {FORKED}"), "open the device after the fork")
     }

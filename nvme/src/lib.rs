@@ -36,6 +36,10 @@ mod open;
 mod options;
 mod process;
 mod queue;
+mod scope;
+#[doc(hidden)]
+pub mod slice;
+mod slice_error;
 mod wakeup;
 
 pub use address::{Address, Extent, Extents};
@@ -61,4 +65,7 @@ pub use queue::{
     Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
     Verdict,
 };
+#[doc(hidden)]
+pub use scope::Scope;
+pub use slice_error::SliceError;
 pub use wakeup::Wakeup;

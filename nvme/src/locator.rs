@@ -7,6 +7,18 @@ use std::path::PathBuf;
 
 use crate::OpenError;
 
+pub(crate) const LONGEST_SLICE_NAME: usize = 32;
+pub(crate) const SLICE_NAME_RULE: &str = "a slice's name has 1 to 32 ASCII letters, digits, dots, \
+    dashes and underscores, and begins with a letter or a digit";
+const NESTED: &str = "a slice cannot have slices; name the whole device";
+
+/// Whether the name follows [`SLICE_NAME_RULE`], and so needs no quoting in a locator or a shell.
+pub(crate) fn is_slice_name(name: &str) -> bool {
+    name.len() <= LONGEST_SLICE_NAME
+        && name.starts_with(|first: char| first.is_ascii_alphanumeric())
+        && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-_".contains(&byte))
+}
+
 /// Where a device is.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -29,6 +41,14 @@ pub enum Locator {
         /// The namespace id, from 1.
         namespace: u32,
     },
+    /// `slice://NAME@DEVICE`: a slice of any of the others.
+    #[non_exhaustive]
+    Slice {
+        /// The slice's name.
+        name: String,
+        /// The device that it lies on.
+        device: Box<Locator>,
+    },
 }
 
 impl Locator {
@@ -47,11 +67,38 @@ impl Locator {
             Some(("vfio-user", _)) => Self::parse_vfio_user(text.as_bytes()).ok_or_else(|| {
                 bad("expected vfio-user://SOCKET, or vfio-user://SOCKET?nsid=NSID with NSID from 1")
             }),
+            Some(("slice", rest)) => match rest.split_once('@') {
+                None | Some((_, "")) => Err(bad("expected slice://NAME@DEVICE")),
+                Some((name, _)) if !is_slice_name(name) => Err(bad(SLICE_NAME_RULE)),
+                Some((_, device)) if device.starts_with("slice://") => Err(bad(NESTED)),
+                // The name is ASCII, so it is as long in the text as it is here.
+                Some((name, _)) => {
+                    let device = &text.as_bytes()["slice://@".len() + name.len()..];
+                    Self::parse(OsStr::from_bytes(device))?.slice(name)
+                }
+            },
             Some((scheme, _)) if !scheme.contains('/') => Err(bad(
-                "its scheme is unknown; give a path, vfio://0000:01:00.0 or vfio-user://SOCKET",
+                "its scheme is unknown; give a path, vfio://0000:01:00.0, vfio-user://SOCKET or \
+                 slice://NAME@DEVICE",
             )),
             _ => Ok(Self::Path(text.into())),
         }
+    }
+
+    /// The locator of this device's slice `name`.
+    pub fn slice(&self, name: &str) -> Result<Self, OpenError> {
+        let slice = Self::Slice { name: name.into(), device: Box::new(self.clone()) };
+        let reason = match self {
+            Self::Slice { .. } => NESTED,
+            _ if !is_slice_name(name) => SLICE_NAME_RULE,
+            _ => return Ok(slice),
+        };
+        Err(OpenError::BadLocator { text: slice.to_string(), reason })
+    }
+
+    /// The device that a slice lies on. Any other locator is its own.
+    pub fn whole_device(&self) -> &Self {
+        if let Self::Slice { device, .. } = self { device } else { self }
     }
 
     fn parse_namespace(text: &str) -> Option<u32> {
@@ -94,6 +141,13 @@ impl fmt::Display for Locator {
                 let socket = socket.to_string_lossy();
                 write!(formatter, "vfio-user://{}?nsid={namespace}", socket.escape_debug())
             }
+            Self::Slice { name, device } => {
+                write!(formatter, "slice://{}@", name.escape_debug())?;
+                match &**device {
+                    Self::Path(path) => path.to_string_lossy().escape_debug().fmt(formatter),
+                    drive => drive.fmt(formatter),
+                }
+            }
         }
     }
 }
@@ -119,6 +173,30 @@ mod tests {
         }
         for text in ["vfio-user://", "vfio-user://s?nsid=0", "vfio-user://s?ns=1"] {
             assert!(matches!(Locator::parse(text), Err(OpenError::BadLocator { .. })), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_slice_is_named_before_any_other_locator() {
+        for device in ["/dev/nvme0n1", "a@b", "vfio://0000:01:00.0/2", "vfio-user:///s?nsid=2"] {
+            let (text, device) =
+                (format!("slice://log-0@{device}"), Locator::parse(device).unwrap());
+            let slice = Locator::parse(&text).unwrap();
+            assert_eq!(slice, device.slice("log-0").unwrap());
+            assert_eq!((slice.to_string(), slice.whole_device()), (text, &device));
+            assert!(slice.slice("inner").is_err() && device.slice("a@b").is_err());
+        }
+        let not_utf8 = Locator::parse(OsStr::from_bytes(b"slice://a@\xff\x1b")).unwrap();
+        assert_eq!(not_utf8.whole_device(), &Locator::Path(OsStr::from_bytes(b"\xff\x1b").into()));
+        assert!(!not_utf8.to_string().contains('\x1b'));
+        let long = format!("{}@d", "n".repeat(33));
+        for rest in ["", "a", "a@", "@d", "-a@d", "a/b@d", "é@d", "a@slice://b@d", "a@x://d", &long]
+        {
+            let parsed = Locator::parse(format!("slice://{rest}"));
+            assert!(matches!(parsed, Err(OpenError::BadLocator { .. })), "{rest}");
+        }
+        for path in ["a@d", "slice:a@d", "./slice://a@d"] {
+            assert_eq!(Locator::parse(path).unwrap(), Locator::Path(path.into()));
         }
     }
 

@@ -3,13 +3,16 @@
 use std::path::Path;
 
 use crate::backend::{file, vfio};
-use crate::{DeviceOptions, Locator, NewFile, OpenError, Queue};
+use crate::{DeviceOptions, Locator, NewFile, OpenError, Queue, slice};
 
 /// Opens and locks an existing device.
 pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
     match locator {
         Locator::Path(path) => file::open(path, options),
         Locator::Vfio { .. } | Locator::VfioUser { .. } => vfio::open(locator, options),
+        Locator::Slice { name, device } => {
+            slice::open(name, &|scope| open(device, &DeviceOptions { scope, ..options.clone() }))
+        }
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use crate::Scope;
+
 /// The back end for a path.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -32,6 +34,9 @@ pub struct DeviceOptions {
     /// which a durable write costs about twice as much; after a deallocation it can also find the
     /// disk full.
     pub punch_holes: bool,
+    /// How much of the device the open locks.
+    #[doc(hidden)]
+    pub scope: Scope,
 }
 
 impl Default for DeviceOptions {
@@ -42,6 +47,7 @@ impl Default for DeviceOptions {
             depth: 128,
             timeout: Duration::from_secs(30),
             punch_holes: false,
+            scope: Scope::WHOLE,
         }
     }
 }

@@ -61,7 +61,7 @@ pub(super) struct BarrierTable {
     pub(super) device: DeviceId,
     opened: u64,
     entries: Slab<Entry>,
-    cache: Cache,
+    pub(super) cache: Cache,
     progress: SharedProgress,
     peers: Vec<SharedProgress>,
     members_seen: usize,

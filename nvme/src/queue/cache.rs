@@ -21,11 +21,13 @@ pub(crate) struct Cache {
     /// How often the cache may have been lost. A controller's namespaces share this.
     losses: Arc<AtomicU64>,
     members: Arc<Members>,
+    /// For a part of a device: the count of the whole device's losses, which it only adds to.
+    device_losses: Option<Arc<AtomicU64>>,
 }
 
 #[derive(Debug, Default)]
 struct Members {
-    /// The length of `queues`, readable without the lock.
+    /// How many queues have ever joined, readable without the lock.
     count: AtomicUsize,
     queues: Mutex<Vec<Weak<CachePadded<Progress>>>>,
     /// A queue is gone, and a sync of its own may still fail, at any time and unseen.
@@ -36,12 +38,24 @@ impl Cache {
     /// A view that shares this one's losses, and none of its queues. A flush concerns one
     /// namespace, so a proof need not wait for another's, nor for the thread that polls it.
     pub(crate) fn for_another_namespace(&self) -> Self {
-        Self { losses: Arc::clone(&self.losses), members: Arc::default() }
+        Self { losses: Arc::clone(&self.losses), ..Self::default() }
+    }
+
+    /// A view for queues that leave no write in the cache. Nothing that other queues do concerns
+    /// them, but a failure of theirs may still cost the others their writes.
+    pub(super) fn for_a_part(&self) -> Self {
+        Self { device_losses: Some(Arc::clone(&self.losses)), ..Self::default() }
     }
 
     /// Voids every write that is not yet proven, on every queue.
     pub(crate) fn lose(&self) {
         self.losses.fetch_add(1, SeqCst);
+        self.lose_elsewhere();
+    }
+
+    /// Voids the writes that are not yet proven outside this part of the device.
+    pub(super) fn lose_elsewhere(&self) {
+        self.device_losses.iter().for_each(|losses| _ = losses.fetch_add(1, SeqCst));
     }
 
     /// Voids every write to this namespace from now on.
@@ -60,8 +74,9 @@ impl Cache {
     pub(super) fn join(&self) -> SharedProgress {
         let progress = SharedProgress::default();
         let mut queues = self.members.queues.lock().unwrap_or_else(PoisonError::into_inner);
+        queues.retain(|queue| queue.strong_count() > 0);
         queues.push(Arc::downgrade(&progress));
-        self.members.count.store(queues.len(), SeqCst);
+        self.members.count.fetch_add(1, SeqCst);
         progress
     }
 
@@ -75,7 +90,7 @@ impl Cache {
     ) {
         if self.members.count.load(SeqCst) != *seen {
             let queues = self.members.queues.lock().unwrap_or_else(PoisonError::into_inner);
-            *seen = queues.len();
+            *seen = self.members.count.load(SeqCst);
             let others = queues.iter().filter_map(Weak::upgrade);
             *peers = others.filter(|other| !Arc::ptr_eq(other, own)).collect();
         }

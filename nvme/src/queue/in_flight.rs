@@ -7,6 +7,7 @@ use std::time::Duration;
 use slab::Slab;
 
 use super::barrier_table::{BarrierTable, Serial};
+use super::window::Window;
 use crate::interface::{Finished, Transfer};
 use crate::memory::PAGE;
 use crate::{
@@ -68,6 +69,7 @@ struct Slot {
 
 pub(super) struct InFlightTable {
     pub(super) geometry: Geometry,
+    pub(super) window: Window,
     pub(super) barriers: BarrierTable,
     pub(super) completions: VecDeque<Completion>,
     pub(super) counters: Counters,
@@ -100,6 +102,7 @@ impl InFlightTable {
     ) -> Self {
         Self {
             geometry,
+            window: Window::default(),
             barriers,
             completions: VecDeque::with_capacity(geometry.depth),
             counters: Counters::default(),
@@ -175,9 +178,9 @@ impl InFlightTable {
         let (&[extent], action) = (&command.extents[..], command.action) else { return None };
         let single = self.commands.is_empty()
             && extent.length <= self.longest(command)
-            && extent.length == self.geometry.before_boundary(action, extent);
-        (single && !action.syncs())
-            .then(|| command.transfer(self.slots.vacant_key(), extent, 0, self.owner))
+            && extent.length == self.geometry.before_boundary(action, self.window.place(extent));
+        let transfer = || command.transfer(self.slots.vacant_key(), extent, 0, self.owner);
+        (single && !action.syncs()).then(|| self.window.apply(transfer()))
     }
 
     /// Takes a command in. With a `failure` it completes at once.
@@ -299,7 +302,8 @@ impl InFlightTable {
         let pending = &mut self.commands[key];
         let (action, whole) = (pending.command.action, pending.command.extents[pending.extent]);
         let mut extent = Extent::new(whole.start + pending.within, whole.length - pending.within);
-        extent.length = self.geometry.before_boundary(action, extent).min(longest);
+        extent.length =
+            self.geometry.before_boundary(action, self.window.place(extent)).min(longest);
         let transfer =
             pending.command.transfer(self.slots.vacant_key(), extent, pending.position, self.owner);
         pending.position += extent.length as usize;
@@ -325,7 +329,7 @@ impl InFlightTable {
             state: DeadlineState::InTime,
         };
         self.slots.insert(slot);
-        transfer
+        self.window.apply(transfer)
     }
 
     #[inline]
@@ -350,6 +354,8 @@ impl InFlightTable {
                 pending.failure.get_or_insert(error);
                 if action.syncs() || status.is_device_wide() {
                     self.barriers.lose_cache(error);
+                } else if self.window.makes_durable(action) {
+                    self.barriers.cache.lose_elsewhere();
                 }
             }
         }

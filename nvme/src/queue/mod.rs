@@ -9,6 +9,8 @@ mod in_flight;
 mod poll;
 mod priority;
 mod proof;
+mod sharing;
+mod window;
 
 use std::fmt;
 use std::mem::ManuallyDrop;
@@ -25,13 +27,14 @@ use poll::Poller;
 pub use poll::{BlockingCall, Turn};
 pub use priority::Priority;
 pub use proof::Proof;
+use sharing::Sharing;
 
 use crate::id::unique_id;
 use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
 use crate::{
     Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
-    Process, Status, Wakeup,
+    Process, Scope, SliceError, Status, Wakeup,
 };
 
 /// The longest that one wait lasts, whatever the caller asks for.
@@ -99,12 +102,15 @@ pub struct Queue {
     blocking: Option<Arc<dyn Blocking>>,
     add_queue: AddQueue,
     notes: Vec<String>,
+    /// Set if the queue has only a part of the device.
+    sharing: Option<Sharing>,
 }
 
 impl Queue {
     pub(crate) fn new(parts: Parts, options: &DeviceOptions) -> Self {
         let Parts { backend, geometry, wakeup, .. } = parts;
         let process = Process::current();
+        let sharing = (!options.scope.is_whole()).then(|| Sharing::new(geometry, &parts.cache));
         let barriers = BarrierTable::new(parts.device.name.id, parts.cache, &geometry);
         let poller = Poller {
             backend: ManuallyDrop::new(backend),
@@ -114,7 +120,7 @@ impl Queue {
             starting: Vec::with_capacity(geometry.depth),
             finished: Vec::with_capacity(geometry.depth),
         };
-        Self {
+        let mut queue = Self {
             id: unique_id(),
             in_flight: InFlightTable::new(geometry, barriers, parts.owner, options.timeout),
             poller: Some(Box::new(poller)),
@@ -135,14 +141,89 @@ impl Queue {
             blocking: parts.blocking,
             add_queue: parts.add_queue,
             notes: parts.notes,
+            sharing: None,
+        };
+        sharing.into_iter().for_each(|sharing| queue.share(sharing));
+        queue
+    }
+
+    /// Makes an idle queue that has no barriers the one that `sharing` describes.
+    fn share(&mut self, sharing: Sharing) {
+        let in_flight = &mut self.in_flight;
+        let mut geometry = sharing.whole;
+        if sharing.own_cache.is_some() {
+            in_flight.window.writes_through = geometry.volatile_cache;
+            geometry = window::without_cache(geometry);
         }
+        if let Some((extent, device)) = &sharing.slice {
+            in_flight.window.start = extent.start.0;
+            geometry = window::geometry_of(*extent, geometry);
+            self.device = Arc::clone(device);
+        }
+        let cache = sharing.own_cache.as_ref().unwrap_or(&in_flight.barriers.cache).clone();
+        in_flight.barriers = BarrierTable::new(self.device.name.id, cache, &geometry);
+        (in_flight.geometry, in_flight.counters) = (geometry, Counters::default());
+        self.sharing = Some(sharing);
+    }
+
+    /// Confines a queue that was opened for a slice to that slice's `extent`, and renames it.
+    pub(crate) fn narrow(&mut self, name: &str, extent: Extent) {
+        let (whole, cache) = (*self.geometry(), &self.in_flight.barriers.cache);
+        let sharing = self.sharing.take().unwrap_or_else(|| Sharing::new(whole, cache));
+        self.share(Sharing { slice: Some((extent, Device::new(name))), ..sharing });
+    }
+
+    /// Confines the queue to `extent` while `work` runs, which must leave it idle.
+    pub(crate) fn within<T>(&mut self, extent: Extent, work: impl FnOnce(&mut Self) -> T) -> T {
+        let before = (self.in_flight.geometry, self.in_flight.window);
+        self.in_flight.geometry = window::geometry_of(extent, before.0);
+        self.in_flight.window.start += extent.start.0;
+        let result = work(self);
+        (self.in_flight.geometry, self.in_flight.window) = before;
+        result
+    }
+
+    /// Whether the queue's device is a slice of another.
+    #[doc(hidden)]
+    pub fn is_slice(&self) -> bool {
+        self.sharing.as_ref().is_some_and(|sharing| sharing.slice.is_some())
+    }
+
+    pub(crate) fn options(&self) -> &DeviceOptions {
+        &self.options
+    }
+
+    pub(crate) fn add_notes(&mut self, notes: Vec<String>) {
+        self.notes.extend(notes);
     }
 
     /// Opens one more queue on this device, for another thread. The lock lasts until the last
     /// of them is dropped. Use each queue with its own pools; only it sees a growth that it made.
     pub fn add_queue(&self) -> Result<Self, OpenError> {
         self.check_process().map_err(|_| OpenError::forked(self.name()))?;
-        (self.add_queue)(self.geometry(), &self.options)
+        let Some(sharing) = &self.sharing else {
+            return (self.add_queue)(self.geometry(), &self.options);
+        };
+        let mut queue = (self.add_queue)(&sharing.whole, &self.options)?;
+        queue.share(sharing.clone());
+        Ok(queue)
+    }
+
+    /// Opens one more queue, which locks `scope` against the other queues of this device.
+    #[doc(hidden)]
+    pub fn add_queue_for(&self, scope: Scope) -> Result<Self, OpenError> {
+        if self.sharing.is_some() {
+            return Err(OpenError::slice(self.name(), SliceError::Nested));
+        }
+        let mut queue = self.add_queue()?;
+        if scope.is_whole() {
+            queue.claim()?;
+        } else {
+            let lock = Some(Arc::new(self.device.lock_part(scope)?));
+            let sharing = Sharing::new(*queue.geometry(), &queue.in_flight.barriers.cache);
+            queue.share(Sharing { lock, ..sharing });
+        }
+        Ok(queue)
     }
 
     /// Claims the device for one writer, among the queues that [`add_queue`](Self::add_queue)
@@ -523,6 +604,9 @@ impl Drop for Queue {
         // A write that is still in the device could land on top of the next writer's.
         if self.has_claim && idle {
             self.device.release(self.geometry().size);
+        }
+        if !idle && let Some(sharing) = &mut self.sharing {
+            std::mem::forget(sharing.lock.take());
         }
         if !self.in_flight.stopped {
             tracing::warn!("the device still has transfers; their memory is never freed");

@@ -14,6 +14,7 @@ mod model;
 mod quirks;
 mod recovery;
 mod released;
+mod slices;
 mod support;
 mod system_calls;
 mod vfio;

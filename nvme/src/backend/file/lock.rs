@@ -4,22 +4,31 @@
 //! is dead. The *I/O* byte is locked through the description that does the I/O, which the kernel
 //! keeps while a request or a ring refers to it. So a live holder is refused at once, and a dead
 //! one's last writes are waited for. A child of `fork` inherits neither description.
+//!
+//! An open of a part of the device takes those two bytes as a reader does, which excludes a writer
+//! of the whole, and has two such bytes for each part.
 
 use std::fs::{File, OpenOptions};
-use std::os::unix::fs::MetadataExt;
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
 use std::{io, mem, thread};
 
 use nix::errno::Errno;
 use nix::fcntl::{FcntlArg, fcntl};
 
+use super::sharing::SharedFile;
 use crate::descriptor::Private;
+use crate::queue::Cache;
 use crate::{DeviceOptions, OpenError};
 
-const OWNER_BYTE: libc::off_t = 0;
-const IO_BYTE: libc::off_t = 1;
+/// The owner byte of the whole device. Each I/O byte follows its owner byte.
+const DEVICE_BYTE: libc::off_t = 0;
+/// Locked by the process that has a block device's exclusive claim on behalf of all its parts.
+const CLAIM_BYTE: libc::off_t = 2;
+const FIRST_PART_BYTE: libc::off_t = 4;
 /// A process that was just killed needs a moment to close its files.
 const EXIT_GRACE: Duration = Duration::from_millis(250);
 
@@ -28,6 +37,9 @@ pub(crate) struct LockedFile {
     owner: Private<File>,
     io: Private<File>,
     has_orphan_writes: AtomicBool,
+    owner_bytes: Vec<(libc::off_t, libc::c_int)>,
+    /// Set for an open of a part.
+    shared: Option<Arc<SharedFile>>,
 }
 
 impl LockedFile {
@@ -38,7 +50,7 @@ impl LockedFile {
         reopen: impl Fn() -> io::Result<File>,
         options: &DeviceOptions,
     ) -> Result<Self, OpenError> {
-        let kind = if options.read_only { libc::F_RDLCK } else { libc::F_WRLCK };
+        let owner_bytes = owner_bytes(options);
         let failed = |error: io::Error| match error.raw_os_error() {
             Some(libc::EAGAIN) => OpenError::Locked(path.into()),
             Some(libc::EBUSY) => OpenError::unsupported(
@@ -47,17 +59,31 @@ impl LockedFile {
             ),
             _ => OpenError::system(format!("lock {path:?}"), error),
         };
-        retry(EXIT_GRACE, || set_lock(&owner, OWNER_BYTE, kind)).map_err(failed)?;
-        // A block device's exclusive claim ends with the I/O byte's lock, so wait before opening.
-        retry(options.timeout, || set_lock(&owner, IO_BYTE, kind)).map_err(failed)?;
-        set_lock(&owner, IO_BYTE, libc::F_UNLCK).map_err(failed)?;
+        for &(byte, kind) in &owner_bytes {
+            retry(EXIT_GRACE, || set_lock(&owner, byte, kind)).map_err(failed)?;
+            // A block device's exclusive claim ends with the I/O byte's lock, so wait before opening.
+            retry(options.timeout, || set_lock(&owner, byte + 1, kind)).map_err(failed)?;
+            set_lock(&owner, byte + 1, libc::F_UNLCK).map_err(failed)?;
+        }
         let io = retry(EXIT_GRACE, || Private::open(&reopen)).map_err(failed)?;
         if !same_file(&owner, &io).map_err(failed)? {
             let cause = format!("{path:?} was replaced while it was being opened");
             return Err(OpenError::unsupported(cause, "try again"));
         }
-        set_lock(&io, IO_BYTE, kind).map_err(failed)?;
-        Ok(Self { owner, io, has_orphan_writes: AtomicBool::new(false) })
+        for &(byte, kind) in &owner_bytes {
+            set_lock(&io, byte + 1, kind).map_err(failed)?;
+        }
+        let shared = (!options.scope.is_whole()).then(|| SharedFile::of(&owner));
+        let shared = shared.transpose().map_err(failed)?;
+        if let Some(shared) = shared.as_ref().filter(|_| !options.read_only) {
+            retry(EXIT_GRACE, || claim_for_parts(path, &owner, shared)).map_err(failed)?;
+        }
+        Ok(Self { owner, io, has_orphan_writes: AtomicBool::new(false), owner_bytes, shared })
+    }
+
+    /// The cache that this open's writes pass through.
+    pub(crate) fn cache(&self) -> Cache {
+        self.shared.as_ref().map(|shared| shared.cache.clone()).unwrap_or_default()
     }
 
     pub(crate) fn io(&self) -> &File {
@@ -75,11 +101,40 @@ impl Drop for LockedFile {
     fn drop(&mut self) {
         if self.owner.is_open() {
             // If unlocking fails, closing does it.
-            if !*self.has_orphan_writes.get_mut() {
-                let _ = set_lock(&self.io, IO_BYTE, libc::F_UNLCK);
+            for &(byte, _) in self.owner_bytes.iter().rev() {
+                if !*self.has_orphan_writes.get_mut() {
+                    let _ = set_lock(&self.io, byte + 1, libc::F_UNLCK);
+                }
+                let _ = set_lock(&self.owner, byte, libc::F_UNLCK);
             }
-            let _ = set_lock(&self.owner, OWNER_BYTE, libc::F_UNLCK);
         }
+    }
+}
+
+/// The owner bytes that an open locks, each with the kind of its lock.
+fn owner_bytes(options: &DeviceOptions) -> Vec<(libc::off_t, libc::c_int)> {
+    let kind = if options.read_only { libc::F_RDLCK } else { libc::F_WRLCK };
+    let device = (DEVICE_BYTE, if options.scope.is_whole() { kind } else { libc::F_RDLCK });
+    let parts = options.scope.keys().map(|key| (FIRST_PART_BYTE + 2 * key as libc::off_t, kind));
+    [device].into_iter().chain(parts).collect()
+}
+
+/// Only one process can have a block device's exclusive claim, which keeps out mounts, and writers
+/// that use another device node. The first to write to a part takes it. A later one goes on without
+/// it if the lock shows that the claim is ours, and fails with `EBUSY` if not.
+fn claim_for_parts(path: &Path, owner: &File, shared: &SharedFile) -> io::Result<()> {
+    let mut claim = shared.claim.lock().unwrap_or_else(PoisonError::into_inner);
+    if claim.is_some() || !owner.metadata()?.file_type().is_block_device() {
+        return Ok(());
+    }
+    match Private::open(|| File::options().read(true).custom_flags(libc::O_EXCL).open(path)) {
+        Ok(file) => set_lock(claim.insert(file), CLAIM_BYTE, libc::F_RDLCK),
+        Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+            let mut lock = byte_lock(CLAIM_BYTE, libc::F_WRLCK);
+            fcntl(owner, FcntlArg::F_OFD_GETLK(&mut lock))?;
+            if libc::c_int::from(lock.l_type) == libc::F_UNLCK { Err(error) } else { Ok(()) }
+        }
+        Err(error) => Err(error),
     }
 }
 
@@ -92,12 +147,16 @@ fn same_file(one: &File, other: &File) -> io::Result<bool> {
     Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
 }
 
-fn set_lock(file: &File, byte: libc::off_t, kind: libc::c_int) -> io::Result<()> {
+fn byte_lock(byte: libc::off_t, kind: libc::c_int) -> libc::flock {
     // SAFETY: `flock` is plain integers, with padding fields that differ between architectures.
     let mut lock: libc::flock = unsafe { mem::zeroed() };
     (lock.l_type, lock.l_whence) = (kind as _, libc::SEEK_SET as _);
     (lock.l_start, lock.l_len) = (byte, 1);
-    match fcntl(file, FcntlArg::F_OFD_SETLK(&lock)) {
+    lock
+}
+
+fn set_lock(file: &File, byte: libc::off_t, kind: libc::c_int) -> io::Result<()> {
+    match fcntl(file, FcntlArg::F_OFD_SETLK(&byte_lock(byte, kind))) {
         Ok(_) => Ok(()),
         Err(Errno::EACCES) => Err(Errno::EAGAIN.into()),
         Err(error) => Err(error.into()),

@@ -9,6 +9,7 @@ mod lock;
 mod open;
 mod probe;
 mod queue;
+mod sharing;
 mod sync;
 mod sysfs;
 mod uring;

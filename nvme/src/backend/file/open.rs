@@ -25,7 +25,8 @@ pub(crate) fn open(path: &Path, options: &DeviceOptions) -> Result<Queue, OpenEr
         return Err(OpenError::unsupported(format!("{path:?} is {what}"), remedy));
     }
     let owner = Private::open(|| access(options).open(path)).map_err(failed)?;
-    let exclusive = if kind.is_block_device() && !options.read_only { libc::O_EXCL } else { 0 };
+    let is_sole_writer = !options.read_only && options.scope.is_whole();
+    let exclusive = if kind.is_block_device() && is_sole_writer { libc::O_EXCL } else { 0 };
     let reopen = || access(options).custom_flags(exclusive).open(path);
     let file = LockedFile::new(path, owner, reopen, options)?;
     if kind.is_file() && !options.read_only {

@@ -7,6 +7,7 @@ use super::calls::DeviceFile;
 use super::inline::Inline;
 use super::links::Links;
 use super::lock::LockedFile;
+use super::sysfs::Disk;
 use super::{probe, sync, uring};
 use crate::id::unique_id;
 use crate::interface::Backend;
@@ -30,10 +31,16 @@ pub(super) fn queue(
     options: &DeviceOptions,
 ) -> Result<Queue, OpenError> {
     let mut notes = Vec::new();
-    let geometry = probe::geometry(file.io(), path, options, &mut notes)?;
+    let mut geometry = probe::geometry(file.io(), path, options, &mut notes)?;
+    let cache = file.cache();
     let file = DeviceFile::new(file, options.read_only, &mut notes);
+    // A part of a device depends on FUA, since it cannot see the flushes of other processes.
+    if !options.scope.is_whole() {
+        let has_fua = Disk::of(file.io()).is_some_and(|disk| disk.setting("fua") == Some(1));
+        geometry.native_fua = geometry.write_through || (has_fua && !file.emulates_dsync());
+    }
     let device = Device::new(&path.to_string_lossy());
-    let shared = Shared { file: Arc::new(file), device, cache: Cache::default(), links };
+    let shared = Shared { file: Arc::new(file), device, cache, links };
     queue_on(shared, geometry, notes, options)
 }
 

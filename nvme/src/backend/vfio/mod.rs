@@ -35,6 +35,7 @@ fn resolve(locator: &Locator) -> Result<(Location, u32), OpenError> {
         Locator::VfioUser { socket, namespace } => {
             Ok((Location::Socket(transport::find_socket(socket)?), *namespace))
         }
+        Locator::Slice { device, .. } => resolve(device),
         Locator::Path(path) => Err(OpenError::unsupported(
             format!("{path:?} is a path, not a controller"),
             "name it as vfio://0000:01:00.0 or vfio-user://SOCKET",

@@ -23,7 +23,7 @@ use crate::backend::spec::entry::{CHANGED_NAMESPACES_LOG, FIRMWARE_LOG, HEALTH_L
 use crate::backend::spec::health::{HEALTH_SIZE, Health};
 use crate::backend::spec::identify::{ControllerInfo, NamespaceInfo};
 use crate::queue::Cache;
-use crate::{DeviceOptions, OpenError};
+use crate::{DeviceOptions, OpenError, Scope};
 
 /// How often in a row a controller is enabled again before it is given up.
 const RESTARTS: usize = 2;
@@ -40,6 +40,7 @@ struct AttachedPair {
     shared: Arc<PairState>,
     ring: Layout,
     namespace: NamespaceInfo,
+    scope: Scope,
     cache: Cache,
 }
 
@@ -53,7 +54,7 @@ pub(super) struct PairResources {
     pub(super) cache: Cache,
 }
 
-/// Whether a new queue pair may share its namespace.
+/// Whether a new queue pair may share what it locks of its namespace.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {
     Exclusive,
@@ -130,9 +131,11 @@ impl Controller {
         access: Access,
         options: &DeviceOptions,
     ) -> Result<PairResources, OpenError> {
-        let cache = match self.pairs.values().find(|pair| pair.namespace.id == id) {
+        let siblings = || self.pairs.values().filter(|pair| pair.namespace.id == id);
+        let is_free = !siblings().any(|pair| pair.scope.overlaps(options.scope));
+        let cache = match siblings().next() {
             None => self.cache.for_another_namespace(),
-            Some(pair) if access == Access::Beside => pair.cache.clone(),
+            Some(pair) if access == Access::Beside || is_free => pair.cache.clone(),
             Some(_) => {
                 return Err(OpenError::Locked(format!("namespace {id} of {}", self.name).into()));
             }
@@ -159,6 +162,7 @@ impl Controller {
             shared: shared.clone(),
             ring: ring.layout(),
             namespace,
+            scope: options.scope,
             cache: cache.clone(),
         };
         self.pairs.insert(queue, pair);
