@@ -1,19 +1,22 @@
-//! Thread per core: each shard has a thread, a store and an event loop of its own, and shares
-//! nothing with the others. The main thread stands in for the network and routes events by key.
+//! Thread per core: each shard has a thread, a slice of one device, a store and an event loop of its
+//! own. The main thread stands in for the network and routes events by key.
+//!
+//! The device may be `vfio://0000:01:00.0`, a block device or a file. A blank one gets its slices.
 //!
 //! ```text
-//! cargo run --release --example shards -- FOLDER SHARDS EVENTS
+//! truncate --size 1G image
+//! cargo run --release --example shards -- image SHARDS EVENTS
 //! ```
 
 use std::collections::VecDeque;
-use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, TryRecvError};
 use std::time::Duration;
 use std::{env, thread};
 
 use barelog::polled::Core;
-use barelog::{Error, Options};
+use barelog::slices::{self, Layout, SliceError};
+use barelog::{Error, Locator, OpenError, Options};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -33,12 +36,12 @@ struct Counts {
 
 fn main() -> ExitCode {
     let outcome = match &env::args().skip(1).collect::<Vec<_>>()[..] {
-        [folder, shards, events]
+        [device, shards, events]
             if let (Ok(shards @ 1..), Ok(events)) = (shards.parse(), events.parse()) =>
         {
-            run(Path::new(folder), shards, events)
+            run(device, shards, events)
         }
-        _ => Err("usage: shards FOLDER SHARDS EVENTS".into()),
+        _ => Err("usage: shards DEVICE SHARDS EVENTS".into()),
     };
     if let Err(error) = outcome {
         eprintln!("shards: {error}");
@@ -47,15 +50,33 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn run(folder: &Path, shards: usize, events: usize) -> Result<()> {
+/// A slice for each shard. They are made on the first run.
+fn divide(device: &Locator, shards: usize) -> Result<Vec<Locator>> {
+    let found = match slices::list(device.clone(), Options::default()) {
+        Err(Error::Open(why))
+            if matches!(*why, OpenError::Slice { error: SliceError::NotSliced, .. }) =>
+        {
+            let names = Vec::from_iter((0..shards).map(|shard| format!("shard-{shard}")));
+            slices::create(device.clone(), &names, Layout::default(), Options::default())?
+        }
+        found => found?,
+    };
+    // With another number of shards, a key would no longer find its events.
+    if found.len() != shards {
+        return Err(format!("{device} has {} slices, so run that many shards", found.len()).into());
+    }
+    (0..shards).map(|shard| Ok(device.slice(&format!("shard-{shard}"))?)).collect()
+}
+
+fn run(device: &str, shards: usize, events: usize) -> Result<()> {
+    let slices = divide(&Locator::parse(device)?, shards)?;
     let allowed = sched_getaffinity(None)?;
     let cpus = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).cycle();
-    let start = |(shard, cpu)| {
+    let start = |(slice, cpu)| {
         let (sender, inbox) = mpsc::sync_channel(INBOX);
-        let path = folder.join(format!("shard-{shard}.barelog"));
-        (sender, thread::spawn(move || serve(path, cpu, &inbox)))
+        (sender, thread::spawn(move || serve(slice, cpu, &inbox)))
     };
-    let (senders, threads): (Vec<_>, Vec<_>) = (0..shards).zip(cpus).map(start).unzip();
+    let (senders, threads): (Vec<_>, Vec<_>) = slices.into_iter().zip(cpus).map(start).unzip();
 
     for key in 0..events {
         // A shard hangs up only when it has failed, and joining it says why.
@@ -73,12 +94,12 @@ fn run(folder: &Path, shards: usize, events: usize) -> Result<()> {
 }
 
 /// One shard's event loop. It ends when its inbox is closed and all that came is durable.
-fn serve(path: PathBuf, cpu: usize, inbox: &Receiver<Vec<u8>>) -> Result<Counts> {
+fn serve(slice: Locator, cpu: usize, inbox: &Receiver<Vec<u8>>) -> Result<Counts> {
     let mut only = CpuSet::new();
     only.set(cpu);
     sched_setaffinity(None, &only)?;
     // The smallest WAL, so that a short run meets backpressure.
-    let mut core = Core::open_or_create(path, Options::default().wal_size(1 << 20))?;
+    let mut core = Core::open_or_create(slice, Options::default().wal_size(1 << 20))?;
     let events = core.partition("events")?;
     let writer = core.writer(events)?;
 

@@ -2,20 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use barelog_nvme::{Locator, NewFile, OpenError, Queue};
+use barelog_nvme::{Locator, NewFile, OpenError, Queue, Scope, SliceError};
 
 use crate::{Options, Result};
 
 /// Where a store is: anything that converts into this.
 ///
-/// A string is a path or `vfio://0000:01:00.0[/NSID]`. A [`Path`] is always a path. An open
-/// [`Queue`] brings its own back end and clock, such as a simulated disk's.
+/// A string is a path, `vfio://0000:01:00.0[/NSID]`, or `slice://NAME@DEVICE` for a
+/// [slice](crate::slices) of either. A [`Path`] is always a path. An open [`Queue`] brings its own
+/// back end and clock, such as a simulated disk's.
 #[derive(Debug)]
 pub struct Device(Kind);
 
 #[derive(Debug)]
 enum Kind {
-    Named(Result<Locator, OpenError>),
+    Named(Result<Locator>),
     Open(Box<Queue>),
 }
 
@@ -31,6 +32,20 @@ impl Device {
             queue.claim()?;
         }
         Ok(queue)
+    }
+
+    /// Opens the whole device, for work on its slices, with a lock on `scope` of it.
+    pub(crate) fn open_for_slices(&self, scope: Scope, options: &Options) -> Result<Queue> {
+        options.check()?;
+        let mut options = options.device.clone();
+        options.scope = scope;
+        Ok(match &self.0 {
+            Kind::Named(Ok(Locator::Slice { .. })) => {
+                Err(OpenError::slice(&self.name(), SliceError::Nested))
+            }
+            Kind::Named(locator) => barelog_nvme::open(&locator.clone()?, &options),
+            Kind::Open(queue) => queue.add_queue_for(scope),
+        }?)
     }
 
     /// The name that its queue has or will have.
@@ -84,7 +99,7 @@ impl From<Queue> for Device {
 
 impl From<&str> for Device {
     fn from(text: &str) -> Self {
-        Self(Kind::Named(Locator::parse(text)))
+        Self(Kind::Named(Locator::parse(text).map_err(Into::into)))
     }
 }
 

@@ -60,9 +60,10 @@ mod retention;
 mod scrub;
 mod write;
 
-// Opening a device, and what needs only to read it.
+// Opening a device, and what needs no core.
 mod backup;
 mod open;
+pub mod slices;
 mod verify;
 
 // The core, which polls the activities.

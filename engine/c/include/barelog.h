@@ -332,6 +332,21 @@ typedef struct barelog_metrics {
   uint64_t compacted_bytes;
 } barelog_metrics;
 
+// A named range of a device. As a device, it is "slice://NAME@DEVICE".
+typedef struct barelog_device_slice {
+  const char *name;
+  // Its first byte on the device.
+  uint64_t start;
+  // Its size in bytes.
+  uint64_t length;
+} barelog_device_slice;
+
+// Slices, in the order of their addresses. They last until barelog_device_slices_free.
+typedef struct barelog_device_slices {
+  const struct barelog_device_slice *items;
+  size_t count;
+} barelog_device_slices;
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -343,8 +358,8 @@ const char *barelog_version(void);
 // string is the library's, and lasts until this thread's next failure.
 const char *barelog_last_error(void);
 
-// Opens a store, and recovers it if it was not closed. `device` is a path or
-// "vfio://0000:01:00.0". `options` may be NULL.
+// Opens a store, and recovers it if it was not closed. `device` is a path,
+// "vfio://0000:01:00.0" or "slice://NAME@DEVICE". `options` may be NULL.
 barelog_status barelog_store_open(const char *device,
                                   const struct barelog_options *options,
                                   struct barelog_store **new_store);
@@ -705,6 +720,35 @@ barelog_status barelog_store_restore(const char *backup,
 // Reads and checks all that the store holds, and waits for that. Damage is no failure here:
 // barelog_store_damage lists it.
 barelog_status barelog_store_scrub(const struct barelog_store *store);
+
+// Adds a blank slice for each of `count` names, all or none. Each has `length` bytes, rounded down
+// to whole MiB; with 0 they share the largest free range equally. The first begins at the byte
+// `start`, or with 0 wherever there is room. A device that has no slices yet must be blank, unless
+// the options have BARELOG_OPEN_OVERWRITE.
+barelog_status barelog_device_create_slices(const char *device,
+                                            const char *const *names,
+                                            size_t count,
+                                            uint64_t start,
+                                            uint64_t length,
+                                            const struct barelog_options *options);
+
+// The slices of a device. Gives BARELOG_NOT_FOUND if it has no slice table.
+barelog_status barelog_device_list_slices(const char *device,
+                                          const struct barelog_options *options,
+                                          struct barelog_device_slices **new_slices);
+
+// Frees a list of slices.
+void barelog_device_slices_free(struct barelog_device_slices *list);
+
+// Removes a slice that is not open. It must be blank, unless the options have
+// BARELOG_OPEN_OVERWRITE.
+barelog_status barelog_device_remove_slice(const char *device,
+                                           const char *name,
+                                           const struct barelog_options *options);
+
+// Removes every slice in the same way, and then their table, which leaves the device blank.
+barelog_status barelog_device_remove_all_slices(const char *device,
+                                                const struct barelog_options *options);
 
 #ifdef __cplusplus
 }  // extern "C"

@@ -141,6 +141,16 @@ pub(crate) unsafe fn utf8<'a>(name: *const c_char) -> Result<&'a str> {
         .map_err(|_| Failure::invalid(format!("a name must be UTF-8, and {name:?} is not")))
 }
 
+/// # Safety
+///
+/// `start` is null, or points to `count` pointers. Each of them is as [`string`] needs it.
+pub(crate) unsafe fn names<'a>(start: *const *const c_char, count: usize) -> Result<Vec<&'a str>> {
+    // SAFETY: the caller vouches for the array.
+    let names = unsafe { array(start, count, MAX_RECORDS, "names") }?;
+    // SAFETY: and for each string in it.
+    names.iter().map(|&name| unsafe { utf8(name) }).collect()
+}
+
 /// A path need not be UTF-8.
 ///
 /// # Safety

@@ -35,3 +35,5 @@ mod lists;
 mod reports;
 
 mod backup;
+
+mod slices;

@@ -38,21 +38,21 @@ pub struct barelog_entries {
 
 /// What the caller sees comes first, so a pointer to it is also one to the whole.
 #[repr(C)]
-struct Owner<Head> {
-    head: Head,
+pub(crate) struct Owner<Head> {
+    pub(crate) head: Head,
     /// All that the head points to.
-    memory: Box<dyn Any>,
+    pub(crate) memory: Box<dyn Any>,
 }
 
 impl<Head> Owner<Head> {
-    fn give(self, out: Out<Head>) -> Result<()> {
+    pub(crate) fn give(self, out: Out<Head>) -> Result<()> {
         out.give_raw(Box::into_raw(Box::new(self)).cast())
     }
 
     /// # Safety
     ///
     /// `head` is null, or is from [`give`](Self::give) and not used again.
-    unsafe fn free(head: *mut Head) {
+    pub(crate) unsafe fn free(head: *mut Head) {
         // SAFETY: `give` made it from such a box.
         free((!head.is_null()).then(|| unsafe { Box::from_raw(head.cast::<Self>()) }));
     }

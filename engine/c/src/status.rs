@@ -1,5 +1,6 @@
 //! The codes that C sees, and which error gets which.
 
+use barelog::slices::SliceError;
 use barelog::{BackupError, Error, OpenError};
 
 use self::barelog_status::*;
@@ -130,6 +131,17 @@ fn status_of(error: &Error) -> barelog_status {
             OpenError::Exists(_) => BARELOG_EXISTS,
             OpenError::Locked(_) => BARELOG_LOCKED,
             OpenError::Unsupported { .. } => BARELOG_UNSUPPORTED,
+            OpenError::Slice { ref error, .. } => match error {
+                SliceError::Sliced => BARELOG_NOT_A_STORE,
+                SliceError::NotSliced | SliceError::NotFound(_) => BARELOG_NOT_FOUND,
+                SliceError::Exists(_) | SliceError::DeviceNotBlank | SliceError::NotBlank(_) => {
+                    BARELOG_EXISTS
+                }
+                SliceError::NoRoom { .. } => BARELOG_FULL,
+                SliceError::Damaged | SliceError::CutShort { .. } => BARELOG_DAMAGED,
+                SliceError::NewerFormat(_) => BARELOG_UNSUPPORTED,
+                _ => BARELOG_INVALID,
+            },
             _ => BARELOG_SYSTEM,
         },
         _ => BARELOG_INTERNAL,

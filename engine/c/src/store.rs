@@ -32,8 +32,8 @@ unsafe fn start(
     })
 }
 
-/// Opens a store, and recovers it if it was not closed. `device` is a path or
-/// "vfio://0000:01:00.0". `options` may be NULL.
+/// Opens a store, and recovers it if it was not closed. `device` is a path,
+/// "vfio://0000:01:00.0" or "slice://NAME@DEVICE". `options` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn barelog_store_open(
     device: *const c_char,

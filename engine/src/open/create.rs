@@ -3,9 +3,10 @@
 use barelog_nvme::{
     Address, Command, Extent, Extents, Geometry, NewFile, OpenError, Pool, Priority, Queue,
 };
-use barelog_segments::PartitionId;
+use barelog_segments::{PartitionId, Usage};
 use barelog_wal::{Mark, OpenId};
 
+use super::survey::examined;
 use super::{Contents, Opened, recover, survey};
 use crate::checkpoint::Superblocks;
 use crate::error::system;
@@ -99,6 +100,15 @@ pub(crate) fn lay_out(queue: &mut Queue, superblock: &Superblock, copies: Copies
     }
     // A durable write to an unwritten extent costs double.
     fill(queue, &mut pool, superblock.wal_head(), &[])
+}
+
+/// Durably writes zeros over all from `start` on in which a survey could find anything.
+pub(crate) fn make_blank(queue: &mut Queue, start: Address) -> Result<()> {
+    let mut pool = queue.pool(ZEROS as usize);
+    let joined = Usage::from_iter(examined(queue.geometry()).filter(|extent| extent.end() > start));
+    joined.extents().try_for_each(|extent| {
+        fill(queue, &mut pool, Extent::between(extent.start.max(start), extent.end()), &[])
+    })
 }
 
 /// Durably writes zeros, with `head` at the start of each MiB.

@@ -13,7 +13,9 @@ mod replay;
 mod survey;
 pub(crate) mod traces;
 
-pub(crate) use self::create::{Copies, block_size_for, create, lay_out, open_or_create, plan};
+pub(crate) use self::create::{
+    Copies, block_size_for, create, lay_out, make_blank, open_or_create, plan,
+};
 pub(crate) use self::edit::open_edited;
 pub(crate) use self::load::superblocks;
 pub(crate) use self::opened::{Opened, Resume};

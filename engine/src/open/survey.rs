@@ -1,6 +1,9 @@
 //! Tells what a device holds, before anything is read from it as a store or written to it.
 
-use barelog_nvme::{Address, Extent, Extents, Frozen, Pool, Queue};
+use barelog_nvme::slice::{Table, refuse_sliced};
+use barelog_nvme::{
+    Address, Extent, Extents, Frozen, Geometry, OpenError, Pool, Queue, SliceError,
+};
 
 use super::traces;
 use crate::error::system;
@@ -51,6 +54,16 @@ fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
         .map_err(Error::Io)
 }
 
+/// All that a survey takes into account. A device with zeros there is blank.
+pub(super) fn examined(geometry: &Geometry) -> impl Iterator<Item = Extent> + use<> {
+    let size = geometry.size;
+    let windows = traces::windows(*geometry).map(|start| (start.0, start.0 + traces::WINDOW));
+    windows
+        .chain([(size.saturating_sub(BLANK_ENDS), size)])
+        .map(move |(start, end)| Extent::between(Address(start), Address(end.min(size))))
+}
+
+/// Fails if the device has slices, so that nothing is done to it as a whole, even by force.
 pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
     let (geometry, mut pool) = (*queue.geometry(), queue.pool(BLANK_ENDS as usize));
     if geometry.sector_size > LARGEST_BLOCK {
@@ -61,11 +74,23 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
         )));
     }
     let length = u64::from(geometry.sector_size).max(LENGTH as u64);
+    let mut has_table = false;
     let [first, second] = COPIES.map(|address| match address.0 + length <= geometry.size {
-        true => read(queue, &mut pool, Extent::new(address, length))
-            .map(|block| Superblock::decode(address, &block)),
+        true => read(queue, &mut pool, Extent::new(address, length)).map(|block| {
+            let is_table = Table::has_signature(&block);
+            has_table |= is_table;
+            if is_table { Found::Foreign } else { Superblock::decode(address, &block) }
+        }),
         false => Ok(Found::Foreign),
     });
+    if has_table {
+        let has_store = [&first, &second].iter().any(|copy| matches!(copy, Ok(Found::Valid(_))));
+        match refuse_sliced(queue) {
+            // The first write of a table was torn, and nothing else of the store is touched yet.
+            Err(OpenError::Slice { error: SliceError::Damaged, .. }) if has_store => {}
+            outcome => outcome?,
+        }
+    }
     // Either copy will do alone: nothing is released until both are written.
     let copies = match (first, second) {
         (Ok(first), Ok(second)) => [first, second],

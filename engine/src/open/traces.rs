@@ -1,6 +1,6 @@
 //! Recognizes the remains of a store on a device whose first blocks say nothing.
 
-use barelog_nvme::{Address, Extent, Queue, Salt};
+use barelog_nvme::{Address, Extent, Geometry, Queue, Salt};
 use barelog_segments::salt_of_frame;
 
 use crate::Result;
@@ -58,13 +58,17 @@ pub(crate) fn mirrors(queue: &mut Queue) -> Result<Vec<Found>> {
     Ok(found)
 }
 
-/// Whether there is a trace near the start of the device, or in a sample of the rest.
-pub(super) fn any(queue: &mut Queue) -> Result<bool> {
-    let geometry = *queue.geometry();
+/// The windows near the start of the device, and a sample of the rest. They hold all [`mirrors`].
+pub(super) fn windows(geometry: Geometry) -> impl Iterator<Item = Address> {
     let reach = if geometry.growable { FILE_REACH } else { DEVICE_REACH };
     let near = (0..reach).step_by(WINDOW as usize).map(Address);
-    let all = near.chain(powers_of_two().filter(|address| address.0 >= reach));
-    for start in all.take_while(|start| start.0 < geometry.size) {
+    let all = near.chain(powers_of_two().filter(move |address| address.0 >= reach));
+    all.take_while(move |start| start.0 < geometry.size)
+}
+
+/// Whether there is a trace in one of the [`windows`].
+pub(super) fn any(queue: &mut Queue) -> Result<bool> {
+    for start in windows(*queue.geometry()) {
         if !in_window(queue, start)?.is_empty() {
             return Ok(true);
         }

@@ -41,6 +41,8 @@ impl DamagedStore {
         let mut damage = Vec::new();
         let (superblock, origin) = match open::superblocks(found, &queue, &mut damage) {
             Ok(superblocks) => (superblocks.current().clone(), Origin::Copy),
+            // All that a search could find is from before the slice was made.
+            Err(Error::Blank) if queue.is_slice() => return Err(Error::Blank),
             Err(error @ (Error::Damaged(_) | Error::NotAStore | Error::Blank)) => {
                 let (superblock, origin) = locate(&mut queue)?.ok_or(error)?;
                 let lost = open::lost_superblocks();

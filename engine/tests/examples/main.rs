@@ -53,12 +53,14 @@ fn roundtrip_reads_back_what_it_stored() {
 #[test]
 fn shards_keep_every_event_in_order_through_backpressure_and_end_cleanly() {
     let folder = scratch();
-    let printed = output(example("shards", &folder).args([".", "3", "30000"]));
+    let image = folder.path().join("image");
+    fs::File::create(&image).unwrap().set_len(64 << 20).unwrap();
+    let printed = output(example("shards", &folder).args(["image", "3", "30000"]));
     assert_eq!(printed.matches(": 10000 events are durable").count(), 3, "{printed}");
     assert!(printed.matches("busy 0 times").count() < 3, "no store was ever busy: {printed}");
     for shard in 0..3 {
-        let path = folder.path().join(format!("shard-{shard}.barelog"));
-        let store = Store::open(path, Options::default().read_only(true)).unwrap();
+        let slice = format!("slice://shard-{shard}@{}", image.display());
+        let store = Store::open(slice, Options::default().read_only(true)).unwrap();
         assert!(store.recovery().clean);
         let records = store.partition("events").unwrap().read(..).map(Result::unwrap);
         let keys = records.map(|record| str::from_utf8(&record).unwrap().trim().parse().unwrap());

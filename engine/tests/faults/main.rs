@@ -30,6 +30,7 @@ mod rig;
 mod salvages;
 mod scrubs;
 mod siblings;
+mod slices;
 mod torn;
 mod unreadable_wal;
 mod wal_growth;

@@ -24,7 +24,8 @@ static void null_pointers(struct rig rig) {
     barelog_record record[1];
     const barelog_slice *slices = ONE;
     const char *device = "never", *name = "never", *data = "x", *key = "k", *value = "v";
-    const char *backup = "never";
+    const char *backup = "never", *names[] = {"never"};
+    barelog_device_slices *new_slices[1];
     char buffer[1];
     void *memory[1];
     uint64_t offset[1];

@@ -102,3 +102,13 @@ fn a_compaction_shortens_the_file() {
     prefix.build("compaction", &[]);
     output(&mut prefix.command(prefix.join("compaction")));
 }
+
+#[test]
+#[ignore = "needs a C compiler, pkg-config and valgrind"]
+fn slices_are_made_used_listed_and_removed() {
+    let prefix = Prefix::new();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/slices.c");
+    prefix.build("slices", &[]);
+    output(&mut prefix.valgrind("slices"));
+}
