@@ -53,6 +53,19 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("compact", &["barelog compact orders.barelog", "barelog compact /dev/nvme0n1 --json"]),
     ("upgrade", &["barelog upgrade orders.barelog"]),
     ("dump", &["barelog dump orders.barelog | less", "barelog dump orders.barelog | grep ^group"]),
+    ("slice", &["barelog slice create /dev/nvme0n1 a b c d", "barelog slice list /dev/nvme0n1"]),
+    (
+        "slice create",
+        &[
+            "barelog slice create vfio://0000:01:00.0 a b c d",
+            "barelog slice create /dev/nvme0n1 orders --size 100GiB",
+        ],
+    ),
+    ("slice list", &["barelog slice list /dev/nvme0n1 --json | jq -r .[].locator"]),
+    (
+        "slice remove",
+        &["barelog slice remove /dev/nvme0n1 orders", "barelog slice remove /dev/nvme0n1 --all"],
+    ),
     ("doctor", &["barelog doctor", "barelog doctor vfio://0000:01:00.0"]),
     ("nvme", &["barelog nvme list", "sudo barelog nvme bind 0000:01:00.0"]),
     ("nvme list", &["barelog nvme list --json"]),

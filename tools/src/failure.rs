@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use barelog::{BackupError, Error, Part, Status};
+use barelog::slices::SliceError;
+use barelog::{BackupError, Error, OpenError, Part, Status};
 
 use crate::output;
 use crate::stop::Stop;
@@ -31,6 +32,9 @@ pub(crate) fn report(error: &anyhow::Error) -> ExitCode {
 fn is_damage(error: &Error) -> bool {
     match error {
         Error::CheckpointFailed(cause) => is_damage(cause),
+        Error::Open(cause) => {
+            matches!(**cause, OpenError::Slice { error: SliceError::Damaged, .. })
+        }
         _ => matches!(error, Error::Damaged(_) | Error::Backup(BackupError::Damaged { .. })),
     }
 }

@@ -20,7 +20,7 @@ pub(crate) enum Io {
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
-    /// A file, a block device, vfio://0000:01:00.0[/NSID] or vfio-user://SOCKET
+    /// A file, a block device, vfio://0000:01:00.0[/NSID], vfio-user://SOCKET or slice://NAME@DEVICE
     device: PathBuf,
     #[arg(from_global)]
     io: Io,

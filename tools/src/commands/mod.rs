@@ -16,6 +16,7 @@ mod read;
 mod remote_info;
 mod restore;
 mod salvage;
+mod slice;
 mod trim;
 mod truncate;
 mod upgrade;
@@ -39,6 +40,7 @@ pub(crate) enum Command {
     Compact(compact::Compact),
     Upgrade(upgrade::Upgrade),
     Dump(dump::Dump),
+    Slice(slice::Slices),
     Doctor(doctor::Doctor),
     Nvme(nvme::Nvme),
     Completions(manual::Completions),
@@ -65,6 +67,7 @@ impl Command {
             Self::Compact(command) => command.run(),
             Self::Upgrade(command) => command.run(),
             Self::Dump(command) => command.run(),
+            Self::Slice(command) => command.run(),
             Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),
             Self::Completions(command) => command.run(definition()),

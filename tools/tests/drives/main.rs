@@ -4,3 +4,4 @@ mod commands;
 mod doctor;
 mod engine;
 mod guest;
+mod slices;

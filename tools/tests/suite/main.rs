@@ -15,5 +15,6 @@ mod refusals;
 mod repairs;
 mod restrictions;
 mod servers;
+mod slices;
 mod space;
 mod support;

@@ -32,7 +32,7 @@ impl Input {
         format: Format,
         device: Option<&Locator>,
     ) -> anyhow::Result<Vec<Self>> {
-        let store = match device {
+        let store = match device.map(Locator::whole_device) {
             Some(Locator::Path(path)) => path.metadata().ok().map(|found| identity(&found)),
             _ => None,
         };

@@ -28,7 +28,8 @@ pub(crate) struct Doctor {
 
 impl Doctor {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let checks = match self.device.as_ref().map(Locator::parse).transpose()? {
+        let device = self.device.as_ref().map(Locator::parse).transpose()?;
+        let checks = match device.as_ref().map(Locator::whole_device).cloned() {
             None => whole_machine(),
             Some(Locator::Path(path)) => {
                 let mut checks = files::checks(&path);

@@ -16,7 +16,7 @@ pub(super) struct Controller {
 
 impl Controller {
     pub(super) fn locator(&self) -> anyhow::Result<Locator> {
-        let address = match Locator::parse(&self.device)? {
+        let address = match Locator::parse(&self.device)?.whole_device().clone() {
             Locator::Path(path) if path.exists() => drive::address_of(&path)?,
             Locator::Path(path) => path.display().to_string(),
             locator => return Ok(locator),

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use barelog_nvme::admin::PciFunction;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
+use rustix::process::{FlockType, fcntl_getlk};
 
 use super::drive::{disks, entries, name, value};
 
@@ -59,12 +60,16 @@ pub(super) fn claim(function: &PciFunction) -> anyhow::Result<Vec<File>> {
         );
         let opened =
             File::options().read(true).custom_flags(OFlags::EXCL.bits() as i32).open(&path);
-        opened.map_err(|error| match Errno::from_io_error(&error) {
+        let file = opened.map_err(|error| match Errno::from_io_error(&error) {
             Some(Errno::BUSY) => {
                 anyhow::anyhow!("{path:?} is held by a program, a pool or a mount elsewhere")
             }
             _ => anyhow::anyhow!("cannot check whether {path:?} is in use: {error}"),
-        })
+        })?;
+        // The process that had the claim on behalf of all slices may have ended before the others.
+        let lock = fcntl_getlk(&file, &FlockType::WriteLock.into());
+        anyhow::ensure!(!matches!(lock, Ok(Some(_))), "{path:?} is held by a program");
+        Ok(file)
     };
     disks(function).into_iter().map(claim).collect()
 }
