@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use barelog::{Error, OpenError, Options, Store};
+use barelog::{Error, IoMode, OpenError, Options, Store};
 use barelog_nvme::{Address, Command, DeviceOptions, NewFile, Queue};
 use nix::unistd::{Whence, lseek};
 
@@ -29,8 +29,9 @@ enum Contents {
     Foreign(&'static str),
 }
 
-/// Refuses a target that holds somebody's data, unless it is forced.
+/// Refuses a target that holds somebody's data, unless it is forced, and one with slices in any case.
 pub(crate) fn check(job: &Job, force: bool) -> Result<()> {
+    refuse_sliced(&job.filename, job.io)?;
     if force {
         return Ok(());
     }
@@ -39,6 +40,19 @@ pub(crate) fn check(job: &Job, force: bool) -> Result<()> {
             "it holds {contents}, not an earlier run's data, and is untouched; \
              name another target, or destroy it with --force"
         ),
+        _ => Ok(()),
+    }
+}
+
+/// Fails if the target is a whole device that has slices.
+pub(crate) fn refuse_sliced(filename: &Filename, io: IoMode) -> Result<()> {
+    let Filename::Device(locator) = filename else { return Ok(()) };
+    let mut options = DeviceOptions::default();
+    (options.io, options.read_only) = (io, true);
+    let opened = barelog_nvme::open(locator, &options);
+    match opened.and_then(|mut queue| barelog_nvme::slice::refuse_sliced(&mut queue)) {
+        Err(OpenError::Slice { error, .. }) => Err(error.into()),
+        // The run itself reports a target that it cannot use.
         _ => Ok(()),
     }
 }
