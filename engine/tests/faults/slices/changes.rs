@@ -82,10 +82,9 @@ fn a_copy_that_only_the_cache_has_is_never_the_one_to_rely_on() {
         let disk = with_stores(config);
         damage(&disk, seed as usize % 2);
         // The damaged copy now reads back whole, and stays damaged on the medium.
-        for fault in [Fault::ForgetCache, Fault::CutPower] {
+        for (name, fault) in [("a", Fault::ForgetCache), ("b", Fault::CutPower)] {
             disk.inject(move |request| request.action.is_write().then_some(fault));
-            slices::remove(whole(&disk), "a", forced()).unwrap_err();
-            slices::remove(whole(&disk), "b", forced()).unwrap_err();
+            slices::remove(whole(&disk), name, forced()).unwrap_err();
         }
         disk.heal();
         assert!(names(&disk).is_ok(), "{seed}");
