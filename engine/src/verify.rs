@@ -89,7 +89,7 @@ fn check_space(store: &mut Opened, damage: &mut Vec<Damage>) -> Result<Vec<Damag
     for id in store.partitions.ids() {
         let partition = &store.partitions[id];
         let Some(index) = partition.stored.as_ref().map(|stored| &stored.index) else { continue };
-        index.newest().from(Offset(0)).for_each(|(span, _)| list(&span.place));
+        index.newest().spans().from(Offset(0)).for_each(|(span, _)| list(&span.place));
         for segment in index.segments() {
             segment.spans.copies.iter().for_each(&mut list);
             let mut copies = Vec::new();

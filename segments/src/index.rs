@@ -4,22 +4,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Blob, Generation, Offset, Place, Timestamp};
-
-/// A run of one partition's frames. Its records end where those of the next span begin, whatever
-/// its frames hold beyond that.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Span {
-    // The order of the fields is part of the format.
-    /// The offset of the first record.
-    pub first_offset: Offset,
-    /// The time of the first record.
-    pub timestamp: Timestamp,
-    /// What its frames' headers must say.
-    pub generation: Generation,
-    /// Where it is.
-    pub place: Place,
-}
+use crate::encoded_spans::EncodedSpans;
+use crate::{Blob, Offset, Span, Timestamp};
 
 /// Spans in order, of which only `offsets` count.
 #[derive(Clone, Debug)]
@@ -94,7 +80,23 @@ pub struct Index {
     offsets: Range<Offset>,
     segments: Box<[Segment]>,
     /// The spans after the last segment, until they are enough for one.
-    newest: Box<[Span]>,
+    newest: EncodedSpans,
+}
+
+/// The spans after an index's last segment.
+#[derive(Clone, Debug, Default)]
+pub struct Newest {
+    /// In order.
+    pub list: Vec<Span>,
+    /// The records that they keep.
+    pub offsets: Range<Offset>,
+}
+
+impl Newest {
+    /// The same, borrowed.
+    pub fn spans(&self) -> Spans<'_> {
+        Spans { list: &self.list, offsets: self.offsets.clone() }
+    }
 }
 
 /// What a checkpoint changes in an [`Index`].
@@ -123,9 +125,9 @@ impl Index {
     }
 
     /// The spans after the last segment.
-    pub fn newest(&self) -> Spans<'_> {
+    pub fn newest(&self) -> Newest {
         let start = self.segments.last().map_or(self.offsets.start, |last| last.offsets.end);
-        Spans { list: &self.newest, offsets: start..self.offsets.end }
+        Newest { list: self.newest.iter().collect(), offsets: start..self.offsets.end }
     }
 
     /// The segment that holds `offset`, unless it is among the newest spans.
@@ -141,7 +143,7 @@ impl Index {
 
     /// The edit that makes this index from an empty one.
     pub fn to_edit(&self) -> IndexEdit {
-        let (segments, newest) = (self.segments.to_vec(), self.newest.to_vec());
+        let (segments, newest) = (self.segments.to_vec(), self.newest.iter().collect());
         IndexEdit { offsets: self.offsets(), keep: Range::default(), segments, newest }
     }
 
@@ -156,8 +158,7 @@ impl Index {
                 Err(index) => segments.insert(index, segment),
             }
         }
-        // Shrinking the edit's list in place would leave a small hole in the heap for each partition.
-        let newest = edit.newest.as_slice().into();
+        let newest = EncodedSpans::new(&edit.newest);
         *self = Self { offsets: edit.offsets, segments: segments.into(), newest };
     }
 
@@ -167,12 +168,13 @@ impl Index {
         let joined = self.segments.iter().all(|Segment { offsets, .. }| {
             std::mem::replace(&mut next, offsets.end) == offsets.start && !offsets.is_empty()
         });
-        let rest = match (self.newest.first(), self.newest.last()) {
+        let newest = self.newest().list;
+        let rest = match (newest.first(), newest.last()) {
             (Some(first), Some(last)) => {
                 first.first_offset <= next && next.max(last.first_offset) < self.offsets.end
             }
             _ => next == self.offsets.end,
         };
-        joined && rest && ascending(&self.newest) && self.offsets.end <= Offset::MAX
+        joined && rest && ascending(&newest) && self.offsets.end <= Offset::MAX
     }
 }

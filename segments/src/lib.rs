@@ -12,6 +12,7 @@
 mod blob;
 mod body;
 mod draft;
+mod encoded_spans;
 mod frame;
 mod index;
 mod names;
@@ -20,13 +21,14 @@ mod place;
 mod records;
 mod run;
 mod space;
+mod span;
 mod usage;
 
 pub use blob::{Blob, Choice};
 pub use body::Body;
 pub use draft::{Draft, Proven, Unproven};
 pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames, salt_of_frame};
-pub use index::{Index, IndexEdit, Segment, Span, Spans};
+pub use index::{Index, IndexEdit, Newest, Segment, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::{Pack, Placed};
 pub use place::Place;
@@ -36,4 +38,5 @@ pub use records::{
 };
 pub use run::Run;
 pub use space::Space;
+pub use span::Span;
 pub use usage::Usage;

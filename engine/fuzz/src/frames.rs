@@ -34,7 +34,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
             let list = Segment::decode(&SPECIMEN.bytes(&blob.copies[0])).expect("a real index");
             keep(Spans { list: &list, offsets: offsets.clone() });
         }
-        keep(stored.index.newest());
+        keep(stored.index.newest().spans());
         for run in spans.chunks(3) {
             let mut frames: Vec<_> = run.iter().map(|span| SPECIMEN.bytes(&span.place)).collect();
             let (start, mut end) = (run[0].first_offset.0, 0);

@@ -45,9 +45,9 @@ impl Revision {
         let (layer, bounds) = frozen(partition);
         let keep = bounds.first..layer.from;
         let mut spans = Vec::new();
-        for (span, stays) in
-            partition.stored.iter().flat_map(|stored| stored.index.newest().sift(keep.clone()))
-        {
+        let newest =
+            partition.stored.as_ref().map(|stored| stored.index.newest()).unwrap_or_default();
+        for (span, stays) in newest.spans().sift(keep.clone()) {
             if stays { spans.push(span.clone()) } else { dropped.published.add_place(&span.place) }
         }
         let old_spans = spans.len();

@@ -45,7 +45,7 @@ impl Search {
             let index =
                 partitions.get(id).and_then(|partition| Some(&partition.stored.as_ref()?.index));
             let Some(segment) = index.and_then(|index| index.segment_of(self.offset)) else {
-                let space = index.map_or(0, |index| self.space_to_move(&index.newest()));
+                let space = index.map_or(0, |index| self.space_to_move(&index.newest().spans()));
                 self.moves.lists.extend((space > 0).then_some((id, None)));
                 (self.space, self.offset) = (self.space + space, Offset(0));
                 self.partitions.pop();

@@ -50,7 +50,7 @@ impl<'a> Locator<'a> {
             list[..older].last().map(|span| span.first_offset)
         };
         let Some(stored) = &self.partition.stored else { return Poll::Ready(Ok(Offset(0))) };
-        if let Some(offset) = last_older(stored.index.newest().list, end) {
+        if let Some(offset) = last_older(&stored.index.newest().list, end) {
             return Poll::Ready(Ok(offset));
         }
         let segments = stored.index.segments();
@@ -93,7 +93,7 @@ impl<'a> Locator<'a> {
         };
         let index = partition.stored.as_ref().map(|stored| &stored.index);
         let Some(segment) = index.and_then(|index| index.segment_of(offset)) else {
-            let found = index.and_then(|index| find(index.newest()));
+            let found = index.and_then(|index| find(index.newest().spans()));
             return Poll::Ready(found.ok_or_else(|| lost(offset..end, Default::default()).into()));
         };
         let rest = offset..segment.offsets.end.min(end);

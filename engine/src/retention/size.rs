@@ -51,7 +51,7 @@ pub(super) fn start_of_newest(
             .take(layer.batches.iter().map(|batch| (batch.first_offset, layer.bytes_of(batch))));
     }
     if let Some(stored) = &partition.stored {
-        countdown.take_spans(&stored.index.newest());
+        countdown.take_spans(&stored.index.newest().spans());
         for segment in stored.index.segments().iter().rev() {
             if countdown.missing == 0 || countdown.start <= first {
                 break;

@@ -99,7 +99,7 @@ impl Dump<'_> {
                     offsets: segment.offsets.clone(),
                 })?;
             }
-            self.spans(stored.index.newest())?;
+            self.spans(stored.index.newest().spans())?;
         }
         catalog
             .contents

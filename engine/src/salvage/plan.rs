@@ -112,7 +112,7 @@ impl Plans<'_> {
                 spans.from(Offset(0)).for_each(|(span, _)| listed.add_place(&span.place));
                 pieces.push((offsets, Source::Segment(segment.clone())));
             }
-            for (span, offsets) in index.newest().from(Offset(0)) {
+            for (span, offsets) in index.newest().spans().from(Offset(0)) {
                 listed.add_place(&span.place);
                 pieces.push((offsets, Source::Span(span.clone())));
             }

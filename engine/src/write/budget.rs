@@ -87,7 +87,8 @@ impl Charge {
     /// A partition's first append in an epoch: the checkpoint carries its tails forward, and may
     /// give it two more spans.
     pub(super) fn first_append(partition: &Partition, format: &Format, quiet: bool) -> Self {
-        let newest = partition.stored.as_ref().map_or(&[][..], |stored| stored.index.newest().list);
+        let newest =
+            partition.stored.as_ref().map(|stored| stored.index.newest().list).unwrap_or_default();
         let known: u64 =
             newest.iter().rev().take(MOST_TAILS).map(|span| span.place.length() as u64).sum();
         let settled = quiet && partition.frozen.is_none() && partition.live.is_none();
