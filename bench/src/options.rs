@@ -51,7 +51,7 @@ pub(crate) struct Options {
     /// rocksdb. fio's own ioengines mean block [default: barelog; in a job file block, unless rw is append]
     #[arg(long, visible_alias = "ioengine", value_parser = io_engine)]
     pub(crate) engine: Option<IoEngine>,
-    /// A file, a block device, vfio://0000:01:00.0, slice://NAME@DEVICE, null:// for a device that
+    /// A file, a block device, /dev/ng0n1, vfio://0000:01:00.0, slice://NAME@DEVICE, null:// for a device that
     /// costs nothing, model://[latency=TIME,bandwidth=SIZE,lossy] for a modelled drive, or a
     /// peer's folder
     #[arg(long, value_name = "DEVICE", value_parser = OsStringValueParser::new().try_map(Filename::parse))]

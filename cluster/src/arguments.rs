@@ -26,7 +26,7 @@ Examples:
 #[derive(Debug, clap::Parser)]
 #[command(name = "barelog-server", version, after_help = EXAMPLES)]
 pub(crate) struct Arguments {
-    /// A file, a block device, vfio://0000:01:00.0[/NSID], vfio-user://SOCKET or slice://NAME@DEVICE. A missing store is made
+    /// A file, a block device, /dev/ng0n1, vfio://0000:01:00.0[/NSID], vfio-user://SOCKET or slice://NAME@DEVICE. A missing store is made
     pub(crate) device: PathBuf,
     /// Where to listen, for callers and for peers
     #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7401")]

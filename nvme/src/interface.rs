@@ -21,6 +21,8 @@ pub enum BackendKind {
     Sim,
     /// The device that costs nothing and keeps next to nothing, for benchmarks.
     Null,
+    /// NVMe commands through io_uring, on the kernel's character device for a namespace.
+    Passthrough,
 }
 
 impl fmt::Display for BackendKind {
@@ -32,6 +34,7 @@ impl fmt::Display for BackendKind {
             Self::Sync => "sync",
             Self::Sim => "sim",
             Self::Null => "null",
+            Self::Passthrough => "passthrough",
         })
     }
 }

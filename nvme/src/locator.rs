@@ -23,7 +23,7 @@ pub(crate) fn is_slice_name(name: &str) -> bool {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Locator {
-    /// A file or a block device.
+    /// A file, a block device, or the character device of an NVMe namespace (`/dev/ng0n1`).
     Path(PathBuf),
     /// `vfio://0000:01:00.0[/NSID]`: an NVMe namespace, through the userspace driver.
     #[non_exhaustive]

@@ -2,12 +2,15 @@
 
 use std::path::Path;
 
-use crate::backend::{file, vfio};
+use crate::backend::{file, passthrough, vfio};
 use crate::{DeviceOptions, Locator, NewFile, OpenError, Queue, slice};
 
 /// Opens and locks an existing device.
 pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenError> {
     match locator {
+        Locator::Path(path) if passthrough::is_generic_device(path) => {
+            passthrough::open(path, options)
+        }
         Locator::Path(path) => file::open(path, options),
         Locator::Vfio { .. } | Locator::VfioUser { .. } => vfio::open(locator, options),
         Locator::Slice { name, device } => {

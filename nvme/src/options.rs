@@ -16,6 +16,9 @@ pub enum IoMode {
     Uring,
     /// `pwritev2` and `preadv2` on a few threads.
     Sync,
+    /// NVMe passthrough, or an error. The path must be a namespace's character device, such as
+    /// `/dev/ng0n1`, for which `Auto` and `Uring` choose this too.
+    Passthrough,
 }
 
 /// How to open a device.

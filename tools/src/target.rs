@@ -20,7 +20,7 @@ pub(crate) enum Io {
 
 #[derive(clap::Args)]
 pub(crate) struct Target {
-    /// A file, a block device, vfio://0000:01:00.0[/NSID], vfio-user://SOCKET or slice://NAME@DEVICE
+    /// A file, a block device, /dev/ng0n1, vfio://0000:01:00.0[/NSID], vfio-user://SOCKET or slice://NAME@DEVICE
     device: PathBuf,
     #[arg(from_global)]
     io: Io,

@@ -42,6 +42,10 @@
 // In `barelog_options.backend`: blocking system calls on a few threads.
 #define BARELOG_BACKEND_SYNC 2
 
+// In `barelog_options.backend`: NVMe passthrough, or a failure. The path must be a namespace's
+// character device, such as /dev/ng0n1, for which it is the default.
+#define BARELOG_BACKEND_PASSTHROUGH 3
+
 // In `barelog_options.deallocate`: tell the device of freed space. A file gets holes.
 #define BARELOG_DEALLOCATE_ALWAYS 1
 

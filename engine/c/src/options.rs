@@ -21,6 +21,9 @@ pub const BARELOG_OPEN_UPGRADE: u64 = 4;
 pub const BARELOG_BACKEND_URING: u64 = 1;
 /// In `barelog_options.backend`: blocking system calls on a few threads.
 pub const BARELOG_BACKEND_SYNC: u64 = 2;
+/// In `barelog_options.backend`: NVMe passthrough, or a failure. The path must be a namespace's
+/// character device, such as /dev/ng0n1, for which it is the default.
+pub const BARELOG_BACKEND_PASSTHROUGH: u64 = 3;
 
 /// In `barelog_options.deallocate`: tell the device of freed space. A file gets holes.
 pub const BARELOG_DEALLOCATE_ALWAYS: u64 = 1;
@@ -93,6 +96,7 @@ impl barelog_options {
             0 => options,
             BARELOG_BACKEND_URING => options.io(IoMode::Uring),
             BARELOG_BACKEND_SYNC => options.io(IoMode::Sync),
+            BARELOG_BACKEND_PASSTHROUGH => options.io(IoMode::Passthrough),
             other => return Err(unknown("backend", other)),
         };
         options = match self.deallocate {

@@ -3,7 +3,9 @@
 pub(crate) mod file;
 pub mod null;
 mod null_medium;
+pub(crate) mod passthrough;
 mod queue_config;
+mod ring;
 pub mod sim;
 mod spec;
 mod timing;

@@ -22,7 +22,9 @@ use crate::hosts::{
 use crate::support::*;
 
 const IN_GUEST: &str = "BARELOG_IN_GUEST";
-const BLOCKS_OF_4K: &str = "logical_block_size=4096,physical_block_size=4096";
+/// This program as it is built for the guest, where that is another architecture.
+const GUEST_PROGRAM: &str = "BARELOG_GUEST_PROGRAM";
+pub(crate) const BLOCKS_OF_4K: &str = "logical_block_size=4096,physical_block_size=4096";
 pub(crate) const KERNEL_DEVICE: &str = "/dev/nvme0n1";
 
 pub(crate) fn namespace(id: u32) -> Locator {
@@ -40,7 +42,8 @@ pub(crate) fn shell(command: &str) -> String {
 }
 
 /// Runs `inside` in a guest. `settings` are the rig's variables, in which `{}` is the folder
-/// that holds the images `1` and `2` and the file `blkdebug`. The host gets that folder back.
+/// that holds the images `1` and `2`, a spare one named `3`, and the file `blkdebug`. The host gets
+/// that folder back.
 pub(crate) fn in_guest(
     settings: &[(&str, &str)],
     blkdebug: &str,
@@ -55,7 +58,9 @@ pub(crate) fn in_guest(
     // Two emulated machines at once would starve each other past their deadlines.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
-    let (folder, program) = (scratch(), env::current_exe().unwrap());
+    let program = env::var_os(GUEST_PROGRAM).map_or(env::current_exe().unwrap(), Into::into);
+    let folder = scratch();
+    image(&folder, "3");
     fs::write(folder.path().join("blkdebug"), blkdebug).unwrap();
     let (name, place) = (program.file_name().unwrap().display(), folder.path().to_str().unwrap());
     let output =
@@ -159,42 +164,43 @@ fn the_driver_lives_with_namespaces_kills_huge_pages_and_ordinary_users() {
     });
 }
 
+/// Rules for blkdebug under which sector 80 can be neither read nor written.
+pub(crate) fn media_errors() -> String {
+    ["read", "write"].map(|kind| {
+        format!("[inject-error]\nevent = \"{kind}_aio\"\niotype = \"{kind}\"\nerrno = \"5\"\nsector = \"80\"\n")
+    }).concat()
+}
+
+pub(crate) fn assert_media_errors_fail_one_command(device: &mut Device) {
+    for (writes, code) in [(true, 0x80), (false, 0x81)] {
+        for at in (8..12).map(|block| block * BLOCK) {
+            let command =
+                if writes { device.writing(at, &[1; BLOCK]) } else { device.reading(at, BLOCK) };
+            device.queue.submit(command);
+        }
+        let errors: Vec<_> = device.drain().iter().filter_map(|done| done.result.err()).collect();
+        let [IoError { extent: place, status: Status::Nvme(status), .. }] = errors[..] else {
+            panic!("{errors:?}")
+        };
+        assert_eq!((place, status.code_type(), status.code()), (extent(80 * 512, BLOCK), 2, code));
+    }
+}
+
 #[test]
 #[ignore = "boots a QEMU guest"]
 fn a_media_error_fails_one_command_and_a_stall_ends_in_a_reset() {
-    let rules = ["read", "write"].map(|kind| {
-        format!("[inject-error]\nevent = \"{kind}_aio\"\niotype = \"{kind}\"\nerrno = \"5\"\nsector = \"80\"\n")
-    });
     // Once 3 MiB are written, the next write waits for most of a minute.
     let settings = [
         ("BLKDEBUG", "{}/blkdebug"),
         ("DRIVE_OPTS", "throttling.bps-write=65536"),
         ("NVME_OPTS", "mdts=10"),
     ];
-    in_guest(&settings, &rules.concat(), || {
+    in_guest(&settings, &media_errors(), || {
         let timeout = Duration::from_secs(4);
         let mut device = Device::from(
             open(&namespace(1), &options(|options| options.timeout = timeout)).unwrap(),
         );
-        for (writes, code) in [(true, 0x80), (false, 0x81)] {
-            for at in (8..12).map(|block| block * BLOCK) {
-                let command = if writes {
-                    device.writing(at, &[1; BLOCK])
-                } else {
-                    device.reading(at, BLOCK)
-                };
-                device.queue.submit(command);
-            }
-            let errors: Vec<_> =
-                device.drain().iter().filter_map(|done| done.result.err()).collect();
-            let [IoError { extent: place, status: Status::Nvme(status), .. }] = errors[..] else {
-                panic!("{errors:?}")
-            };
-            assert_eq!(
-                (place, status.code_type(), status.code()),
-                (extent(80 * 512, BLOCK), 2, code)
-            );
-        }
+        assert_media_errors_fail_one_command(&mut device);
 
         let (mut other, bytes) = (open_device(&namespace(2)), pattern(1, 3 * MIB));
         let command = other.writing(0, &[1; BLOCK]);

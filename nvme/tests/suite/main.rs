@@ -11,6 +11,7 @@ mod guest;
 mod host_memory;
 mod hosts;
 mod model;
+mod passthrough;
 mod quirks;
 mod recovery;
 mod released;

@@ -1,10 +1,10 @@
-//! The engine on the userspace driver.
+//! The engine on the userspace driver, and on NVMe passthrough.
 
 use std::path::Path;
 use std::thread;
 use std::time::Duration;
 
-use barelog::{Error, Options, Store};
+use barelog::{BackendKind, Error, Options, Store};
 
 use crate::guest::{in_guest, shell};
 
@@ -41,6 +41,17 @@ fn assert_holds_all(device: &str, seed: u64) {
     let store = Store::open(device, options().read_only(true)).unwrap();
     let records = store.partition("log").unwrap().read(0..).map(|found| found.unwrap().to_vec());
     assert!(records.eq((0..RECORDS).map(|offset| record(seed, offset))));
+}
+
+fn assert_a_kill_loses_nothing_acknowledged(device: &str) {
+    let killed = format!(
+        "seq 0 9999999 | barelog append {device} lines --acks >/tmp/acks &
+         until [ -s /tmp/acks ]; do sleep 0.1; done; sleep 0.3; kill -9 $!; wait
+         barelog checkpoint {device}
+         count=$(wc -l </tmp/acks); head -n $count /tmp/acks >/tmp/whole
+         barelog read {device} lines --count $count | cmp - /tmp/whole"
+    );
+    shell(&killed, 0, &[]);
 }
 
 #[test]
@@ -82,14 +93,7 @@ fn an_engine_runs_and_survives_a_kill_and_an_unbind_on_one_queue_with_short_tran
             let store = Store::create(FIRST, options()).unwrap();
             append_all(&store, 1);
             store.close().unwrap();
-            let killed = format!(
-                "seq 0 9999999 | barelog append {FIRST} lines --acks >/tmp/acks &
-             until [ -s /tmp/acks ]; do sleep 0.1; done; sleep 0.3; kill -9 $!; wait
-             barelog checkpoint {FIRST}
-             count=$(wc -l </tmp/acks); head -n $count /tmp/acks >/tmp/whole
-             barelog read {FIRST} lines --count $count | cmp - /tmp/whole"
-            );
-            shell(&killed, 0, &[]);
+            assert_a_kill_loses_nothing_acknowledged(FIRST);
 
             // An unbind does not wait for the store to be closed.
             let store = Store::open(FIRST, options()).unwrap();
@@ -126,4 +130,35 @@ fn a_stalled_drive_makes_an_append_unknown_and_loses_nothing_acknowledged() {
         let expected = (0..20).map(|offset| record(1, offset)).chain([b"again".to_vec()]);
         assert!(log.read(0..).map(|found| found.unwrap().to_vec()).eq(expected));
     });
+}
+
+#[test]
+#[ignore = "boots a QEMU guest"]
+fn a_store_written_through_passthrough_survives_a_kill_and_opens_through_the_other_back_ends() {
+    const GENERIC: &str = "/dev/ng0n1";
+    in_guest(
+        &[("DRIVER", "nvme"), ("NVME_OPTS", "mdts=5")],
+        |_| {},
+        || {
+            shell("load-module vfio-pci; until [ -e /dev/ng0n2 ]; do sleep 0.1; done", 0, &[]);
+            shell("barelog doctor /dev/ng0n1", 0, &["passthrough", "blocks of 512 bytes"]);
+            let store = Store::create(GENERIC, options()).unwrap();
+            assert_eq!(store.info().unwrap().backend, BackendKind::Passthrough);
+            append_all(&store, 1);
+            shell("echo other | barelog append /dev/nvme0n1 log", 1, &["is locked"]);
+            shell("barelog nvme bind /dev/ng0n1", 1, &["held by a program"]);
+            store.close().unwrap();
+            assert_a_kill_loses_nothing_acknowledged(GENERIC);
+            shell("barelog info /dev/ng0n1 --json", 0, &["passthrough"]);
+            assert_holds_all("/dev/nvme0n1", 1);
+
+            let copy =
+                "barelog backup /dev/ng0n1 /tmp/backup; barelog restore /tmp/backup /dev/ng0n2
+                        echo espresso | barelog append /dev/nvme0n2 orders
+                        barelog verify /dev/ng0n2; barelog read /dev/ng0n2 orders";
+            shell(copy, 0, &["espresso"]);
+            shell("barelog nvme bind /dev/ng0n1", 0, &[]);
+            assert_holds_all(FIRST, 1);
+        },
+    );
 }

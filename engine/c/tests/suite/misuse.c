@@ -71,6 +71,8 @@ static void bad_options(void) {
     barelog_options options = small_options();
     FAILS(INVALID, "not a device", barelog_store_open("", NULL, &store));
     FAILS(NOT_FOUND, "never", barelog_store_open("never", &options, &store));
+    barelog_options passthrough = {.size = sizeof passthrough, .backend = BARELOG_BACKEND_PASSTHROUGH};
+    FAILS(UNSUPPORTED, "/dev/ng0n1", barelog_store_create("never", &passthrough, &store));
     FAILS(LOCKED, "store", barelog_store_open("store", &options, &store));
     FAILS(NOT_A_STORE, "untouched", barelog_store_open_or_create("misuse.c", &options, &store));
 }

@@ -138,7 +138,7 @@ fn claim_for_parts(path: &Path, owner: &File, shared: &SharedFile) -> io::Result
     }
 }
 
-pub(super) fn access(options: &DeviceOptions) -> OpenOptions {
+pub(crate) fn access(options: &DeviceOptions) -> OpenOptions {
     File::options().read(true).write(!options.read_only).clone()
 }
 

@@ -16,4 +16,6 @@ mod uring;
 
 pub use create::NewFile;
 pub(crate) use create::create;
+pub(super) use lock::{LockedFile, access};
+pub(super) use open::lock as open_locked;
 pub(crate) use open::open;

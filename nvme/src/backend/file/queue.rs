@@ -57,6 +57,14 @@ fn queue_on(
     let inline = options.io == IoMode::Auto && geometry.growable && !geometry.volatile_cache;
     let ring = match options.io {
         _ if inline => None,
+        IoMode::Passthrough => {
+            return Err(OpenError::unsupported(
+                format!(
+                    "NVMe passthrough was asked for, and {name:?} is not the character device of a namespace"
+                ),
+                "name one such as /dev/ng0n1, or choose the auto back end",
+            ));
+        }
         IoMode::Sync => None,
         mode => match uring::Uring::new(&file, &geometry, polling, owner, &wakeup, &mut notes) {
             Ok(ring) => Some(ring),

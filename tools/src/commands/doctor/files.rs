@@ -1,4 +1,4 @@
-//! Checks for a store in a file or on a block device.
+//! Checks for a store in a file, on a block device, or on an NVMe character device.
 
 use std::path::Path;
 
@@ -46,6 +46,11 @@ pub(super) fn checks(path: &Path) -> Vec<Check> {
         ),
         _ => Check::ok("io_uring", note("poll queues").map_or("it is allowed", String::as_str)),
     };
+    if queue.backend() == BackendKind::Passthrough {
+        let blocks = format!("it works, in blocks of {} bytes", queue.geometry().sector_size);
+        let finding = note("FUA").map_or(blocks.clone(), |note| format!("{blocks}; {note}"));
+        return vec![access, ring, Check::ok("passthrough", finding)];
+    }
     let direct = match note("tmpfs").or(note("O_DIRECT")) {
         Some(note) => {
             Check::warning("O_DIRECT", note, "keep the store on ext4, XFS or a block device")

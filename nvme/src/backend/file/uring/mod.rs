@@ -6,15 +6,16 @@ mod registered;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use io_uring::types::{Fd, Fixed, FsyncFlags, SubmitArgs, Timespec};
-use io_uring::{IoUring, cqueue, opcode, squeue};
+use io_uring::types::{Fixed, FsyncFlags};
+use io_uring::{IoUring, opcode};
 
 pub(super) use self::polled::Polling;
 use self::registered::RegisteredMemory;
 use super::calls::DeviceFile;
 use super::sync::Workers;
+use crate::backend::ring::{POLLING_NOTE, Ring};
 use crate::descriptor::Private;
 use crate::interface::{Backend, Finished, Transfer};
 use crate::memory::Memory;
@@ -22,30 +23,18 @@ use crate::{Action, Geometry, Status, Wakeup};
 
 /// The file's index among the ring's registered files.
 const FILE: Fixed = Fixed(0);
-/// The user data of the request that watches the wake-up event.
-const WAKEUP: u64 = u64::MAX;
 /// How often a transfer is tried again after the kernel gave it back unstarted.
 const RETRIES: u8 = 16;
-/// How long to stand back when the kernel is short of memory for requests.
-const BACK_OFF: Duration = Duration::from_micros(200);
-/// A polled device that has been quiet for this long is no longer worth a core.
-const SPIN_TIME: Duration = Duration::from_millis(100);
-/// How often it is looked at from then on.
-const POLL_INTERVAL: Duration = Duration::from_millis(1);
 
 pub(super) struct Uring {
-    /// Shared with `memory` for registrations only; the two queues are this struct's alone.
-    ring: Arc<Private<IoUring>>,
+    ring: Ring,
     file: Arc<DeviceFile>,
     memory: Arc<RegisteredMemory>,
     /// By id, what is left of each transfer in flight, and how often it was retried.
     transfers: Vec<Option<(Transfer, u8)>>,
     refused: Vec<Finished>,
-    watching_wakeup: bool,
     /// Set if the ring polls the device, and takes no interrupt.
     polling: Option<Polling>,
-    /// Transfers that the ring has.
-    in_ring: usize,
     /// Threads for what the ring cannot do, started when they are first needed.
     workers: Option<Workers>,
     wakeup: Wakeup,
@@ -63,28 +52,17 @@ impl Uring {
         let (depth, entries) = (geometry.depth, geometry.depth as u32 + 1);
         let polled = polling.and_then(|_| polled::ring(file.io(), entries, geometry.sector_size));
         let polling = polling.filter(|_| polled.is_some());
-        if polling.is_some() {
-            notes.push(
-                "the device has poll queues, so io_uring polls it while I/O is in flight".into(),
-            );
-        }
+        notes.extend(polling.map(|_| POLLING_NOTE.into()));
         let plain = || Private::open(|| IoUring::builder().dontfork().build(entries));
-        let ring = Arc::new(polled.map_or_else(plain, Ok)?);
-        if !ring.params().is_feature_ext_arg() {
-            return Err(io::Error::other("waits with a deadline need Linux 5.11"));
-        }
-        // A sandbox may allow making a ring and still forbid entering it.
-        ring.submit()?;
-        ring.submitter().register_files(&[file.io().as_raw_fd()])?;
+        let ring = Ring::new(polled.map_or_else(plain, Ok)?)?;
+        ring.handle().submitter().register_files(&[file.io().as_raw_fd()])?;
         Ok(Self {
-            memory: Arc::new(RegisteredMemory::new(&ring, owner, notes)),
+            memory: Arc::new(RegisteredMemory::new(ring.handle(), owner, notes)),
             ring,
             file: Arc::clone(file),
             transfers: vec![None; depth],
             refused: Vec::new(),
-            watching_wakeup: false,
             polling,
-            in_ring: 0,
             workers: None,
             wakeup: wakeup.clone(),
         })
@@ -92,17 +70,6 @@ impl Uring {
 
     pub(super) fn memory(&self) -> Arc<dyn Memory> {
         Arc::clone(&self.memory) as _
-    }
-
-    /// Says whether there was room. The ring has an entry for each transfer and for the wake-up.
-    ///
-    /// # Safety
-    /// What `entry` points to must stay valid until its completion is reaped.
-    #[must_use]
-    unsafe fn push(&mut self, entry: &squeue::Entry) -> bool {
-        // SAFETY: only this struct touches the submission queue, here and under `&mut self`. The
-        // caller vouches for the entry.
-        unsafe { self.ring.submission_shared().push(entry) }.is_ok()
     }
 
     /// # Safety
@@ -139,12 +106,10 @@ impl Uring {
             },
         };
         // SAFETY: the caller keeps the memory until the end is reported, which `reap` does.
-        if !unsafe { self.push(&entry.user_data(u64::from(id))) } {
-            let result = Err(Status::Invalid("io_uring's submission queue is full"));
-            return self.refused.push(Finished { id, result });
+        match unsafe { self.ring.push(&entry.user_data(u64::from(id))) } {
+            Ok(()) => self.transfers[usize::from(id)] = Some((transfer, retries)),
+            result => self.refused.push(Finished { id, result }),
         }
-        self.transfers[usize::from(id)] = Some((transfer, retries));
-        self.in_ring += 1;
     }
 
     /// # Safety
@@ -161,25 +126,14 @@ impl Uring {
         }
     }
 
-    fn pop(&mut self) -> Option<cqueue::Entry> {
-        // SAFETY: only this struct touches the completion queue, here and under `&mut self`.
-        unsafe { self.ring.completion_shared() }.next()
-    }
-
     fn reap(&mut self, finished: &mut Vec<Finished>, wakeup: &Wakeup) {
         if let Some(workers) = &mut self.workers {
             workers.poll(finished, Duration::ZERO, wakeup);
         }
-        while let Some(entry) = self.pop() {
-            if entry.user_data() == WAKEUP {
-                self.watching_wakeup = false;
-                wakeup.drain();
-                continue;
-            }
-            let slot = self.transfers.get_mut(entry.user_data() as usize);
+        while let Some((id, result)) = self.ring.pop(wakeup) {
+            let slot = self.transfers.get_mut(usize::from(id));
             let Some((transfer, retries)) = slot.and_then(Option::take) else { continue };
-            self.in_ring -= 1;
-            let rest = match (transfer.action, -entry.result()) {
+            let rest = match (transfer.action, -result) {
                 // ECANCELED: the thread that submitted it exited before a kernel worker began.
                 (_, libc::EAGAIN | libc::EINTR | libc::ECANCELED) if retries < RETRIES => {
                     Ok(Some((transfer, retries + 1)))
@@ -195,7 +149,7 @@ impl Uring {
                 }
                 (_, errno @ 1..) => Err(Status::Os(errno)),
                 (Action::Flush | Action::Grow, _) => Ok(None),
-                _ => transfer.after(entry.result() as usize).map(|rest| Some((rest?, retries))),
+                _ => transfer.after(result as usize).map(|rest| Some((rest?, retries))),
             };
             match rest {
                 // SAFETY: the end is not reported yet, so the memory is still kept.
@@ -203,51 +157,6 @@ impl Uring {
                 result => finished.push(Finished { id: transfer.id, result: result.map(drop) }),
             }
         }
-    }
-
-    fn poll_device(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
-        let started = Instant::now();
-        loop {
-            if self.in_ring > 0 {
-                // What the kernel does not take stays in the ring, as it does without polling.
-                let _ = self.ring.submit();
-            }
-            self.reap(finished, wakeup);
-            let waited = started.elapsed();
-            if !finished.is_empty() || waited >= timeout {
-                return;
-            }
-            let woken = match self.in_ring {
-                0 => return wakeup.sleep(timeout - waited),
-                _ if waited > SPIN_TIME => {
-                    wakeup.sleep_briefly(POLL_INTERVAL.min(timeout - waited))
-                }
-                _ => wakeup.take(),
-            };
-            if woken {
-                return;
-            }
-        }
-    }
-
-    fn has_unsubmitted(&mut self) -> bool {
-        // SAFETY: as in `push`.
-        !unsafe { self.ring.submission_shared() }.is_empty()
-    }
-
-    fn enter_and_wait(&mut self, timeout: Duration, wakeup: &Wakeup) -> Option<io::Result<usize>> {
-        if !self.watching_wakeup {
-            let watch = opcode::PollAdd::new(Fd(wakeup.event().as_raw_fd()), libc::POLLIN as u32);
-            // SAFETY: the entry points to no memory.
-            self.watching_wakeup = unsafe { self.push(&watch.build().user_data(WAKEUP)) };
-        }
-        // Nothing would end a wait early without that request.
-        if !self.watching_wakeup {
-            return None;
-        }
-        let timeout = Timespec::from(timeout);
-        let arguments = SubmitArgs::new().timespec(&timeout);
-        wakeup.sleep_in(|| self.ring.submitter().submit_with_args(1, &arguments))
     }
 }
 
@@ -260,20 +169,7 @@ impl Backend for Uring {
     fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, wakeup: &Wakeup) {
         finished.append(&mut self.refused);
         self.reap(finished, wakeup);
-        if self.polling.is_some() {
-            return self.poll_device(finished, timeout, wakeup);
-        }
-        let waits = finished.is_empty() && !timeout.is_zero();
-        let mut entered = if waits { self.enter_and_wait(timeout, wakeup) } else { None };
-        if entered.is_none() && self.has_unsubmitted() {
-            entered = Some(self.ring.submit());
-        }
-        // Whatever the kernel did not take stays in the ring for the next poll, and the queue's
-        // deadlines end a failure that lasts.
-        let errno = entered.and_then(Result::err).and_then(|error| error.raw_os_error());
-        if waits && errno.is_some_and(|errno| errno != libc::ETIME && errno != libc::EINTR) {
-            std::thread::sleep(timeout.min(BACK_OFF));
-        }
+        self.ring.enter(if finished.is_empty() { timeout } else { Duration::ZERO }, wakeup);
         self.reap(finished, wakeup);
     }
 
@@ -282,10 +178,7 @@ impl Backend for Uring {
             workers.close(idle);
         }
         if idle {
-            // A ring is torn down in the background, and would hold the file, a block device's
-            // claim and the locked memory until then.
-            let _ = self.ring.submitter().unregister_files();
-            let _ = self.ring.submitter().unregister_buffers();
+            self.ring.unregister();
         } else {
             self.file.locked.keep_locked_for_orphan_writes();
         }
@@ -296,7 +189,7 @@ impl Backend for Uring {
 impl Drop for Uring {
     /// A [`Turn`](crate::Turn) that is never ended drops the ring without closing it.
     fn drop(&mut self) {
-        if self.in_ring > 0 {
+        if !self.ring.is_idle() {
             self.file.locked.keep_locked_for_orphan_writes();
         }
     }
