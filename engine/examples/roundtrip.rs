@@ -1,15 +1,17 @@
 //! Stores a file's lines durably, reopens the store, reads them back and compares them.
 //!
 //! ```text
-//! cargo run --release --example roundtrip -- FILE
+//! cargo run --release --example roundtrip -- FILE [DEVICE]
 //! ```
+//!
+//! The store is a temporary file, unless `DEVICE` names a blank drive or a new file to keep it in.
 
 use std::error::Error;
 use std::process::ExitCode;
 use std::time::Instant;
 use std::{env, fs};
 
-use barelog::{Options, Store};
+use barelog::{Locator, Options, Store};
 
 fn main() -> ExitCode {
     run().map_or_else(
@@ -27,9 +29,10 @@ fn run() -> Result<(), Box<dyn Error>> {
     let lines: Vec<_> = text.split_inclusive(|&byte| byte == b'\n').collect();
     // The system's temporary folder may be in memory, where nothing is durable.
     let folder = tempfile::tempdir_in(".")?;
-    let path = folder.path().join("lines.barelog");
+    let temporary = Locator::Path(folder.path().join("lines.barelog"));
+    let device = env::args_os().nth(2).map_or(Ok(temporary), Locator::parse)?;
 
-    let store = Store::create(&path, Options::default())?;
+    let store = Store::create(device.clone(), Options::default())?;
     store.notes().iter().for_each(|note| eprintln!("note: {note}"));
     let mut writer = store.partition("lines")?.writer();
     let started = Instant::now();
@@ -42,7 +45,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     let (seconds, backend) = (started.elapsed().as_secs_f64(), store.info()?.backend);
     store.close()?;
 
-    let store = Store::open(&path, Options::default().read_only(true))?;
+    let store = Store::open(device, Options::default().read_only(true))?;
     let mut records = store.partition("lines")?.read(..);
     for (number, line) in (1..).zip(&lines) {
         if records.next().transpose()?.as_deref() != Some(line) {
