@@ -40,6 +40,7 @@ mod scope;
 #[doc(hidden)]
 pub mod slice;
 mod slice_error;
+mod sync;
 mod wakeup;
 
 pub use address::{Address, Extent, Extents};

@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::SeqCst};
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -10,6 +10,7 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::OpenError;
 use crate::descriptor::Private;
+use crate::sync::AtomicU8;
 
 const AWAKE: u8 = 0;
 const ASLEEP: u8 = 1;
@@ -81,5 +82,65 @@ impl Wakeup {
     pub(crate) fn drain(&self) {
         // The only failure is an empty counter.
         let _ = self.0.event.read();
+    }
+}
+
+#[cfg(test)]
+mod models {
+    use std::sync::atomic::Ordering::Relaxed;
+
+    use loom::thread;
+
+    use super::*;
+    use crate::sync::{Plain, model};
+
+    /// Sleeps as in `ppoll`. If no wake-up ever comes, loom gives up, and the model fails.
+    fn sleep(wakeup: &Wakeup) {
+        wakeup.sleep_in(|| {
+            while wakeup.0.event.read().is_err() {
+                thread::yield_now();
+            }
+        });
+    }
+
+    fn spin(wakeup: &Wakeup) {
+        while !wakeup.take() {
+            thread::yield_now();
+        }
+    }
+
+    #[test]
+    fn a_wait_ends_with_the_wakeup_and_sees_what_was_done_before_it() {
+        for wait in [sleep, spin] {
+            model(move || {
+                let (wakeup, work) = (Wakeup::new("model").unwrap(), Plain::default());
+                let (waker, given) = (wakeup.clone(), work.clone());
+                thread::spawn(move || {
+                    given.write();
+                    waker.wake();
+                });
+                wait(&wakeup);
+                work.read();
+            });
+        }
+    }
+
+    #[test]
+    fn wakeups_that_merge_leave_no_work_unseen() {
+        for wait in [sleep, spin] {
+            model(move || {
+                let (wakeup, work) = (Wakeup::new("model").unwrap(), Arc::new(AtomicU8::new(0)));
+                let (waker, given) = (wakeup.clone(), Arc::clone(&work));
+                thread::spawn(move || {
+                    for count in [1, 2] {
+                        given.store(count, Relaxed);
+                        waker.wake();
+                    }
+                });
+                while work.load(Relaxed) < 2 {
+                    wait(&wakeup);
+                }
+            });
+        }
     }
 }

@@ -3,11 +3,12 @@
 use std::mem::ManuallyDrop;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
-use std::sync::atomic::{Ordering, fence};
+use std::sync::atomic::Ordering;
 use std::{fmt, ptr, slice};
 
 use super::region::Region;
 use super::{Mapping, PAGE};
+use crate::sync::fence;
 
 /// Aligned memory that a device can reach. It goes back to its [`Pool`](crate::Pool) when
 /// dropped, on any thread.
@@ -159,5 +160,68 @@ impl Drop for Frozen {
 impl fmt::Debug for Frozen {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "Frozen({} bytes)", self.view.len())
+    }
+}
+
+#[cfg(test)]
+mod models {
+    use loom::thread;
+
+    use super::*;
+    use crate::sync::{Plain, model};
+
+    fn region(pages: usize) -> Arc<Region> {
+        Arc::new(Region::new(Mapping::anonymous(pages * PAGE).unwrap()))
+    }
+
+    fn lend_when_free(region: &Arc<Region>, length: usize) -> Buffer {
+        loop {
+            match Buffer::lend(region, length) {
+                Some(buffer) => return buffer,
+                None => thread::yield_now(),
+            }
+        }
+    }
+
+    #[test]
+    fn pages_are_lent_again_only_after_their_last_holders_writes() {
+        model(|| {
+            let (region, pages) = (region(2), [(); 2].map(|()| Plain::default()));
+            let mut buffer = Buffer::lend(&region, 2 * PAGE).unwrap();
+            let held = pages.clone();
+            let holder = thread::spawn(move || {
+                held[1].write();
+                buffer.truncate(PAGE);
+                held[0].write();
+            });
+            let buffers = [(); 2].map(|()| {
+                let buffer = lend_when_free(&region, PAGE);
+                pages[buffer.first_page].write();
+                buffer
+            });
+            holder.join().unwrap();
+            assert_ne!(buffers[0].first_page, buffers[1].first_page);
+            assert_eq!(region.free_bytes(), 0);
+        });
+    }
+
+    #[test]
+    fn a_frozen_buffer_is_lent_again_once_and_only_after_the_reads_of_all_its_views() {
+        model(|| {
+            let (region, page) = (region(1), Plain::default());
+            let frozen = Buffer::lend(&region, PAGE).unwrap().freeze();
+            let (view, viewed) = (frozen.clone(), page.clone());
+            let reader = thread::spawn(move || {
+                let _part = view.slice(0..1);
+                drop(view);
+                viewed.read();
+            });
+            page.read();
+            drop(frozen);
+            let _buffer = lend_when_free(&region, PAGE);
+            page.write();
+            reader.join().unwrap();
+            assert_eq!(region.free_bytes(), 0);
+        });
     }
 }

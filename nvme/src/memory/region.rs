@@ -3,10 +3,11 @@
 use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::atomic::Ordering;
 
 use super::{Mapping, PAGE};
 use crate::Process;
+use crate::sync::{AtomicU64, AtomicUsize};
 
 const BITS: usize = u64::BITS as usize;
 

@@ -9,12 +9,12 @@
 //! makes every other move. So no doorbell is written during a reset, and a tail from before one
 //! can never make a new queue run old entries.
 
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Release};
-use std::thread;
 use std::time::Duration;
 
 use crossbeam::utils::CachePadded;
+
+use crate::sync::{AtomicU8, sleep};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum State {
@@ -68,7 +68,45 @@ impl PairState {
     /// Returns once the pair can ring no more.
     pub(super) fn halt(&self) {
         while self.is_open() && !self.advance(Open, Halted) {
-            thread::sleep(Duration::from_micros(20));
+            sleep(Duration::from_micros(20));
         }
+    }
+}
+
+#[cfg(test)]
+mod models {
+    use std::sync::Arc;
+
+    use loom::thread;
+
+    use super::*;
+    use crate::sync::{Plain, model};
+
+    #[test]
+    fn a_reset_never_overlaps_the_pairs_use_of_its_ring() {
+        model(|| {
+            let (shared, ring) = (Arc::new(PairState::new()), Plain::default());
+            shared.set(Open);
+            let (state, queues) = (Arc::clone(&shared), ring.clone());
+            let supervisor = thread::spawn(move || {
+                state.halt();
+                queues.write();
+                state.set(Stopped);
+                if state.state() == Cleared {
+                    queues.write();
+                    assert!(state.advance(Cleared, Open));
+                }
+            });
+            for _ in 0..3 {
+                if shared.advance(Open, Ringing) {
+                    ring.write();
+                    shared.set(Open);
+                } else if shared.state() == Stopped {
+                    ring.write();
+                    assert!(shared.advance(Stopped, Cleared));
+                }
+            }
+            supervisor.join().unwrap();
+        });
     }
 }
