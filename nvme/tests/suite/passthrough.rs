@@ -18,6 +18,7 @@ use crate::hosts::{
     assert_opens_after_a_fork_and_a_kill, assert_standard_descriptors_are_avoided,
     play_the_host_if_child,
 };
+use crate::slices::divide;
 use crate::support::*;
 
 const GENERIC: &str = "/dev/ng0n1";
@@ -165,6 +166,20 @@ fn assert_both_device_files_share_one_lock() {
     }
 }
 
+fn assert_slices_are_locked_one_by_one_through_both_device_files() {
+    divide(&Locator::parse("/dev/ng0n2").unwrap(), &["a", "b"], 8 * MIB);
+    let mut writers = ["slice://a@/dev/ng0n2", "slice://b@/dev/nvme0n2"].map(open_device);
+    for (byte, writer) in (1..).zip(&mut writers) {
+        writer.write_and_prove(0, &[byte; BLOCK]).unwrap();
+    }
+    for taken in ["slice://a@/dev/nvme0n2", "slice://b@/dev/ng0n2", "/dev/ng0n2"] {
+        assert_refused(taken, |_| {}, "is locked");
+    }
+    drop(writers);
+    open_device("slice://a@/dev/nvme0n2").assert_holds(0, &[1; BLOCK]);
+    open_device("slice://b@/dev/ng0n2").assert_holds(0, &[2; BLOCK]);
+}
+
 fn assert_a_mount_and_a_writer_exclude_each_other() {
     let mount = "mount -t ext4 /dev/nvme0n1 /mnt";
     shell(&format!("load-module ext4; mkdir /mnt; mke2fs {BLOCK_DEVICE} 4096; {mount}"));
@@ -257,6 +272,7 @@ fn passthrough_excludes_mounts_other_writers_and_a_killed_owners_writes() {
     in_guest(&[KERNEL_DRIVER, ("QEMU_OPTS", more)], "", || {
         wait_for("/dev/ng0n5");
         assert_both_device_files_share_one_lock();
+        assert_slices_are_locked_one_by_one_through_both_device_files();
         assert_a_mount_and_a_writer_exclude_each_other();
         assert_the_page_cache_agrees();
         assert_opens_after_a_kill(GENERIC);

@@ -16,7 +16,7 @@ const WRITE_FAULT: Fault = Fault::Fail(DO_NOT_RETRY | 0x280);
 const GOLDEN: &[u8] = include_bytes!("slice-table-1.bin");
 
 /// Gives the device a slice of `size` bytes for each name.
-fn divide(device: &Locator, names: &[&str], size: usize) -> Vec<Locator> {
+pub(crate) fn divide(device: &Locator, names: &[&str], size: usize) -> Vec<Locator> {
     let mut queue = open(device, &DeviceOptions::default()).unwrap();
     let slices = Layout::default().size(size as u64).place(names, &[], queue.geometry().size);
     Copies::read(&mut queue).unwrap().publish(&mut queue, slices.unwrap()).unwrap();
