@@ -339,7 +339,7 @@ fn an_error_names_its_device_even_after_the_close(target: &Target) {
     let end = device.queue.geometry().size as usize;
     let error = device.write_and_prove(end, &[1; BLOCK]).unwrap_err();
     drop(device);
-    assert!(error.to_string().contains(&name), "{error}");
+    assert!(error.to_string().contains(&format!("{name:?}")), "{error}");
     assert_eq!(error.device(), Some(name));
 }
 
