@@ -7,9 +7,10 @@ use std::time::Instant;
 use anyhow::Result;
 
 use crate::data::{Noise, Payloads};
+use crate::direction::Direction;
 use crate::job::Job;
 use crate::measure::Worker;
-use crate::meter::{Direction, Meter, Next, sleep_until};
+use crate::meter::{Meter, Next, sleep_until};
 
 /// One thread's way into a log.
 pub(crate) trait Appender: Send {

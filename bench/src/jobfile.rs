@@ -131,7 +131,7 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
     for options in with_filenames(options)? {
         let mut job = Job { number: jobs.len(), stage, group, ..Job::new(options)? };
         engines::check(&job)?;
-        if job.engine == Engine::Block && !job.filename.is_transient() {
+        if job.engine == Engine::Block && !job.filename.is_transient() && !job.fill_device {
             job.size.get_or_insert(Amount::Percent(100));
         }
         let clashes = |other: &&Job| {

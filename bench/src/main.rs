@@ -7,8 +7,11 @@
 
 mod allocations;
 mod append;
+mod block_sizes;
 mod compare;
 mod data;
+mod direction;
+mod distribution;
 mod engine_kind;
 mod engines;
 mod filename;
@@ -16,17 +19,24 @@ mod files;
 mod flamegraph;
 mod job;
 mod jobfile;
+mod logs;
 mod measure;
 mod meter;
 mod options;
 mod order;
 mod output;
+mod pace;
 mod pattern;
 mod report;
 mod run;
+mod samples;
+mod split;
+mod status;
 mod target;
 mod units;
 mod usage;
+mod values;
+mod verify_pattern;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

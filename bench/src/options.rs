@@ -6,33 +6,23 @@ use std::time::Duration;
 
 use barelog::IoMode;
 use barelog::limits::{MAX_PARTITIONS, MAX_RECORDS};
-use clap::builder::{OsStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::{ArgAction, ArgMatches, CommandFactory, ValueEnum, parser::ValueSource};
 
+use crate::block_sizes::SizeOptions;
+use crate::distribution::Distribution;
 use crate::engine_kind::Engine;
 use crate::filename::Filename;
+use crate::logs::LogOptions;
+use crate::pace::RateOptions;
 use crate::pattern::Pattern;
 use crate::units::{self, Amount};
+use crate::values::{Verify, between, boolean, io_mode, sync, time_range, verify, verify_interval};
+use crate::verify_pattern::VerifyPattern;
 
 /// fio's ioengines that make one call at a time, whatever the `iodepth`.
 const SYNCHRONOUS: [&str; 6] = ["psync", "sync", "vsync", "pvsync", "pvsync2", "mmap"];
 const QUEUED: [&str; 5] = ["io_uring", "libaio", "posixaio", "io_uring_cmd", "null"];
-const CHECKSUMS: [&str; 14] = [
-    "crc32c",
-    "crc32c-intel",
-    "crc32",
-    "crc64",
-    "crc16",
-    "crc7",
-    "md5",
-    "xxhash",
-    "sha1",
-    "sha256",
-    "sha512",
-    "sha3-224",
-    "sha3-256",
-    "sha3-512",
-];
 
 /// One of our engines, or one of fio's, which runs on the block layer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,18 +49,18 @@ pub(crate) struct Options {
     /// The folder of a relative filename
     #[arg(long, value_name = "DIR")]
     pub(crate) directory: Option<PathBuf>,
-    /// The kind of I/O
-    #[arg(long, alias = "readwrite", value_enum)]
-    pub(crate) rw: Option<Pattern>,
+    /// The kind of I/O: append, read, randread, write, randwrite, rw or randrw. On a log, write
+    /// means append. read:SIZE and write:SIZE skip that far after each block
+    #[arg(long, alias = "readwrite", value_parser = Pattern::parse_with_skip)]
+    pub(crate) rw: Option<(Pattern, i64)>,
     /// The reads among a hundred I/Os of rw or randrw
     #[arg(long, value_name = "PERCENT", default_value = "50", value_parser = between(0, 100))]
     pub(crate) rwmixread: usize,
     /// The writes among them
     #[arg(long, value_name = "PERCENT", overrides_with = "rwmixread", value_parser = between(0, 100))]
     pub(crate) rwmixwrite: Option<usize>,
-    /// The bytes in a record or a block
-    #[arg(long, alias = "blocksize", value_name = "SIZE", default_value = "4k", value_parser = units::parse_size)]
-    pub(crate) bs: u64,
+    #[command(flatten)]
+    pub(crate) sizes: SizeOptions,
     /// Threads
     #[arg(long, value_name = "N", default_value = "1", value_parser = between(1, 4096))]
     pub(crate) numjobs: usize,
@@ -87,6 +77,15 @@ pub(crate) struct Options {
     /// trimmed to stay within it [default: 1g, or what the load needs]
     #[arg(long, value_parser = units::parse_amount)]
     pub(crate) size: Option<Amount>,
+    /// Make a block job's working set as large as its device or file system allows, up to --size
+    #[arg(long, alias = "fill_fs", value_name = "0|1", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = boolean)]
+    pub(crate) fill_device: Option<bool>,
+    /// The bytes that a pass moves [default: those of the working set]
+    #[arg(long, alias = "io_limit", value_name = "SIZE", value_parser = units::parse_amount)]
+    pub(crate) io_size: Option<Amount>,
+    /// The most I/Os in a pass
+    #[arg(long, value_name = "N", value_parser = units::parse_size)]
+    pub(crate) number_ios: Option<u64>,
     /// Where a block job's working set begins
     #[arg(long, alias = "fileoffset", value_name = "SIZE", default_value = "0", value_parser = units::parse_amount)]
     pub(crate) offset: Amount,
@@ -102,15 +101,17 @@ pub(crate) struct Options {
     /// Passes over the working set
     #[arg(long, value_name = "N", default_value = "1", value_parser = between(1, u32::MAX as usize))]
     pub(crate) loops: usize,
+    /// How long each thread waits before it starts: a time, or SHORTEST-LONGEST
+    #[arg(long, value_name = "SECONDS", default_value = "0", value_parser = time_range)]
+    pub(crate) startdelay: [Duration; 2],
     /// How long to run before anything is counted
     #[arg(long, alias = "ramp-time", value_name = "SECONDS", default_value = "0", value_parser = units::parse_time)]
     pub(crate) ramp_time: Duration,
     /// End the jobs that run together early, soon after they have appended this many bytes
     #[arg(long, value_name = "SIZE", value_parser = units::parse_size)]
     pub(crate) write_limit: Option<u64>,
-    /// I/Os a second that each thread offers. A latency then counts from the intended start
-    #[arg(long, alias = "rate-iops", value_name = "N", default_value = "0", value_parser = between(0, u32::MAX as usize))]
-    pub(crate) rate_iops: usize,
+    #[command(flatten)]
+    pub(crate) rates: RateOptions,
     /// Make each block write durable: sync, dsync or 1. Appends always are
     #[arg(long, value_name = "KIND", default_value = "none", action = ArgAction::Set, hide_possible_values = true, value_parser = sync())]
     pub(crate) sync: bool,
@@ -124,20 +125,35 @@ pub(crate) struct Options {
     #[arg(long, value_name = "0|1", value_parser = boolean)]
     pub(crate) end_fsync: Option<bool>,
     /// Check what is read, and read back what was written. Each of fio's checksums means crc32c
-    #[arg(long, value_name = "CHECKSUM", default_value = "0", action = ArgAction::Set, hide_possible_values = true, value_parser = verify())]
-    pub(crate) verify: bool,
+    #[arg(long, value_name = "CHECKSUM", hide_possible_values = true, value_parser = verify())]
+    pub(crate) verify: Option<Verify>,
+    /// Fill blocks with these bytes and check them, as in 0xff%o"text". %o is the block's offset
+    #[arg(long, value_name = "PATTERN", allow_hyphen_values = true, value_parser = VerifyPattern::parse)]
+    pub(crate) verify_pattern: Option<VerifyPattern>,
+    /// Each 512 bytes are checked, whatever this says
+    #[arg(long, hide = true, value_parser = verify_interval)]
+    verify_interval: Option<u64>,
     /// With 0, leave out that reading back
     #[arg(long, value_name = "0|1", value_parser = boolean)]
     pub(crate) do_verify: Option<bool>,
     /// Bypass the page cache, as the block layer always does
     #[arg(long, value_name = "0|1", value_parser = boolean)]
     pub(crate) direct: Option<bool>,
+    /// The opposite
+    #[arg(long, value_name = "0|1", overrides_with = "direct", value_parser = boolean)]
+    pub(crate) buffered: Option<bool>,
+    /// Which blocks or records random I/O favours: random, zipf:THETA, pareto:POWER,
+    /// normal:PERCENT, zoned:ACCESSES/PERCENT:... or zoned_abs:ACCESSES/SIZE:...
+    #[arg(long, value_name = "KIND", default_value = "random", value_parser = Distribution::parse)]
+    pub(crate) random_distribution: [Distribution; 2],
     /// Let a random pass repeat some blocks and miss others
     #[arg(long, value_name = "0|1", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = boolean)]
     pub(crate) norandommap: Option<bool>,
     /// With 0, take another random order in each run
     #[arg(long, value_name = "0|1", value_parser = boolean)]
     pub(crate) randrepeat: Option<bool>,
+    #[command(flatten)]
+    pub(crate) logs: LogOptions,
     /// The job's name in the report
     #[arg(long)]
     pub(crate) name: Option<String>,
@@ -156,6 +172,15 @@ pub(crate) struct Options {
     /// Jobs are threads, as they always are
     #[arg(long, hide = true, num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = ["1"])]
     thread: Option<String>,
+    /// A latency at a fixed rate always counts from the intended start, as with offload
+    #[arg(long, hide = true, value_parser = ["inline", "offload"])]
+    io_submit_mode: Option<String>,
+    /// Latencies are always measured
+    #[arg(long, hide = true, value_name = "0|1", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = boolean)]
+    gtod_reduce: Option<bool>,
+    /// Targets are always prepared one after another
+    #[arg(long, hide = true, value_name = "0|1", num_args = 0..=1, require_equals = true, default_missing_value = "1", value_parser = boolean)]
+    create_serialize: Option<bool>,
     /// barelog's back end for a path
     #[arg(long, default_value = "auto", value_parser = io_mode())]
     pub(crate) io: IoMode,
@@ -195,38 +220,4 @@ fn io_engine(name: &str) -> Result<IoEngine, String> {
             Err(format!("expected one of {}, or of fio's {}", own.join(", "), fios.join(", ")))
         }
     }
-}
-
-/// fio reads a count as it reads a size.
-fn between(least: usize, most: usize) -> impl Fn(&str) -> Result<usize, String> + Clone {
-    move |text| {
-        let count = units::parse_size(text).ok().and_then(|count| usize::try_from(count).ok());
-        let fitting = count.filter(|count| (least..=most).contains(count));
-        fitting.ok_or_else(|| format!("expected a whole number from {least} to {most}"))
-    }
-}
-
-fn boolean(text: &str) -> Result<bool, &'static str> {
-    match text {
-        "0" => Ok(false),
-        "1" => Ok(true),
-        _ => Err("expected 0 or 1"),
-    }
-}
-
-fn sync() -> impl TypedValueParser<Value = bool> {
-    PossibleValuesParser::new(["none", "0", "sync", "1", "dsync"])
-        .map(|kind| kind != "none" && kind != "0")
-}
-
-fn verify() -> impl TypedValueParser<Value = bool> {
-    PossibleValuesParser::new(CHECKSUMS.into_iter().chain(["meta", "0"])).map(|kind| kind != "0")
-}
-
-fn io_mode() -> impl TypedValueParser<Value = IoMode> {
-    PossibleValuesParser::new(["auto", "uring", "sync"]).map(|name| match name.as_str() {
-        "uring" => IoMode::Uring,
-        "sync" => IoMode::Sync,
-        _ => IoMode::Auto,
-    })
 }

@@ -1,5 +1,7 @@
 //! The order in which a thread visits its blocks or records.
 
+use crate::direction::Direction;
+use crate::distribution::Sampler;
 use crate::job::Job;
 
 /// An endless run of the numbers below a count.
@@ -16,18 +18,20 @@ enum Kind {
         bits: u32,
         key: u64,
     },
-    Random(fastrand::Rng),
+    Random(Sampler),
 }
 
 impl Order {
-    pub(crate) fn new(job: &Job, thread: usize, count: u64) -> Self {
-        let mut random = fastrand::Rng::with_seed(job.seed ^ (job.number << 16 | thread) as u64);
+    pub(crate) fn new(job: &Job, thread: usize, direction: Direction, count: u64) -> Self {
+        let seed = job.seed_for("order", thread);
         let kind = match (job.rw.is_random(), job.random_map) {
             (false, _) => Kind::Sequential,
-            (true, true) => {
-                Kind::Shuffled { bits: count.next_power_of_two().ilog2(), key: random.u64(..) }
+            (true, true) => Kind::Shuffled { bits: count.next_power_of_two().ilog2(), key: seed },
+            (true, false) => {
+                let (distribution, spacing) =
+                    (&job.distributions[direction as usize], job.sizes[direction as usize].align);
+                Kind::Random(Sampler::new(distribution, count, spacing, seed, direction))
             }
-            (true, false) => Kind::Random(random),
         };
         // Sequential threads start evenly spread, so that they do not follow each other.
         Self { count, position: count / job.numjobs as u64 * thread as u64, kind }
@@ -48,7 +52,7 @@ impl Order {
                     break shuffled;
                 }
             },
-            Kind::Random(random) => random.u64(..self.count),
+            Kind::Random(sampler) => sampler.draw(),
         }
     }
 }

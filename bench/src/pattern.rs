@@ -1,7 +1,11 @@
 //! The values of `--rw`.
 
+use clap::ValueEnum;
+
+use crate::units;
+
 /// The kind of I/O.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 pub(crate) enum Pattern {
     /// Durable appends
     Append,
@@ -21,6 +25,19 @@ pub(crate) enum Pattern {
 }
 
 impl Pattern {
+    /// With the bytes to skip after each block, which may follow a colon.
+    pub(crate) fn parse_with_skip(text: &str) -> Result<(Self, i64), String> {
+        let (name, skip) = text.split_once(':').unwrap_or((text, "0"));
+        let pattern = Self::from_str(name.trim(), false)
+            .map_err(|_| "expected one of append, read, randread, write, randwrite, rw, randrw")?;
+        let (sign, size) = skip.trim().strip_prefix('-').map_or((1, skip), |size| (-1, size));
+        match units::parse_size(size)? {
+            1.. if pattern.is_random() => Err("only sequential I/O takes a :SIZE to skip".into()),
+            bytes if bytes > 1 << 50 => Err("it may skip at most 1p".into()),
+            bytes => Ok((pattern, sign * bytes as i64)),
+        }
+    }
+
     pub(crate) fn only_reads(self) -> bool {
         matches!(self, Self::Read | Self::Randread)
     }

@@ -30,12 +30,12 @@ enum Contents {
 }
 
 /// Refuses a target that holds somebody's data, unless it is forced, and one with slices in any case.
-pub(crate) fn check(job: &Job, force: bool) -> Result<()> {
-    refuse_sliced(&job.filename, job.io)?;
+pub(crate) fn check(jobs: &[&Job], force: bool) -> Result<()> {
+    refuse_sliced(&jobs[0].filename, jobs[0].io)?;
     if force {
         return Ok(());
     }
-    match contents(job)? {
+    match contents(jobs)? {
         Contents::Foreign(contents) => bail!(
             "it holds {contents}, not an earlier run's data, and is untouched; \
              name another target, or destroy it with --force"
@@ -59,7 +59,8 @@ pub(crate) fn refuse_sliced(filename: &Filename, io: IoMode) -> Result<()> {
 
 /// Empties a file or a peer's folder, so that every run starts alike. As in fio, a block job
 /// leaves the file's length and the bytes outside its working set as they are.
-pub(crate) fn clear(job: &Job) -> Result<()> {
+pub(crate) fn clear(jobs: &[&Job]) -> Result<()> {
+    let job = jobs[0];
     let Some(path) = job.filename.path() else { return Ok(()) };
     let scratch = path.join(PEER_FOLDER);
     if scratch.is_dir() {
@@ -68,7 +69,8 @@ pub(crate) fn clear(job: &Job) -> Result<()> {
         if !job.engine.is_peer() {
             fs::remove_dir(path).context("it is a folder; name a file")?;
         }
-    } else if path.is_file() && (job.engine != Engine::Block || contents(job)? == Contents::Store) {
+    } else if path.is_file() && (job.engine != Engine::Block || contents(jobs)? == Contents::Store)
+    {
         let _lock = open(&job.filename, 0, &device_options(job, false))?;
         let emptied =
             if job.engine.is_peer() { fs::remove_file(path) } else { File::create(path).map(drop) };
@@ -116,7 +118,9 @@ fn device_options(job: &Job, read_only: bool) -> DeviceOptions {
     options
 }
 
-fn contents(job: &Job) -> Result<Contents> {
+/// Of the target that these jobs share.
+fn contents(jobs: &[&Job]) -> Result<Contents> {
+    let job = jobs[0];
     if job.filename.is_transient() {
         return Ok(Contents::Nothing);
     }
@@ -133,7 +137,7 @@ fn contents(job: &Job) -> Result<Contents> {
         Err(OpenError::NotFound(_)) => return Ok(Contents::Nothing),
         opened => opened?,
     };
-    if is_marked(&mut queue, job.filename.path())? {
+    if is_marked(&mut queue, jobs)? {
         return Ok(Contents::Scratch);
     }
     match Store::open(queue, Options::default().read_only(true)) {
@@ -153,8 +157,8 @@ fn contents(job: &Job) -> Result<Contents> {
 }
 
 /// Whether the first data is ours. A block job with an offset leaves a hole before it.
-fn is_marked(queue: &mut Queue, path: Option<&Path>) -> Result<bool> {
-    let file = path.filter(|path| path.is_file()).map(File::open).transpose()?;
+fn is_marked(queue: &mut Queue, jobs: &[&Job]) -> Result<bool> {
+    let file = jobs[0].filename.path().filter(|path| path.is_file()).map(File::open).transpose()?;
     let start = file.and_then(|file| lseek(&file, 0, Whence::SeekData).ok()).unwrap_or(0) as u64;
     let sector = queue.geometry().sector_size as usize;
     if queue.geometry().size < start + sector as u64 {
@@ -162,5 +166,18 @@ fn is_marked(queue: &mut Queue, path: Option<&Path>) -> Result<bool> {
     }
     let buffer = queue.pool(sector).take_past_limit(sector)?;
     let first = queue.run(Command::read(Address(start), buffer))?;
-    Ok(first.is_some_and(|first| first.starts_with(MARK)))
+    let is_ours = |first: &[u8]| {
+        first.starts_with(MARK) || jobs.iter().any(|job| has_pattern(first, start, job))
+    };
+    Ok(first.is_some_and(|first| is_ours(&first)))
+}
+
+/// Blocks of a bare `verify_pattern` have no mark, so the pattern stands for it. One repeated byte
+/// does not, because much other data begins so.
+fn has_pattern(sector: &[u8], address: u64, job: &Job) -> bool {
+    job.bare_pattern().is_some_and(|pattern| {
+        let mut expected = vec![0; sector.len().min(job.bs as usize)];
+        pattern.fill(&mut expected, address);
+        sector.starts_with(&expected) && expected.iter().any(|&byte| byte != expected[0])
+    })
 }

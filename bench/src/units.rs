@@ -16,7 +16,7 @@ impl Amount {
     pub(crate) fn of(self, whole: u64) -> u64 {
         match self {
             Self::Bytes(bytes) => bytes,
-            Self::Percent(percent) => whole * percent / 100,
+            Self::Percent(percent) => whole.saturating_mul(percent) / 100,
         }
     }
 }

@@ -27,6 +27,14 @@ pub(crate) fn check(job: &Job) -> Result<(), String> {
         _ if is_placed || matches!(job.size, Some(Amount::Percent(_))) => {
             Err("--offset, --offset_increment and a --size in percent need --engine block".into())
         }
+        _ if !job.has_one_size() || job.skip != 0 => {
+            Err("records have one size and no place; --bsrange, --bssplit, --blockalign and a \
+                 :SIZE after --rw need --engine block"
+                .into())
+        }
+        _ if job.fill_device || job.verify_pattern.is_some() || job.logs.has_offsets() => {
+            Err("--fill_device, --verify_pattern and --log_offset need --engine block".into())
+        }
         _ if job.rw != Pattern::Append && !job.rw.only_reads() => {
             Err("this --rw needs --engine block; on a store, readers and appenders are jobs of \
                      their own"

@@ -1,8 +1,9 @@
 //! The figures of one job, which both formats of the report print.
 
+use crate::direction::Direction;
 use crate::job::Job;
 use crate::measure::Stage;
-use crate::meter::{Direction, Tally};
+use crate::meter::Tally;
 use crate::options::spelling;
 use crate::units::Amount;
 use crate::usage::Usage;
@@ -78,18 +79,34 @@ pub(super) fn entries<'a>(stage: &'a Stage) -> Vec<Entry<'a>> {
 pub(super) fn options(job: &Job) -> Vec<(&'static str, String)> {
     let size = match job.size {
         Some(Amount::Percent(percent)) => format!("{percent}%"),
+        None if job.fill_device => "100%".into(),
         _ => job.size().to_string(),
+    };
+    let bs = match job.largest_block() {
+        largest if largest > job.bs => format!("{}-{largest}", job.bs),
+        _ => job.bs.to_string(),
     };
     let mut options = vec![
         ("engine", spelling(&job.engine)),
         ("rw", spelling(&job.rw)),
-        ("bs", job.bs.to_string()),
+        ("bs", bs),
         ("numjobs", job.numjobs.to_string()),
         ("iodepth", job.iodepth.to_string()),
         ("batch", job.batch.to_string()),
         ("partitions", job.partitions.to_string()),
         ("size", size),
     ];
-    options.extend(job.rate_iops.map(|rate| ("rate_iops", rate.to_string())));
+    let rates = [
+        ("rate_iops", job.rates.map(|rate| rate.iops)),
+        ("rate", job.rates.map(|rate| rate.offered.filter(|_| rate.iops.is_none()))),
+    ];
+    let is_mix = (1..100).contains(&job.read_percent);
+    for (name, [reads, writes]) in rates.into_iter().filter(|(_, rates)| *rates != [None; 2]) {
+        let [reads, writes] = [reads, writes].map(|it| it.map_or(String::new(), |n| n.to_string()));
+        options.push(match reads == writes {
+            true => (name, reads),
+            false => (name, [reads, writes].join(if is_mix { "," } else { "" })),
+        });
+    }
     options
 }

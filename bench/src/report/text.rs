@@ -1,7 +1,8 @@
 //! The report for people.
 
 use super::entry::{Costs, Entry, PERCENTILES, options};
-use crate::meter::{Direction, Tally};
+use crate::direction::Direction;
+use crate::meter::Tally;
 use crate::units::{bytes, count, nanoseconds};
 
 pub(super) fn entry(Entry { job, threads, tallies, costs }: &Entry) -> String {

@@ -3,20 +3,23 @@
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use barelog_nvme::{Address, Buffer, Command, Extent, Priority, Queue};
+use barelog_nvme::{Buffer, Command, Extent, Pool, Priority, Queue};
 
-use super::buffers::{label, random_buffers};
-use super::stamp::{self, Author};
+use super::buffers::random_buffers;
+use super::contents::Contents;
+use super::stamp::Author;
+use super::walk::Walk;
+use super::written::Written;
+use crate::direction::Direction;
 use crate::job::Job;
-use crate::meter::{Direction, Meter, Next, sleep_until};
-use crate::order::Order;
+use crate::meter::{Meter, Next, sleep_until};
 
 /// A place for one I/O in flight.
 struct Slot {
     /// The device has it during a transfer.
     buffer: Option<Buffer>,
     direction: Direction,
-    address: Address,
+    block: Extent,
     began: Instant,
 }
 
@@ -24,14 +27,16 @@ pub(super) struct Load<'a> {
     job: &'a Job,
     queue: Queue,
     region: Extent,
-    order: Order,
+    walk: Walk<'a>,
     mix: fastrand::Rng,
-    author: Option<Author>,
+    contents: Contents<'a>,
     slots: Vec<Slot>,
+    /// For a block of another size than its slot's last, and the bytes that it then gets.
+    spare: (Pool, Vec<u8>),
     /// The writes that have completed since the last flush went out.
     unflushed: usize,
-    /// For each block whether it was written, if they are to be read back.
-    written: Vec<bool>,
+    /// `None` unless they are to be read back.
+    written: Option<Written>,
 }
 
 impl<'a> Load<'a> {
@@ -42,26 +47,30 @@ impl<'a> Load<'a> {
         queue: Queue,
         stamps: bool,
     ) -> Result<Self> {
-        let (blocks, began) = (region.length / job.bs, Instant::now());
+        let began = Instant::now();
         let slot = |buffer| Slot {
             buffer: Some(buffer),
             direction: Direction::Read,
-            address: region.start,
+            block: region,
             began,
         };
+        let largest = job.largest_block() as usize;
+        let mut noise = vec![0; if job.has_one_size() { 0 } else { largest }];
+        fastrand::fill(&mut noise);
         Ok(Self {
             job,
             slots: random_buffers(&queue, job.bs, job.iodepth as u64)?
                 .into_iter()
                 .map(slot)
                 .collect(),
+            spare: (queue.pool(largest * job.iodepth), noise),
             queue,
             region,
-            order: Order::new(job, thread, blocks),
-            mix: fastrand::Rng::with_seed(job.seed ^ thread as u64),
-            author: stamps.then_some(Author::Job),
+            walk: Walk::new(job, thread, region)?,
+            mix: fastrand::Rng::with_seed(job.seed_for("mix", thread)),
+            contents: Contents::new(job, stamps),
             unflushed: 0,
-            written: vec![false; if job.reads_back { blocks as usize } else { 0 }],
+            written: job.reads_back.then(|| Written::new(job, region)).transpose()?,
         })
     }
 
@@ -70,7 +79,7 @@ impl<'a> Load<'a> {
     }
 
     pub(super) fn run(&mut self, meter: &mut Meter) -> Result<()> {
-        meter.set_pass(self.region.length / self.job.bs);
+        meter.set_pass(self.region.length);
         self.keep_in_flight(meter)?;
         if self.job.end_fsync && self.unflushed > 0 {
             let began = Instant::now();
@@ -98,7 +107,15 @@ impl<'a> Load<'a> {
                     self.flush(slot);
                     started.push((slot, None));
                 } else {
-                    match meter.next(now, 1) {
+                    let direction = match self.job.read_percent {
+                        0 => Direction::Write,
+                        100 => Direction::Read,
+                        reads if self.mix.usize(..100) < reads => {
+                            meter.choose(Direction::Read, now)
+                        }
+                        _ => meter.choose(Direction::Write, now),
+                    };
+                    match meter.next_block(now, || self.transfer(slot, direction))? {
                         Next::Go { due, .. } => started.push((slot, due)),
                         Next::NotBefore(due) => {
                             next_due = Some(due);
@@ -106,7 +123,6 @@ impl<'a> Load<'a> {
                         }
                         Next::Stop => break,
                     }
-                    self.transfer(slot);
                 }
                 idle.pop();
             }
@@ -114,7 +130,9 @@ impl<'a> Load<'a> {
                 self.queue.poll();
             }
             now = Instant::now();
-            ended.drain(..).for_each(|(direction, began)| meter.record(direction, began, now, 1));
+            for (direction, began, block) in ended.drain(..) {
+                meter.record_block(direction, began, now, block);
+            }
             started.drain(..).for_each(|(slot, due)| self.slots[slot].began = due.unwrap_or(now));
 
             match next_due {
@@ -123,7 +141,7 @@ impl<'a> Load<'a> {
                 Some(due) if idle.len() == depth => sleep_until(due),
                 Some(due) => self.queue.wait(due.saturating_duration_since(now)),
             }
-            if self.job.rate_iops.is_some() {
+            if self.job.is_paced() {
                 now = Instant::now();
             }
             while let Some(done) = self.queue.next_completion() {
@@ -132,56 +150,63 @@ impl<'a> Load<'a> {
                 slot.buffer = slot.buffer.take().or(done.buffer);
                 let buffer = slot.buffer.as_ref().context("the device kept a buffer")?;
                 if self.job.verify && slot.direction == Direction::Read {
-                    stamp::check(buffer, slot.address, &[Author::Job, Author::Fill])?;
+                    self.contents.check(buffer, slot.block.start, &[Author::Job, Author::Fill])?;
                 }
                 self.unflushed += usize::from(slot.direction == Direction::Write);
-                ended.push((slot.direction, slot.began));
+                ended.push((slot.direction, slot.began, slot.block));
                 idle.push(done.tag as usize);
             }
         }
     }
 
+    /// The slot's buffer, or another if that has the wrong length.
     #[inline]
-    fn transfer(&mut self, number: usize) {
-        let (slot, block) = (&mut self.slots[number], self.order.take());
-        let mut buffer = slot.buffer.take().expect("an idle slot has its buffer");
-        slot.address = Address(self.region.start.0 + block * self.job.bs);
-        let reads = match self.job.read_percent {
-            0 => false,
-            100 => true,
-            percent => self.mix.usize(..100) < percent,
-        };
-        let command = if reads {
-            slot.direction = Direction::Read;
-            Command::read(slot.address, buffer)
+    fn buffer(&mut self, number: usize, length: u64) -> Result<Buffer> {
+        let (length, (pool, noise)) = (length as usize, &mut self.spare);
+        if let Some(own) = self.slots[number].buffer.take().filter(|own| own.len() == length) {
+            return Ok(own);
+        }
+        let mut buffer = pool.take_past_limit(length).context("cannot get buffers")?;
+        if self.job.read_percent < 100 {
+            buffer.copy_from_slice(&noise[..length]);
+        }
+        Ok(buffer)
+    }
+
+    /// Returns the block's size.
+    #[inline]
+    fn transfer(&mut self, number: usize, direction: Direction) -> Result<u64> {
+        let block = self.walk.take(direction);
+        let mut buffer = self.buffer(number, block.length)?;
+        (self.slots[number].direction, self.slots[number].block) = (direction, block);
+        let command = if direction == Direction::Read {
+            Command::read(block.start, buffer)
         } else {
-            slot.direction = Direction::Write;
-            label(&mut buffer, slot.address, self.author);
-            if let Some(written) = self.written.get_mut(block as usize) {
-                *written = true;
-            }
-            let write = Command::write(slot.address, buffer);
+            self.contents.put(&mut buffer, block.start);
+            self.written.iter_mut().for_each(|written| written.add(block));
+            let write = Command::write(block.start, buffer);
             if self.job.sync { write.durable() } else { write }
         };
         // Only this priority may fill the whole queue.
         self.queue.submit(command.priority(Priority::Urgent).tag(number as u64));
+        Ok(block.length)
     }
 
     fn flush(&mut self, number: usize) {
-        (self.slots[number].direction, self.unflushed) = (Direction::Sync, 0);
+        let slot = &mut self.slots[number];
+        (slot.direction, slot.block.length, self.unflushed) = (Direction::Sync, 0, 0);
         self.queue.submit(Command::flush().priority(Priority::Urgent).tag(number as u64));
     }
 
     /// As in fio, these count as the job's reads.
     fn read_back(&mut self, meter: &mut Meter) -> Result<()> {
-        let addresses = (self.region.start.0..).step_by(self.job.bs as usize).map(Address);
-        let mut buffer = self.slots[0].buffer.take().expect("an idle slot has its buffer");
-        for (address, _) in addresses.zip(&self.written).filter(|&(_, &written)| written) {
-            let began = Instant::now();
-            let read = self.queue.run(Command::read(address, buffer))?;
-            buffer = read.context("the device kept a buffer")?;
-            meter.record(Direction::Read, began, Instant::now(), 1);
-            stamp::check(&buffer, address, &[Author::Job])?;
+        for block in self.written.take().iter().flat_map(Written::blocks) {
+            let (buffer, began) = (self.buffer(0, block.length)?, Instant::now());
+            let read = self.queue.run(Command::read(block.start, buffer))?;
+            let buffer = read.context("the device kept a buffer")?;
+            meter.record_block(Direction::Read, began, Instant::now(), block);
+            self.contents.check(&buffer, block.start, &[Author::Job])?;
+            self.slots[0].buffer = Some(buffer);
         }
         Ok(())
     }

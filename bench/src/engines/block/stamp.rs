@@ -3,7 +3,9 @@
 use anyhow::{Result, ensure};
 use barelog_nvme::Address;
 
-const SECTOR: usize = 512;
+pub(super) const SECTOR: usize = 512;
+/// Where in a sector its stamp begins.
+pub(super) const STAMP: usize = SECTOR - 4;
 
 /// Tells a job's write that was lost from one that landed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,16 +21,19 @@ fn checksum(contents: &[u8], address: u64, author: Author) -> [u8; 4] {
 
 pub(super) fn put(bytes: &mut [u8], start: Address, author: Author) {
     for (address, sector) in (start.0..).step_by(SECTOR).zip(bytes.chunks_exact_mut(SECTOR)) {
-        let (contents, stamp) = sector.split_at_mut(SECTOR - 4);
+        let (contents, stamp) = sector.split_at_mut(STAMP);
         stamp.copy_from_slice(&checksum(contents, address, author));
     }
 }
 
+pub(super) fn is_intact(sector: &[u8], address: u64, author: Author) -> bool {
+    sector[STAMP..] == checksum(&sector[..STAMP], address, author)
+}
+
 pub(super) fn check(bytes: &[u8], start: Address, authors: &[Author]) -> Result<()> {
     for (address, sector) in (start.0..).step_by(SECTOR).zip(bytes.chunks_exact(SECTOR)) {
-        let (contents, stamp) = sector.split_at(SECTOR - 4);
-        let is_intact = authors.iter().any(|&author| stamp == checksum(contents, address, author));
-        ensure!(is_intact, "verify failed: the sector at byte {address} is not what was written");
+        let is_known = authors.iter().any(|&author| is_intact(sector, address, author));
+        ensure!(is_known, "verify failed: the sector at byte {address} is not what was written");
     }
     Ok(())
 }

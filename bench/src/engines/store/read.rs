@@ -7,10 +7,11 @@ use barelog::{Partition, Records};
 
 use super::append::submit;
 use crate::data::Noise;
+use crate::direction::Direction;
 use crate::filename::Filename;
 use crate::job::Job;
 use crate::measure::Worker;
-use crate::meter::{Direction, Meter, Next, sleep_until};
+use crate::meter::{Meter, Next, sleep_until};
 use crate::order::Order;
 
 pub(super) fn check(job: &Job) -> Result<(), String> {
@@ -30,7 +31,9 @@ pub(super) fn check(job: &Job) -> Result<(), String> {
     if records_each(job) == 0 {
         return Err("--size must hold a record of --bs bytes for each partition".into());
     }
-    Ok(())
+    // The last thread has the fewest partitions.
+    let fewest = job.partitions_of(job.numjobs - 1).count() as u64;
+    job.distributions[Direction::Read as usize].check_within(fewest * records_each(job) * job.bs)
 }
 
 fn records_each(job: &Job) -> u64 {
@@ -66,9 +69,9 @@ pub(super) fn workers<'a>(job: &'a Job, partitions: &'a [Partition]) -> Vec<Work
 fn read(job: &Job, thread: usize, partitions: &[&Partition], meter: &mut Meter) -> Result<()> {
     let each = records_each(job);
     let count = each * partitions.len() as u64;
-    let mut order = Order::new(job, thread, count);
+    let mut order = Order::new(job, thread, Direction::Read, count);
     let mut cursor: Option<Records> = None;
-    meter.set_pass(count);
+    meter.set_pass(count * job.bs);
     let mut now = Instant::now();
     loop {
         let began = match meter.next(now, 1) {

@@ -1,64 +1,20 @@
 //! Job files, as a user of fio runs them.
 
+mod folder;
+mod like_fio;
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
-use std::process::{Command, Output, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use barelog::{Options, Store};
-use serde_json::Value;
 
-const BENCH: &str = env!("CARGO_BIN_EXE_barelog-bench");
-
-/// Where the job file and its targets are.
-struct Folder(tempfile::TempDir);
-
-impl Folder {
-    fn new() -> Self {
-        Self(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap())
-    }
-
-    fn path(&self) -> &Path {
-        self.0.path()
-    }
-
-    fn command(&self, program: &str, text: impl AsRef<[u8]>, options: &str) -> Command {
-        fs::write(self.path().join("jobs.fio"), text).unwrap();
-        let mut command = Command::new(program);
-        command.current_dir(self.path()).arg("jobs.fio").args(options.split_whitespace());
-        command
-    }
-
-    fn run(&self, text: impl AsRef<[u8]>, options: &str) -> Output {
-        self.command(BENCH, text, options).output().unwrap()
-    }
-
-    fn jobs(&self, text: impl AsRef<[u8]>, options: &str) -> Vec<Value> {
-        jobs_of(&self.run(text, &format!("{options} --output-format=json")))
-    }
-}
-
-fn jobs_of(output: &Output) -> Vec<Value> {
-    assert!(output.status.success(), "{output:?}");
-    let start = output.stdout.iter().position(|&byte| byte == b'{').unwrap();
-    let report: Value = serde_json::from_slice(&output.stdout[start..]).unwrap();
-    report["jobs"].as_array().unwrap().clone()
-}
-
-/// What does not depend on the speed.
-fn counts(jobs: &[Value]) -> Vec<String> {
-    let fields = "jobname groupid read/total_ios read/io_bytes write/total_ios write/io_bytes sync/total_ios";
-    let field = |job: &Value, name| format!("{name}={}", job.pointer(&format!("/{name}")).unwrap());
-    jobs.iter().map(|job| fields.split(' ').map(|name| field(job, name) + " ").collect()).collect()
-}
-
-fn number(job: &Value, pointer: &str) -> f64 {
-    job.pointer(pointer).and_then(Value::as_f64).unwrap_or_else(|| panic!("no {pointer} in {job}"))
-}
+use crate::folder::{BENCH, Folder, counts, jobs_of, number};
 
 #[test]
+#[ignore = "needs fio"]
 fn a_file_gives_the_jobs_groups_and_counts_that_fio_gives() {
     let files = [
         "[defaults]\nsize=64k\n[own-files]\nsize=32K\nnumjobs=2\nreadwrite=write\nblocksize=0x2000",
@@ -98,7 +54,30 @@ fn what_cannot_be_run_is_refused_with_its_line_before_any_job_starts() {
         ("help", 6, "not supported"),
         ("\x1b[2J=1", 6, "not supported"),
         ("rw=trim", 6, "randread"),
-        ("bs=4k,8k", 6, "whole number"),
+        ("bs=4k,8k,4k,4k", 6, "three values"),
+        ("bs=4.5k", 6, "whole number"),
+        ("bsrange=0-4k", 6, "at least 1"),
+        ("bsrange=4k-5000", 5, "multiple of 512"),
+        ("bssplit=4k/70:8k/40", 6, "110"),
+        ("bssplit=4k/half", 6, "percentage"),
+        ("rw=randread:8", 6, "sequential"),
+        ("random_distribution=zipf:1,2", 6, "zipf:1.2"),
+        ("random_distribution=zipf:nan", 6, "zipf:1.2"),
+        ("random_distribution=pareto:1", 6, "between 0 and 1"),
+        ("random_distribution=zipf:1.2:2", 6, "centre"),
+        ("random_distribution=zoned:50/10:40/", 6, "add up to 100"),
+        ("random_distribution=zoned_abs:100/2m\nsize=1m", 5, "past the working set"),
+        ("rate=1m\nrate_iops=10", 5, "leave one out"),
+        ("rate=1m\nrate_min=2m", 5, "lower it"),
+        ("verify=pattern", 5, "--verify_pattern"),
+        ("verify_pattern=deadbeef", 6, "0xdeadbeef"),
+        ("verify_pattern=0x", 6, "0xdeadbeef"),
+        ("verify_pattern=4294967296", 6, "hexadecimal"),
+        ("verify_pattern='/dev/zero'1", 6, "512 bytes"),
+        ("verify_pattern=%o\nbsrange=4k-8k", 5, "several sizes"),
+        ("rw=append\nbsrange=1k-2k", 5, "--engine block"),
+        ("rw=append\nfill_device", 5, "--engine block"),
+        ("rw=append\nnumber_ios=5", 5, "--write_limit"),
         ("iodepth", 6, "needs a value"),
         ("ioengine=rbd", 6, "io_uring"),
         ("size=${NOT_SET_AT_ALL}", 6, "NOT_SET_AT_ALL"),
@@ -132,19 +111,64 @@ fn a_block_job_stays_within_its_offset_and_size_and_may_run_again() {
 
 #[test]
 fn verify_finds_a_sector_that_changes_under_it() {
-    let folder = Folder::new();
-    let text =
-        "[check]\nfilename=f\nsize=64k\nverify=crc32c\ntime_based\nruntime=60\nrate_iops=200";
-    let mut child = folder.command(BENCH, text, "").stderr(Stdio::piped()).spawn().unwrap();
-    while child.try_wait().unwrap().is_none() {
-        if let Ok(file) = fs::File::options().write(true).open(folder.path().join("f")) {
-            file.write_all_at(b"rot", 9000).unwrap();
+    for verify in
+        ["verify=crc32c", "verify=pattern\nverify_pattern=0x1234", "verify=meta\nverify_pattern=%o"]
+    {
+        let folder = Folder::new();
+        let text = format!(
+            "[check]\nfilename=f\nsize=64k\n{verify}\ntime_based\nruntime=60\nrate_iops=200"
+        );
+        let mut child = folder.command(BENCH, text, "").stderr(Stdio::piped()).spawn().unwrap();
+        while child.try_wait().unwrap().is_none() {
+            if let Ok(file) = fs::File::options().write(true).open(folder.path().join("f")) {
+                file.write_all_at(b"rot", 9000).unwrap();
+            }
+            std::thread::sleep(Duration::from_millis(20));
         }
-        std::thread::sleep(Duration::from_millis(20));
+        let last = BufReader::new(child.stderr.take().unwrap()).lines().last().unwrap().unwrap();
+        assert!(last.contains("verify failed: the sector at byte 8704"), "{last}");
+        assert_eq!(child.wait().unwrap().code(), Some(1));
     }
-    let last = BufReader::new(child.stderr.take().unwrap()).lines().last().unwrap().unwrap();
-    assert!(last.contains("verify failed: the sector at byte 8704"), "{last}");
-    assert_eq!(child.wait().unwrap().code(), Some(1));
+}
+
+#[test]
+fn a_pattern_stands_for_an_earlier_run_unless_it_is_one_byte_repeated() {
+    for (pattern, status) in [("0xaa55", 0), ("%o7", 0), ("0xffff", 1)] {
+        let (folder, text) = (
+            Folder::new(),
+            format!("[a]\nrw=write\nsize=64k\nverify=pattern\nverify_pattern={pattern}"),
+        );
+        folder.jobs(&text, "");
+        assert_eq!(folder.run(&text, "").status.code(), Some(status), "{pattern}");
+        assert_eq!(folder.run(&text, "--verify_pattern=0x0102").status.code(), Some(1));
+    }
+}
+
+#[test]
+fn a_log_that_cannot_be_made_or_written_fails_the_run() {
+    let folder = Folder::new();
+    let output = folder.run("[a]\nsize=64k\n[b]\nstonewall\nsize=64k\nwrite_bw_log=missing/b", "");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("missing/b_bw.2.log"), "{output:?}");
+    assert_eq!(output.status.code(), Some(1));
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+
+    std::os::unix::fs::symlink("/dev/full", folder.path().join("a_iops.1.log")).unwrap();
+    let output = folder.run("[a]\nsize=64k\nwrite_iops_log", "");
+    assert!(String::from_utf8_lossy(&output.stderr).contains("cannot write the log"), "{output:?}");
+    assert_eq!(output.status.code(), Some(1));
+}
+
+#[test]
+fn a_store_takes_a_rate_in_bytes_a_distribution_and_logs_with_a_line_for_each_record() {
+    let folder = Folder::new();
+    let text = "[global]\nioengine=barelog\nfilename=f\nbs=1k\nsize=8m\nwrite_lat_log\n\
+                [in]\nrw=append\nbatch=5\nrate=100k\nruntime=300ms\n\
+                [out]\nrw=randread\nsize=256k\nrandom_distribution=zipf:1.2\nnumber_ios=70";
+    let jobs = folder.jobs(text, "");
+    let lines = |name| fs::read_to_string(folder.path().join(name)).unwrap().lines().count() as f64;
+    let appended = number(&jobs[0], "/write/total_ios");
+    assert!((5.0..=30.0).contains(&appended), "{appended}");
+    assert_eq!((lines("in_lat.1.log"), lines("out_clat.2.log")), (appended, 70.0));
 }
 
 #[test]
