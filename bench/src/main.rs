@@ -3,7 +3,7 @@
 //! A run reads top to bottom: the [`options`] of the command line or of a [`jobfile`] become each
 //! [`job`]; the [`run`] claims each [`target`], and has one of the [`engines`] write its working set
 //! through; the threads work while [`measure`] keeps the time; and the [`report`] is printed.
-//! [`compare`] starts many such runs.
+//! [`compare`] starts many such runs, and [`qualify`] tests a drive with some.
 
 mod allocations;
 mod append;
@@ -27,6 +27,7 @@ mod order;
 mod output;
 mod pace;
 mod pattern;
+mod qualify;
 mod report;
 mod run;
 mod samples;
@@ -78,6 +79,8 @@ struct Arguments {
 enum Command {
     /// Measures barelog beside its peers and fio, and writes a table and plots
     Compare(compare::Settings),
+    /// Checks that barelog keeps its promises on a blank drive, and measures it there
+    Qualify(qualify::Settings),
     /// One of the comparison's measurements that are not jobs
     #[command(hide = true)]
     Probe(compare::Probe),
@@ -88,6 +91,7 @@ fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = match &arguments.command {
         Some(Command::Compare(settings)) => compare::run(settings),
+        Some(Command::Qualify(settings)) => qualify::run(settings),
         Some(Command::Probe(probe)) => probe.run(),
         None => match jobs(&arguments, &matches) {
             Ok(jobs) => run::run(&jobs, arguments.force, arguments.flamegraph.as_deref())

@@ -84,3 +84,7 @@ pub(crate) fn io_mode() -> impl TypedValueParser<Value = IoMode> {
     PossibleValuesParser::new(IO_MODES.map(|(name, _)| name))
         .map(|name| IO_MODES.into_iter().find(|(known, _)| *known == name).unwrap_or(IO_MODES[0]).1)
 }
+
+pub(crate) fn io_name(mode: IoMode) -> &'static str {
+    IO_MODES.into_iter().find(|(_, known)| *known == mode).unwrap_or(IO_MODES[0]).0
+}
