@@ -42,10 +42,10 @@ ssize_t pwritev2(int file, const struct iovec *parts, int count, off_t at, int f
     return syscall(SYS_pwritev2, file, parts, count, wrapped(at), 0, flags);
 }
 
-ssize_t pwritev(int file, const struct iovec *parts, int count, off_t at) {
-    return pwritev2(file, parts, count, at, 0);
+ssize_t pwrite(int file, const void *bytes, size_t length, off_t at) {
+    return pwritev2(file, &(struct iovec){(void *)bytes, length}, 1, at, 0);
 }
 
-ssize_t preadv(int file, const struct iovec *parts, int count, off_t at) {
-    return syscall(SYS_preadv, file, parts, count, wrapped(at), 0);
+ssize_t pread(int file, void *bytes, size_t length, off_t at) {
+    return syscall(SYS_pread64, file, bytes, length, wrapped(at));
 }
