@@ -11,6 +11,8 @@ use barelog_nvme::{
     Address, BackendKind, Command, DeviceOptions, Extent, Extents, Geometry, Priority, Queue,
 };
 
+use crate::filename::Filename;
+use crate::target;
 use crate::units::{self, MIB};
 
 const DEFAULT_SIZE: u64 = 1024 * MIB;
@@ -34,6 +36,11 @@ pub(super) struct Drive {
 impl Drive {
     /// Opens the device once, and writes nothing.
     pub(super) fn find(locator: &Locator, io: IoMode) -> Result<Self> {
+        ensure!(
+            locator.whole_device() == locator,
+            "{locator} is a slice, and is untouched; qualify a whole device, before it is divided"
+        );
+        target::refuse_sliced(&Filename::Device(locator.clone()), io)?;
         let mut locator = locator.clone();
         if let Locator::Path(path) | Locator::VfioUser { socket: path, .. } = &mut locator {
             *path = path::absolute(&path).context("cannot find the working directory")?;

@@ -8,10 +8,11 @@ use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 use std::process::Command;
 
+use barelog::slices::{self, Layout};
 use barelog::{Options, Store};
 use barelog_conformance::CHECKS;
 
-use crate::image::{BRIEF, Image, Said, create_a_store};
+use crate::image::{BENCH, BRIEF, Image, Said, create_a_store};
 
 #[test]
 fn a_sound_device_passes_every_check_and_is_left_blank() {
@@ -48,6 +49,16 @@ fn a_device_that_is_not_blank_or_not_fit_is_refused_untouched() {
     Image::new(8).refuses("--force", 1, "larger device");
     fs::remove_file(&image.path).unwrap();
     assert!(image.run("", 1).messages.contains("truncate") && !image.path.exists());
+}
+
+#[test]
+fn a_device_with_slices_is_refused_even_if_forced_and_so_is_a_slice() {
+    let image = Image::new(33);
+    slices::create(&image.path, &["a", "b"], Layout::default(), Options::default()).unwrap();
+    image.refuses(&format!("{BRIEF} --force"), 1, "divided into slices");
+    let slice = format!("slice://a@{}", image.path.display());
+    let output = Command::new(BENCH).args(["qualify", "--force", &slice]).output().unwrap();
+    assert!(Said::of(&output, 1).messages.contains("is a slice"));
 }
 
 fn on_a_faulty_drive(fault: &str) -> Said {
