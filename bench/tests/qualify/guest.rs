@@ -54,6 +54,12 @@ fn an_emulated_drive_passes_through_vfio() {
     passes("vfio-pci", "vfio://0000:00:05.0", "vfio", 32);
 }
 
+#[test]
+#[ignore = "boots a QEMU guest, and takes over a minute"]
+fn soak_an_emulated_drive_passes_through_passthrough() {
+    passes("nvme", "/dev/ng0n1", "passthrough", 32);
+}
+
 /// The drive is so large that only parts of it are wiped.
 #[test]
 #[ignore = "boots a QEMU guest, and takes over a minute"]

@@ -15,7 +15,7 @@ fn records_of_every_size_pass_through_a_small_wal_on_both_back_ends() {
     let lengths = [0, 1, 255, 4000, 4096, 65_532, 65_533, 65_536, 300_000, 3 << 20];
     for (writing, reading) in [(IoMode::Auto, IoMode::Sync), (IoMode::Sync, IoMode::Auto)] {
         let (_folder, path) = scratch();
-        let records: Vec<_> = (0..200).map(|n| record(n, lengths[n as usize % 10])).collect();
+        let mut records: Vec<_> = (0..200).map(|n| record(n, lengths[n as usize % 10])).collect();
         let store = Store::create(&path, small().io(writing)).unwrap();
         let log = store.partition("log").unwrap();
         let mut writer = log.writer();
@@ -24,12 +24,17 @@ fn records_of_every_size_pass_through_a_small_wal_on_both_back_ends() {
             assert_eq!(token.offset(), offset);
             token.wait().unwrap();
         }
+        // Large groups go past the WAL. These are written one by one, and are more than it holds.
+        for number in 200..600 {
+            records.push(record(number, lengths[number as usize % 5]));
+            writer.append(&records[number as usize]).unwrap().wait().unwrap();
+        }
         assert!(contents(&log) == records);
         assert!(store.metrics().unwrap().checkpoints > 0);
         store.close().unwrap();
 
         let found = verify(&path, Options::default(), |_| {}).unwrap();
-        assert_eq!((found.records, found.damage), (200, vec![]));
+        assert_eq!((found.records, found.damage), (600, vec![]));
         let store = Store::open(&path, Options::default().io(reading)).unwrap();
         assert!(store.recovery().clean);
         assert!(contents(&store.partition("log").unwrap()) == records);
