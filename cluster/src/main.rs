@@ -108,7 +108,9 @@ fn start_logging(verbose: u8) {
         _ => (LevelFilter::DEBUG, LevelFilter::INFO),
     };
     let filter = Targets::new().with_target("barelog", ours).with_target("openraft", raft);
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(verbose > 0);
+    let lines = tracing_subscriber::fmt::layer()
+        .with_ansi(false)
+        .with_writer(std::io::stderr)
+        .with_target(verbose > 0);
     tracing_subscriber::registry().with(lines.log_internal_errors(false)).with(filter).init();
 }

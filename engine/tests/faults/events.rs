@@ -26,7 +26,11 @@ impl io::Write for ToThread {
 pub(crate) fn listen() {
     static ONCE: Once = Once::new();
     ONCE.call_once(|| {
-        tracing_subscriber::fmt().with_max_level(Level::DEBUG).with_writer(|| ToThread).init();
+        tracing_subscriber::fmt()
+            .with_ansi(false)
+            .with_max_level(Level::DEBUG)
+            .with_writer(|| ToThread)
+            .init();
     });
 }
 
