@@ -1,6 +1,6 @@
 //! What can go wrong with a command, and with opening a device.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use crate::device_name::DeviceId;
@@ -184,7 +184,7 @@ pub enum OpenError {
     #[error("{0:?} already exists, and is untouched; choose another path")]
     Exists(PathBuf),
     /// Another open, in this process or another, has the device.
-    #[error("{0:?} is locked: it is open in this or another process; close it there first")]
+    #[error("{0:?} is locked: it is open in this or another process{vfio}; close it there first", vfio = why_not_read(.0))]
     Locked(PathBuf),
     /// The device's slices, or its lack of them, stand in the way.
     #[error("{device:?}: {error}")]
@@ -213,6 +213,14 @@ pub enum OpenError {
         /// The kernel's answer.
         error: io::Error,
     },
+}
+
+fn why_not_read(device: &Path) -> &'static str {
+    let name = device.to_string_lossy();
+    match name.contains("vfio://") || name.contains("vfio-user://") {
+        true => ", and through VFIO a second open cannot even read it",
+        false => "",
+    }
 }
 
 fn remedy_for(error: &io::Error) -> &'static str {

@@ -50,6 +50,8 @@ pub(crate) struct Transfer {
     pub(crate) data: *mut u8,
     /// If the memory is registered with this device: its handle, and `data`'s offset in it.
     pub(crate) registered: Option<(u64, usize)>,
+    /// It passes the queue's cipher by. A back end need not look at this.
+    pub(crate) in_clear: bool,
 }
 
 // SAFETY: `data` points into a buffer that the queue keeps for this transfer alone, whichever

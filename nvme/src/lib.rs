@@ -31,6 +31,7 @@ mod id;
 mod interface;
 mod locator;
 mod memory;
+mod neighbours;
 mod nvme_status;
 mod open;
 mod options;
@@ -57,11 +58,17 @@ pub use geometry::Geometry;
 pub use interface::BackendKind;
 pub use locator::Locator;
 pub use memory::{Buffer, Frozen, Pool, Supply, prefetch};
+#[doc(hidden)]
+pub use neighbours::ReadPin;
 pub use nvme_status::NvmeStatus;
+#[doc(hidden)]
+pub use open::open_in_memory;
 pub use open::{create_file, open};
 pub use options::{DeviceOptions, IoMode};
 #[doc(hidden)]
 pub use process::Process;
+#[doc(hidden)]
+pub use queue::Cipher;
 pub use queue::{
     Barrier, BlockingCall, Command, Completion, Counters, Priority, Proof, Queue, Ticket, Turn,
     Verdict,

@@ -24,3 +24,8 @@ pub fn open(locator: &Locator, options: &DeviceOptions) -> Result<Queue, OpenErr
 pub fn create_file(path: &Path, options: &DeviceOptions) -> Result<(Queue, NewFile), OpenError> {
     file::create(path, options)
 }
+
+/// Makes an empty file that is only in memory, and vanishes with its last queue.
+pub fn open_in_memory(options: &DeviceOptions) -> Result<Queue, OpenError> {
+    file::in_memory(options)
+}

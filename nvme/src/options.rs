@@ -40,6 +40,10 @@ pub struct DeviceOptions {
     /// How much of the device the open locks.
     #[doc(hidden)]
     pub scope: Scope,
+    /// Has a read-only open of a path take no lock, so that it neither excludes a writer nor is
+    /// excluded by one. What it reads may then change at any time.
+    #[doc(hidden)]
+    pub beside_writer: bool,
 }
 
 impl Default for DeviceOptions {
@@ -51,6 +55,13 @@ impl Default for DeviceOptions {
             timeout: Duration::from_secs(30),
             punch_holes: false,
             scope: Scope::WHOLE,
+            beside_writer: false,
         }
+    }
+}
+
+impl DeviceOptions {
+    pub(crate) fn takes_no_lock(&self) -> bool {
+        self.read_only && self.beside_writer
     }
 }

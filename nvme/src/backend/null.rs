@@ -96,6 +96,7 @@ fn connect(
     let parts = Parts {
         device: Arc::clone(&device),
         is_unlinked: None,
+        neighbours: None,
         kind: BackendKind::Null,
         backend: Box::new(Null { drive: Arc::clone(&drive), done, in_flight }),
         geometry: *geometry,

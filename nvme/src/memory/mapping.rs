@@ -36,6 +36,18 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
+    /// The byte at `offset`, as a transfer names it: its address, and if the memory is registered
+    /// by `owner`, the registration's handle with that offset.
+    #[inline]
+    pub(crate) fn for_transfer(
+        &self,
+        offset: usize,
+        owner: u64,
+    ) -> (*mut u8, Option<(u64, usize)>) {
+        let ours = self.registration.as_ref().filter(|known| known.owner == owner);
+        (self.start().wrapping_add(offset), ours.map(|known| (known.handle, offset)))
+    }
+
     /// Private memory, on transparent huge pages if the kernel grants them. A transfer is then a
     /// few physical runs instead of hundreds, which is cheaper to pin and splits less.
     pub(crate) fn anonymous(length: usize) -> io::Result<Self> {

@@ -51,12 +51,21 @@ pub struct Command {
     pub(super) priority: Priority,
     pub(super) barrier_id: Option<BarrierId>,
     pub(super) tag: u64,
+    in_clear: bool,
 }
 
 impl Command {
     #[inline]
     fn new(action: Action, extents: Extents, data: Data) -> Self {
-        Self { action, extents, data, priority: Priority::Normal, barrier_id: None, tag: 0 }
+        Self {
+            action,
+            extents,
+            data,
+            priority: Priority::Normal,
+            barrier_id: None,
+            tag: 0,
+            in_clear: false,
+        }
     }
 
     /// The part that covers `extent`, and begins `position` bytes into the data.
@@ -68,13 +77,12 @@ impl Command {
         position: usize,
         owner: u64,
     ) -> Transfer {
-        let (mut data, mut registered) = (std::ptr::null_mut(), None);
-        if let Some((mapping, offset, _)) = self.data.position() {
-            data = mapping.start().wrapping_add(offset + position);
-            let ours = mapping.registration.as_ref().filter(|known| known.owner == owner);
-            registered = ours.map(|known| (known.handle, offset + position));
-        }
-        Transfer { id: id as u16, action: self.action, extent, data, registered }
+        let (data, registered) = match self.data.position() {
+            Some((mapping, offset, _)) => mapping.for_transfer(offset + position, owner),
+            None => (std::ptr::null_mut(), None),
+        };
+        let Self { action, in_clear, .. } = *self;
+        Transfer { id: id as u16, action, extent, data, registered, in_clear }
     }
 
     /// Fills `buffer` from `address`.
@@ -143,6 +151,13 @@ impl Command {
     pub fn under(mut self, barrier: &Barrier) -> Self {
         self.barrier_id = Some(barrier.id);
         self.priority(barrier.priority)
+    }
+
+    /// Has a read or a write pass the queue's cipher by, if it has one.
+    #[doc(hidden)]
+    pub fn in_clear(mut self) -> Self {
+        self.in_clear = true;
+        self
     }
 
     /// Sets the priority.

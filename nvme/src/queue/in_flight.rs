@@ -78,7 +78,7 @@ pub(super) struct InFlightTable {
     pub(super) next_check: Duration,
     /// The device is known to have no transfer of this queue any more, and to get none.
     pub(super) stopped: bool,
-    owner: u64,
+    pub(super) owner: u64,
     commands: Slab<Pending>,
     /// By class, the commands that could start a transfer.
     staged: [VecDeque<usize>; CLASSES],

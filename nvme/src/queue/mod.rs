@@ -2,9 +2,11 @@
 
 mod barrier;
 mod barrier_table;
+mod beside;
 mod cache;
 mod command;
 mod device;
+mod encryption;
 mod in_flight;
 mod poll;
 mod priority;
@@ -22,6 +24,8 @@ use barrier_table::{BarrierState, BarrierTable};
 pub(crate) use cache::Cache;
 pub use command::{Command, Completion, Counters, Ticket};
 pub(crate) use device::Device;
+pub use encryption::Cipher;
+use encryption::{EncryptedCalls, Encryption, Layer};
 use in_flight::{InFlightTable, class_of};
 use poll::Poller;
 pub use poll::{BlockingCall, Turn};
@@ -32,6 +36,7 @@ use sharing::Sharing;
 use crate::id::unique_id;
 use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
+use crate::neighbours::Neighbours;
 use crate::{
     Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
     Process, Scope, SliceError, Status, Wakeup,
@@ -54,6 +59,7 @@ pub(crate) type IsUnlinked = Box<dyn Fn() -> bool + Send>;
 pub(crate) struct Parts {
     pub(crate) device: Arc<Device>,
     pub(crate) is_unlinked: Option<IsUnlinked>,
+    pub(crate) neighbours: Option<Arc<dyn Neighbours>>,
     pub(crate) kind: BackendKind,
     pub(crate) backend: Box<dyn Backend>,
     pub(crate) geometry: Geometry,
@@ -89,6 +95,7 @@ pub struct Queue {
     device: Arc<Device>,
     has_claim: bool,
     is_unlinked: Option<IsUnlinked>,
+    neighbours: Option<Arc<dyn Neighbours>>,
     waits_for_peer: bool,
     /// Whether a command has started early since the last poll.
     started_early: bool,
@@ -119,6 +126,7 @@ impl Queue {
             now: Duration::ZERO,
             starting: Vec::with_capacity(geometry.depth),
             finished: Vec::with_capacity(geometry.depth),
+            encryption: None,
         };
         let mut queue = Self {
             id: unique_id(),
@@ -130,6 +138,7 @@ impl Queue {
             device: parts.device,
             has_claim: false,
             is_unlinked: parts.is_unlinked,
+            neighbours: parts.neighbours,
             waits_for_peer: false,
             started_early: false,
             options: options.clone(),
@@ -303,6 +312,24 @@ impl Queue {
         Pool::new(Arc::clone(&self.memory), limit, self.process)
     }
 
+    /// Encrypts all later writes and decrypts all later reads, but for those
+    /// [in clear](Command::in_clear). The queue keeps up to `memory` bytes for the copies that it
+    /// writes from. A queue that is added to this one has no cipher.
+    ///
+    /// # Panics
+    /// If the queue has a cipher already, or a turn is out.
+    #[doc(hidden)]
+    pub fn set_cipher(&mut self, cipher: Arc<dyn Cipher>, memory: usize) {
+        let InFlightTable { window, owner, geometry, .. } = self.in_flight;
+        let pool = self.pool(memory).into();
+        let layer = Arc::new(Layer { cipher, start: window.start, owner, pool });
+        let poller = self.poller.as_mut().filter(|poller| poller.encryption.is_none());
+        poller.expect("a cipher is set once, between polls").encryption =
+            Some(Encryption::new(Arc::clone(&layer), geometry.depth));
+        self.blocking =
+            self.blocking.take().map(|calls| Arc::new(EncryptedCalls(layer, calls)) as _);
+    }
+
     /// A handle with which another thread ends this queue's wait.
     pub fn wakeup(&self) -> &Wakeup {
         &self.wakeup
@@ -340,6 +367,7 @@ impl Queue {
     fn start_early(&mut self, command: &Command) -> bool {
         if matches!(self.kind, BackendKind::Vfio | BackendKind::VfioUser)
             && let Some(poller) = &mut self.poller
+            && poller.encryption.is_none()
             && let Some(transfer) = self.in_flight.single_transfer(command)
         {
             // SAFETY: as in `Poller::run`. `submit` keeps the command next, and records this very
@@ -601,6 +629,10 @@ impl Drop for Queue {
         // A blocking call that is still out holds the file, and no back end can stop it.
         let stopped = self.poller.as_mut().is_some_and(|poller| poller.backend.close(idle));
         self.in_flight.stopped = idle || (stopped && self.blocking_calls == 0);
+        if let Some(encryption) = self.poller.as_mut().and_then(|poller| poller.encryption.as_mut())
+        {
+            encryption.stopped = self.in_flight.stopped;
+        }
         // A write that is still in the device could land on top of the next writer's.
         if self.has_claim && idle {
             self.device.release(self.geometry().size);

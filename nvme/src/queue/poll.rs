@@ -6,6 +6,7 @@ use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::encryption::Encryption;
 use crate::interface::{Backend, Blocking, Finished, Transfer};
 use crate::{Process, Status, Wakeup};
 
@@ -18,6 +19,7 @@ pub(super) struct Poller {
     pub(super) now: Duration,
     pub(super) starting: Vec<Transfer>,
     pub(super) finished: Vec<Finished>,
+    pub(super) encryption: Option<Encryption>,
 }
 
 impl Poller {
@@ -26,6 +28,13 @@ impl Poller {
             return;
         }
         self.backend.set_time(self.now);
+        if let Some(encryption) = &mut self.encryption {
+            let lists = (&mut self.starting, &mut self.finished);
+            // SAFETY: as below.
+            return unsafe {
+                encryption.exchange(&mut **self.backend, lists, timeout, &self.wakeup)
+            };
+        }
         for transfer in self.starting.drain(..) {
             // SAFETY: the queue keeps a transfer's buffer, and lets nobody else write to it (or
             // read it, if the device writes), until it learns of the transfer's end. If the

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::os::fd::AsRawFd;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use nix::errno::Errno;
@@ -50,7 +51,7 @@ fn dsync_refusal(file: &File) -> Option<Status> {
 
 /// A locked file or block device, and the system calls that carry transfers out on it.
 pub(crate) struct DeviceFile {
-    pub(super) locked: LockedFile,
+    pub(super) locked: Arc<LockedFile>,
     /// Whether a durable write is made as a plain write and then a flush.
     emulates_dsync: AtomicBool,
 }
@@ -71,7 +72,7 @@ impl DeviceFile {
                  flush: it is as durable, and slower"
             )
         }));
-        Self { locked, emulates_dsync: refusal.is_some().into() }
+        Self { locked: locked.into(), emulates_dsync: refusal.is_some().into() }
     }
 
     pub(super) fn io(&self) -> &File {

@@ -7,20 +7,23 @@
 //!
 //! An open of a part of the device takes those two bytes as a reader does, which excludes a writer
 //! of the whole, and has two such bytes for each part.
+//!
+//! A reader beside the writer takes none of these locks, and only tests them.
 
 use std::fs::{File, OpenOptions};
+use std::io::{Seek, SeekFrom};
 use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, PoisonError};
 use std::time::{Duration, Instant};
-use std::{io, mem, thread};
+use std::{io, thread};
 
-use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-
+use super::byte_locks::{set_lock, would_conflict};
+use super::pins::Pins;
 use super::sharing::SharedFile;
 use crate::descriptor::Private;
+use crate::neighbours::Neighbours;
 use crate::queue::Cache;
 use crate::{DeviceOptions, OpenError};
 
@@ -32,12 +35,16 @@ const FIRST_PART_BYTE: libc::off_t = 4;
 /// A process that was just killed needs a moment to close its files.
 const EXIT_GRACE: Duration = Duration::from_millis(250);
 
-/// An open file or block device that no other open of ours is writing to.
+/// An open file or block device that no other open of ours is writing to, unless it was opened to
+/// read beside a writer.
 pub(crate) struct LockedFile {
     owner: Private<File>,
     io: Private<File>,
     has_orphan_writes: AtomicBool,
     owner_bytes: Vec<(libc::off_t, libc::c_int)>,
+    /// The owner byte that a writer of what this open reads would lock.
+    writer_byte: libc::off_t,
+    pins: Pins,
     /// Set for an open of a part.
     shared: Option<Arc<SharedFile>>,
 }
@@ -50,7 +57,11 @@ impl LockedFile {
         reopen: impl Fn() -> io::Result<File>,
         options: &DeviceOptions,
     ) -> Result<Self, OpenError> {
-        let owner_bytes = owner_bytes(options);
+        let mut owner_bytes = owner_bytes(options);
+        let writer_byte = owner_bytes.last().map_or(DEVICE_BYTE, |&(byte, _)| byte);
+        if options.takes_no_lock() {
+            owner_bytes.clear();
+        }
         let failed = |error: io::Error| match error.raw_os_error() {
             Some(libc::EAGAIN) => OpenError::Locked(path.into()),
             Some(libc::EBUSY) => OpenError::unsupported(
@@ -78,7 +89,8 @@ impl LockedFile {
         if let Some(shared) = shared.as_ref().filter(|_| !options.read_only) {
             retry(EXIT_GRACE, || claim_for_parts(path, &owner, shared)).map_err(failed)?;
         }
-        Ok(Self { owner, io, has_orphan_writes: AtomicBool::new(false), owner_bytes, shared })
+        let (has_orphan_writes, pins) = (AtomicBool::new(false), Pins::new(options.scope));
+        Ok(Self { owner, io, has_orphan_writes, owner_bytes, writer_byte, pins, shared })
     }
 
     /// The cache that this open's writes pass through.
@@ -93,6 +105,26 @@ impl LockedFile {
     /// Leaves the unlocking of the I/O byte to the kernel, which waits for the last request.
     pub(crate) fn keep_locked_for_orphan_writes(&self) {
         self.has_orphan_writes.store(true, Ordering::Relaxed);
+    }
+}
+
+impl Neighbours for LockedFile {
+    fn size(&self) -> io::Result<u64> {
+        self.io().seek(SeekFrom::End(0))
+    }
+
+    /// If the kernel cannot say, there may be one.
+    fn has_writer(&self) -> bool {
+        would_conflict(&self.owner, self.writer_byte..self.writer_byte + 2, libc::F_RDLCK)
+            .unwrap_or(true)
+    }
+
+    fn set_pin(&self, id: u64, through: Option<u64>) {
+        self.pins.set(&self.owner, id, through);
+    }
+
+    fn is_pinned(&self, number: u64) -> bool {
+        self.pins.cover(&self.owner, number)
     }
 }
 
@@ -130,9 +162,8 @@ fn claim_for_parts(path: &Path, owner: &File, shared: &SharedFile) -> io::Result
     match Private::open(|| File::options().read(true).custom_flags(libc::O_EXCL).open(path)) {
         Ok(file) => set_lock(claim.insert(file), CLAIM_BYTE, libc::F_RDLCK),
         Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
-            let mut lock = byte_lock(CLAIM_BYTE, libc::F_WRLCK);
-            fcntl(owner, FcntlArg::F_OFD_GETLK(&mut lock))?;
-            if libc::c_int::from(lock.l_type) == libc::F_UNLCK { Err(error) } else { Ok(()) }
+            let is_ours = would_conflict(owner, CLAIM_BYTE..CLAIM_BYTE + 1, libc::F_WRLCK)?;
+            if is_ours { Ok(()) } else { Err(error) }
         }
         Err(error) => Err(error),
     }
@@ -145,22 +176,6 @@ pub(crate) fn access(options: &DeviceOptions) -> OpenOptions {
 fn same_file(one: &File, other: &File) -> io::Result<bool> {
     let (one, other) = (one.metadata()?, other.metadata()?);
     Ok((one.dev(), one.ino()) == (other.dev(), other.ino()))
-}
-
-fn byte_lock(byte: libc::off_t, kind: libc::c_int) -> libc::flock {
-    // SAFETY: `flock` is plain integers, with padding fields that differ between architectures.
-    let mut lock: libc::flock = unsafe { mem::zeroed() };
-    (lock.l_type, lock.l_whence) = (kind as _, libc::SEEK_SET as _);
-    (lock.l_start, lock.l_len) = (byte, 1);
-    lock
-}
-
-fn set_lock(file: &File, byte: libc::off_t, kind: libc::c_int) -> io::Result<()> {
-    match fcntl(file, FcntlArg::F_OFD_SETLK(&byte_lock(byte, kind))) {
-        Ok(_) => Ok(()),
-        Err(Errno::EACCES) => Err(Errno::EAGAIN.into()),
-        Err(error) => Err(error.into()),
-    }
 }
 
 /// Repeats `attempt` while somebody else is in the way, for at most `timeout`.

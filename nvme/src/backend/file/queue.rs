@@ -103,6 +103,7 @@ fn queue_on(
     let parts = Parts {
         device,
         is_unlinked: Some(Box::new(move || links.is_unlinked(watched.io()))),
+        neighbours: Some(Arc::clone(&file.locked) as _),
         kind,
         backend,
         geometry,

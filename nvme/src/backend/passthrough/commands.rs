@@ -90,7 +90,14 @@ impl Commands {
         let (extent, data) = (Extent::new(Address(0), length.into()), memory.start());
         // SAFETY: `memory` is this long, and is kept until the read has ended, or for ever.
         unsafe {
-            self.submit(Transfer { id: 0, action: Action::Read, extent, data, registered: None })
+            self.submit(Transfer {
+                id: 0,
+                action: Action::Read,
+                extent,
+                data,
+                registered: None,
+                in_clear: false,
+            })
         };
         let (started, mut finished) = (Instant::now(), Vec::new());
         while let Some(left) = timeout.checked_sub(started.elapsed()) {

@@ -78,6 +78,7 @@ fn queue(
     let parts = Parts {
         device,
         is_unlinked: None,
+        neighbours: Some(Arc::clone(&namespace.block) as _),
         kind: BackendKind::Passthrough,
         backend: Box::new(commands),
         geometry: namespace.geometry,

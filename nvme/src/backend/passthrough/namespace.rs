@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -49,7 +50,7 @@ pub(super) struct Namespace {
     pub(super) reset_scope: Scope,
     pub(super) parent: Parent,
     pub(super) generic: Private<File>,
-    pub(super) block: LockedFile,
+    pub(super) block: Arc<LockedFile>,
     is_writable: bool,
 }
 
@@ -84,7 +85,7 @@ impl Namespace {
             )
         })?;
         // The lock comes first, so that the format cannot change after it was read.
-        let block = lock(path, &disk, options)?;
+        let block = Arc::new(lock(path, &disk, options)?);
         let (controller, namespace) =
             outlasting_reset(options, || identify(&generic, id, &disk)).map_err(unanswered)?;
         let config = QueueConfig::new(&format!("{path:?}"), &controller, namespace, options)?;

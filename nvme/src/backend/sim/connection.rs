@@ -23,6 +23,14 @@ impl Connection {
         Self { disk, id, transfers: vec![None; depth] }
     }
 
+    fn let_others_run(&self) {
+        let meanwhile = self.disk.lock().meanwhile.take();
+        if let Some(mut meanwhile) = meanwhile {
+            meanwhile();
+            self.disk.lock().meanwhile.get_or_insert(meanwhile);
+        }
+    }
+
     fn reap(&mut self, finished: &mut Vec<Finished>, timeout: Duration) {
         let mut controller = self.disk.lock();
         if !controller.serves(self.id) {
@@ -47,6 +55,9 @@ impl Connection {
 impl Backend for Connection {
     unsafe fn submit(&mut self, transfer: Transfer) {
         let Transfer { id, action, extent, data, .. } = transfer;
+        if self.id.is_beside {
+            self.let_others_run();
+        }
         let mut bytes: &[u8] = &[];
         if action.is_write() {
             // SAFETY: the caller vouches for a write's memory, and nobody changes it.
@@ -57,6 +68,9 @@ impl Backend for Connection {
     }
 
     fn poll(&mut self, finished: &mut Vec<Finished>, timeout: Duration, _: &Wakeup) {
+        if self.id.is_beside && !timeout.is_zero() {
+            self.let_others_run();
+        }
         self.reap(finished, timeout);
     }
 
@@ -76,7 +90,7 @@ impl Blocking for Calls {
         let id = Some(disk.lock())
             .filter(|controller| controller.serves(*beside))
             .ok_or(Status::Removed)?
-            .connect();
+            .connect(beside.is_beside);
         let mut own = Connection::new(disk.clone(), id, 1);
         // SAFETY: the caller vouches for the memory during this call, which outlasts the transfer.
         unsafe { own.submit(Transfer { id: 0, ..*transfer }) };

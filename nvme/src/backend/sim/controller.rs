@@ -1,5 +1,6 @@
 //! Carries simulated transfers out, step by step and in a seeded order.
 
+use std::collections::BTreeMap;
 use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
@@ -18,7 +19,11 @@ const TICK: Duration = Duration::from_micros(10);
 
 /// Names one queue's connection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct ConnectionId(u64);
+pub(super) struct ConnectionId {
+    number: u64,
+    /// It is a reader's in another process, which holds no lock and outlives a kill.
+    pub(super) is_beside: bool,
+}
 
 enum Stage {
     Submitted,
@@ -51,6 +56,9 @@ pub(super) struct Controller {
     pub(super) device: Weak<Device>,
     pub(super) unlinked: bool,
     pub(super) choose: Choose,
+    /// By id, the highest number that each pin covers.
+    pub(super) pins: BTreeMap<u64, u64>,
+    pub(super) meanwhile: Option<Box<dyn FnMut() + Send>>,
     clock: Arc<SimClock>,
     random: Rng,
     jobs: Vec<Job>,
@@ -81,6 +89,8 @@ impl Controller {
             device: Weak::new(),
             unlinked: false,
             choose: Box::new(|_| None),
+            pins: BTreeMap::new(),
+            meanwhile: None,
             clock,
             random: Rng::with_seed(config.seed),
             jobs: Vec::new(),
@@ -91,10 +101,11 @@ impl Controller {
         }
     }
 
-    pub(super) fn connect(&mut self) -> ConnectionId {
+    pub(super) fn connect(&mut self, is_beside: bool) -> ConnectionId {
         self.connected_ever += 1;
-        self.connections.push(ConnectionId(self.connected_ever));
-        ConnectionId(self.connected_ever)
+        let connection = ConnectionId { number: self.connected_ever, is_beside };
+        self.connections.push(connection);
+        connection
     }
 
     pub(super) fn disconnect(&mut self, connection: ConnectionId) {
@@ -102,7 +113,7 @@ impl Controller {
     }
 
     pub(super) fn is_connected(&self) -> bool {
-        !self.connections.is_empty()
+        self.connections.iter().any(|connection| !connection.is_beside)
     }
 
     pub(super) fn serves(&self, connection: ConnectionId) -> bool {
@@ -112,20 +123,20 @@ impl Controller {
     /// Lets the transfers of closed queues land if their time has come, and says whether anybody
     /// still has the disk.
     pub(super) fn is_locked(&mut self) -> bool {
-        if self.connections.is_empty() {
+        if !self.is_connected() {
             let now = self.clock.elapsed();
             for mut job in mem::take(&mut self.jobs) {
                 while job.due <= now && !matches!(job.stage, Stage::Done(_)) {
                     self.step(&mut job);
                 }
-                if job.due > now {
+                if job.due > now || job.connection.is_beside {
                     self.jobs.push(job);
                 } else {
                     self.medium.mark_completed(job.index, self.requests);
                 }
             }
         }
-        self.is_connected() || !self.jobs.is_empty()
+        self.is_connected() || self.jobs.iter().any(|job| !job.connection.is_beside)
     }
 
     pub(super) fn submit(
@@ -140,7 +151,8 @@ impl Controller {
         }
         let index = self.requests;
         self.requests += 1;
-        let fault = (self.choose)(&Request { index, action, extent, data });
+        let request = Request { index, action, extent, data };
+        let fault = if connection.is_beside { None } else { (self.choose)(&request) };
         let due = match fault {
             Some(Fault::Stall(time)) => self.clock.elapsed() + time,
             _ => Duration::ZERO,
@@ -271,7 +283,7 @@ impl Controller {
 
     /// Puts the writes in flight into the cache, where their fate is that of all that it holds.
     fn interrupt(&mut self) {
-        for job in &mut self.jobs {
+        for job in self.jobs.iter_mut().filter(|job| !job.connection.is_beside) {
             if job.action.is_write() && matches!(job.stage, Stage::Submitted) {
                 self.medium.write_to_cache(job.index, job.extent.start, mem::take(&mut job.data));
             }
@@ -288,11 +300,14 @@ impl Controller {
     pub(super) fn cut_power(&mut self) {
         self.interrupt();
         self.medium.cut_power(&mut self.random);
+        self.jobs.clear();
+        self.connections.clear();
         self.end_process();
     }
 
     pub(super) fn kill(&mut self) {
-        for mut job in mem::take(&mut self.jobs) {
+        let killed: Vec<_> = self.jobs.extract_if(.., |job| !job.connection.is_beside).collect();
+        for mut job in killed {
             if self.random.bool() {
                 self.step(&mut job);
             }
@@ -302,8 +317,7 @@ impl Controller {
     }
 
     fn end_process(&mut self) {
-        self.jobs.clear();
-        self.connections.clear();
+        self.connections.retain(|connection| connection.is_beside);
         self.cache = Cache::default();
         self.device = Weak::new();
     }

@@ -20,6 +20,7 @@ mod connection;
 mod controller;
 mod fault;
 mod medium;
+mod neighbour;
 
 use std::sync::{Arc, MutexGuard};
 use std::time::Duration;
@@ -29,6 +30,7 @@ pub use self::config::Config;
 use self::connection::{Calls, Connection, RecycledMemory};
 use self::controller::{Controller, SharedController};
 pub use self::fault::{Fault, Request};
+use self::neighbour::Neighbour;
 use crate::id::unique_id;
 use crate::queue::{Device, Parts};
 use crate::{Address, BackendKind, DeviceOptions, Extent, Geometry, OpenError, Queue, Wakeup};
@@ -63,18 +65,38 @@ impl Disk {
     /// Opens and locks the disk. As with a file, the lock outlasts a queue while a write of that
     /// queue can still land.
     pub fn open_with(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
-        if self.lock().is_locked() {
+        if !options.takes_no_lock() && self.lock().is_locked() {
             return Err(OpenError::Locked(NAME.into()));
         }
         self.add_queue(options)
+    }
+
+    /// Opens the disk as a reader in another process does. The queue takes no lock, outlives a
+    /// [kill](Self::kill), and gets no injected fault.
+    pub fn open_beside_writer(&self) -> Result<Queue, OpenError> {
+        self.add_queue(&DeviceOptions {
+            read_only: true,
+            beside_writer: true,
+            ..Default::default()
+        })
+    }
+
+    /// Has `meanwhile` run before each read and each wait of such a reader, on the reader's thread.
+    /// So a test can move the writer on in the middle of a reader's call.
+    pub fn interleave(&self, meanwhile: impl FnMut() + Send + 'static) {
+        self.lock().meanwhile = Some(Box::new(meanwhile));
     }
 
     /// Opens one more queue, beside those that are open.
     pub fn add_queue(&self, options: &DeviceOptions) -> Result<Queue, OpenError> {
         let wakeup = Wakeup::new(NAME)?;
         let mut controller = self.lock();
-        let device = controller.device.upgrade().unwrap_or_else(|| Device::new(NAME));
-        controller.device = Arc::downgrade(&device);
+        let is_beside = options.takes_no_lock();
+        let device = controller.device.upgrade().filter(|_| !is_beside);
+        let device = device.unwrap_or_else(|| Device::new(NAME));
+        if !is_beside {
+            controller.device = Arc::downgrade(&device);
+        }
         let config = &controller.config;
         let geometry = Geometry {
             size: controller.medium.size(),
@@ -96,10 +118,11 @@ impl Disk {
             growable: config.grows_to.is_some(),
         };
         let (disk, shared) = (self.clone(), self.controller.clone());
-        let (blocks, connection) = (config.blocking_calls, controller.connect());
+        let (blocks, connection) = (config.blocking_calls, controller.connect(is_beside));
         let parts = Parts {
             device,
             is_unlinked: Some(Box::new(move || shared.lock().unlinked)),
+            neighbours: Some(Arc::new(Neighbour(self.controller.clone()))),
             kind: BackendKind::Sim,
             backend: Box::new(Connection::new(self.controller.clone(), connection, geometry.depth)),
             geometry,

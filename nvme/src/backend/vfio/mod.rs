@@ -90,6 +90,7 @@ fn queue(
     let parts = Parts {
         device,
         is_unlinked: None,
+        neighbours: None,
         kind,
         backend: Box::new(driver),
         geometry,

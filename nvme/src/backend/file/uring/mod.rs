@@ -75,7 +75,7 @@ impl Uring {
     /// # Safety
     /// As for [`Backend::submit`].
     unsafe fn start(&mut self, transfer: Transfer, retries: u8) {
-        let Transfer { id, action, extent, data, registered } = transfer;
+        let Transfer { id, action, extent, data, registered, .. } = transfer;
         let (at, length, flags) = (extent.start.0, extent.length as u32, transfer.flags());
         let declined = self.polling.is_some_and(|polling| !polling.covers(&transfer))
             || (action == Action::DurableWrite && self.file.emulates_dsync());

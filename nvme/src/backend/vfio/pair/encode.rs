@@ -143,7 +143,14 @@ mod tests {
         let refusal = |action, length| {
             let (extent, data) = (Extent::new(Address(0), length), std::ptr::null_mut());
             encoder
-                .encode(&Transfer { id: 0, action, extent, data, registered: Some((0, 0)) })
+                .encode(&Transfer {
+                    id: 0,
+                    action,
+                    extent,
+                    data,
+                    registered: Some((0, 0)),
+                    in_clear: false,
+                })
                 .err()
         };
         let longest = (1 + stride as u64 / 8) * page_size;

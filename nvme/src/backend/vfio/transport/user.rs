@@ -87,7 +87,9 @@ fn claim(socket: &Path) -> io::Result<Private<UnixDatagram>> {
 impl User {
     pub(crate) fn open(path: &Path, timeout: Duration) -> Result<Self, OpenError> {
         Self::connect(path, timeout).map_err(|error| match error.kind() {
-            ErrorKind::AddrInUse => OpenError::Locked(path.into()),
+            ErrorKind::AddrInUse => {
+                OpenError::Locked(format!("vfio-user://{}", path.display()).into())
+            }
             ErrorKind::WouldBlock => OpenError::unsupported(
                 format!("the server at {path:?} does not answer"),
                 "see that it runs, and that no other client has the controller",
