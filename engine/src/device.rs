@@ -1,10 +1,15 @@
 //! The ways to name a device.
 
 use std::path::{Path, PathBuf};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use barelog_nvme::{Locator, NewFile, OpenError, Queue, Scope, SliceError};
 
 use crate::{Options, Result};
+
+/// How often an open that waits for the lock tries again.
+const LOCK_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Where a store is: anything that converts into this.
 ///
@@ -25,7 +30,10 @@ impl Device {
     pub(crate) fn open(self, options: &Options) -> Result<Queue> {
         options.check()?;
         let mut queue = match self.0 {
-            Kind::Named(locator) => barelog_nvme::open(&locator?, &options.device)?,
+            Kind::Named(locator) => {
+                let locator = locator?;
+                when_unlocked(options, || barelog_nvme::open(&locator, &options.device))?
+            }
             Kind::Open(queue) => *queue,
         };
         if !options.device.read_only {
@@ -34,16 +42,26 @@ impl Device {
         Ok(queue)
     }
 
+    /// The same, but a read-only open of a path takes no lock.
+    pub(crate) fn open_beside_owner(self, options: &Options) -> Result<Queue> {
+        let mut options = options.clone();
+        options.device.beside_writer = true;
+        self.open(&options)
+    }
+
     /// Opens the whole device, for work on its slices, with a lock on `scope` of it.
     pub(crate) fn open_for_slices(&self, scope: Scope, options: &Options) -> Result<Queue> {
         options.check()?;
-        let mut options = options.device.clone();
-        options.scope = scope;
+        let mut scoped = options.device.clone();
+        scoped.scope = scope;
         Ok(match &self.0 {
             Kind::Named(Ok(Locator::Slice { .. })) => {
                 Err(OpenError::slice(&self.name(), SliceError::Nested))
             }
-            Kind::Named(locator) => barelog_nvme::open(&locator.clone()?, &options),
+            Kind::Named(locator) => {
+                let locator = locator.clone()?;
+                when_unlocked(options, || barelog_nvme::open(&locator, &scoped))
+            }
             Kind::Open(queue) => queue.add_queue_for(scope),
         }?)
     }
@@ -81,6 +99,22 @@ impl Device {
         match &self.0 {
             Kind::Named(Ok(Locator::Path(path))) => Some(path),
             _ => None,
+        }
+    }
+}
+
+/// Repeats `open` while another has the lock, for as long as the options say.
+fn when_unlocked(
+    options: &Options,
+    open: impl Fn() -> Result<Queue, OpenError>,
+) -> Result<Queue, OpenError> {
+    let began = Instant::now();
+    loop {
+        match open() {
+            Err(OpenError::Locked(_)) if began.elapsed() < options.lock_timeout => {
+                thread::sleep(LOCK_INTERVAL);
+            }
+            opened => return opened,
         }
     }
 }

@@ -19,6 +19,8 @@ pub struct Info {
     pub block_size: u32,
     /// Whether it lacks features that [`Options::upgrade`](crate::Options::upgrade) would give it.
     pub can_upgrade: bool,
+    /// Whether it is encrypted.
+    pub encrypted: bool,
     /// The size that the WAL has or may grow to, in bytes.
     pub wal_size: u64,
     /// The bytes of the device that the store has now: the sum of `superblocks`, `wal`, `used`,

@@ -32,6 +32,7 @@
 // Names, values and formats.
 mod change;
 mod device;
+mod encryption;
 mod error;
 mod event;
 mod format;
@@ -72,6 +73,7 @@ pub mod polled;
 // What runs a core.
 mod compact;
 mod grow;
+mod rekey;
 mod restore;
 mod salvage;
 mod store;
@@ -89,13 +91,15 @@ pub use barelog_nvme::{
 pub use batch::Batch;
 pub use compact::compact;
 pub use device::Device;
-pub use error::{BackupError, Damage, Error, Part, Resource, Result};
+pub use encryption::Key;
+pub use error::{BackupError, Damage, Error, KeyError, Part, Resource, Result};
 pub use grow::grow;
 pub use info::{BackupInfo, Info, PartitionInfo, Progress, Recovery, TornTail};
 pub use metadata::Retention;
 pub use metrics::{Latency, Metrics, SpaceUse};
 pub use options::{Deallocate, Options};
 pub use read::Record;
+pub use rekey::rekey;
 pub use reservation::Reservation;
 pub use restore::restore;
 pub use salvage::{Salvage, Structure, Unconfirmed, dump, salvage};

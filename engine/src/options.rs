@@ -5,7 +5,7 @@ use std::time::Duration;
 use barelog_nvme::{DeviceOptions, IoMode};
 use barelog_wal::{BodyWork, GroupLimits, Retained, WalExtent};
 
-use crate::{Error, Result};
+use crate::{Error, Key, Result};
 
 const MIB: u64 = 1 << 20;
 const SMALLEST_BUDGET: u64 = 4 * MIB;
@@ -42,6 +42,8 @@ pub struct Options {
     pub(crate) wal_size: Option<u64>,
     pub(crate) overwrite: bool,
     pub(crate) upgrade: bool,
+    pub(crate) key: Option<Key>,
+    pub(crate) lock_timeout: Duration,
     pub(crate) deallocate: Deallocate,
     pub(crate) memory_budget: u64,
     pub(crate) retained_capacity: Retained,
@@ -62,6 +64,8 @@ impl Default for Options {
             wal_size: None,
             overwrite: false,
             upgrade: false,
+            key: None,
+            lock_timeout: Duration::ZERO,
             deallocate: Deallocate::Auto,
             memory_budget: 256 * MIB,
             retained_capacity: Retained(1024 * MIB),
@@ -97,6 +101,10 @@ impl Options {
     }
 
     /// Writes nothing, also after a crash: the WAL is then replayed in memory.
+    ///
+    /// On a file or a block device it takes no lock, so another process may have the store open for
+    /// writing, or open it later. The reader then sees what that *owner* has acknowledged, within
+    /// 200 ms.
     pub fn read_only(mut self, read_only: bool) -> Self {
         self.device.read_only = read_only;
         self
@@ -105,6 +113,20 @@ impl Options {
     /// How long the device may take over one transfer before the store halts. The default is 30 s.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.device.timeout = timeout;
+        self
+    }
+
+    /// How long an open waits for another to release the device, before it fails with
+    /// [`OpenError::Locked`](crate::OpenError::Locked). By default it does not wait.
+    pub fn lock_timeout(mut self, timeout: Duration) -> Self {
+        self.lock_timeout = timeout;
+        self
+    }
+
+    /// Encrypts a new store, and its backups, under this key. An existing store must be encrypted
+    /// under it. [`rekey`](crate::rekey()) changes a store's key.
+    pub fn key(mut self, key: Key) -> Self {
+        self.key = Some(key);
         self
     }
 

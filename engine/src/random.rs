@@ -24,14 +24,18 @@ impl Random {
         if let Some(seeded) = &mut self.0 {
             return Ok(seeded.u64(..));
         }
-        // The kernel fills a buffer this short whole or not at all.
         let mut bytes = [0; 8];
-        rustix::io::retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()))
-            .map_err(|error| system(error.into()))?;
+        fill_randomly(&mut bytes)?;
         Ok(u64::from_le_bytes(bytes))
     }
 
     pub(crate) fn u128(&mut self) -> Result<u128> {
         Ok(u128::from(self.u64()?) << 64 | u128::from(self.u64()?))
     }
+}
+
+/// Fills at most 256 bytes, which the kernel does whole or not at all.
+pub(crate) fn fill_randomly(bytes: &mut [u8]) -> Result<()> {
+    rustix::io::retry_on_intr(|| getrandom(&mut *bytes, GetRandomFlags::empty()).map(drop))
+        .map_err(|error| system(error.into()))
 }

@@ -104,7 +104,7 @@ impl Superblocks {
         let mut write = |address: Address, over_invalid| {
             let mut block = pool.take_past_limit(next.block_size as usize).map_err(system)?;
             Superblock { over_invalid, ..next.clone() }.encode(address, &mut block);
-            Ok::<_, Error>(Command::write(address, block))
+            Ok::<_, Error>(Command::write(address, block).in_clear())
         };
         let writes = vec![
             write(COPIES[1 - self.first], false)?.durable(),

@@ -2,6 +2,7 @@
 
 mod backup;
 mod damage;
+mod key;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use barelog_nvme::{Action, IoError, OpenError, Status};
 
 pub use self::backup::BackupError;
 pub use self::damage::{Damage, Part};
+pub use self::key::KeyError;
 
 /// The result of a call into a store.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -123,6 +125,15 @@ pub enum Error {
     /// Something is wrong with a backup, or with the place for one.
     #[error(transparent)]
     Backup(#[from] BackupError),
+    /// The key does not suit the store.
+    #[error(transparent)]
+    Key(#[from] KeyError),
+    /// A reader could not keep up with the process that writes the store.
+    #[error(
+        "the process that writes the store reused its space before that could be read; nothing is \
+         damaged or changed; try again, or give the store more room"
+    )]
+    Overtaken,
     /// The options, or the device, cannot make a working store.
     #[error("{0}")]
     Unsuitable(String),

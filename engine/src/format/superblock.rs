@@ -10,6 +10,8 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
 use super::features::Features;
+use crate::encryption::{CLEAR_PREFIX, DataKey, WrappedKey};
+use crate::{Key, KeyError};
 
 pub(crate) const FORMAT_VERSION: u32 = 1;
 pub(crate) const SMALLEST_BLOCK: u32 = 4 << 10;
@@ -44,6 +46,9 @@ struct Prefix {
 }
 const PREFIX: usize = size_of::<Prefix>();
 const _: () = assert!(PREFIX == 32);
+/// Where an encrypted store has its wrapped key.
+const WRAPPED_KEY: Range<usize> = PREFIX..PREFIX + size_of::<WrappedKey>();
+const _: () = assert!(WRAPPED_KEY.end <= CLEAR_PREFIX);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Superblock {
@@ -52,6 +57,9 @@ pub(crate) struct Superblock {
     pub(crate) salt: u64,
     #[serde(skip)]
     pub(crate) features: Features,
+    /// Set if the store is encrypted.
+    #[serde(skip)]
+    pub(crate) key: Option<DataKey>,
     pub(crate) store_id: u128,
     pub(crate) block_size: u32,
     pub(crate) wal_size: u64,
@@ -130,6 +138,8 @@ impl GrowingWal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Found {
     Valid(Box<Superblock>),
+    /// An intact copy of an encrypted store, with its address, until it is [unlocked](Self::unlock).
+    Locked(Address, Box<[u8]>),
     /// An intact copy from a later release.
     Newer {
         version: u32,
@@ -142,6 +152,23 @@ pub(crate) enum Found {
     /// The [`RESTORE_MARK`].
     UnfinishedRestore,
     Foreign,
+}
+
+impl Found {
+    /// Decrypts a copy that is locked. Any other stays as it is.
+    pub(crate) fn unlock(self, key: Option<&Key>) -> Result<Self, KeyError> {
+        let Self::Locked(address, mut block) = self else { return Ok(self) };
+        let wrapped = block[WRAPPED_KEY].try_into().expect("the range has that length");
+        let key = DataKey::unwrap(wrapped, key)?;
+        key.decrypt_rest(address, &mut block);
+        let (prefix, _) = Prefix::read_from_prefix(&block).expect("the block is longer");
+        Ok(Superblock::from_body(&prefix, &block[CLEAR_PREFIX..], Some(key)))
+    }
+
+    /// Whether it passes its checksum, in this release's format.
+    pub(crate) fn is_intact(&self) -> bool {
+        matches!(self, Self::Valid(_) | Self::Locked(..))
+    }
 }
 
 /// The size of the WAL, or its limit, unless the owner of a store with this cap chooses one.
@@ -203,8 +230,13 @@ impl Superblock {
     /// Fills `block` with the copy for `address`.
     pub(crate) fn encode(&self, address: Address, block: &mut [u8]) {
         block.fill(0);
-        postcard::to_slice(self, &mut block[PREFIX..LENGTH])
+        let body = if self.key.is_some() { CLEAR_PREFIX } else { PREFIX };
+        postcard::to_slice(self, &mut block[body..LENGTH])
             .expect("a catalog page is short enough that its places always fit");
+        if let Some(key) = &self.key {
+            block[WRAPPED_KEY].copy_from_slice(key.wrapped());
+            key.encrypt_rest(address, &mut block[..LENGTH]);
+        }
         let mut prefix = Prefix {
             magic: MAGIC,
             checksum: 0.into(),
@@ -235,15 +267,24 @@ impl Superblock {
         if version != FORMAT_VERSION || !Features(features).are_readable() {
             return Found::Newer { version, features: Features(features).unknown() };
         }
-        let found = postcard::from_bytes(body).map(|found| Self {
-            salt,
-            features: Features(features),
-            ..found
-        });
-        found
-            .ok()
-            .filter(Self::makes_sense)
-            .map_or(Found::Damaged { version }, |found| Found::Valid(Box::new(found)))
+        if Features(features).has(Features::ENCRYPTED) {
+            return Found::Locked(address, block[..LENGTH].into());
+        }
+        Self::from_body(&prefix, body, None)
+    }
+
+    fn from_body(prefix: &Prefix, body: &[u8], key: Option<DataKey>) -> Found {
+        let (salt, features) = (prefix.salt.get(), Features(prefix.features.get()));
+        let found = postcard::from_bytes(body).map(|found| Self { salt, features, key, ..found });
+        match found.ok().filter(Self::makes_sense) {
+            Some(found) => Found::Valid(Box::new(found)),
+            None => Found::Damaged { version: prefix.version.get() },
+        }
+    }
+
+    /// Fails if there is a key, and the store is not encrypted.
+    pub(crate) fn check_encryption(&self, key: Option<&Key>) -> Result<(), KeyError> {
+        if key.is_some() && self.key.is_none() { Err(KeyError::NotEncrypted) } else { Ok(()) }
     }
 
     fn makes_sense(&self) -> bool {

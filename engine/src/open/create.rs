@@ -9,6 +9,7 @@ use barelog_wal::{Mark, OpenId};
 use super::survey::examined;
 use super::{Contents, Opened, recover, survey};
 use crate::checkpoint::Superblocks;
+use crate::encryption::DataKey;
 use crate::error::system;
 use crate::format::features::Features;
 use crate::format::superblock::{
@@ -168,9 +169,11 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
         ));
     }
     let mut random = Random::new(options).fork();
+    let key = options.key.as_ref().map(DataKey::generate).transpose()?;
     Ok(Superblock {
         salt: random.u64()?,
-        features: Features::ALL,
+        features: Features(Features::ALL.0 | key.as_ref().map_or(0, |_| Features::ENCRYPTED.0)),
+        key,
         store_id: random.u128()?,
         block_size,
         wal_size,

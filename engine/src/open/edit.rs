@@ -14,7 +14,8 @@ pub(crate) fn open_edited(
     edit: impl FnOnce(&mut Superblock, &Geometry) -> Result<()>,
 ) -> Result<Opened> {
     let (contents, mut recovery) = (survey(&mut queue)?, Recovery::default());
-    let mut superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+    let mut superblocks =
+        load::superblocks(contents, &queue, options, &mut recovery.damaged_copies)?;
     load::check_size(superblocks.current(), &queue)?;
     superblocks.edit(|superblock| edit(superblock, queue.geometry()))?;
     open_from(queue, superblocks, recovery, options)

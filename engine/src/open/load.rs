@@ -8,19 +8,27 @@ use crate::format::catalog::{self, Chain, PageHeader};
 use crate::format::superblock::{COPIES, FORMAT_VERSION, Found, LENGTH, Superblock};
 use crate::partition::Partitions;
 use crate::storage::{Storage, read_both};
-use crate::{Damage, Error, Part, Result};
+use crate::{Damage, Error, Options, Part, Result};
 
 /// Chooses the superblock from what a survey found, and adds a bad copy to `damaged`.
 pub(crate) fn superblocks(
     contents: Contents,
     queue: &Queue,
+    options: &Options,
     damaged: &mut Vec<Damage>,
 ) -> Result<Superblocks> {
     let Contents::Store(copies) = contents else { return Err(contents.refusal()) };
-    let any_valid = copies.iter().any(|copy| matches!(copy, Found::Valid(_)));
+    let copies = copies.map(|copy| copy.unlock(options.key.as_ref()));
+    let any_valid = copies.iter().any(|copy| matches!(copy, Ok(Found::Valid(_))));
     for (copy, address) in copies.iter().zip(COPIES) {
+        let copy = match copy {
+            Ok(copy) => copy,
+            // A change of the key was cut short, which leaves the store as a torn write would.
+            Err(_) if any_valid => continue,
+            Err(refusal) => return Err((*refusal).into()),
+        };
         match *copy {
-            Found::Valid(_) => {}
+            Found::Valid(_) | Found::Locked(..) => {}
             Found::Newer { version, features } => {
                 return Err(Error::NewerFormat { device: queue.name().into(), version, features });
             }
@@ -40,9 +48,10 @@ pub(crate) fn superblocks(
         }
     }
     let valid = copies
-        .map(|copy| if let Found::Valid(superblock) = copy { Some(*superblock) } else { None });
+        .map(|copy| if let Ok(Found::Valid(superblock)) = copy { Some(*superblock) } else { None });
     let superblocks = Superblocks::choose(valid).ok_or_else(lost_superblocks)?;
 
+    superblocks.current().check_encryption(options.key.as_ref())?;
     let (block_size, geometry) = (superblocks.current().block_size, queue.geometry());
     if geometry.sector_size > block_size {
         let sector = geometry.sector_size;

@@ -20,4 +20,4 @@ pub(crate) use self::edit::open_edited;
 pub(crate) use self::load::superblocks;
 pub(crate) use self::opened::{Opened, Resume};
 pub(crate) use self::recover::{open, open_from, open_surveyed};
-pub(crate) use self::survey::{Contents, lost_superblocks, survey};
+pub(crate) use self::survey::{Contents, lost_superblocks, read_superblock, survey};

@@ -57,7 +57,7 @@ pub(crate) fn open(device: Device, options: &Options) -> Result<Opened> {
 
 pub(crate) fn open_surveyed(queue: Queue, contents: Contents, options: &Options) -> Result<Opened> {
     let mut recovery = Recovery::default();
-    let superblocks = load::superblocks(contents, &queue, &mut recovery.damaged_copies)?;
+    let superblocks = load::superblocks(contents, &queue, options, &mut recovery.damaged_copies)?;
     load::check_size(superblocks.current(), &queue)?;
     open_from(queue, superblocks, recovery, options)
 }

@@ -2,20 +2,20 @@
 
 use barelog_nvme::slice::{Table, refuse_sliced};
 use barelog_nvme::{
-    Address, Extent, Extents, Frozen, Geometry, OpenError, Pool, Queue, SliceError,
+    Address, Command, Extent, Frozen, Geometry, OpenError, Pool, Queue, SliceError,
 };
 
 use super::traces;
 use crate::error::system;
 use crate::format::BACKUP_MAGIC;
 use crate::format::superblock::{COPIES, Found, LARGEST_BLOCK, LENGTH, Superblock, WAL_START};
-use crate::storage::read_now;
 use crate::{Damage, Error, Part, Result};
 
 /// How much of each end of a device must be zeros for it to count as blank.
 const BLANK_ENDS: u64 = 1 << 20;
 
 /// What a device holds.
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) enum Contents {
     Blank,
     /// At least one copy begins like a superblock.
@@ -49,9 +49,15 @@ pub(crate) fn lost_superblocks() -> Damage {
 
 fn read(queue: &mut Queue, pool: &mut Pool, extent: Extent) -> Result<Frozen> {
     let buffer = pool.take_past_limit(extent.length as usize).map_err(system)?;
-    read_now(queue, Extents::from_buf([extent]), buffer)
-        .map(|read| read.freeze())
-        .map_err(Error::Io)
+    let read = queue.run(Command::read(extent.start, buffer).in_clear()).map_err(Error::Io)?;
+    Ok(read.expect("a read that succeeds returns its buffer").freeze())
+}
+
+/// What lies at an address where a copy or a mirror of the superblock may be.
+pub(crate) fn read_superblock(queue: &mut Queue, address: Address) -> Result<Found> {
+    let length = u64::from(queue.geometry().sector_size).max(LENGTH as u64);
+    let block = read(queue, &mut queue.pool(0), Extent::new(address, length))?;
+    Ok(Superblock::decode(address, &block))
 }
 
 /// All that a survey takes into account. A device with zeros there is blank.
@@ -84,7 +90,8 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
         false => Ok(Found::Foreign),
     });
     if has_table {
-        let has_store = [&first, &second].iter().any(|copy| matches!(copy, Ok(Found::Valid(_))));
+        let has_store =
+            [&first, &second].iter().any(|copy| copy.as_ref().is_ok_and(Found::is_intact));
         match refuse_sliced(queue) {
             // The first write of a table was torn, and nothing else of the store is touched yet.
             Err(OpenError::Slice { error: SliceError::Damaged, .. }) if has_store => {}
@@ -94,10 +101,14 @@ pub(crate) fn survey(queue: &mut Queue) -> Result<Contents> {
     // Either copy will do alone: nothing is released until both are written.
     let copies = match (first, second) {
         (Ok(first), Ok(second)) => [first, second],
-        (Ok(valid @ Found::Valid(_)), Err(Error::Io(error))) if !error.status.is_device_wide() => {
+        (Ok(valid), Err(Error::Io(error)))
+            if valid.is_intact() && !error.status.is_device_wide() =>
+        {
             [valid, Found::Foreign]
         }
-        (Err(Error::Io(error)), Ok(valid @ Found::Valid(_))) if !error.status.is_device_wide() => {
+        (Err(Error::Io(error)), Ok(valid))
+            if valid.is_intact() && !error.status.is_device_wide() =>
+        {
             [Found::Foreign, valid]
         }
         (Err(error), _) | (_, Err(error)) => return Err(error),

@@ -19,7 +19,8 @@ const FILE_REACH: u64 = 1 << 30;
 
 /// Something that only a store writes at the start of a block.
 pub(crate) enum Trace {
-    Mirror(Box<Superblock>),
+    /// It is intact, and may be locked.
+    Mirror(Found),
     Group(barelog_wal::Trace),
     Frame(Salt),
 }
@@ -31,7 +32,7 @@ pub(crate) fn in_window(queue: &mut Queue, start: Address) -> Result<Vec<(Addres
     let at = |skip: u64| {
         let (address, bytes) = (start + skip, &bytes[skip as usize..]);
         let trace = match Superblock::decode(address, bytes) {
-            Found::Valid(superblock) => Trace::Mirror(superblock),
+            mirror if mirror.is_intact() => Trace::Mirror(mirror),
             _ => barelog_wal::Trace::find(address, bytes)
                 .map(Trace::Group)
                 .or_else(|| salt_of_frame(address, bytes).map(Trace::Frame))?,
@@ -54,7 +55,7 @@ pub(crate) fn mirrors(queue: &mut Queue) -> Result<Vec<Found>> {
         let block = read_or_zeros(queue, Extent::new(address, length))?;
         found.push(Superblock::decode(address, &block));
     }
-    found.retain(|found| matches!(found, Found::Valid(_) | Found::Newer { .. }));
+    found.retain(|found| found.is_intact() || matches!(found, Found::Newer { .. }));
     Ok(found)
 }
 

@@ -126,6 +126,7 @@ impl Core {
             store_id: superblock.store_id,
             block_size: superblock.block_size,
             can_upgrade: !superblock.features.has(Features::ALL),
+            encrypted: superblock.key.is_some(),
             wal_size: superblock.wal_limit(),
             superblocks: WAL_START.0 + self.storage.mirrors.bytes(),
             wal: superblock.wal_size + self.storage.wal_parts,

@@ -139,6 +139,7 @@ fn is_beyond_use(error: &Error) -> bool {
         Error::Open(why) => matches!(**why, OpenError::Unsupported { .. }),
         Error::Io(cause) => cause.action == Action::Read && !cause.status.is_device_wide(),
         Error::Damaged(_)
+        | Error::Key(_)
         | Error::NewerFormat { .. }
         | Error::ReadOnlyFormat { .. }
         | Error::CutShort { .. }

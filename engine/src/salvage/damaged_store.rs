@@ -9,7 +9,7 @@ use crate::error::system;
 use crate::format::catalog::{Contents, PAGE, PageHeader};
 use crate::format::superblock::Superblock;
 use crate::open;
-use crate::storage::{intact_copy, read_now};
+use crate::storage::{intact_copy, read_now, set_cipher};
 use crate::{Damage, Error, Options, Part, Result};
 
 /// How much of a long run is read at once.
@@ -39,12 +39,14 @@ impl DamagedStore {
     /// It takes a copy of the superblock, or else what [`locate`] finds in its place.
     pub(super) fn new(mut queue: Queue, found: open::Contents, options: &Options) -> Result<Self> {
         let mut damage = Vec::new();
-        let (superblock, origin) = match open::superblocks(found, &queue, &mut damage) {
+        let (superblock, origin) = match open::superblocks(found, &queue, options, &mut damage) {
             Ok(superblocks) => (superblocks.current().clone(), Origin::Copy),
             // All that a search could find is from before the slice was made.
             Err(Error::Blank) if queue.is_slice() => return Err(Error::Blank),
             Err(error @ (Error::Damaged(_) | Error::NotAStore | Error::Blank)) => {
-                let (superblock, origin) = locate(&mut queue)?.ok_or(error)?;
+                let (superblock, origin) =
+                    locate(&mut queue, options.key.as_ref())?.ok_or(error)?;
+                superblock.check_encryption(options.key.as_ref())?;
                 let lost = open::lost_superblocks();
                 damage = vec![if origin == Origin::Mirror && superblock.closed {
                     lost.with_intact_copy()
@@ -55,6 +57,7 @@ impl DamagedStore {
             }
             Err(error) => return Err(error),
         };
+        set_cipher(&mut queue, &superblock, options);
         let (pool, format) = (queue.pool(options.allotment().reads), superblock.format());
         Ok(Self { queue, pool, superblock, origin, format, unreadable: Usage::default(), damage })
     }

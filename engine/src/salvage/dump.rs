@@ -66,7 +66,9 @@ impl Dump<'_> {
         let found = survey(&mut queue)?;
         if let Contents::Store(copies) = &found {
             for (copy, address) in copies.iter().zip(COPIES) {
-                self.show("superblock", &[Extent::new(address, LENGTH as u64)], superblock(copy))?;
+                let unlocked = copy.clone().unlock(options.key.as_ref());
+                let text = superblock(unlocked.as_ref().unwrap_or(copy));
+                self.show("superblock", &[Extent::new(address, LENGTH as u64)], text)?;
             }
         }
         let mut source = DamagedStore::new(queue, found, options)?;
@@ -155,6 +157,7 @@ fn numbers(offsets: &Range<Offset>) -> Range<u64> {
 fn superblock(copy: &Found) -> String {
     let found = match copy {
         Found::Valid(found) => found,
+        Found::Locked(..) => return "encrypted under another key".into(),
         Found::Newer { version, features } => {
             return format!("version {version}, features {features:#x}");
         }

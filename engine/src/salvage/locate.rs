@@ -9,11 +9,11 @@ use barelog_segments::PartitionId;
 use barelog_wal::{Mark, OpenId};
 
 use super::find_catalog::newest_catalog;
-use crate::Result;
 use crate::format::features::Features;
 use crate::format::superblock::{Found, LARGEST_BLOCK, SMALLEST_WAL, Superblock, WAL_START};
 use crate::open::block_size_for;
 use crate::open::traces::{self, Trace, WINDOW};
+use crate::{Key, Result};
 
 /// Where a salvage has its superblock from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,9 +25,16 @@ pub(super) enum Origin {
 }
 
 /// The superblock, unless the device has no trace of a store.
-pub(super) fn locate(queue: &mut Queue) -> Result<Option<(Superblock, Origin)>> {
-    let mirrors = traces::mirrors(queue)?.into_iter().filter_map(|found| match found {
-        Found::Valid(mirror) => Some(*mirror),
+pub(super) fn locate(queue: &mut Queue, key: Option<&Key>) -> Result<Option<(Superblock, Origin)>> {
+    let found: Vec<_> =
+        traces::mirrors(queue)?.into_iter().map(|found| found.unlock(key)).collect();
+    // A change of the key that was cut short leaves some mirrors under each key.
+    let is_unlocked = |found: &_| matches!(found, Ok(Found::Valid(mirror)) if mirror.key.is_some());
+    if let Some(&Err(refusal)) = found.first().filter(|_| !found.iter().any(is_unlocked)) {
+        return Err(refusal.into());
+    }
+    let mirrors = found.into_iter().filter_map(|found| match found {
+        Ok(Found::Valid(mirror)) => Some(*mirror),
         _ => None,
     });
     // Those of an earlier, larger store on the device come last.
@@ -43,9 +50,15 @@ pub(super) fn locate(queue: &mut Queue) -> Result<Option<(Superblock, Origin)>> 
     for start in (0..queue.geometry().size).step_by(WINDOW as usize) {
         for (address, trace) in traces::in_window(queue, Address(start))? {
             match trace {
-                Trace::Mirror(mirror) if salt.is_none_or(|salt| agree(salt, Salt(mirror.salt))) => {
-                    return Ok(Some((*mirror, Origin::Mirror)));
-                }
+                Trace::Mirror(found) => match found.unlock(key) {
+                    Ok(Found::Valid(mirror))
+                        if salt.is_none_or(|salt| agree(salt, Salt(mirror.salt))) =>
+                    {
+                        return Ok(Some((*mirror, Origin::Mirror)));
+                    }
+                    Err(refusal) if salt.is_none() => return Err(refusal.into()),
+                    _ => {}
+                },
                 Trace::Group(group)
                     if *salt.get_or_insert(group.salt) == group.salt && address >= WAL_START =>
                 {
@@ -79,6 +92,7 @@ fn piece_together(
     let mut superblock = Superblock {
         salt: salt.0,
         features: Features::default(),
+        key: None,
         store_id: 0,
         block_size,
         wal_size: SMALLEST_WAL,

@@ -7,7 +7,7 @@ use std::mem;
 use std::sync::Arc;
 use std::task::{Poll, ready};
 
-use barelog_nvme::{Extent, Extents, Frozen, IoError};
+use barelog_nvme::{Extent, Frozen, IoError};
 use barelog_segments::{Blob, Offset, PartitionId, Segment};
 
 use super::Scrub;
@@ -99,14 +99,11 @@ impl Pass {
     }
 
     pub(super) fn step(&mut self, context: &mut Context) -> Poll<Result<Advance>> {
-        let block = context.reader.storage.format.block();
         self.stage = match &mut self.stage {
             Stage::Start if !context.checkpoints.is_idle() => Stage::NextPage(0),
             Stage::Start => {
-                let [first, second] = COPIES.map(|copy| {
-                    let blocks = Extents::from_buf([Extent::new(copy, block)]);
-                    context.reader.storage.load_blocks(blocks, 0..LENGTH)
-                });
+                let [first, second] =
+                    COPIES.map(|copy| context.reader.storage.load_superblock(copy));
                 Stage::Superblocks([first?, second?], context.checkpoints.published())
             }
             &mut Stage::Superblocks(ref pair, published) => {
@@ -198,8 +195,11 @@ impl Pass {
         let current = context.checkpoints.current().superblocks.current().sequence;
         let mut bad = Vec::new();
         for (copy, read) in copies.into_iter().enumerate() {
-            match read.map(|block| Superblock::decode(COPIES[copy], &block)) {
-                Ok(Found::Valid(found)) if !context.writable || found.sequence == current => {}
+            let key = context.reader.storage.options.key.as_ref();
+            match read.map(|block| Superblock::decode(COPIES[copy], &block).unlock(key)) {
+                // A change of the key was cut short.
+                Ok(Err(_)) if !context.writable => {}
+                Ok(Ok(Found::Valid(found))) if !context.writable || found.sequence == current => {}
                 Err(error) if error.status.is_device_wide() => return Err(Error::Io(error)),
                 // The last is written first, and one that could not be read may yet be good.
                 Err(_) => bad.insert(0, copy),

@@ -59,8 +59,17 @@ impl Loads {
         buffer: Buffer,
         wanted: Range<usize>,
     ) -> Arc<Load> {
+        self.submit(queue, Command::read_extents(blocks, buffer), wanted)
+    }
+
+    pub(super) fn submit(
+        &mut self,
+        queue: &mut Queue,
+        read: Command,
+        wanted: Range<usize>,
+    ) -> Arc<Load> {
         let load = Arc::new(Load { wanted, outcome: OnceLock::new() });
-        queue.submit(Command::read_extents(blocks, buffer).tag(Tag::Load(self.next_id).into()));
+        queue.submit(read.tag(Tag::Load(self.next_id).into()));
         self.in_flight.insert(self.next_id, Arc::clone(&load));
         self.next_id += 1;
         load

@@ -14,7 +14,9 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Action, Address, Clock, Extent, Extents, Frozen, IoError, Queue, Status};
+use barelog_nvme::{
+    Action, Address, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
+};
 use barelog_segments::{Format, Generation, Place, Space, Timestamp};
 
 pub(crate) use self::blobs::{intact_copy, read_both};
@@ -27,8 +29,16 @@ pub(crate) use self::pins::Pin;
 use self::pins::Pins;
 pub(crate) use self::tag::Tag;
 use crate::error::system;
-use crate::format::superblock::Superblock;
+use crate::format::superblock::{LENGTH, Superblock};
 use crate::{Deallocate, Error, Options, Result};
+
+/// Has a queue encrypt and decrypt for this store, if it is encrypted. Superblocks pass in clear,
+/// since they hold the key and encrypt the rest of themselves.
+pub(crate) fn set_cipher(queue: &mut Queue, superblock: &Superblock, options: &Options) {
+    if let Some(key) = &superblock.key {
+        queue.set_cipher(key.cipher(), options.allotment().writes / 4);
+    }
+}
 
 /// What the write path, checkpoints and readers all work on.
 pub(crate) struct Storage {
@@ -62,11 +72,12 @@ pub(crate) struct Storage {
 
 impl Storage {
     pub(crate) fn new(
-        queue: Queue,
+        mut queue: Queue,
         superblock: &Superblock,
         generation: Generation,
         options: &Options,
     ) -> Self {
+        set_cipher(&mut queue, superblock, options);
         let deallocates = options.deallocate != Deallocate::Never
             && queue.geometry().supports(Action::Deallocate);
         let format = superblock.format();
@@ -281,6 +292,13 @@ impl Storage {
         let length = self.format.padded(wanted.end);
         let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
         Ok(self.loads.start(&mut self.queue, blocks, buffer, wanted))
+    }
+
+    /// Starts to read a copy of the superblock.
+    pub(crate) fn load_superblock(&mut self, address: Address) -> Result<Arc<Load>> {
+        let buffer =
+            self.loads.pool.take_past_limit(self.format.block() as usize).map_err(system)?;
+        Ok(self.loads.submit(&mut self.queue, Command::read(address, buffer).in_clear(), 0..LENGTH))
     }
 
     /// Reads a place and waits for it, for an open or a verification.

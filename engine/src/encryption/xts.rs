@@ -1,0 +1,65 @@
+//! AES-256 in XTS mode (IEEE 1619), with data units of 4 KiB that are numbered by their addresses.
+//!
+//! The `aes` crate does the cipher, and this file only adds the tweaks. It hands the cipher a whole
+//! unit at a time, so that the CPU works on many blocks at once. The `xts-mode` crate goes block by
+//! block, and is ten times slower; the tests compare the two.
+
+use aes::cipher::{Array, BlockCipherDecrypt, BlockCipherEncrypt, KeyInit};
+use aes::{Aes256, Aes256Enc, Block};
+
+/// Two keys of AES-256: one for the data, and one for the tweaks.
+pub(super) const KEY_LENGTH: usize = 64;
+pub(super) const UNIT: usize = 4096;
+const BLOCK: usize = 16;
+
+pub(super) struct Xts {
+    data: Aes256,
+    tweak: Aes256Enc,
+}
+
+impl Xts {
+    pub(super) fn new(key: &[u8; KEY_LENGTH]) -> Self {
+        let ([data, tweak], []) = key.as_chunks() else { unreachable!("it has two halves") };
+        Self { data: Aes256::new(data.into()), tweak: Aes256Enc::new(tweak.into()) }
+    }
+
+    /// The address and the length are multiples of 16 bytes.
+    pub(super) fn encrypt(&self, address: u64, bytes: &mut [u8]) {
+        self.apply(address, bytes, |blocks| self.data.encrypt_blocks(blocks));
+    }
+
+    /// The address and the length are multiples of 16 bytes.
+    pub(super) fn decrypt(&self, address: u64, bytes: &mut [u8]) {
+        self.apply(address, bytes, |blocks| self.data.decrypt_blocks(blocks));
+    }
+
+    #[inline(always)]
+    fn apply(&self, address: u64, bytes: &mut [u8], cipher: impl Fn(&mut [Block])) {
+        let (mut rest, []) = bytes.as_chunks_mut::<BLOCK>() else { panic!("a part of a block") };
+        let (mut unit, mut skipped) = (address / UNIT as u64, address as usize % UNIT / BLOCK);
+        let mut tweaks = [0; UNIT / BLOCK];
+        while !rest.is_empty() {
+            let blocks;
+            (blocks, rest) = rest.split_at_mut(rest.len().min(tweaks.len() - skipped));
+            let mut first = Block::from(u128::from(unit).to_le_bytes());
+            self.tweak.encrypt_block(&mut first);
+            let first = u128::from_le_bytes(first.into());
+            let mut tweak = (0..skipped).fold(first, |tweak, _| double(tweak));
+            for (block, kept) in blocks.iter_mut().zip(&mut tweaks) {
+                *block = (u128::from_le_bytes(*block) ^ tweak).to_le_bytes();
+                (*kept, tweak) = (tweak, double(tweak));
+            }
+            cipher(Array::cast_slice_from_core_mut(blocks));
+            for (block, tweak) in blocks.iter_mut().zip(&tweaks) {
+                *block = (u128::from_le_bytes(*block) ^ tweak).to_le_bytes();
+            }
+            (unit, skipped) = (unit + 1, 0);
+        }
+    }
+}
+
+/// Multiplies by the primitive element of GF(2¹²⁸), with no branch on the secret.
+#[inline(always)]
+fn double(tweak: u128) -> u128 {
+    (tweak << 1) ^ ((tweak.cast_signed() >> 127).cast_unsigned() & 0x87)
+}
