@@ -7,12 +7,12 @@ use barelog_segments::{Offset, Timestamp, encoded_length, put_record};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::Retention;
 use crate::change::Change;
 use crate::format::encode;
 use crate::handle::{Partition, Writer};
 use crate::metadata::{Kind, offset_value};
 use crate::write::{Condition, Operation, Share, Source, Step};
+use crate::{Compression, Retention};
 
 /// Changes to any partitions of one store. They take effect in order, all or none.
 ///
@@ -165,6 +165,15 @@ impl Batch {
     /// Sets the partition's [`Retention`].
     pub fn set_retention(&mut self, writer: impl AsRef<Writer>, retention: Retention) -> &mut Self {
         self.set(writer.as_ref(), Kind::Retention, b"", retention.encode().as_deref())
+    }
+
+    /// Sets the partition's [`Compression`], for later submissions.
+    pub fn set_compression(
+        &mut self,
+        writer: impl AsRef<Writer>,
+        compression: Compression,
+    ) -> &mut Self {
+        self.set(writer.as_ref(), Kind::Compression, b"", compression.encode())
     }
 
     /// After a submission, the offsets of the last run of records for the writer's partition.

@@ -10,12 +10,12 @@
 use std::fmt;
 use std::ops::Range;
 
-use barelog_segments::{Offset, RecordBatch, Span, Timestamp};
+use barelog_segments::{Codec, Offset, RecordBatch, Span, Timestamp};
 use serde::{Deserialize, Serialize};
 
 use crate::error::Malformed;
 use crate::limits::{MAX_METADATA_VALUE, MAX_NAME};
-use crate::metadata::Kind;
+use crate::metadata::{COMPRESSION, Kind, codec_in};
 use crate::{Error, Result};
 
 /// One change of one partition.
@@ -91,6 +91,7 @@ impl<'a> Change<'a> {
             Self::Create { name } | Self::Stage { name } => {
                 check_name("the partition's name, in bytes,", name.as_bytes())
             }
+            Self::SetMetadata { key: COMPRESSION, .. } => Ok(()),
             Self::SetMetadata { key, .. } if Kind::Retention.name_in(key).is_some() => Ok(()),
             Self::SetMetadata { key, value } => {
                 let user = Kind::User.name_in(key).is_some();
@@ -202,6 +203,8 @@ pub(crate) struct Bounds {
     pub(crate) staged: bool,
     /// Its deletion is in flight together with the install of its successor.
     pub(crate) replaced: bool,
+    /// What its metadata says of compression.
+    pub(crate) codec: Option<Codec>,
 }
 
 /// What a change does to a partition beyond moving its bounds. Whoever keeps the partition's
@@ -258,7 +261,12 @@ impl Bounds {
                 (self.first, self.deleted) = (self.next, true);
                 (effect.drops, effect.renames) = (true, true);
             }
-            Change::SetMetadata { key, value } => effect.metadata = Some((key, value)),
+            Change::SetMetadata { key, value } => {
+                if key == COMPRESSION {
+                    self.codec = codec_in(value);
+                }
+                effect.metadata = Some((key, value));
+            }
         }
         Ok(effect)
     }

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::SystemTime;
 
-use crate::{BackendKind, Damage};
+use crate::{BackendKind, Compression, Damage};
 
 /// A store's shape and contents.
 #[derive(Clone, Debug)]
@@ -55,6 +55,10 @@ pub struct PartitionInfo {
     pub next_offset: u64,
     /// About how much space its records take. What was dropped may count until the next checkpoint.
     pub bytes: u64,
+    /// What they would take without compression.
+    pub original_bytes: u64,
+    /// How it compresses new records.
+    pub compression: Compression,
     /// The name and offset of its lowest hold, which is the one that retention stops at.
     pub lowest_hold: Option<(String, u64)>,
 }

@@ -95,7 +95,7 @@ pub use encryption::Key;
 pub use error::{BackupError, Damage, Error, KeyError, Part, Resource, Result};
 pub use grow::grow;
 pub use info::{BackupInfo, Info, PartitionInfo, Progress, Recovery, TornTail};
-pub use metadata::Retention;
+pub use metadata::{Compression, Retention};
 pub use metrics::{Latency, Metrics, SpaceUse};
 pub use options::{Deallocate, Options};
 pub use read::Record;

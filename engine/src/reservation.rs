@@ -15,7 +15,7 @@ use crate::{Error, Result};
 /// begin on a 64-byte boundary and hold anything until they are filled.
 ///
 /// A record of the [body threshold](crate::Options::body_threshold) or more goes to the device from
-/// here, without a copy. It gets its offset when it is committed, so filling it holds nobody up,
+/// here, without a copy unless its partition compresses. It gets its offset when it is committed, so filling it holds nobody up,
 /// and dropping it leaves no trace.
 ///
 /// ```
@@ -37,7 +37,8 @@ pub struct Reservation {
     length: usize,
     open: OpenId,
     format: Format,
-    body_threshold: usize,
+    /// A shorter record is copied out.
+    in_place_from: usize,
 }
 
 impl Reservation {
@@ -46,9 +47,9 @@ impl Reservation {
         length: usize,
         open: OpenId,
         format: Format,
-        body_threshold: usize,
+        in_place_from: usize,
     ) -> Self {
-        Self { buffer: Some(buffer), length, open, format, body_threshold }
+        Self { buffer: Some(buffer), length, open, format, in_place_from }
     }
 
     /// Shortens the record.
@@ -65,7 +66,7 @@ impl Reservation {
         if self.buffer.is_none() || self.open.0 != writer.partition.open {
             return Err(Error::StaleHandle);
         }
-        let submitted = match self.buffer.take_if(|_| self.length >= self.body_threshold) {
+        let submitted = match self.buffer.take_if(|_| self.length >= self.in_place_from) {
             None => submit(&mut [Step::new(writer, Operation::Append(Share::of(&&[&**self][..])))]),
             Some(buffer) => {
                 let share = Share::new(

@@ -5,18 +5,46 @@ use std::ops::Range;
 use barelog_nvme::{Buffer, Command, Frozen};
 use zerocopy::{FromBytes, IntoBytes};
 
-use crate::frame::{Header, payload_checksum};
+use crate::codec::{Compressor, saved_by};
+use crate::header::Header;
 use crate::records::{LONGEST_VARINT, put_padded_varint, put_varint, varint_length};
-use crate::{FRAME_HEADER, Format, Frames, PartitionId, RecordBatch, Scanned, Span};
+use crate::{Bytes, Codec, FRAME_HEADER, Format, Frames, PartitionId, RecordBatch, Scanned, Span};
 
 /// A body in memory. Filling it needs nothing from the store, so the copy and the checksum can
 /// run outside any lock.
 #[derive(Debug)]
 pub struct Body {
     buffer: Buffer,
-    /// Where its records lie.
-    records: Range<usize>,
+    /// Where its payload ends.
+    end: usize,
+    /// Where its records begin in the original payload.
+    skip: usize,
+    codec: Option<Codec>,
     checksum: u32,
+}
+
+/// The records of a body that is being written.
+#[derive(Clone, Debug)]
+pub struct BodyRecords {
+    payload: Frozen,
+    skip: usize,
+    codec: Option<Codec>,
+}
+
+impl BodyRecords {
+    /// Whether [`get`](Self::get) has to decompress them.
+    pub fn is_compressed(&self) -> bool {
+        self.codec.is_some()
+    }
+
+    /// The encoded records, unless the codec gets no memory.
+    pub fn get(&self) -> Option<Bytes> {
+        let payload = match self.codec {
+            Some(codec) => Bytes::from(codec.expand(&self.payload)?),
+            None => self.payload.clone().into(),
+        };
+        Some(payload.slice(self.skip..payload.len()))
+    }
 }
 
 impl Body {
@@ -31,18 +59,32 @@ impl Body {
         FRAME_HEADER + varint_length(0) + varint_length(u64::from(count))
     }
 
-    /// Has `put` write the records into `buffer`, which has the [`length`](Self::length).
+    /// Has `put` write the records into `buffer`, which has the [`length`](Self::length). With a
+    /// codec it then compresses them, if that frees a block.
     pub fn fill(
         mut buffer: Buffer,
-        count: u32,
-        encoded: usize,
+        (count, encoded): (u32, usize),
+        (format, codec): (&Format, Option<Codec>),
         put: impl FnOnce(&mut [u8]),
     ) -> Self {
         let mut start = FRAME_HEADER;
         start += put_varint(&mut buffer[start..], 0);
         start += put_varint(&mut buffer[start..], u64::from(count));
         put(&mut buffer[start..start + encoded]);
-        Self::finish(buffer, start..start + encoded)
+        let (mut compressor, end) = (Compressor::default(), start + encoded);
+        let compressed =
+            codec.and_then(|codec| compressor.compress(codec, &buffer[FRAME_HEADER..end]));
+        match compressed
+            .filter(|payload| format.padded(FRAME_HEADER + payload.len()) < buffer.len())
+        {
+            None => Self::finish(buffer, start..end, None),
+            Some(payload) => {
+                let end = FRAME_HEADER + payload.len();
+                buffer[FRAME_HEADER..end].copy_from_slice(payload);
+                buffer.truncate(format.padded(end));
+                Self::finish(buffer, start..end, codec)
+            }
+        }
     }
 
     /// What a record of this length that is written in place counts as, for [`length`](Self::length).
@@ -59,13 +101,27 @@ impl Body {
         put_padded_varint(&mut buffer[FRAME_HEADER..COUNT], 0);
         put_padded_varint(&mut buffer[COUNT..RECORD], 1);
         put_padded_varint(&mut buffer[RECORD..Self::IN_PLACE], length as u64);
-        Self::finish(buffer, RECORD..Self::IN_PLACE + length)
+        Self::finish(buffer, RECORD..Self::IN_PLACE + length, None)
     }
 
-    fn finish(mut buffer: Buffer, records: Range<usize>) -> Self {
-        buffer[records.end..].fill(0);
-        let checksum = crc32c::crc32c(&buffer[FRAME_HEADER..records.end]);
-        Self { buffer, records, checksum }
+    fn finish(
+        mut buffer: Buffer,
+        Range { start, end }: Range<usize>,
+        codec: Option<Codec>,
+    ) -> Self {
+        buffer[end..].fill(0);
+        let checksum = crc32c::crc32c(&buffer[FRAME_HEADER..end]);
+        Self { buffer, end, skip: start - FRAME_HEADER, codec, checksum }
+    }
+
+    /// The whole blocks that it takes.
+    pub fn padded_length(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// How many bytes compression has saved.
+    pub fn saved(&self) -> u32 {
+        self.codec.map_or(0, |_| saved_by(&self.buffer[FRAME_HEADER..], self.end - FRAME_HEADER))
     }
 
     /// The buffer of a body that is not going to be written.
@@ -85,12 +141,12 @@ impl Body {
         format: &Format,
         partition: PartitionId,
         batch: RecordBatch<&Span>,
-    ) -> (Command, Frozen) {
-        let header =
-            Header::new(partition, batch.with(self.records.end - FRAME_HEADER), self.checksum);
+    ) -> (Command, BodyRecords) {
+        let Self { end, skip, codec, checksum, .. } = self;
+        let header = Header::new(partition, batch.with(end - FRAME_HEADER), codec, checksum);
         self.buffer[..FRAME_HEADER].copy_from_slice(header.as_bytes());
         let (write, bytes) = Self::write(self.buffer, format, batch.records);
-        (write, bytes.slice(self.records))
+        (write, BodyRecords { payload: bytes.slice(FRAME_HEADER..end), skip, codec })
     }
 
     /// The write that puts a body that was read from `old` at `new`. There is none if its header
@@ -117,7 +173,8 @@ impl Body {
     ) -> bool {
         let offsets = batch.first_offset..batch.end();
         let first = Frames::new(format.salt, partition, batch.records.clone(), offsets).next(bytes);
-        payload_checksum(bytes) == Some(checksum)
+        Header::ref_from_prefix(bytes)
+            .is_ok_and(|(header, _)| header.payload_checksum() == checksum)
             && matches!(first, Some(Scanned::Batch(found)) if found.with(()) == batch.with(()))
     }
 }

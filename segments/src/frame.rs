@@ -1,78 +1,21 @@
 //! Frames: the unit that is checksummed, and that is lost when a block is.
 //!
 //! After the header come batches, each as two varints (its time less the frame's, and its count)
-//! and then its records.
+//! and then its records. A frame may hold all of that compressed.
 
 use std::ops::Range;
 
 use barelog_nvme::{Address, Extent, Frozen, Salt};
-use zerocopy::little_endian::{U32, U64};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
+use zerocopy::FromBytes;
 
+use crate::codec::saved_by;
+use crate::header::Header;
 use crate::place::LONGEST;
 use crate::records::take_varint;
-use crate::{Generation, Offset, PartitionId, RecordBatch, Records, Span, Timestamp};
-
-/// The length of a frame's header.
-pub const FRAME_HEADER: usize = size_of::<Header>();
-const _: () = assert!(FRAME_HEADER == 44);
-
-/// It says whose the frame is and has its own checksum, so a search can find it without an index.
-#[derive(Clone, Copy, Debug, FromBytes, IntoBytes, Immutable, KnownLayout)]
-#[repr(C)]
-pub(crate) struct Header {
-    checksum: U32,
-    generation: U32,
-    partition: U64,
-    first_offset: U64,
-    timestamp: U64,
-    count: U32,
-    payload_length: U32,
-    payload_checksum: U32,
-}
-
-impl Header {
-    /// A header that is complete but for its place. `frame` says what all its batches hold.
-    pub(crate) fn new(
-        partition: PartitionId,
-        frame: RecordBatch<usize>,
-        payload_checksum: u32,
-    ) -> Self {
-        Self {
-            checksum: 0.into(),
-            generation: 0.into(),
-            partition: partition.0.into(),
-            first_offset: frame.first_offset.0.into(),
-            timestamp: frame.timestamp.0.into(),
-            count: frame.count.into(),
-            payload_length: (frame.records as u32).into(),
-            payload_checksum: payload_checksum.into(),
-        }
-    }
-
-    fn expected_checksum(&self, salt: Salt, address: Address) -> u32 {
-        salt.checksum(address, u64::from(self.generation.get()), &self.as_bytes()[4..])
-    }
-
-    /// Whether it is intact, and was written at this address in this generation.
-    pub(crate) fn is_of(&self, salt: Salt, address: Address, generation: Generation) -> bool {
-        self.generation.get() == generation.0
-            && self.checksum.get() == self.expected_checksum(salt, address)
-    }
-
-    /// Ties the frame at the start of `bytes` to its place, and returns its length.
-    pub(crate) fn stamp(
-        bytes: &mut [u8],
-        salt: Salt,
-        at: Address,
-        generation: Generation,
-    ) -> usize {
-        let (header, _) = Self::mut_from_prefix(bytes).expect("a frame begins with a header");
-        header.generation = generation.0.into();
-        header.checksum = header.expected_checksum(salt, at).into();
-        FRAME_HEADER + header.payload_length.get() as usize
-    }
-}
+use crate::{
+    Bytes, Codec, FRAME_HEADER, Generation, Offset, PartitionId, RecordBatch, Records, Span,
+    Timestamp,
+};
 
 /// Records whose frames are damaged.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,10 +29,30 @@ pub struct Lost {
 /// What comes next in a span.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scanned {
-    /// A checked batch, and where its records lie in the span's bytes.
+    /// A checked batch, and where its records lie, for [`Frames::records`].
     Batch(RecordBatch<Range<usize>>),
     /// Damage. The steps go on after it.
     Lost(Lost),
+}
+
+/// A part of a span, as it moves to another.
+#[derive(Clone, Debug)]
+pub enum Piece {
+    /// A batch of a plain frame.
+    Batch(RecordBatch<Bytes>),
+    /// A compressed frame with its header, from its first wanted record to its very end. It moves
+    /// as it is, since it might not compress as well again, and only its length is reserved.
+    Compressed(RecordBatch<Frozen>),
+}
+
+impl Piece {
+    /// The length of its bytes.
+    pub fn length(&self) -> usize {
+        match self {
+            Self::Batch(batch) => batch.records.len(),
+            Self::Compressed(frame) => frame.records.len(),
+        }
+    }
 }
 
 /// Walks the frames of one span, and checks those that it needs.
@@ -103,12 +66,15 @@ pub struct Frames {
     position: usize,
     /// The end of the checked frame at hand, its time, and the offset at `position`.
     frame: Option<(usize, Timestamp, Offset)>,
+    /// If that frame is compressed: its payload, in which it and `position` then count, and where
+    /// in the span it lies.
+    expanded: Option<(Bytes, Range<usize>)>,
 }
 
 impl Frames {
     /// A walk over the batches of `span` that hold any of `wanted`. The last is cut to end there.
     pub fn new(salt: Salt, partition: PartitionId, span: Span, wanted: Range<Offset>) -> Self {
-        Self { salt, partition, span, wanted, position: 0, frame: None }
+        Self { salt, partition, span, wanted, position: 0, frame: None, expanded: None }
     }
 
     /// The next step. `bytes` are the span's, and the same for each call.
@@ -126,23 +92,64 @@ impl Frames {
                     return Some(Scanned::Batch(batch));
                 }
                 Some(_) => {}
-                None => self.position = self.frame.take().map_or(self.position, |frame| frame.0),
+                None => self.leave_frame(),
             }
         }
         None
     }
 
-    /// All the batches, each with its part of the span's `bytes`, unless any is lost.
-    pub fn all_intact(mut self, bytes: &Frozen) -> Option<Vec<RecordBatch<Frozen>>> {
-        let batch = |step| match step {
-            Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
-            Scanned::Lost(_) => None,
-        };
-        std::iter::from_fn(|| self.next(bytes)).map(batch).collect()
+    /// The span's generation.
+    pub fn generation(&self) -> Generation {
+        self.span.generation
+    }
+
+    /// The records of the batch that the last step gave. `bytes` are the span's.
+    #[inline]
+    pub fn records(&self, bytes: &Frozen, range: Range<usize>) -> Bytes {
+        match &self.expanded {
+            Some((payload, _)) => payload.slice(range),
+            None => bytes.slice(range).into(),
+        }
+    }
+
+    /// All the batches, each with its records, unless any is lost.
+    pub fn all_intact(mut self, bytes: &Frozen) -> Option<Vec<RecordBatch<Bytes>>> {
+        let mut batches = Vec::new();
+        while let Some(step) = self.next(bytes) {
+            let Scanned::Batch(batch) = step else { return None };
+            batches.push(batch.with(self.records(bytes, batch.records.clone())));
+        }
+        Some(batches)
+    }
+
+    /// All that is wanted, for a [`Pack`](crate::Pack) to take, unless any is lost.
+    pub fn into_pieces(mut self, bytes: &Frozen) -> Option<Vec<Piece>> {
+        let mut pieces = Vec::new();
+        while let Some(step) = self.next(bytes) {
+            let Scanned::Batch(batch) = step else { return None };
+            let Some((_, frame)) = &self.expanded else {
+                pieces.push(Piece::Batch(batch.with(bytes.slice(batch.records.clone()).into())));
+                continue;
+            };
+            let frame = bytes.slice(frame.clone());
+            let end = Header::of(&frame).contents().end().max(batch.end());
+            let count = u32::try_from(end - batch.first_offset).ok()?;
+            pieces.push(Piece::Compressed(RecordBatch { count, ..batch.with(frame) }));
+            self.wanted.start = end;
+            self.leave_frame();
+        }
+        Some(pieces)
+    }
+
+    fn leave_frame(&mut self) {
+        let end = self.frame.take().map(|frame| frame.0);
+        self.position =
+            self.expanded.take().map(|(_, frame)| frame.end).or(end).unwrap_or(self.position);
     }
 
     fn next_batch(&mut self, bytes: &[u8]) -> Option<RecordBatch<Range<usize>>> {
         let (end, frame_time, first_offset) = self.frame?;
+        let bytes = self.expanded.as_ref().map_or(bytes, |(payload, _)| payload);
         let (bytes, mut start) = (&bytes[..end], self.position);
         let timestamp = Timestamp(frame_time.0.checked_add(take_varint(bytes, &mut start)?)?);
         let count = take_varint(bytes, &mut start)?.min(self.wanted.end - first_offset);
@@ -161,16 +168,14 @@ impl Frames {
                 self.position += 1;
                 continue;
             };
-            let first_offset = Offset(header.first_offset.get());
-            if first_offset > self.wanted.start {
-                resumes_at = resumes_at.min(first_offset);
+            let contents = header.contents();
+            if contents.first_offset > self.wanted.start {
+                resumes_at = resumes_at.min(contents.first_offset);
                 break;
             }
-            if first_offset + header.count.get() <= self.wanted.start {
+            if contents.end() <= self.wanted.start {
                 damaged_from = payload.end;
-            } else if header.payload_checksum.get() == crc32c::crc32c(&bytes[payload.clone()]) {
-                self.frame = Some((payload.end, Timestamp(header.timestamp.get()), first_offset));
-                self.position = payload.start;
+            } else if self.open_frame(&header, payload.clone(), bytes).is_some() {
                 return None;
             }
             self.position = payload.end;
@@ -180,10 +185,32 @@ impl Frames {
         Some(Lost { offsets: self.wanted.start..resumes_at, extent })
     }
 
+    /// Makes a frame the one at hand, if its payload is intact.
+    fn open_frame(
+        &mut self,
+        header: &Header,
+        mut payload: Range<usize>,
+        bytes: &[u8],
+    ) -> Option<()> {
+        if header.payload_checksum() != crc32c::crc32c(&bytes[payload.clone()]) {
+            return None;
+        }
+        if header.codec_number() != 0 {
+            let original =
+                Codec::from_number(header.codec_number())?.expand(&bytes[payload.clone()])?;
+            let frame = self.position..payload.end;
+            payload = 0..original.len();
+            self.expanded = Some((original.into(), frame));
+        }
+        let RecordBatch { first_offset, timestamp, .. } = header.contents();
+        (self.frame, self.position) = (Some((payload.end, timestamp, first_offset)), payload.start);
+        Some(())
+    }
+
     fn header_at(&self, bytes: &[u8]) -> Option<(Header, Range<usize>)> {
         let (header, rest) = Header::read_from_prefix(&bytes[self.position..]).ok()?;
-        let (start, length) = (self.position + FRAME_HEADER, header.payload_length.get() as usize);
-        let intact = header.partition.get() == self.partition.0
+        let (start, length) = (self.position + FRAME_HEADER, header.payload_length());
+        let intact = header.partition() == self.partition
             && length <= rest.len()
             && header.is_of(
                 self.salt,
@@ -194,8 +221,17 @@ impl Frames {
     }
 }
 
+/// How much compression has saved in the frame at the start of `bytes`.
+pub(crate) fn saved_in(bytes: &[u8]) -> u32 {
+    let header = Header::of(bytes);
+    match header.codec_number() {
+        0 => 0,
+        _ => saved_by(&bytes[FRAME_HEADER..], header.payload_length()),
+    }
+}
+
 /// The frames whose headers lie whole in `bytes`, which were read at `start`. Each is given as a span
-/// of its own in one extent, and its payload is not checked.
+/// of its own in one extent, and its payload is neither checked nor measured.
 pub fn find_frames(
     salt: Salt,
     start: Address,
@@ -203,20 +239,20 @@ pub fn find_frames(
 ) -> impl Iterator<Item = (PartitionId, RecordBatch<Span>)> {
     bytes.windows(FRAME_HEADER).zip(0..).filter_map(move |(bytes, position)| {
         let (header, address) = (Header::ref_from_bytes(bytes).ok()?, start + position);
-        let (partition, length) = (header.partition.get(), u64::from(header.payload_length.get()));
-        let (first_offset, count) = (Offset(header.first_offset.get()), header.count.get());
-        let generation = Generation(header.generation.get());
+        let (partition, contents, generation) =
+            (header.partition(), header.contents(), header.generation());
+        let RecordBatch { first_offset, timestamp, count, records: length } = contents;
         // Few bytes get as far as the checksum.
-        let plausible = partition < 1 << 48 && count > 0 && (1..LONGEST).contains(&length);
-        (plausible
-            && first_offset + count <= Offset::MAX
-            && header.is_of(salt, address, generation))
-        .then(|| {
-            let timestamp = Timestamp(header.timestamp.get());
-            let place = Extent::new(address, FRAME_HEADER as u64 + length).into();
-            let records = Span { first_offset, timestamp, generation, place };
-            (PartitionId(partition), RecordBatch { first_offset, timestamp, count, records })
-        })
+        let plausible =
+            partition.0 < 1 << 48 && count > 0 && (1..LONGEST).contains(&(length as u64));
+        (plausible && contents.end() <= Offset::MAX && header.is_of(salt, address, generation))
+            .then(|| {
+                let place = Extent::new(address, (FRAME_HEADER + length) as u64).into();
+                (
+                    partition,
+                    contents.with(Span { first_offset, timestamp, generation, place, saved: 0 }),
+                )
+            })
     })
 }
 
@@ -224,16 +260,9 @@ pub fn find_frames(
 /// Its payload's checksum shows that, since that one needs no salt.
 pub fn salt_of_frame(address: Address, bytes: &[u8]) -> Option<Salt> {
     let (header, rest) = Header::ref_from_prefix(bytes).ok()?;
-    let payload = rest.get(..header.payload_length.get() as usize)?;
+    let payload = rest.get(..header.payload_length())?;
     let plausible =
-        header.partition.get() < 1 << 48 && header.count.get() > 0 && !payload.is_empty();
-    (plausible && header.payload_checksum.get() == crc32c::crc32c(payload)).then(|| {
-        let generation = header.generation.get().into();
-        Salt::recover(header.checksum.get(), address, generation, &header.as_bytes()[4..])
-    })
-}
-
-/// The checksum of the payload of the frame at the start of `bytes`, as its header gives it.
-pub(crate) fn payload_checksum(bytes: &[u8]) -> Option<u32> {
-    Header::read_from_prefix(bytes).ok().map(|(header, _)| header.payload_checksum.get())
+        header.partition().0 < 1 << 48 && header.contents().count > 0 && !payload.is_empty();
+    (plausible && header.payload_checksum() == crc32c::crc32c(payload))
+        .then(|| header.salt_at(address))
 }

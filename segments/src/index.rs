@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use crate::encoded_spans::EncodedSpans;
-use crate::{Blob, Offset, Span, Timestamp};
+use crate::{Blob, Offset, Size, Span, Timestamp};
 
 /// Spans in order, of which only `offsets` count.
 #[derive(Clone, Debug)]
@@ -47,8 +47,8 @@ pub struct Segment {
     pub offsets: Range<Offset>,
     /// The time of its first span.
     pub timestamp: Timestamp,
-    /// The length of the spans that are kept.
-    pub bytes: u64,
+    /// The size of the spans that are kept.
+    pub size: Size,
     /// The list.
     pub spans: Blob,
 }
@@ -135,10 +135,10 @@ impl Index {
         self.segments.get(self.segments.partition_point(|segment| segment.offsets.end <= offset))
     }
 
-    /// The length of all spans.
-    pub fn bytes(&self) -> u64 {
-        let newest = self.newest.iter().map(|span| span.place.length() as u64);
-        self.segments.iter().map(|segment| segment.bytes).chain(newest).fold(0, u64::saturating_add)
+    /// The size of all spans.
+    pub fn size(&self) -> Size {
+        let newest = self.newest.iter().map(|span| span.size());
+        self.segments.iter().map(|segment| segment.size).chain(newest).sum()
     }
 
     /// The edit that makes this index from an empty one.

@@ -11,23 +11,30 @@
 
 mod blob;
 mod body;
+mod bytes;
+mod codec;
 mod draft;
 mod encoded_spans;
 mod frame;
+mod header;
 mod index;
 mod names;
 mod pack;
 mod place;
 mod records;
 mod run;
+mod size;
 mod space;
 mod span;
 mod usage;
 
 pub use blob::{Blob, Choice};
-pub use body::Body;
+pub use body::{Body, BodyRecords};
+pub use bytes::Bytes;
+pub use codec::Codec;
 pub use draft::{Draft, Proven, Unproven};
-pub use frame::{FRAME_HEADER, Frames, Lost, Scanned, find_frames, salt_of_frame};
+pub use frame::{Frames, Lost, Piece, Scanned, find_frames, salt_of_frame};
+pub use header::FRAME_HEADER;
 pub use index::{Index, IndexEdit, Newest, Segment, Spans};
 pub use names::{Format, Generation, Offset, PartitionId, Timestamp};
 pub use pack::{Pack, Placed};
@@ -37,6 +44,7 @@ pub use records::{
     take_varint, varint_length,
 };
 pub use run::Run;
+pub use size::Size;
 pub use space::Space;
 pub use span::Span;
 pub use usage::Usage;

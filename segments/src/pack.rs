@@ -5,14 +5,21 @@ use std::ops::Range;
 use barelog_nvme::{Buffer, Command, Frozen};
 use zerocopy::IntoBytes;
 
-use crate::frame::Header;
+use crate::codec::Compressor;
+use crate::frame::saved_in;
+use crate::header::Header;
 use crate::records::{LONGEST_VARINT, put_varint};
 use crate::{
-    FRAME_HEADER, Format, Generation, Offset, PartitionId, RecordBatch, Run, Space, Span, Timestamp,
+    Codec, FRAME_HEADER, Format, Generation, Offset, PartitionId, Piece, RecordBatch, Run, Space,
+    Span, Timestamp,
 };
 
 /// A span ends at about this length. It is what the read of one record costs.
 const SPAN_LENGTH: usize = 32 << 10;
+/// A span also ends when compression has saved this much in it, since a search by time expands it all.
+const SPAN_SAVINGS: u32 = 1 << 20;
+/// About this many bytes are compressed together. It is what the read of one record expands.
+const CHUNK_LENGTH: usize = 64 << 10;
 /// The most that the two varints before a batch's records take.
 const BATCH_PREFIX: usize = LONGEST_VARINT + 5;
 
@@ -20,6 +27,9 @@ const BATCH_PREFIX: usize = LONGEST_VARINT + 5;
 ///
 /// Batches share a frame only as far as it stays within one block. So a header is spread over
 /// many small records, and yet a lost block takes only the batches that it held.
+///
+/// With a codec, such frames gather as a *chunk*. If the chunk then compresses, one frame takes its
+/// place.
 #[derive(Debug)]
 pub struct Pack {
     format: Format,
@@ -30,6 +40,14 @@ pub struct Pack {
     spans: Vec<Packed>,
     /// Whether the next batch may join the last span.
     span_is_open: bool,
+    codec: Option<Codec>,
+    /// The last frames, which all count their times from its time. Its `records` is where it begins.
+    chunk: Option<RecordBatch<usize>>,
+    /// The payloads of a chunk, joined.
+    joined: Vec<u8>,
+    compressor: Compressor,
+    /// How much compressing its chunks has saved.
+    saved: usize,
 }
 
 #[derive(Debug)]
@@ -38,6 +56,7 @@ struct Packed {
     /// All its records, and their bytes in the buffer.
     contents: RecordBatch<Range<usize>>,
     last_time: Timestamp,
+    saved: u32,
 }
 
 /// A span of a pack that has its place.
@@ -58,7 +77,31 @@ pub struct Placed {
 impl Pack {
     /// An empty pack in `buffer`, which is whole blocks.
     pub fn new(format: Format, buffer: Buffer) -> Self {
-        Self { format, buffer, filled: 0, frame: None, spans: Vec::new(), span_is_open: false }
+        let (filled, frame, spans, span_is_open, codec, chunk, joined, compressor, saved) =
+            Default::default();
+        Self {
+            format,
+            buffer,
+            filled,
+            frame,
+            spans,
+            span_is_open,
+            codec,
+            chunk,
+            joined,
+            compressor,
+            saved,
+        }
+    }
+
+    /// Has the batches that follow compressed with this codec, or not at all.
+    #[inline]
+    pub fn compress_with(&mut self, codec: Option<Codec>) {
+        if self.codec != codec {
+            self.close_chunk();
+            self.close_frame();
+            self.codec = codec;
+        }
     }
 
     /// The most that a batch with this many encoded bytes adds to a pack.
@@ -73,12 +116,13 @@ impl Pack {
         run.length() + (3 * blocks).min(run.count()) * FRAME_HEADER
     }
 
-    /// How many more bytes it takes.
+    /// How many more bytes it takes. It compresses at most twice its length, to bound its work.
     pub fn room(&self) -> usize {
-        self.buffer.len() - self.filled
+        (self.buffer.len() - self.filled)
+            .saturating_sub(self.saved.saturating_sub(self.buffer.len()))
     }
 
-    /// The space that it needs.
+    /// The most space that it needs.
     pub fn padded_length(&self) -> usize {
         self.format.padded(self.filled)
     }
@@ -86,7 +130,8 @@ impl Pack {
     /// Adds a batch, for [the most](Self::most_for) of which there is [room](Self::room).
     #[inline]
     pub fn push(&mut self, partition: PartitionId, batch: RecordBatch<&[u8]>) {
-        let continues = self.continues(partition, batch.first_offset);
+        let continues =
+            self.continues(partition, batch.first_offset, |base| base <= batch.timestamp);
         let last_byte = self.filled + BATCH_PREFIX + batch.records.len() - 1;
         let in_one_block = |start: usize| start ^ last_byte < self.format.block_size as usize;
         let shared = |frame: &RecordBatch<usize>| {
@@ -96,7 +141,7 @@ impl Pack {
         let mut frame = self.frame.filter(shared).unwrap_or_else(|| {
             self.close_frame();
             self.filled += FRAME_HEADER;
-            empty.with(self.filled - FRAME_HEADER)
+            self.chunk_from(empty.with(self.filled - FRAME_HEADER))
         });
         if !continues {
             self.begin_span(partition, empty.with(frame.records));
@@ -117,8 +162,10 @@ impl Pack {
         let (block, mut next) = (self.format.block_size as usize, 0);
         while next < run.count() {
             self.close_frame();
-            let (first, start) = (run.batch(next).with(()), self.filled);
-            if !self.continues(partition, first.first_offset) {
+            let first = run.batch(next).with(());
+            let continues = self.continues(partition, first.first_offset, |base| base == run.time);
+            let start = self.filled;
+            if !continues {
                 self.begin_span(partition, RecordBatch { count: 0, ..first }.with(start));
             }
             // The frame takes the batches that end in its block, or else one that does not.
@@ -131,11 +178,31 @@ impl Pack {
             self.filled += FRAME_HEADER + bytes.len();
             self.buffer[start + FRAME_HEADER..self.filled].copy_from_slice(bytes);
             let count = batches.len() as u32;
-            self.frame = Some(RecordBatch { timestamp: run.time, count, ..first.with(start) });
+            self.frame = Some(self.chunk_from(RecordBatch {
+                timestamp: run.time,
+                count,
+                ..first.with(start)
+            }));
             self.extend_span(count, run.batch(batches.end - 1).timestamp);
             next = batches.end;
         }
         self.close_frame();
+    }
+
+    /// Adds a part of another span, for [the most](Self::most_for) of whose length there is room.
+    pub fn push_piece(&mut self, partition: PartitionId, piece: &Piece) {
+        let frame = match piece {
+            Piece::Batch(batch) => return self.push(partition, batch.with(&batch.records)),
+            Piece::Compressed(frame) => frame,
+        };
+        self.close_frame();
+        if !self.continues(partition, frame.first_offset, |_| false) {
+            self.begin_span(partition, RecordBatch { count: 0, ..frame.with(self.filled) });
+        }
+        self.buffer[self.filled..][..frame.records.len()].copy_from_slice(&frame.records);
+        self.filled += frame.records.len();
+        self.extend_span(frame.count, frame.timestamp);
+        self.count_saved(saved_in(&frame.records));
     }
 
     /// Has the next batch begin a new span, and returns how many spans there are.
@@ -144,19 +211,85 @@ impl Pack {
         self.spans.len()
     }
 
+    /// Whether a batch joins the last span. It ends the chunk first, unless the batch joins that too,
+    /// for which the chunk's time must `suit` it.
     #[inline]
-    fn continues(&self, partition: PartitionId, offset: Offset) -> bool {
-        self.spans.last().filter(|_| self.span_is_open).is_some_and(|span| {
-            span.partition == partition
-                && span.contents.end() == offset
-                && span.contents.records.len() < SPAN_LENGTH
-        })
+    fn continues(
+        &mut self,
+        partition: PartitionId,
+        offset: Offset,
+        suits: impl Fn(Timestamp) -> bool,
+    ) -> bool {
+        let follows = self.span_is_open
+            && self
+                .spans
+                .last()
+                .is_some_and(|span| span.partition == partition && span.contents.end() == offset);
+        if let Some(chunk) = self.chunk {
+            if follows && suits(chunk.timestamp) && self.filled - chunk.records < CHUNK_LENGTH {
+                return true;
+            }
+            self.close_chunk();
+        }
+        follows
+            && self.spans.last().is_some_and(|span| {
+                span.contents.records.len() < SPAN_LENGTH && span.saved < SPAN_SAVINGS
+            })
+    }
+
+    /// Has a new frame join the chunk, or begin one, if there is a codec.
+    #[inline]
+    fn chunk_from(&mut self, frame: RecordBatch<usize>) -> RecordBatch<usize> {
+        match self.codec {
+            Some(_) => {
+                RecordBatch { timestamp: self.chunk.get_or_insert(frame).timestamp, ..frame }
+            }
+            None => frame,
+        }
+    }
+
+    /// Puts one compressed frame in the place of the chunk, if that is shorter.
+    #[inline(never)]
+    fn close_chunk(&mut self) {
+        let (Some(chunk), Some(codec)) = (self.chunk.take(), self.codec) else { return };
+        self.close_frame();
+        self.joined.clear();
+        let mut frames = &self.buffer[chunk.records..self.filled];
+        while !frames.is_empty() {
+            let payload;
+            (payload, frames) =
+                frames[FRAME_HEADER..].split_at(Header::of(frames).payload_length());
+            self.joined.extend_from_slice(payload);
+        }
+        let (Some(payload), Some(span)) =
+            (self.compressor.compress(codec, &self.joined), self.spans.last_mut())
+        else {
+            return;
+        };
+        let count = (span.contents.end() - chunk.first_offset) as u32;
+        let contents = RecordBatch { count, ..chunk.with(payload.len()) };
+        let header = Header::new(span.partition, contents, Some(codec), crc32c::crc32c(payload));
+        self.filled = chunk.records;
+        for bytes in [header.as_bytes(), payload] {
+            self.buffer[self.filled..][..bytes.len()].copy_from_slice(bytes);
+            self.filled += bytes.len();
+        }
+        span.contents.records.end = self.filled;
+        let saved = self.joined.len() - payload.len();
+        self.saved += saved;
+        self.count_saved(saved as u32);
+    }
+
+    fn count_saved(&mut self, saved: u32) {
+        if let Some(span) = self.spans.last_mut() {
+            span.saved += saved;
+        }
     }
 
     /// `first` has the offset and the time of its first record, and where its first frame begins.
     fn begin_span(&mut self, partition: PartitionId, first: RecordBatch<usize>) {
         let contents = first.with(first.records..self.filled);
-        self.spans.push(Packed { partition, contents, last_time: first.timestamp });
+        self.spans.push(Packed { partition, contents, last_time: first.timestamp, saved: 0 });
         self.span_is_open = true;
     }
 
@@ -173,7 +306,7 @@ impl Pack {
         let (header, payload) = self.buffer[frame.records..self.filled].split_at_mut(FRAME_HEADER);
         let checksum = crc32c::crc32c(payload);
         header.copy_from_slice(
-            Header::new(span.partition, frame.with(payload.len()), checksum).as_bytes(),
+            Header::new(span.partition, frame.with(payload.len()), None, checksum).as_bytes(),
         );
     }
 
@@ -185,6 +318,7 @@ impl Pack {
         generation: Generation,
         mut placed: impl FnMut(Placed),
     ) -> Option<(Command, Frozen)> {
+        self.close_chunk();
         self.close_frame();
         let Self { format, mut buffer, filled, mut spans, .. } = self;
         // A gap after each full pack would make the account of used space grow with the records, and
@@ -202,10 +336,15 @@ impl Pack {
             let address = place.address_at(position);
             position += Header::stamp(&mut buffer[position..], format.salt, address, generation);
         }
-        for Packed { partition, contents, last_time } in spans {
+        for Packed { partition, contents, last_time, saved } in spans {
             let RecordBatch { first_offset, timestamp, count, records: bytes } = contents;
-            let span =
-                Span { first_offset, timestamp, generation, place: place.slice(bytes.clone()) };
+            let span = Span {
+                first_offset,
+                timestamp,
+                generation,
+                place: place.slice(bytes.clone()),
+                saved,
+            };
             placed(Placed { partition, span, count, last_time, bytes });
         }
         let bytes = buffer.freeze();

@@ -115,13 +115,11 @@ impl Moving {
                 _ if !list.is_changed => {}
                 Some(old) => {
                     let encoded = Segment::encode(&list.spans);
-                    let (spans, bytes) = (
-                        sink.write_blob(&encoded)?,
-                        list.spans.iter().map(|span| span.place.length() as u64).sum(),
-                    );
+                    let (spans, size) =
+                        (sink.write_blob(&encoded)?, list.spans.iter().map(Span::size).sum());
                     sink.budget.spend(Blob::space_for(&sink.storage.format, encoded.len()));
                     old.spans.copies.iter().for_each(|copy| dropped.published.add_place(copy));
-                    revision.segments.push(Segment { spans, bytes, ..old.clone() });
+                    revision.segments.push(Segment { spans, size, ..old.clone() });
                 }
                 None => drop(revision.spans.splice(..revision.old_spans, list.spans.drain(..))),
             }
@@ -236,23 +234,23 @@ impl Moving {
         };
         let id = revisions[list.revision].id;
         let frames = Frames::new(sink.storage.format.salt, id, span.clone(), offsets);
-        let batches = ready(load.poll())?.as_ref().ok().and_then(|bytes| frames.all_intact(bytes));
-        let room = batches.iter().flatten().map(|batch| Pack::most_for(batch.records.len())).sum();
+        let pieces = ready(load.poll())?.as_ref().ok().and_then(|bytes| frames.into_pieces(bytes));
+        let room = pieces.iter().flatten().map(|piece| Pack::most_for(piece.length())).sum();
         if self.pack.as_ref().is_some_and(|pack| pack.room() < room) {
             self.write_pack(revisions, sink)?;
             return Err(Stop::Yield);
         }
 
         let last = self.lists.len() - 1;
-        match batches {
-            Some(batches) => {
+        match pieces {
+            Some(pieces) => {
                 let pack = match &mut self.pack {
                     Some(pack) => pack,
                     empty => {
                         empty.insert(Pack::new(sink.storage.format, sink.buffer(room.max(PACK))?))
                     }
                 };
-                batches.iter().for_each(|batch| pack.push(id, batch.with(&batch.records[..])));
+                pieces.iter().for_each(|piece| pack.push_piece(id, piece));
                 dropped.published.add_place(&span.place);
                 sink.storage.compacted += span.place.length() as u64;
                 self.lists[last].is_changed = true;

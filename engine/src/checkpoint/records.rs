@@ -5,7 +5,7 @@
 //! span, and the padding after it, for every checkpoint.
 
 use barelog_nvme::{Frozen, prefetch};
-use barelog_segments::{FRAME_HEADER, Frames, Offset, Pack, RecordBatch, Spans};
+use barelog_segments::{FRAME_HEADER, Frames, Offset, Pack, Piece, Spans};
 
 use super::cut::Cut;
 use super::output::{Sink, Stop};
@@ -61,7 +61,8 @@ impl Packing {
         sink: &mut Sink,
     ) -> Result<(), Stop> {
         while let Some(id) = revisions.get(self.revision).map(|revision| revision.id) {
-            let (layer, _) = frozen(&partitions[id]);
+            let (layer, bounds) = frozen(&partitions[id]);
+            let codec = sink.storage.codec_for(bounds);
             let (stream, first) = match self.progress {
                 Some(progress) => progress,
                 None => (self.carry_tails(revisions, dropped, partitions, sink)?, 0),
@@ -78,8 +79,10 @@ impl Packing {
                 }
                 let batch = batch.with(&entries[range]).without_surplus();
                 self.progress = Some((stream, index));
-                self.pack_with_room(stream, Pack::most_for(batch.records.len()), revisions, sink)?
-                    .push(id, batch);
+                let room = Pack::most_for(batch.records.len());
+                let pack = self.pack_with_room(stream, room, revisions, sink)?;
+                pack.compress_with(codec);
+                pack.push(id, batch);
             }
             (self.revision, self.progress) = (self.revision + 1, None);
         }
@@ -97,10 +100,10 @@ impl Packing {
         sink: &mut Sink,
     ) -> Result<Stream, Stop> {
         let id = revisions[self.revision].id;
-        let (layer, _) = frozen(&partitions[id]);
+        let (layer, bounds) = frozen(&partitions[id]);
         let tails = self.tails.bytes_of(self.revision, revisions, partitions, sink.storage)?;
         let (count, carried) = intact_end(&revisions[self.revision], &tails, sink);
-        let old = carried.iter().map(|batch| Some(batch.records.len()));
+        let old = carried.iter().map(|piece| Some(piece.length()));
         let new = layer.batches.iter().map(|batch| match batch.records {
             Held::Small { length, .. } => Some(length.get() as usize),
             Held::Body(_) => None,
@@ -115,9 +118,11 @@ impl Packing {
         };
 
         if !carried.is_empty() {
-            let room = carried.iter().map(|batch| Pack::most_for(batch.records.len())).sum();
+            let room = carried.iter().map(|piece| Pack::most_for(piece.length())).sum();
+            let codec = sink.storage.codec_for(bounds);
             let pack = self.pack_with_room(stream, room, revisions, sink)?;
-            carried.iter().for_each(|batch| pack.push(id, batch.with(&batch.records[..])));
+            pack.compress_with(codec);
+            carried.iter().for_each(|piece| pack.push_piece(id, piece));
             let revision = &mut revisions[self.revision];
             revision.old_spans -= count;
             for tail in revision.spans.drain(revision.old_spans..revision.old_spans + count) {
@@ -168,21 +173,17 @@ impl Packing {
     }
 }
 
-/// How many of a revision's last tails are intact, and their kept batches. A tail that is damaged or
+/// How many of a revision's last tails are intact, and what they keep. A tail that is damaged or
 /// cannot be read stays where it is, and so do those before it.
-fn intact_end(
-    revision: &Revision,
-    tails: &[Option<Frozen>],
-    sink: &Sink,
-) -> (usize, Vec<RecordBatch<Frozen>>) {
+fn intact_end(revision: &Revision, tails: &[Option<Frozen>], sink: &Sink) -> (usize, Vec<Piece>) {
     let list = &revision.spans[revision.old_spans - tails.len()..revision.old_spans];
     let (mut count, mut carried) = (0, Vec::new());
     let spans = Spans { list, offsets: revision.keep.clone() }.from(Offset(0));
     for ((span, offsets), bytes) in spans.zip(tails) {
         let frames = Frames::new(sink.storage.format.salt, revision.id, span.clone(), offsets);
-        match bytes.as_ref().and_then(|bytes| frames.all_intact(bytes)) {
-            Some(batches) => {
-                carried.extend(batches);
+        match bytes.as_ref().and_then(|bytes| frames.into_pieces(bytes)) {
+            Some(pieces) => {
+                carried.extend(pieces);
                 count += 1;
             }
             None => (count, carried) = (0, Vec::new()),

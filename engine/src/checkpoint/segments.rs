@@ -32,10 +32,6 @@ fn segments_of<'a>(partitions: &'a Partitions, revision: &Revision) -> &'a [Segm
     partitions[revision.id].stored.as_ref().map_or(&[], |stored| stored.index.segments())
 }
 
-fn bytes_of<'a>(spans: impl IntoIterator<Item = &'a Span>) -> u64 {
-    spans.into_iter().map(|span| span.place.length() as u64).sum()
-}
-
 impl Narrowing {
     pub(super) fn new(revisions: &[Revision], partitions: &Partitions, indexes: &Indexes) -> Self {
         let mut work = VecDeque::new();
@@ -99,7 +95,7 @@ impl Narrowing {
         let spans = Spans { list: list.as_deref().unwrap_or(&[]), offsets: old.offsets.clone() };
         for (span, _) in spans.sift(revision.keep.clone()).filter(|(_, stays)| !stays) {
             dropped.published.add_place(&span.place);
-            new.iter_mut().for_each(|new| new.bytes = new.bytes.saturating_sub(bytes_of([span])));
+            new.iter_mut().for_each(|new| new.size = new.size - span.size());
         }
         revision.segments.extend(new);
         self.work.pop_front();
@@ -125,7 +121,7 @@ pub(super) fn make_segments(
         revision.segments.push(Segment {
             offsets: list[0].first_offset.max(bounds.first)..end,
             timestamp: list[0].timestamp,
-            bytes: bytes_of(list),
+            size: list.iter().map(Span::size).sum(),
             spans: sink.write_blob(&bytes)?,
         });
         let count = list.len();

@@ -1,9 +1,12 @@
 //! A partition's metadata is one map. The first byte of a key says whose the entry is.
 
+mod compression;
 mod retention;
 
 use barelog_segments::Offset;
 
+pub use self::compression::Compression;
+pub(crate) use self::compression::codec_in;
 pub use self::retention::Retention;
 
 /// The numbers are part of the format.
@@ -20,7 +23,12 @@ pub(crate) enum Kind {
     /// An offset before which all records were there by the time in the name. The store keeps these
     /// while the records' own times are ahead of the clock.
     Age = 4,
+    /// The codec for new records. It has no name.
+    Compression = 5,
 }
+
+/// The key of a partition's compression.
+pub(crate) const COMPRESSION: &[u8] = &[Kind::Compression as u8];
 
 impl Kind {
     pub(crate) fn key(self, name: &[u8]) -> Box<[u8]> {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::num::NonZeroU32;
 use std::ops::Range;
 
-use barelog_segments::{Offset, RecordBatch, Span};
+use barelog_segments::{Offset, RecordBatch, Size, Span};
 
 use crate::format::catalog::MetadataEdit;
 
@@ -60,9 +60,13 @@ impl Layer {
     }
 
     pub(crate) fn bytes_of(&self, batch: &RecordBatch<Held>) -> u64 {
+        self.size_of(batch).stored
+    }
+
+    pub(super) fn size_of(&self, batch: &RecordBatch<Held>) -> Size {
         match batch.records {
-            Held::Small { length, .. } => u64::from(length.get()),
-            Held::Body(index) => self.bodies[index as usize].place.length() as u64,
+            Held::Small { length, .. } => Size { stored: length.get().into(), saved: 0 },
+            Held::Body(index) => self.bodies[index as usize].size(),
         }
     }
 

@@ -14,7 +14,7 @@ mod truncations;
 use std::ops::Range;
 use std::sync::Arc;
 
-use barelog_segments::{Offset, Span};
+use barelog_segments::{Offset, Size, Span};
 
 pub(crate) use self::layer::{Held, Layer};
 pub(crate) use self::order::Order;
@@ -24,7 +24,7 @@ pub(crate) use self::truncations::{Truncations, Version};
 use crate::Retention;
 pub(crate) use crate::change::Bounds;
 use crate::format::catalog::Stored;
-use crate::metadata::{Kind, offset_in};
+use crate::metadata::{COMPRESSION, Kind, codec_in, offset_in};
 
 /// The most short spans at a partition's end that one checkpoint writes again.
 pub(crate) const MOST_TAILS: usize = 4;
@@ -57,6 +57,7 @@ impl Partition {
         if let Some(stored) = &stored {
             Range { start: bounds.first, end: bounds.next } = stored.index.offsets();
             bounds.timestamp = stored.timestamp;
+            bounds.codec = codec_in(stored.value_of(COMPRESSION));
         }
         let (order, truncations, watched, live, frozen) = Default::default();
         Self {
@@ -128,7 +129,8 @@ impl Partition {
             let all = index.offsets();
             let kept = live.from.min(all.end).0.saturating_sub(self.durable.first.max(all.start).0);
             let dropped = u128::from(all.end - all.start - kept);
-            (u128::from(index.bytes()) * dropped / u128::from(all.end - all.start).max(1)) as u64
+            (u128::from(index.size().stored) * dropped / u128::from(all.end - all.start).max(1))
+                as u64
         });
         let is_dropped = |span: &&Span| {
             live.batches.front().is_none_or(|first| span.first_offset < first.first_offset)
@@ -144,10 +146,10 @@ impl Partition {
 
     /// About how many bytes the durable records take, once a checkpoint has moved them all. What
     /// was dropped from the stored ones still counts until then.
-    pub(crate) fn bytes(&self) -> u64 {
-        let stored = self.stored.as_ref().map_or(0, |stored| stored.index.bytes());
-        let of_layer =
-            |layer: &Layer| layer.batches.iter().map(|batch| layer.bytes_of(batch)).sum::<u64>();
-        stored + self.layers().map(of_layer).sum::<u64>()
+    pub(crate) fn size(&self) -> Size {
+        let stored = self.stored.iter().map(|stored| stored.index.size());
+        let layers =
+            self.layers().flat_map(|layer| layer.batches.iter().map(|batch| layer.size_of(batch)));
+        stored.chain(layers).sum()
     }
 }

@@ -12,7 +12,8 @@ use crate::format::features::Features;
 use crate::format::superblock::{FORMAT_VERSION, WAL_START};
 use crate::metadata::{Kind, offset_in};
 use crate::{
-    Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, Scrub, SpaceUse,
+    Compression, Error, Info, Metrics, PartitionInfo, Record, Recovery, Result, Retention, Scrub,
+    SpaceUse,
 };
 
 impl Core {
@@ -109,16 +110,29 @@ impl Core {
         Ok(self.resolve(partition)?.retention().unwrap_or_default())
     }
 
+    /// The partition's durable compression.
+    pub fn compression(&self, partition: Partition) -> Result<Compression> {
+        Ok(Compression::of(self.resolve(partition)?.durable.codec))
+    }
+
     /// The store's shape and partitions.
     pub fn info(&self) -> Info {
         let (superblock, space) =
             (self.checkpoints.current().superblocks.current(), &self.storage.space);
-        let describe = |(_, partition): (_, &crate::partition::Partition)| PartitionInfo {
-            name: (*partition.name).into(),
-            first_offset: partition.durable.first.0,
-            next_offset: partition.durable.next.0,
-            bytes: partition.bytes(),
-            lowest_hold: partition.marks(Kind::Hold).min_by_key(|&(_, offset)| offset).map(owned),
+        let describe = |(_, partition): (_, &crate::partition::Partition)| {
+            let size = partition.size();
+            PartitionInfo {
+                name: (*partition.name).into(),
+                first_offset: partition.durable.first.0,
+                next_offset: partition.durable.next.0,
+                bytes: size.stored,
+                original_bytes: size.original(),
+                compression: Compression::of(partition.durable.codec),
+                lowest_hold: partition
+                    .marks(Kind::Hold)
+                    .min_by_key(|&(_, offset)| offset)
+                    .map(owned),
+            }
         };
         Info {
             backend: self.storage.queue.backend(),

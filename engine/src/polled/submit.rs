@@ -46,7 +46,10 @@ impl Core {
     /// Room for a record of at most `length` bytes, for the caller to fill.
     pub fn reserve(&mut self, writer: &Writer, length: usize) -> Result<Reservation> {
         let buffer = self.admit([writer], |admission| admission.reserve(writer, length))?;
-        Ok(Reservation::new(buffer, length, self.open, self.storage.format, self.body_threshold()))
+        let compresses =
+            self.storage.codec_for(&self.partitions[writer.partition.id].head).is_some();
+        let in_place_from = if compresses { usize::MAX } else { self.body_threshold() };
+        Ok(Reservation::new(buffer, length, self.open, self.storage.format, in_place_from))
     }
 
     /// Appends a reserved record, and leaves the reservation empty. After an error it is as it was.

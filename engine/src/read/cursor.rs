@@ -6,10 +6,11 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use barelog_nvme::{Extent, Frozen, Process, Salt};
-use barelog_segments::{Frames, LOST, Offset, RecordBatch, Records, Scanned, Span, Timestamp};
+use barelog_segments::{
+    Bytes, Frames, LOST, Offset, RecordBatch, Records, Scanned, Span, Timestamp,
+};
 
 use super::Record;
-use super::record::Bytes;
 use super::windows::Window;
 use crate::partition::{Partition, Version};
 use crate::storage::Load;
@@ -59,7 +60,7 @@ pub struct Cursor {
     pub(super) awaited: Option<Arc<Window>>,
     pub(super) read_ahead: ReadAhead,
     /// Checked batches. The first is cut to begin at its next record, which is at `position`.
-    batches: VecDeque<RecordBatch<Frozen>>,
+    batches: VecDeque<RecordBatch<Bytes>>,
     position: usize,
     span: Option<(Frames, Frozen)>,
 }
@@ -198,7 +199,7 @@ impl Cursor {
     /// Takes batches from memory, which count up to `end`.
     pub(super) fn take_batches(
         &mut self,
-        batches: impl Iterator<Item = RecordBatch<Frozen>>,
+        batches: impl Iterator<Item = RecordBatch<Bytes>>,
         end: Offset,
     ) {
         self.batches.extend(batches);
@@ -229,9 +230,9 @@ impl Cursor {
             let Some(batch) = self.batches.front_mut() else {
                 let (frames, bytes) = self.span.as_mut()?;
                 match frames.next(bytes) {
-                    Some(Scanned::Batch(batch)) => {
-                        self.batches.push_back(batch.with(bytes.slice(batch.records.clone())))
-                    }
+                    Some(Scanned::Batch(batch)) => self
+                        .batches
+                        .push_back(batch.with(frames.records(bytes, batch.records.clone()))),
                     Some(Scanned::Lost(lost)) => {
                         return Some(Err(self.lose(Part::Records, lost.extent, lost.offsets.end)));
                     }
@@ -249,11 +250,8 @@ impl Cursor {
             let part =
                 if found.is_none() && *batch.records == *LOST { Part::Lost } else { Part::Wal };
             let wanted = found.clone().filter(|_| Some(offset) >= self.next);
-            let record = wanted.map(|range| Record {
-                offset,
-                timestamp,
-                bytes: Bytes::Shared(batch.records.slice(range)),
-            });
+            let record =
+                wanted.map(|range| Record { offset, timestamp, bytes: batch.records.slice(range) });
             (batch.first_offset, batch.count) = (offset + 1, batch.count - 1);
             self.position = found.as_ref().map_or(0, |range| range.end);
             if batch.count == 0 || found.is_none() {

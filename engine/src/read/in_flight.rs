@@ -1,12 +1,14 @@
 //! Hands a cursor records that are not durable yet.
 
 use std::collections::VecDeque;
+use std::io::ErrorKind;
 
 use barelog_segments::{Offset, RecordBatch};
 
 use super::Cursor;
 use super::windows::Windows;
 use crate::Result;
+use crate::error::system;
 use crate::write::Pending;
 
 /// No small batch is added to a copy that has this many bytes.
@@ -22,15 +24,17 @@ pub(super) fn deliver(
 ) -> Result<bool> {
     let small = |batch: &RecordBatch<Pending<'_>>| match batch.records {
         Pending::Small(bytes) => bytes.len(),
-        Pending::Body(_) => 0,
+        Pending::Packed(_) | Pending::Body(_) => 0,
     };
-    let (mut length, mut next) = (0, offset);
+    let (mut length, mut next, mut expands) = (0, offset, false);
     let wanted = |batch: &&RecordBatch<Pending>| {
         let follows = (batch.first_offset..batch.end()).contains(&next)
             && next < cursor.end
-            && length < LONGEST_COPY;
+            && length < LONGEST_COPY
+            && !expands;
         if follows {
             (length, next) = (length + small(batch), batch.end());
+            expands = matches!(&batch.records, Pending::Body(body) if body.is_compressed());
         }
         follows
     };
@@ -49,11 +53,14 @@ pub(super) fn deliver(
     let (copy, mut start) = (copy.freeze(), 0);
     let frozen = batches.iter().map(|batch| {
         start += small(batch);
-        batch.with(match batch.records {
-            Pending::Small(bytes) => copy.slice(start - bytes.len()..start),
-            Pending::Body(ref records) => records.clone(),
-        })
+        Ok(batch.with(match &batch.records {
+            Pending::Small(bytes) => copy.slice(start - bytes.len()..start).into(),
+            Pending::Packed(records) => records.clone(),
+            Pending::Body(body) => {
+                body.get().ok_or_else(|| system(ErrorKind::OutOfMemory.into()))?
+            }
+        }))
     });
-    cursor.take_batches(frozen, next);
+    cursor.take_batches(frozen.collect::<Result<Vec<_>>>()?.into_iter(), next);
     Ok(true)
 }

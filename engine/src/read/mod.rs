@@ -116,7 +116,7 @@ impl Reads {
                 cursor.take_batches(
                     batches.take(BATCHES_AT_ONCE).map_while(|batch| {
                         let (entries, range) = partitions.recent.records(batch.records)?;
-                        Some(batch.with(entries.slice(range)))
+                        Some(batch.with(entries.slice(range).into()))
                     }),
                     layer_end.min(end),
                 );

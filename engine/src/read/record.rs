@@ -1,13 +1,12 @@
 //! A record that was read.
 
 use std::ops::Deref;
-use std::sync::Arc;
 use std::time::SystemTime;
 
-use barelog_nvme::Frozen;
-use barelog_segments::{Offset, Timestamp};
+use barelog_segments::{Bytes, Offset, Timestamp};
 
-/// A record. It dereferences to its bytes, which are those that the device delivered, uncopied.
+/// A record. It dereferences to its bytes, which are those that the device delivered, uncopied,
+/// unless they were compressed.
 ///
 /// It keeps the whole buffer that it was read into, usually up to 1 MiB, so 1,000 small records
 /// from different reads can hold hundreds of MiB. [`detach`](Self::detach) a record to keep it for
@@ -17,13 +16,6 @@ pub struct Record {
     pub(super) offset: Offset,
     pub(super) timestamp: Timestamp,
     pub(super) bytes: Bytes,
-}
-
-#[derive(Clone)]
-pub(super) enum Bytes {
-    /// A part of the buffer that they were read into.
-    Shared(Frozen),
-    Own(Arc<[u8]>),
 }
 
 impl Record {
@@ -41,10 +33,7 @@ impl Record {
     /// takes one allocation, of the record's length.
     #[must_use]
     pub fn detach(self) -> Self {
-        match &self.bytes {
-            Bytes::Shared(bytes) => Self { bytes: Bytes::Own(Arc::from(&**bytes)), ..self },
-            Bytes::Own(_) => self,
-        }
+        Self { bytes: self.bytes.detach(), ..self }
     }
 }
 
@@ -53,10 +42,7 @@ impl Deref for Record {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        match &self.bytes {
-            Bytes::Shared(bytes) => bytes,
-            Bytes::Own(bytes) => bytes,
-        }
+        &self.bytes
     }
 }
 

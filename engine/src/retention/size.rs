@@ -57,7 +57,7 @@ pub(super) fn start_of_newest(
                 break;
             }
             let whole =
-                segment.offsets.end <= countdown.start && segment.bytes <= countdown.missing;
+                segment.offsets.end <= countdown.start && segment.size.stored <= countdown.missing;
             let list = if whole {
                 None
             } else {
@@ -67,7 +67,7 @@ pub(super) fn start_of_newest(
                 Some(list) => {
                     countdown.take_spans(&Spans { list: &list, offsets: segment.offsets.clone() })
                 }
-                None => countdown.take([(segment.offsets.start, segment.bytes)].into_iter()),
+                None => countdown.take([(segment.offsets.start, segment.size.stored)].into_iter()),
             }
         }
     }

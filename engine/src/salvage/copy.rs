@@ -12,7 +12,7 @@ use super::damaged_store::DamagedStore;
 use super::plan::{Plan, Source};
 use crate::backup::items::{Item, Visit, lost_runs};
 use crate::limits::MAX_METADATA;
-use crate::metadata::entry_size;
+use crate::metadata::{COMPRESSION, entry_size};
 use crate::{Damage, Part, Progress, Result};
 
 /// The partition that is being filled in the new store.
@@ -80,6 +80,9 @@ impl Copier<'_> {
     ) -> Result<Vec<Range<Offset>>> {
         let Plan { name, bounds, pieces, metadata, skipped, .. } = plan;
         let mut output = Output::begin(put, name, bounds.first)?;
+        if let Some(value) = metadata.get(COMPRESSION) {
+            (output.put)(Item::Metadata { key: COMPRESSION, value }, &[], 0)?;
+        }
         output.lost.extend((!skipped.is_empty()).then(|| skipped.clone()));
         for (offsets, source) in pieces.iter().filter(|(offsets, _)| offsets.end > bounds.first) {
             let offsets = offsets.start.max(bounds.first)..offsets.end;
@@ -128,9 +131,8 @@ impl Copier<'_> {
         let mut frames = Frames::new(self.source.format.salt, id, span.clone(), offsets.clone());
         while let Some(step) = frames.next(&bytes) {
             match step {
-                Scanned::Batch(batch) => {
-                    output.add(batch.with(&bytes[batch.records.clone()]), &offsets)?
-                }
+                Scanned::Batch(batch) => output
+                    .add(batch.with(&frames.records(&bytes, batch.records.clone())), &offsets)?,
                 Scanned::Lost(lost) => {
                     self.source
                         .damage

@@ -121,7 +121,9 @@ impl Dump<'_> {
             let (offsets, time, generation) =
                 (numbers(&offsets), span.timestamp.0, span.generation.0);
             let text = format!("offsets {offsets:?}, time {time}, generation {generation:08x}");
-            self.show("span", span.place.extents(), text)
+            let saved =
+                (span.saved > 0).then(|| format!(", {} bytes saved by compression", span.saved));
+            self.show("span", span.place.extents(), text + &saved.unwrap_or_default())
         })
     }
 

@@ -4,8 +4,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use barelog_nvme::Frozen;
-use barelog_segments::{Frames, LOST, Offset, PartitionId, RecordBatch, Scanned, Timestamp, Usage};
+use barelog_segments::{
+    Bytes, Frames, LOST, Offset, PartitionId, RecordBatch, Scanned, Timestamp, Usage,
+};
 
 use super::Unconfirmed;
 use super::copy::{Copier, Output};
@@ -87,19 +88,18 @@ fn overlapping<'a, B>(
 }
 
 /// The intact batches of a frame.
-fn batches(
-    copier: &mut Copier,
-    id: PartitionId,
-    frame: &Frame,
-) -> Result<Vec<RecordBatch<Frozen>>> {
+fn batches(copier: &mut Copier, id: PartitionId, frame: &Frame) -> Result<Vec<RecordBatch<Bytes>>> {
     let (span, salt) = (frame.records.clone(), copier.source.format.salt);
     let bytes = copier.source.read(&span.place)?;
     let mut frames = Frames::new(salt, id, span, frame.first_offset..frame.end());
-    let intact = std::iter::from_fn(|| frames.next(&bytes)).filter_map(|step| match step {
-        Scanned::Batch(batch) => Some(batch.with(bytes.slice(batch.records.clone()))),
-        Scanned::Lost(_) => None,
-    });
-    Ok(intact.filter(|batch| *batch.records != *LOST).collect())
+    let mut intact = Vec::new();
+    while let Some(step) = frames.next(&bytes) {
+        if let Scanned::Batch(batch) = step {
+            intact.push(batch.with(frames.records(&bytes, batch.records.clone())));
+        }
+    }
+    intact.retain(|batch| *batch.records != *LOST);
+    Ok(intact)
 }
 
 /// Records that could be one history: their offsets rise, and their times never fall.

@@ -17,7 +17,7 @@ use std::time::Duration;
 use barelog_nvme::{
     Action, Address, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
 };
-use barelog_segments::{Format, Generation, Place, Space, Timestamp};
+use barelog_segments::{Codec, Format, Generation, Place, Space, Timestamp};
 
 pub(crate) use self::blobs::{intact_copy, read_both};
 use self::deallocation::Deallocation;
@@ -28,7 +28,9 @@ pub(crate) use self::mirrors::Mirrors;
 pub(crate) use self::pins::Pin;
 use self::pins::Pins;
 pub(crate) use self::tag::Tag;
+use crate::change::Bounds;
 use crate::error::system;
+use crate::format::features::Features;
 use crate::format::superblock::{LENGTH, Superblock};
 use crate::{Deallocate, Error, Options, Result};
 
@@ -61,6 +63,8 @@ pub(crate) struct Storage {
     pub(crate) options: Options,
     /// For the next write of a body, a pack or a blob.
     pub(crate) generation: Generation,
+    /// Whether the store's format has compressed frames.
+    pub(crate) can_compress: bool,
     growth: Growth,
     deallocation: Deallocation,
     /// Extents that no checkpoint names any more, each list with the first load that began after
@@ -95,6 +99,7 @@ impl Storage {
             compacted: 0,
             options: options.clone(),
             generation,
+            can_compress: superblock.features.has(Features::COMPRESSION),
             growth: Growth::new(queue.geometry(), superblock),
             retired: VecDeque::new(),
             set_aside: Vec::new(),
@@ -106,6 +111,12 @@ impl Storage {
     #[inline]
     pub(crate) fn now(&self) -> Timestamp {
         self.clock.since_epoch().into()
+    }
+
+    /// The codec for a partition's new frames. Release 0.1 restores the setting without the format.
+    #[inline]
+    pub(crate) fn codec_for(&self, bounds: &Bounds) -> Option<Codec> {
+        bounds.codec.filter(|_| self.can_compress)
     }
 
     /// The most bytes beyond the WAL that the store can ever have.

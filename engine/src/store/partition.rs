@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use super::handle::Handle;
 use super::{Records, Writer};
 use crate::polled::{self, Core, Cursor};
-use crate::{Record, Result, Retention};
+use crate::{Compression, Record, Result, Retention};
 
 /// A named, ordered run of records in a [`Store`](crate::Store). Only its reads do I/O.
 ///
@@ -145,6 +145,11 @@ impl Partition {
     /// The durable holds, in the order of their names.
     pub fn holds(&self) -> Result<Vec<(String, u64)>> {
         self.store.with_core(|core| core.holds(self.handle()))
+    }
+
+    /// The durable compression.
+    pub fn compression(&self) -> Result<Compression> {
+        self.store.with_core(|core| core.compression(self.handle()))
     }
 
     /// The durable retention.

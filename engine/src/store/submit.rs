@@ -7,7 +7,7 @@ use crate::Result;
 use crate::write::Step;
 
 impl Handle {
-    /// Bodies are copied and checksummed outside the lock.
+    /// Bodies are copied, compressed and checksummed outside the lock.
     pub(super) fn submit_steps(
         &self,
         steps: &mut [Step],
@@ -15,7 +15,11 @@ impl Handle {
         last: Option<&mut u64>,
     ) -> Result<Token> {
         let (shared, mut loan) = (&self.shared, None);
-        if steps.iter().filter_map(Step::share).any(|share| share.encoded >= self.body_threshold) {
+        if steps
+            .iter()
+            .filter_map(Step::share)
+            .any(|share| share.encoded >= self.body_threshold && share.body.is_none())
+        {
             let (unfilled, lent) = shared.admit(&mut backpressure, |core| core.lend(steps))?.0;
             unfilled.fill(steps);
             (loan, backpressure) = (Some(lent), backpressure.out_of_line());

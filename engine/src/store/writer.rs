@@ -13,7 +13,7 @@ use super::shared::State;
 use crate::open_run::OpenRun;
 use crate::polled::{self, Core};
 use crate::write::{Condition, Operation, Share, Step};
-use crate::{Batch, Error, Reservation, Result, Retention};
+use crate::{Batch, Compression, Error, Reservation, Result, Retention};
 
 /// Changes one partition. Each call returns a [`Token`] as soon as the change is admitted.
 ///
@@ -105,7 +105,7 @@ impl Writer {
         self.store.shared.check_process()?;
         let backpressure = self.backpressure.out_of_line();
         reservation.commit_with(self.writer, |steps| {
-            self.submit(backpressure, |core, _| core.submit_steps(steps))
+            self.store.submit_steps(steps, backpressure, Some(&mut self.last))
         })
     }
 
@@ -177,6 +177,12 @@ impl Writer {
         self.change(self.backpressure.out_of_line(), |batch, writer| {
             batch.set_retention(writer, retention)
         })
+    }
+
+    /// Sets how the records that are appended from now on are compressed. A store of release 0.1 must
+    /// be [upgraded](crate::Options::upgrade) first.
+    pub fn set_compression(&mut self, compression: Compression) -> Result<Token> {
+        self.change(self.backpressure, |batch, writer| batch.set_compression(writer, compression))
     }
 
     /// Accepts that earlier submissions were not stored, and returns the offset that the next

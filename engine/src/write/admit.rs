@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use barelog_nvme::Buffer;
-use barelog_segments::{Body, Offset, encoded_length, put_record};
+use barelog_segments::{Body, Codec, Format, Offset, encoded_length, put_record};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Memory};
 use smallvec::SmallVec;
 
@@ -25,16 +25,15 @@ use crate::{Error, Resource, Result};
 /// A partition gets a lease after this many small appends in a row that found another in flight.
 const STREAK_FOR_LEASE: u8 = 4;
 
-/// The buffers for a submission's bodies, each with the index of its step.
-#[derive(Default)]
-pub(crate) struct Unfilled(SmallVec<[(usize, Buffer); 1]>);
+/// The buffers for a submission's bodies, each with the index of its step and its codec.
+pub(crate) struct Unfilled(SmallVec<[(usize, Buffer, Option<Codec>); 1]>, Format);
 
 impl Unfilled {
-    /// Copies and checksums the records.
+    /// Copies, compresses and checksums the records.
     pub(crate) fn fill(self, steps: &mut [Step]) {
-        for (index, buffer) in self.0 {
+        for (index, buffer, codec) in self.0 {
             if let Operation::Append(share) = &mut steps[index].operation {
-                share.fill_body(buffer);
+                share.fill_body(buffer, &self.1, codec);
             }
         }
     }
@@ -209,13 +208,14 @@ impl Admission<'_> {
 
     /// Every buffer is taken before any is filled, so that a refusal wastes no copy.
     fn take_buffers(&mut self, steps: &[Step], threshold: usize) -> Result<Unfilled> {
-        let mut unfilled = Unfilled::default();
+        let mut unfilled = Unfilled(SmallVec::new(), self.storage.format);
         for (index, step) in steps.iter().enumerate() {
             if let Some(share) =
                 step.share().filter(|share| is_large(share, threshold) && share.body.is_none())
             {
-                let length = Body::length(&self.storage.format, share.count as u32, share.encoded);
-                unfilled.0.push((index, self.take_buffer(length)?));
+                let codec = self.storage.codec_for(&self.partitions[step.writer.partition.id].head);
+                let buffer = self.take_buffer(share.body_length(&self.storage.format))?;
+                unfilled.0.push((index, buffer, codec));
             }
         }
         Ok(unfilled)

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::mem;
 use std::ops::{AddAssign, SubAssign};
 
-use barelog_segments::{Format, Pack, RecordBatch};
+use barelog_segments::{Format, Pack, RecordBatch, Size};
 use barelog_wal::{GroupSequence, Log, Retained};
 
 use crate::ids::Epoch;
@@ -73,8 +73,10 @@ impl Charge {
         Self { bodies: 0, space: packed + packed / 16, memory: count as u64 * Self::LISTED_BATCH }
     }
 
-    /// A recovery would pack its records anew, which may take a few more frames.
-    pub(super) fn packed_span(length: usize) -> Self {
+    /// A recovery would pack its records anew, which may take a few more frames, and
+    /// may not compress them.
+    pub(super) fn packed_span(size: Size) -> Self {
+        let length = size.original() as usize;
         Self::body(length + length / 16)
     }
 

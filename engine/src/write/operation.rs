@@ -4,7 +4,9 @@ use std::io::IoSlice;
 use std::ops::Range;
 
 use barelog_nvme::Buffer;
-use barelog_segments::{Body, Offset, Timestamp, copy, encoded_length, put_parts, put_record};
+use barelog_segments::{
+    Body, Codec, Format, Offset, Timestamp, copy, encoded_length, put_parts, put_record,
+};
 
 use crate::change::{Change, check_offset};
 use crate::handle::Writer;
@@ -80,9 +82,15 @@ impl<'a> Share<'a> {
         }
     }
 
-    pub(crate) fn fill_body(&mut self, buffer: Buffer) {
-        self.body =
-            Some(Body::fill(buffer, self.count as u32, self.encoded, |target| self.put(target)));
+    pub(crate) fn fill_body(&mut self, buffer: Buffer, format: &Format, codec: Option<Codec>) {
+        let size = (self.count as u32, self.encoded);
+        self.body = Some(Body::fill(buffer, size, (format, codec), |target| self.put(target)));
+    }
+
+    /// The whole blocks that its body takes, or takes at most if it is not filled yet.
+    pub(crate) fn body_length(&self, format: &Format) -> usize {
+        let most = || Body::length(format, self.count as u32, self.encoded);
+        self.body.as_ref().map_or_else(most, Body::padded_length)
     }
 }
 

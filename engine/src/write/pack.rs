@@ -4,7 +4,7 @@
 //! WAL, and again at the checkpoint. So they are packed by partition and written to their final
 //! place, and the group holds only references. Both writes go out together, under one barrier.
 
-use barelog_segments::Pack;
+use barelog_segments::{Pack, Size};
 
 use super::leases::charge_for;
 use super::packer::{PackLimits, Piece};
@@ -48,8 +48,8 @@ impl Writes {
 
         // The records have reserved their place. A recovery may need as much again, to copy them.
         let spans = most / limits.share + most / format.block() as usize + 1;
-        let needed =
-            format.padded(most + most / 4) as u64 + spans as u64 * Charge::packed_span(0).space;
+        let needed = format.padded(most + most / 4) as u64
+            + spans as u64 * Charge::packed_span(Size::default()).space;
         let spare = budget.spare(storage) - needed as i64;
         storage.grow_ahead(spare);
         if length < limits.group || spare < 0 || storage.space.free() < format.padded(most) as u64 {
@@ -59,8 +59,10 @@ impl Writes {
         // In a fragmented store, a reference also lists an extent for each block.
         let mut buffer = pool.take(log.ring().extent_of(kept + 96 * spans).0 as usize).ok()??;
 
-        let mut small = packer.pack_shares(old, limits.share, &mut pack);
+        let codec_of = |id| storage.codec_for(&partitions[id].head);
+        let mut small = packer.pack_shares(old, limits.share, &mut pack, codec_of);
         for lease in runs() {
+            pack.compress_with(codec_of(lease.partition));
             pack.push_run(lease.partition, &lease.taken.run);
             small += charge_for(&lease.taken);
         }
@@ -83,7 +85,7 @@ impl Writes {
             }
         }
         let mut packed = Charge::default();
-        spans.iter().for_each(|placed| packed += Charge::packed_span(placed.bytes.len()));
+        spans.iter().for_each(|placed| packed += Charge::packed_span(placed.span.size()));
         self.budget.exchange(groups_end, small, packed);
         self.meters.counts.packed_bytes += bytes.len() as u64;
         self.pending.keep_pack(groups_end, PackInMemory { bytes, spans });

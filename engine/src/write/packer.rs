@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use barelog_segments::{Pack, PartitionId, Placed, RecordBatch};
+use barelog_segments::{Codec, Pack, PartitionId, Placed, RecordBatch};
 use rustc_hash::FxHashMap;
 
 use super::Charge;
@@ -77,7 +77,13 @@ impl Packer {
     }
 
     /// Moves the shares of at least `least` bytes to the pack, and returns what they were charged.
-    pub(super) fn pack_shares(&mut self, bytes: &[u8], least: usize, pack: &mut Pack) -> Charge {
+    pub(super) fn pack_shares(
+        &mut self,
+        bytes: &[u8],
+        least: usize,
+        pack: &mut Pack,
+        codec_of: impl Fn(PartitionId) -> Option<Codec>,
+    ) -> Charge {
         for index in 0..self.items.len() {
             let share_length = self.items[self.items[index].share].share_length;
             let item = &mut self.items[index];
@@ -93,6 +99,10 @@ impl Packer {
                 self.pieces.push(Piece::Kept(share[0].bytes.clone()));
                 continue;
             }
+            pack.compress_with(
+                Append::take(bytes, share[0].bytes.start)
+                    .and_then(|(first, _)| codec_of(first.partition)),
+            );
             for (append, records) in
                 share.iter().filter_map(|item| Append::take(bytes, item.bytes.start))
             {

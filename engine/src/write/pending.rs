@@ -5,8 +5,8 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use barelog_nvme::{Frozen, Salt};
-use barelog_segments::{Frames, Generation, Offset, PartitionId, RecordBatch};
+use barelog_nvme::Salt;
+use barelog_segments::{BodyRecords, Bytes, Frames, Generation, Offset, PartitionId, RecordBatch};
 use barelog_wal::{GroupSequence, Log};
 use rustc_hash::FxHashMap;
 
@@ -19,7 +19,8 @@ use crate::partition::{PackInMemory, Partition};
 pub(crate) enum Pending<'a> {
     /// Among entries, which may still move.
     Small(&'a [u8]),
-    Body(Frozen),
+    Packed(Bytes),
+    Body(BodyRecords),
 }
 
 /// Where among some entries the records of a batch are.
@@ -28,13 +29,13 @@ enum Position {
     Small(Range<usize>),
     Body(Generation),
     /// In a pack.
-    Packed(Frozen),
+    Packed(Bytes),
 }
 
 #[derive(Default)]
 pub(super) struct PendingIndex {
     /// The records of the bodies that unproven groups refer to, each with the group after its own.
-    bodies: VecDeque<(GroupSequence, Generation, Frozen)>,
+    bodies: VecDeque<(GroupSequence, Generation, BodyRecords)>,
     /// The packs of unproven groups, each with the group after its own.
     packs: VecDeque<(GroupSequence, PackInMemory)>,
     /// By ascending offset: a batch that follows a truncation has displaced those that it cut.
@@ -60,9 +61,8 @@ fn appended(
                 let frames =
                     Frames::new(salt, partition, span.clone(), batch.first_offset..batch.end());
                 let batches = pack.bytes_of(span).and_then(|bytes| frames.all_intact(&bytes));
-                let position = |batch: RecordBatch<Frozen>| {
-                    batch.with(Position::Packed(batch.records.clone()))
-                };
+                let position =
+                    |batch: RecordBatch<Bytes>| batch.with(Position::Packed(batch.records.clone()));
                 found.extend(
                     batches.into_iter().flatten().map(|batch| (partition, position(batch))),
                 );
@@ -89,7 +89,7 @@ impl PendingIndex {
         &mut self,
         groups_end: GroupSequence,
         generation: Generation,
-        records: Option<Frozen>,
+        records: Option<BodyRecords>,
     ) {
         self.bodies.extend(records.map(|records| (groups_end, generation, records)));
     }
@@ -157,7 +157,7 @@ impl PendingIndex {
                     (_, Position::Body(generation)) => {
                         Pending::Body(bodies.iter().find(|body| body.1 == *generation)?.2.clone())
                     }
-                    (_, Position::Packed(records)) => Pending::Body(records.clone()),
+                    (_, Position::Packed(records)) => Pending::Packed(records.clone()),
                 }))
             }));
         }
@@ -184,7 +184,7 @@ impl PendingIndex {
                             .find(|body| body.span.generation == *generation);
                         body.and_then(|body| body.records.clone()).map(Pending::Body)
                     }
-                    Position::Packed(records) => Some(Pending::Body(records.clone())),
+                    Position::Packed(records) => Some(Pending::Packed(records.clone())),
                 };
                 if follows && batch.end() > offset && found.len() < most {
                     found.extend(records.map(|records| batch.with(records)));

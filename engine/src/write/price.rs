@@ -1,6 +1,5 @@
 //! What a submission will hold until its checkpoint, and whether it is within the limits.
 
-use barelog_segments::Body;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::budget::Need;
@@ -8,7 +7,7 @@ use super::operation::partition_of;
 use super::{Charge, Share, Step, Writes};
 use crate::change::{CatalogGrowth, Change};
 use crate::limits::MAX_METADATA;
-use crate::metadata::entry_size;
+use crate::metadata::{COMPRESSION, entry_size};
 use crate::partition::{Partition, Partitions};
 use crate::storage::Storage;
 use crate::{Error, Resource, Result};
@@ -56,8 +55,7 @@ pub(super) fn price(
         if let Some(share) = step.share() {
             need = Need::Records;
             if is_large(share, threshold) {
-                charge +=
-                    Charge::body(Body::length(&storage.format, share.count as u32, share.encoded));
+                charge += Charge::body(share.body_length(&storage.format));
             } else {
                 charge += Charge::small(share.encoded);
                 entry_bytes += share.encoded;
@@ -73,6 +71,13 @@ pub(super) fn price(
             CatalogGrowth::Partition { name } => {
                 need = Need::Records;
                 charge += Charge::catalog(name.len());
+            }
+            CatalogGrowth::Metadata((COMPRESSION, Some(_))) if !storage.can_compress => {
+                return Err(Error::Unsuitable(
+                    "the store has the format of an earlier release, which has no compression; \
+                     nothing is stored; run `barelog upgrade`, or open it with the option to upgrade"
+                        .into(),
+                ));
             }
             CatalogGrowth::Metadata((key, value)) => {
                 let size = |value: Option<&[u8]>| value.map_or(0, |value| entry_size(key, value));

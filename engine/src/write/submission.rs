@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use barelog_nvme::{Barrier, Command, Frozen, IoError, Pool};
-use barelog_segments::{Body, Offset, PartitionId, RecordBatch, Span, Timestamp};
+use barelog_nvme::{Barrier, Command, IoError, Pool};
+use barelog_segments::{BodyRecords, Offset, PartitionId, RecordBatch, Span, Timestamp};
 use barelog_wal::{BodyWork, Cost, GroupSequence, Log, Memory};
 use smallvec::SmallVec;
 
@@ -34,7 +34,7 @@ pub(super) struct Outgoing {
     /// From its admission until it is submitted.
     pub(super) write: Option<Command>,
     /// From its admission on, for readers of records in flight.
-    pub(super) records: Option<Frozen>,
+    pub(super) records: Option<BodyRecords>,
 }
 
 pub(super) struct Submission {
@@ -133,10 +133,15 @@ impl Submission {
                 length: share.encoded as u32,
             });
         };
-        let length = Body::length(&storage.format, count, share.encoded);
+        let (length, saved) = (body.padded_length(), body.saved());
         let place = storage.space.allocate(length).ok_or(Error::Busy(Resource::Space))?;
-        let span =
-            Span { first_offset, timestamp, generation: storage.generation.advance(), place };
+        let span = Span {
+            first_offset,
+            timestamp,
+            generation: storage.generation.advance(),
+            place,
+            saved,
+        };
         self.bodies.push(Outgoing { span: span.clone(), write: None, records: None });
         self.body_work += BodyWork(share.payload as u64);
         Ok(Change::Body { span, count, checksum: body.checksum() })
