@@ -69,6 +69,8 @@ pub struct PartitionInfo {
 pub struct Recovery {
     /// Whether the store had been closed, so that there was nothing to replay.
     pub clean: bool,
+    /// Whether this is a read-only open, and another had the store open for writing.
+    pub beside_owner: bool,
     /// Groups that were replayed from the WAL.
     pub groups: u64,
     /// Those of them that read back but were not known to be on the medium. A writable open has
@@ -126,9 +128,11 @@ pub struct BackupInfo {
     pub max_size: Option<u64>,
     /// When it was begun.
     pub time: SystemTime,
+    /// If it is incremental, when its base was begun.
+    pub base_time: Option<SystemTime>,
     /// How many partitions.
     pub partitions: u64,
-    /// How many records.
+    /// How many records. An incremental backup counts only those that it holds itself.
     pub records: u64,
     /// Their payload bytes.
     pub bytes: u64,

@@ -63,6 +63,7 @@ mod write;
 
 // Opening a device, and what needs no core.
 mod backup;
+mod beside;
 mod open;
 pub mod slices;
 mod verify;
@@ -101,8 +102,10 @@ pub use options::{Deallocate, Options};
 pub use read::Record;
 pub use rekey::rekey;
 pub use reservation::Reservation;
-pub use restore::restore;
+pub use restore::{restore, restore_chain};
 pub use salvage::{Salvage, Structure, Unconfirmed, dump, salvage};
 pub use scrub::Scrub;
-pub use store::{Install, Partition, Records, Store, Token, Writer};
+#[cfg(feature = "stream")]
+pub use store::RecordStream;
+pub use store::{Durable, Install, Partition, Records, Store, Token, Writer};
 pub use verify::{Verification, verify};

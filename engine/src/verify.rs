@@ -5,7 +5,8 @@ use std::task::Poll;
 
 use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
 
-use crate::open::{Opened, open};
+use crate::beside::{Examined, examine};
+use crate::open::{Opened, open_locked};
 use crate::read::Cursor;
 use crate::scrub::{Finding, check_next};
 use crate::storage::read_both;
@@ -32,7 +33,8 @@ pub struct Verification {
     pub notes: Vec<String>,
 }
 
-/// Checks every checksum and all space accounting, through a read-only open.
+/// Checks every checksum and all space accounting, through a read-only open. Another process may
+/// be writing the store meanwhile.
 ///
 /// `progress` hears how many payload bytes are checked, and about how many there are.
 ///
@@ -47,13 +49,29 @@ pub struct Verification {
 ///
 /// # Errors
 /// If the store cannot be opened, which includes damage to its WAL or to both copies of its
-/// superblock or catalog. Other damage is in the result.
+/// superblock or catalog. Other damage is in the result. [`Error::Overtaken`] if the other process
+/// keeps needing the space that is being checked.
 pub fn verify(
     device: impl Into<Device>,
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
-    let mut store = device.into().with(|device| open(device, &options.read_only(true)))?;
+    let options = options.read_only(true);
+    device.into().with(|device| match device.open_beside_owner(&options)? {
+        queue if queue.is_beside_writer() => {
+            examine(queue, &options, |store| check(store, &mut progress))
+        }
+        queue => check(open_locked(queue, &options)?, &mut progress),
+    })
+}
+
+impl Examined for Verification {
+    fn damage(&self) -> &[Damage] {
+        &self.damage
+    }
+}
+
+fn check(mut store: Opened, progress: &mut impl FnMut(Progress)) -> Result<Verification> {
     let (recovery, notes) = (store.recovery.clone(), store.notes.clone());
     let mut found = Verification {
         damage: recovery.damaged_copies.clone(),

@@ -5,7 +5,7 @@ use barelog_nvme::{Barrier, Buffer, Command, Frozen, IoError, Proof, Queue, Verd
 use crate::{Cost, GroupSequence, Mark};
 
 /// A group that is durable, or that replay has found.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Group {
     /// The point before it.
     pub start: Mark,

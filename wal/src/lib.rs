@@ -6,6 +6,7 @@
 //! [written](Log::write) to the ring and [proven](Log::prove), and its space is
 //! [released](Log::release) after a checkpoint. After a crash, [`replay`] finds the groups again,
 //! and a [`Handover`] keeps them for the next open. Of a damaged ring, [`remains`] finds what is left.
+//! Another process follows the writer with a [`Tail`].
 
 #![forbid(unsafe_code)]
 
@@ -22,6 +23,7 @@ mod remains;
 mod replay;
 mod ring;
 mod sizes;
+mod tail;
 
 pub use budget::{BodyWork, Cost, GroupLimits, Retained, WalExtent};
 pub use echo::Echo;
@@ -33,3 +35,4 @@ pub use log::{Log, Memory, Pipeline};
 pub use remains::{Remains, remains};
 pub use replay::{Replay, replay};
 pub use ring::{GroupSequence, Mark, OpenId, Ring};
+pub use tail::Tail;

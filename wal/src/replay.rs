@@ -24,7 +24,7 @@ use crate::{Group, GroupSequence, Handover, Mark, OpenId, ReplayError, Ring, map
 const VACANT_BLOCKS: u64 = 2;
 
 /// What the ring holds.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Replay {
     /// The unbroken chain of intact groups.
     pub groups: Vec<Group>,

@@ -1,20 +1,23 @@
 //! A stream of bytes on a device, in chunks whose checksums form a chain.
 
+use std::ops::Range;
 use std::time::Duration;
 
 use barelog_nvme::{
-    Address, Barrier, Buffer, Command, Extent, Extents, Frozen, Pool, Priority, Proof, Queue,
-    Ticket,
+    Address, Barrier, Buffer, Command, Extent, Extents, Frozen, Geometry, Pool, Priority, Proof,
+    Queue, Ticket,
 };
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout};
 
+use crate::encryption::{CLEAR_PREFIX, DataKey, WrappedKey};
 use crate::error::system;
 use crate::storage::read_now;
-use crate::{BackupError, Error, Result};
+use crate::{BackupError, Error, Key, Result};
 
 const MAGIC: [u8; 8] = crate::format::BACKUP_MAGIC;
-const VERSION: u32 = 1;
+/// Version 1 is all that release 0.1 reads, so it is written wherever it does.
+const VERSION: u32 = 2;
 /// The length of every chunk but the last, which is never full.
 const CHUNK: usize = 1 << 20;
 /// The last chunk is padded to this, so that it can be read where sectors are larger.
@@ -34,6 +37,12 @@ struct Header {
 }
 const HEADER: usize = size_of::<Header>();
 const _: () = assert!(HEADER == 20);
+/// In version 2 the header goes on with the wrapped key, or zeros, up to the [`CLEAR_PREFIX`].
+const WRAPPED_KEY: Range<usize> = HEADER..HEADER + size_of::<WrappedKey>();
+
+fn stream_start(version: u32) -> usize {
+    if version < VERSION { HEADER } else { CLEAR_PREFIX }
+}
 
 fn checksum(previous: u32, chunk: &[u8], length: usize) -> u32 {
     crc32c::crc32c_append(previous, &chunk[CHECKED_FROM..length.next_multiple_of(PADDING)])
@@ -89,10 +98,23 @@ pub(super) struct ChunkWriter<'a> {
     address: Address,
     in_flight: Option<Ticket>,
     checksum: u32,
+    version: u32,
+    key: Option<DataKey>,
 }
 
 impl<'a> ChunkWriter<'a> {
-    pub(super) fn new(queue: &'a mut Queue) -> Result<Self> {
+    /// With a key, the stream is encrypted under a new data key.
+    pub(super) fn new(
+        queue: &'a mut Queue,
+        is_incremental: bool,
+        key: Option<&Key>,
+    ) -> Result<Self> {
+        let version = if is_incremental || key.is_some() { VERSION } else { 1 };
+        // An earlier try may have a write in flight, which must not land on this one's.
+        while queue.is_busy() {
+            queue.wait(Duration::MAX);
+            queue.discard_completions();
+        }
         let (mut pool, barrier) = (queue.pool(3 * CHUNK), queue.barrier(Priority::Normal));
         let chunk = pool.take_past_limit(CHUNK).map_err(system)?;
         Ok(Self {
@@ -100,10 +122,12 @@ impl<'a> ChunkWriter<'a> {
             pool,
             barrier,
             chunk,
-            filled: HEADER,
+            filled: stream_start(version),
             address: Address(0),
             in_flight: None,
             checksum: 0,
+            version,
+            key: key.map(DataKey::generate).transpose()?,
         })
     }
 
@@ -129,6 +153,13 @@ impl<'a> ChunkWriter<'a> {
     pub(super) fn finish(mut self) -> Result<Proof> {
         self.submit()?;
         self.complete()?;
+        let Geometry { growable, size, .. } = *self.queue.geometry();
+        if growable && size > self.address.0 {
+            // An earlier try has come further.
+            self.queue
+                .run(Command::shrink(Extent::between(self.address, Address(size))))
+                .map_err(BackupError::Io)?;
+        }
         Ok(self.queue.wait_for_proof(self.barrier).map_err(BackupError::Io)?)
     }
 
@@ -139,14 +170,19 @@ impl<'a> ChunkWriter<'a> {
     fn submit(&mut self) -> Result<()> {
         let next = self.pool.take_past_limit(CHUNK).map_err(system)?;
         let mut chunk = std::mem::replace(&mut self.chunk, next);
-        let length = std::mem::replace(&mut self.filled, HEADER);
+        let length = std::mem::replace(&mut self.filled, stream_start(self.version));
         let geometry = *self.queue.geometry();
         chunk.truncate(length.next_multiple_of(PADDING.max(geometry.sector_size as usize)));
         chunk[length..].fill(0);
+        chunk[HEADER..stream_start(self.version)].fill(0);
+        if let Some(key) = &self.key {
+            chunk[WRAPPED_KEY].copy_from_slice(key.wrapped());
+            key.encrypt_rest(self.address, &mut chunk[..length.next_multiple_of(PADDING)]);
+        }
         let mut header = Header {
             magic: MAGIC,
             checksum: 0.into(),
-            version: VERSION.into(),
+            version: self.version.into(),
             length: (length as u32).into(),
         };
         chunk[..HEADER].copy_from_slice(header.as_bytes());
@@ -178,14 +214,27 @@ pub(super) struct ChunkReader<'a> {
     /// The read of the next, unless this is the last.
     ahead: Option<Ticket>,
     checksum: u32,
+    user_key: Option<&'a Key>,
+    /// From the first chunk on, if the backup is encrypted.
+    key: Option<DataKey>,
 }
 
 impl<'a> ChunkReader<'a> {
-    pub(super) fn new(queue: &'a mut Queue) -> Result<Self> {
+    /// A backup that is not encrypted is read with any key.
+    pub(super) fn new(queue: &'a mut Queue, user_key: Option<&'a Key>) -> Result<Self> {
         recognize(queue)?;
         let (pool, extent) = (queue.pool(3 * CHUNK), Extent::default());
-        let mut reader =
-            Self { queue, pool, extent, chunk: None, position: 0, ahead: None, checksum: 0 };
+        let mut reader = Self {
+            queue,
+            pool,
+            extent,
+            chunk: None,
+            position: 0,
+            ahead: None,
+            checksum: 0,
+            user_key,
+            key: None,
+        };
         reader.read_ahead()?;
         Ok(reader)
     }
@@ -215,26 +264,27 @@ impl<'a> ChunkReader<'a> {
         Ok(())
     }
 
-    /// Fails unless the stream ends here.
-    pub(super) fn finish(mut self) -> Result<()> {
-        if self.rest()?.is_empty() { Ok(()) } else { Err(self.damage()) }
+    /// Fails unless the stream ends here, and returns the checksum of it all.
+    pub(super) fn finish(&mut self) -> Result<u32> {
+        if self.rest()?.is_empty() { Ok(self.checksum) } else { Err(self.damage()) }
     }
 
     /// What is left of the chunk at hand, or else the next. It is empty at the end only.
     fn rest(&mut self) -> Result<&[u8]> {
         if let Some(read) = self.ahead.take_if(|_| self.chunk.is_none() || self.position == CHUNK) {
-            (self.chunk, self.position) = (Some(self.next_chunk(read)?), HEADER);
+            self.chunk = Some(self.next_chunk(read)?);
         }
         Ok(self.chunk.as_ref().map_or(&[], |chunk| &chunk[self.position..]))
     }
 
     fn next_chunk(&mut self, read: Ticket) -> Result<Frozen> {
-        let bytes =
-            complete(self.queue, read)?.expect("a read that succeeds returns its buffer").freeze();
+        let mut bytes =
+            complete(self.queue, read)?.expect("a read that succeeds returns its buffer");
         self.extent = Extent::new(self.extent.end(), bytes.len() as u64);
         let (header, _) = Header::read_from_prefix(&bytes).map_err(|_| self.damage())?;
         let length = header.length.get() as usize;
-        if header.magic != MAGIC || !(HEADER..=CHUNK).contains(&length) {
+        self.position = stream_start(header.version.get());
+        if header.magic != MAGIC || !(self.position..=CHUNK).contains(&length) {
             return Err(self.damage());
         }
         if bytes.len() < length.next_multiple_of(PADDING) {
@@ -248,7 +298,14 @@ impl<'a> ChunkReader<'a> {
         if self.checksum != header.checksum.get() {
             return Err(self.damage());
         }
-        Ok(bytes.slice(0..length))
+        let wrapped: WrappedKey = bytes[WRAPPED_KEY].try_into().expect("the range has that length");
+        if self.extent.start.0 == 0 && self.position == CLEAR_PREFIX && wrapped != [0; _] {
+            self.key = Some(DataKey::unwrap(&wrapped, self.user_key).map_err(BackupError::Key)?);
+        }
+        if let Some(key) = &self.key {
+            key.decrypt_rest(self.extent.start, &mut bytes[..self.extent.length as usize]);
+        }
+        Ok(bytes.freeze().slice(0..length))
     }
 
     fn read_ahead(&mut self) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Where a backup is written, and how it takes the place of the one before.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use barelog_nvme::{NewFile, OpenError, Proof, Queue};
 
@@ -13,29 +14,33 @@ pub(super) struct Destination {
     /// `None` on a device, which is written in place.
     file: Option<(NewFile, PathBuf)>,
     options: Options,
+    /// Whether it may take the place of a backup.
+    replaces: bool,
 }
 
 impl Destination {
-    pub(super) fn open(device: Device, options: Options) -> Result<Self> {
+    pub(super) fn open(device: Device, options: Options, replaces: bool) -> Result<Self> {
         let Some(path) = device.file() else {
             let mut queue = device.open(&options).map_err(locked_is_occupied)?;
             return match survey(&mut queue)? {
-                Contents::Blank => Ok(Self { queue, file: None, options }),
+                Contents::Blank => Ok(Self { queue, file: None, options, replaces }),
                 _ => Err(BackupError::Occupied.into()),
             };
         };
-        previous(&path, &options)?;
+        previous(&path, &options, replaces)?;
         let (queue, file) = NewFile::beside(&path, &options.device)?;
-        Ok(Self { queue, file: Some((file, path)), options })
+        Ok(Self { queue, file: Some((file, path)), options, replaces })
     }
 
     /// Gives the backup its name. The proof is that of all its writes.
     pub(super) fn publish(self, _: Proof) -> Result<()> {
-        let Self { queue, file: Some((file, path)), options } = self else { return Ok(()) };
+        let Self { queue, file: Some((file, path)), options, replaces } = self else {
+            return Ok(());
+        };
         // A restore may begin as soon as the name is there, and must not find the file locked.
         drop(queue);
         // A backup takes long, and something else may have got the name meanwhile.
-        match previous(&path, &options)? {
+        match previous(&path, &options, replaces)? {
             Some(_locked) => Ok(file.replace()?),
             None => Ok(file.link()?),
         }
@@ -43,13 +48,14 @@ impl Destination {
 }
 
 /// Locks the file at `path`, if there is one. It must be a backup, or empty.
-fn previous(path: &Path, options: &Options) -> Result<Option<Queue>> {
+fn previous(path: &Path, options: &Options, replaces: bool) -> Result<Option<Queue>> {
     let Ok(metadata) = path.metadata() else { return Ok(None) };
-    let options = options.clone().read_only(true);
+    let options = options.clone().read_only(true).lock_timeout(Duration::ZERO);
     let mut queue = Device::from(path).open(&options).map_err(locked_is_occupied)?;
     match chunks::recognize(&mut queue) {
         Err(Error::Backup(BackupError::NotABackup)) if metadata.len() == 0 => Ok(Some(queue)),
         Err(Error::Backup(BackupError::NotABackup)) => Err(BackupError::Occupied.into()),
+        Ok(()) if !replaces => Err(BackupError::WouldReplace.into()),
         recognized => recognized.map(|()| Some(queue)),
     }
 }

@@ -1,13 +1,13 @@
 //! What a backup's stream holds: its origin, the items of each partition, and an end mark.
 
 use barelog_nvme::Queue;
-use barelog_segments::{LOST, MOST_LOST, Offset, Records, Timestamp};
+use barelog_segments::{LOST, MOST_LOST, Offset, PartitionId, Timestamp};
 use serde::{Deserialize, Serialize};
 
-use super::chunks::{ChunkReader, ChunkWriter};
+use super::chunks::ChunkWriter;
+use super::tail::Tail;
 use crate::format::encode;
-use crate::limits::MAX_PAYLOAD;
-use crate::{BackupInfo, Progress, Result};
+use crate::{Key, Result};
 
 /// A run of records is not joined by one that would make it longer than this.
 pub(crate) const RUN: usize = 256 << 10;
@@ -40,6 +40,34 @@ pub(crate) enum Item<'a> {
         partitions: u64,
         records: u64,
     },
+    /// The backup is incremental. It follows the origin.
+    Base {
+        id: BackupId,
+        name: &'a str,
+    },
+    /// Begins a partition of an incremental backup, whose bases hold its records before `from`.
+    Continued {
+        name: &'a str,
+        first_offset: Offset,
+        id: PartitionId,
+        from: Offset,
+        /// Of those records.
+        tail: Tail,
+    },
+    /// No backup holds this. It has a restore go on with a partition that it has made.
+    #[serde(skip)]
+    Resume {
+        name: &'a str,
+    },
+}
+
+/// Tells a backup from the others of its store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct BackupId {
+    // The order of the fields is part of the format.
+    pub(crate) time: Timestamp,
+    /// That of its last chunk.
+    pub(crate) checksum: u32,
 }
 
 /// The runs that stand for so many lost records, each of which [`LOST`] follows. `time` is that of
@@ -57,14 +85,33 @@ pub(super) struct ItemWriter<'a> {
 }
 
 impl<'a> ItemWriter<'a> {
-    pub(super) fn new(queue: &'a mut Queue) -> Result<Self> {
-        Ok(Self { chunks: ChunkWriter::new(queue)?, head: Vec::new() })
+    pub(super) fn new(
+        queue: &'a mut Queue,
+        is_incremental: bool,
+        key: Option<&Key>,
+    ) -> Result<Self> {
+        Ok(Self { chunks: ChunkWriter::new(queue, is_incremental, key)?, head: Vec::new() })
+    }
+
+    /// Begins a partition of a full backup. Its id follows the item's fields, where release 0.1 does
+    /// not look.
+    pub(super) fn begin(
+        &mut self,
+        name: &str,
+        first_offset: Offset,
+        id: PartitionId,
+    ) -> Result<()> {
+        self.put(&(Item::Partition { name, first_offset }, id), &[])
     }
 
     /// Writes an item, and the records of a run.
     pub(super) fn write(&mut self, item: Item, records: &[u8]) -> Result<()> {
+        self.put(&item, records)
+    }
+
+    fn put(&mut self, head: &impl Serialize, records: &[u8]) -> Result<()> {
         self.head.clear();
-        encode(&mut self.head, &item);
+        encode(&mut self.head, head);
         let length = u16::try_from(self.head.len()).expect("names and metadata are short");
         [&length.to_le_bytes(), &self.head[..], records]
             .into_iter()
@@ -74,66 +121,3 @@ impl<'a> ItemWriter<'a> {
 
 /// An item of a partition, with the records of a run and their payload bytes.
 pub(crate) type Visit<'a> = dyn FnMut(Item, &[u8], usize) -> Result<()> + 'a;
-
-/// Reads and checks a whole backup. With `visit`, that gets each item of each partition.
-pub(crate) fn read(
-    queue: &mut Queue,
-    mut visit: Option<&mut Visit>,
-    progress: &mut dyn FnMut(Progress),
-) -> Result<BackupInfo> {
-    let mut chunks = ChunkReader::new(queue)?;
-    let (mut head, mut records, mut reported, mut lost) = (Vec::new(), Vec::new(), 0, 0);
-    let Item::Origin { store_id, wal_size, max_size, time } = next(&mut chunks, &mut head)? else {
-        return Err(chunks.damage());
-    };
-    let time = time.into();
-    let mut info =
-        BackupInfo { store_id, wal_size, max_size, time, partitions: 0, records: 0, bytes: 0 };
-    loop {
-        let (item, mut payload) = (next(&mut chunks, &mut head)?, 0);
-        let (done, total) = chunks.progress();
-        if std::mem::replace(&mut reported, done) < done {
-            progress(Progress { verifying: visit.is_none(), done, total });
-        }
-        records.clear();
-        match item {
-            Item::Partition { .. } => info.partitions += 1,
-            Item::Run { count, length, .. }
-                if info.partitions > 0 && length as usize <= MAX_PAYLOAD + RUN =>
-            {
-                chunks.read(&mut records, length as usize)?;
-                if records == LOST && (1..=MOST_LOST).contains(&count) {
-                    lost += u64::from(count);
-                } else {
-                    payload = payload_of(&records, count).ok_or_else(|| chunks.damage())?;
-                    info.records += u64::from(count);
-                    info.bytes += payload as u64;
-                }
-            }
-            Item::Metadata { .. } if info.partitions > 0 => {}
-            Item::End { partitions, records }
-                if (partitions, records) == (info.partitions, info.records + lost) =>
-            {
-                return chunks.finish().map(|()| info);
-            }
-            _ => return Err(chunks.damage()),
-        }
-        visit.iter_mut().try_for_each(|visit| visit(item, &records, payload))?;
-    }
-}
-
-fn next<'a>(chunks: &mut ChunkReader, head: &'a mut Vec<u8>) -> Result<Item<'a>> {
-    chunks.read(head, size_of::<u16>())?;
-    let length = u16::from_le_bytes([head[0], head[1]]);
-    chunks.read(head, length.into())?;
-    postcard::from_bytes(head).map_err(|_| chunks.damage())
-}
-
-/// The payload bytes, if these are exactly `count` records.
-fn payload_of(records: &[u8], count: u32) -> Option<usize> {
-    let (found, payload, end) = Records::at(records, 0)
-        .fold((0, 0, 0), |(found, payload, _), range| {
-            (found + 1, payload + range.len(), range.end)
-        });
-    ((found, end) == (count, records.len())).then_some(payload)
-}

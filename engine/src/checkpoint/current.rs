@@ -16,4 +16,6 @@ pub(crate) struct Current {
     pub(crate) needs_snapshot: bool,
     /// How the next checkpoint is to change the size of the WAL.
     pub(crate) wal_size: WalSize,
+    /// The cap that the next checkpoint publishes.
+    pub(crate) max_size: Option<u64>,
 }

@@ -127,6 +127,11 @@ impl Checkpoints {
         self.current.superblocks.distrust(copy);
     }
 
+    /// Has the next checkpoint publish this cap.
+    pub(crate) fn set_max_size(&mut self, max_size: Option<u64>) {
+        self.current.max_size = max_size;
+    }
+
     /// Has the next checkpoint write the whole catalog.
     pub(crate) fn repair_catalog(&mut self) {
         self.current.needs_snapshot = true;
@@ -367,12 +372,15 @@ impl Checkpoints {
         context: Context,
     ) -> Result<(), IoError> {
         let Context { storage, partitions, writes, .. } = context;
+        let groups = self.current.superblocks.current().wal.sequence..cut.mark.sequence;
         let mut retired = publication.adopt(&mut self.current, partitions);
         retired.extend(self.current.wal_size.adopt(
             self.current.superblocks.current(),
             writes.log(),
             storage,
         ));
+        storage.adopt_cap(self.current.superblocks.current());
+        storage.pin_for_readers(groups, &retired, &self.current.usage);
         storage.retire(retired);
         if cut.closes {
             // Nothing may follow the checkpoint that closes the store.

@@ -195,6 +195,7 @@ impl Run {
                 let proven = draft.prove(cut.proofs.iter().chain(&proof)).map_err(unproven)?;
                 let mut next = Superblock {
                     size: sink.storage.space.area().end().0,
+                    max_size: current.max_size,
                     open,
                     wal: cut.mark,
                     handover: None,

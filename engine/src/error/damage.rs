@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use barelog_nvme::Extent;
-use barelog_segments::Offset;
+use barelog_segments::{Generation, Offset};
 
 /// The part of a store that is damaged.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -55,12 +55,21 @@ pub struct Damage {
     pub redundant: bool,
     /// The name of the device, for an error's message.
     pub(super) device: String,
+    /// Which write of those bytes is damaged, if that is known.
+    generation: Option<Generation>,
 }
 
 impl Damage {
     pub(crate) fn new(part: Part, extent: Extent) -> Self {
         let bytes = extent.start.0..extent.end().0;
-        Self { part, bytes, records: None, redundant: false, device: String::new() }
+        Self {
+            part,
+            bytes,
+            records: None,
+            redundant: false,
+            device: String::new(),
+            generation: None,
+        }
     }
 
     pub(crate) fn of(self, partition: &str, offsets: &Range<Offset>) -> Self {
@@ -70,6 +79,21 @@ impl Damage {
     /// The offsets, if this is no damage of the device but a range that a salvage left.
     pub(crate) fn lost_offsets(&self) -> Option<Range<u64>> {
         self.records.as_ref().filter(|_| self.part == Part::Lost).map(|(_, lost)| lost.clone())
+    }
+
+    pub(crate) fn in_generation(self, generation: Generation) -> Self {
+        Self { generation: Some(generation), ..self }
+    }
+
+    /// Whether both are about the same write, although they were found in two states of a store.
+    /// That write was then in use from the first state to the second, so nothing had overwritten it.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        let overlap = |((name, one), (of, other)): (&(_, Range<u64>), &(_, Range<u64>))| {
+            name == of && one.start < other.end && other.start < one.end
+        };
+        (self.part, self.generation) == (other.part, other.generation)
+            && self.records.as_ref().zip(other.records.as_ref()).is_none_or(overlap)
+            && (self.generation.is_some() || self.bytes == other.bytes)
     }
 
     pub(crate) fn with_intact_copy(self) -> Self {

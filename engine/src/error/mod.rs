@@ -301,6 +301,16 @@ impl Error {
         self
     }
 
+    /// Names the backup that the error is about, where a call has several.
+    pub(crate) fn in_backup(self, name: &str) -> Self {
+        match self {
+            Self::Backup(error) => {
+                BackupError::In { name: name.into(), error: Box::new(error) }.into()
+            }
+            other => other,
+        }
+    }
+
     /// Fails if `size` is over `limit`.
     pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<()> {
         if size > limit {

@@ -36,9 +36,6 @@ pub(crate) fn create(device: Device, options: &Options) -> Result<Opened> {
 }
 
 pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Opened> {
-    if options.device.read_only {
-        return recover::open(device, options);
-    }
     let path = device.path().map(Device::from);
     let (mut queue, file) = device.open_or_make(options)?;
     match survey(&mut queue)? {
@@ -48,7 +45,7 @@ pub(crate) fn open_or_create(device: Device, options: &Options) -> Result<Opened
     match (format_and_open(queue, file, options), path) {
         // Another process made the file first.
         (Err(Error::Open(error)), Some(path)) if matches!(*error, OpenError::Exists(_)) => {
-            recover::open(path, options)
+            recover::open_locked(path.open(options)?, options)
         }
         (result, _) => result,
     }
@@ -61,7 +58,7 @@ fn format_and_open(mut queue: Queue, file: Option<NewFile>, options: &Options) -
     Superblocks::fresh(superblock.clone()).publish_now(superblock, &[], &mut queue, &mut pool)?;
     drop(pool);
     file.map(NewFile::link).transpose()?;
-    let mut opened = recover::open(queue.into(), options)?;
+    let mut opened = recover::open_locked(queue, options)?;
     opened.storage.deallocate_all();
     Ok(opened)
 }

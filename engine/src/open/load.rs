@@ -119,6 +119,7 @@ pub(super) fn checkpoint(
     let needs_snapshot = damaged.len() > known_damage;
     Ok((
         Current {
+            max_size: superblock.max_size,
             superblocks,
             chain,
             usage: contents.usage,

@@ -17,7 +17,8 @@ pub(crate) use self::create::{
     Copies, block_size_for, create, lay_out, make_blank, open_or_create, plan,
 };
 pub(crate) use self::edit::open_edited;
-pub(crate) use self::load::superblocks;
+pub(crate) use self::load::{check_size, superblocks};
 pub(crate) use self::opened::{Opened, Resume};
-pub(crate) use self::recover::{open, open_from, open_surveyed};
+pub(crate) use self::recover::{open_from, open_locked, open_surveyed, open_with_wal};
+pub(crate) use self::replay::{read_wal, replay_error};
 pub(crate) use self::survey::{Contents, lost_superblocks, read_superblock, survey};

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use barelog_nvme::{Pool, Priority, Proof, Queue};
 use barelog_segments::{Body, Generation, Place, Span};
-use barelog_wal::{Handover, OpenId};
+use barelog_wal::{Handover, OpenId, Replay};
 use rustc_hash::FxHashSet;
 
-use super::replay::{Replayed, replay_error, replay_wal};
+use super::replay::{Replayed, read_wal, replay_error, replay_wal};
 use super::{Contents, Opened, Resume, load, notes, survey};
 use crate::checkpoint::{Checkpoints, Current, Superblocks};
 use crate::error::system;
@@ -20,7 +20,7 @@ use crate::random::Random;
 use crate::read::Reads;
 use crate::storage::{Storage, read_now};
 use crate::write::Writes;
-use crate::{Damage, Device, Error, Options, Part, Recovery, Result};
+use crate::{Damage, Error, Options, Part, Recovery, Result};
 
 /// With less than this part of the WAL confirmed, a checkpoint is about as quick as a handover.
 const LEAST_SHARE_TO_KEEP: u64 = 16;
@@ -49,8 +49,8 @@ fn suits_handover(replayed: &Replayed, superblock: &Superblock) -> bool {
         && kept + 2 * copied <= wal_size
 }
 
-pub(crate) fn open(device: Device, options: &Options) -> Result<Opened> {
-    let mut queue = device.open(options)?;
+/// Opens a store under the lock of its queue.
+pub(crate) fn open_locked(mut queue: Queue, options: &Options) -> Result<Opened> {
     let contents = survey(&mut queue)?;
     open_surveyed(queue, contents, options)
 }
@@ -65,7 +65,17 @@ pub(crate) fn open_surveyed(queue: Queue, contents: Contents, options: &Options)
 /// Opens the store that this superblock describes, whatever the copies on the device say.
 pub(crate) fn open_from(
     queue: Queue,
-    mut superblocks: Superblocks,
+    superblocks: Superblocks,
+    recovery: Recovery,
+    options: &Options,
+) -> Result<Opened> {
+    open_with_wal(queue, (superblocks, None), recovery, options)
+}
+
+/// The same, for a caller who may have read the WAL already.
+pub(crate) fn open_with_wal(
+    queue: Queue,
+    (mut superblocks, wal): (Superblocks, Option<Replay>),
     mut recovery: Recovery,
     options: &Options,
 ) -> Result<Opened> {
@@ -84,7 +94,9 @@ pub(crate) fn open_from(
 
     recovery.clean = found.closed;
     let mut pool = storage.queue.pool(allotment.writes);
-    let mut replayed = replay_wal(&found, &mut storage, &mut partitions, &mut pool, &mut recovery)?;
+    let wal = wal.map_or_else(|| read_wal(&found, &mut storage.queue, &mut pool), Ok)?;
+    let mut replayed =
+        replay_wal((&found, wal), &mut storage, &mut partitions, &mut pool, &mut recovery)?;
 
     storage.mirrors.claim(&mut storage.space);
 
@@ -144,17 +156,6 @@ pub(crate) fn open_from(
         // Nobody waits for this checkpoint. It lets the next crash have a handover too.
         checkpoints.urge()?;
     }
-    let (device, backend, named) =
-        (&storage.device, storage.queue.backend(), partitions.named().len());
-    tracing::info!(
-        ?device,
-        %backend,
-        writable,
-        clean = recovery.clean,
-        replayed_groups = recovery.groups,
-        partitions = named,
-        "the store is open"
-    );
     let reads = Reads::new(&storage.queue, allotment);
     let mut notes = storage.queue.notes().to_vec();
     notes.extend(notes::ignored_sizes(&found, options));

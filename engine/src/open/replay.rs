@@ -2,9 +2,9 @@
 
 use std::mem;
 
-use barelog_nvme::{Address, Extent, Pool};
+use barelog_nvme::{Address, Extent, Pool, Queue};
 use barelog_segments::{Body, Frames, Generation, PartitionId, Place, RecordBatch, Span, Usage};
-use barelog_wal::{Group, Mark, ReplayError, Ring, replay};
+use barelog_wal::{Group, Mark, Replay, ReplayError, Ring, replay};
 use rustc_hash::FxHashSet;
 
 use crate::change::Change;
@@ -31,23 +31,31 @@ pub(super) struct Replayed {
     pub(super) unreadable: Usage,
 }
 
+/// Reads the WAL of a store that nobody is writing.
+pub(crate) fn read_wal(
+    superblock: &Superblock,
+    queue: &mut Queue,
+    pool: &mut Pool,
+) -> Result<Replay> {
+    let Superblock { closed, open, wal: start, ref handover, .. } = *superblock;
+    if closed {
+        return Ok(Replay::default());
+    }
+    let ring = superblock.ring();
+    replay(queue, pool, &ring, open, start, handover.as_ref())
+        .map_err(|error| replay_error(&ring, error))
+}
+
 /// Applies the groups that count to `partitions`, and claims their bodies' space.
 pub(super) fn replay_wal(
-    superblock: &Superblock,
+    (superblock, found): (&Superblock, Replay),
     storage: &mut Storage,
     partitions: &mut Partitions,
     pool: &mut Pool,
     recovery: &mut Recovery,
 ) -> Result<Replayed> {
-    let mut replayed = Replayed { end: superblock.wal, ..Replayed::default() };
-    if superblock.closed {
-        return Ok(replayed);
-    }
-    let ring = superblock.ring();
-    let Superblock { open, wal: start, ref handover, .. } = *superblock;
-    let found = replay(&mut storage.queue, pool, &ring, open, start, handover.as_ref())
-        .map_err(|error| replay_error(&ring, error))?;
-
+    let (mut replayed, ring) =
+        (Replayed { end: superblock.wal, ..Replayed::default() }, superblock.ring());
     replayed.unreadable = found.unreadable.into_iter().collect();
     let intact = found.groups.len() as u64;
     for mut group in found.groups {
@@ -113,7 +121,7 @@ fn damage_at(ring: &Ring, address: Address) -> Error {
     Damage::new(Part::Wal, Extent::new(address, u64::from(ring.block_size))).into()
 }
 
-pub(super) fn replay_error(ring: &Ring, error: ReplayError) -> Error {
+pub(crate) fn replay_error(ring: &Ring, error: ReplayError) -> Error {
     match error {
         ReplayError::Corrupt { address, .. } => damage_at(ring, address),
         ReplayError::Io(error) => Error::Io(error),

@@ -29,6 +29,15 @@ pub(crate) enum Contents {
 }
 
 impl Contents {
+    /// Whether a survey would still find this. A copy that cannot be read counts as it does there.
+    pub(crate) fn is_current(&self, queue: &mut Queue) -> bool {
+        let Self::Store(copies) = self else {
+            return survey(queue).is_ok_and(|found| found == *self);
+        };
+        let mut both = COPIES.into_iter().zip(copies);
+        both.all(|(at, copy)| read_superblock(queue, at).unwrap_or(Found::Foreign) == *copy)
+    }
+
     /// The error for a caller who needs something else.
     pub(crate) fn refusal(&self) -> Error {
         match self {

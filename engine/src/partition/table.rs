@@ -107,6 +107,25 @@ impl Partitions {
         }
     }
 
+    /// Wakes the readers of every partition that is watched.
+    pub(crate) fn notify_all(&mut self) {
+        for (&id, partition) in &mut self.by_id {
+            self.moved.extend(mem::take(&mut partition.watched).durable.then_some(id));
+        }
+    }
+
+    /// Has the readers of an earlier state of the same store go on in this one.
+    pub(crate) fn take_readers_from(&mut self, mut earlier: Self) {
+        earlier.notify_all();
+        self.moved = earlier.moved;
+        for (id, old) in earlier.by_id {
+            match self.get_mut(id).filter(|new| !new.durable.deleted) {
+                Some(new) => new.truncations = old.truncations,
+                None => old.truncations.invalidate_readers(),
+            }
+        }
+    }
+
     pub(crate) fn get(&self, id: PartitionId) -> Option<&Partition> {
         self.by_id.get(&id).map(|partition| &**partition)
     }

@@ -6,18 +6,35 @@ use std::sync::{Arc, OnceLock};
 
 use barelog_segments::Offset;
 
-/// How often offsets were given out again, and from where the last time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Rewinds {
-    pub(crate) count: u64,
-    pub(crate) last_from: Offset,
-}
+/// How many truncations are told apart. A reader who has missed more may be stopped needlessly.
+const REMEMBERED: usize = 16;
+
+/// The times that offsets were given out again, each with its number and its first offset. One is
+/// left out if a later one began no higher.
+#[derive(Debug, Default)]
+pub(crate) struct Rewinds(Vec<(u64, Offset)>);
 
 impl Rewinds {
     fn note(&mut self, from: Offset) {
-        *self = Self { count: self.count + 1, last_from: from };
+        let count = self.count() + 1;
+        self.0.truncate(self.0.partition_point(|&(_, earlier)| earlier < from));
+        if self.0.len() == REMEMBERED {
+            self.0[0].0 = self.0.remove(1).0;
+        }
+        self.0.push((count, from));
+    }
+
+    pub(crate) fn count(&self) -> u64 {
+        self.0.last().map_or(0, |&(count, _)| count)
+    }
+
+    /// The lowest offset that was given out again since there were `count` of them.
+    pub(crate) fn lowest_since(&self, count: u64) -> Option<Offset> {
+        self.0.iter().find(|&&(number, _)| number > count).map(|&(_, from)| from)
     }
 }
+
+static NONE: Rewinds = Rewinds(Vec::new());
 
 /// A partition's truncations. Most partitions have none, and then this takes no allocation.
 #[derive(Debug, Default)]
@@ -44,12 +61,12 @@ impl Version {
 }
 
 impl Truncations {
-    pub(crate) fn durable(&self) -> Rewinds {
-        self.rewinds.as_ref().map(|both| both.0).unwrap_or_default()
+    pub(crate) fn durable(&self) -> &Rewinds {
+        self.rewinds.as_ref().map_or(&NONE, |both| &both.0)
     }
 
-    pub(crate) fn head(&self) -> Rewinds {
-        self.rewinds.as_ref().map(|both| both.1).unwrap_or_default()
+    pub(crate) fn head(&self) -> &Rewinds {
+        self.rewinds.as_ref().map_or(&NONE, |both| &both.1)
     }
 
     pub(crate) fn version(&self) -> Version {

@@ -31,6 +31,10 @@ impl Core {
             return self.checkpoints.abandon(&Error::Io(self.forked()));
         }
         self.events.clear();
+        if let Some(mut look) = self.begin_look() {
+            look.run();
+            self.end_look(look);
+        }
         self.advance();
         let progressed = !self.events.is_empty();
         let due = [self.time_until_due(), self.time_until_upkeep()];
@@ -52,7 +56,8 @@ impl Core {
 
     /// Whether polling has nothing to do until the next call, not even at a later time; but for
     /// [retention](crate::Retention) and the start of a compaction, which need a poll about once a
-    /// second, and the start of a [periodic scrub](crate::Options::scrub_interval).
+    /// second, the start of a [periodic scrub](crate::Options::scrub_interval), and a read-only
+    /// core's looks at what its store's owner has done.
     pub fn is_idle(&self) -> bool {
         let working = !self.writes.is_idle()
             || !self.checkpoints.is_idle()
@@ -75,7 +80,8 @@ impl Core {
     pub(crate) fn time_until_background(&self) -> Option<Duration> {
         let scrub = self.scrubs.step_due();
         if !self.writes_on() {
-            return scrub.map(|due| due.saturating_sub(self.storage.clock.elapsed()));
+            let due = self.wants_look().then_some(Duration::ZERO).or(scrub);
+            return due.map(|due| due.saturating_sub(self.storage.clock.elapsed()));
         }
         let at_once = self.storage.is_about_to_grow()
             || self.checkpoints.wal_growth_is_due(&self.storage)
@@ -88,15 +94,15 @@ impl Core {
         due.into_iter().flatten().min().map(|due| due.saturating_sub(self.storage.clock.elapsed()))
     }
 
-    /// How soon retention is to be applied, a periodic scrub is to begin, or the file's name is to
-    /// be checked.
+    /// How soon retention is to be applied, a periodic scrub is to begin, the file's name is to be
+    /// checked, or another process's changes are to be looked for.
     pub(crate) fn time_until_upkeep(&self) -> Option<Duration> {
         let while_open =
             [self.sweep_due(), self.link_check_at, self.compactions.next_look(&self.partitions)]
                 .into_iter()
                 .flatten()
                 .filter(|_| self.state == State::Open);
-        let due = while_open.chain(self.scrubs.due()).min()?;
+        let due = while_open.chain(self.scrubs.due()).chain(self.look_due()).min()?;
         Some(due.saturating_sub(self.storage.clock.elapsed()))
     }
 
@@ -207,6 +213,7 @@ impl Core {
             if due <= now {
                 self.link_check_at = Some(now + LINK_CHECK_PERIOD);
                 self.halt_if_unlinked();
+                self.storage.release_readers();
             }
         }
         self.collect();

@@ -56,10 +56,11 @@ impl Core {
         }
     }
 
-    /// Asks for an [`Event::Moved`](crate::event::Event::Moved) when the cursor may have more to read.
-    pub(crate) fn watch(&mut self, cursor: &Cursor) {
-        let watched = &mut self.partitions[cursor.partition.id].watched;
-        (watched.durable, watched.head) = (true, watched.head || cursor.in_flight);
+    /// Asks for an [`Event::Moved`](crate::event::Event::Moved) when the partition's durable bounds
+    /// move, and with `in_flight` also when its head does.
+    pub(crate) fn watch(&mut self, partition: Partition, in_flight: bool) {
+        let watched = &mut self.partitions[partition.id].watched;
+        (watched.durable, watched.head) = (true, watched.head || in_flight);
     }
 
     pub(crate) fn name_of(&self, partition: Partition) -> Result<Arc<str>> {
@@ -157,6 +158,7 @@ impl Core {
     /// far, wait for a [`checkpoint`](Self::checkpoint) first.
     ///
     /// A read-only or halted core makes no checkpoint, and its snapshot has all that it serves.
+    /// Beside another process, that is the store as it is when the backup begins.
     ///
     /// ```
     /// # let folder = tempfile::tempdir()?;

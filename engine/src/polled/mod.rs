@@ -24,6 +24,7 @@
 mod create;
 mod drive;
 mod expire;
+mod follow;
 mod inspect;
 mod submit;
 #[cfg(test)]
@@ -36,7 +37,9 @@ use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
 pub use self::create::Install;
+use self::follow::Following;
 pub use crate::backup::Snapshot;
+use crate::beside::Follower;
 use crate::checkpoint::{Checkpoints, TRIES_TO_READ};
 use crate::compaction::{self, Compactions};
 use crate::event::Event;
@@ -79,6 +82,8 @@ pub struct Core {
     compactions: Compactions,
     sweeps: Sweeps,
     scrubs: Scrubs,
+    /// Set for a read-only open that took no lock.
+    following: Option<Following>,
     /// What has happened, until the owner takes it or the next poll begins.
     events: Vec<Event>,
     open: OpenId,
@@ -93,8 +98,21 @@ pub struct Core {
 
 impl Core {
     /// Opens a store, and recovers it if it was not closed.
+    ///
+    /// A core that is [read-only](Options::read_only) on a path follows the store's owner as it is
+    /// polled. Every 25 ms, one poll then waits for a few reads.
     pub fn open(device: impl Into<Device>, options: Options) -> Result<Self> {
-        device.into().with(|device| Self::new(open::open(device, &options)?))
+        device.into().with(|device| {
+            let queue = device.open_beside_owner(&options)?;
+            if !queue.is_beside_writer() {
+                return Self::new(open::open_locked(queue, &options)?);
+            }
+            let (follower, opened) = Follower::open(queue, &options)?;
+            let mut core = Self::new(opened)?;
+            core.following = Some(Following::new(follower, core.recovery.beside_owner));
+            core.reads.looks = Some(Default::default());
+            Ok(core)
+        })
     }
 
     /// Makes a store on a missing file, or on a file or device whose first and last MiB are zeros
@@ -105,6 +123,9 @@ impl Core {
 
     /// Opens a store, or makes one where [`create`](Self::create) would.
     pub fn open_or_create(device: impl Into<Device>, options: Options) -> Result<Self> {
+        if options.device.read_only {
+            return Self::open(device, options);
+        }
         device.into().with(|device| Self::new(open::open_or_create(device, &options)?))
     }
 
@@ -121,10 +142,20 @@ impl Core {
             notes,
             resume,
         } = opened;
+        tracing::info!(
+            device = ?storage.device,
+            backend = %storage.queue.backend(),
+            writable = resume != Resume::ReadOnly,
+            clean = recovery.clean,
+            replayed_groups = recovery.groups,
+            partitions = partitions.named().len(),
+            "the store is open"
+        );
         let mut core = Self {
             sweeps: Sweeps::new(storage.options.restoring),
             scrubs: Scrubs::new(&storage),
             compactions: Compactions::default(),
+            following: None,
             process: Process::current(),
             link_check_at: storage.queue.geometry().growable.then_some(Duration::ZERO),
             notes,

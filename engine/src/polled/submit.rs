@@ -8,6 +8,7 @@ use super::{Core, Partition, Token, Writer};
 use crate::change::Change;
 use crate::metadata::Kind;
 use crate::open_run::OpenRun;
+use crate::storage::size_under;
 use crate::write::{Admission, Loan, Operation, Share, Step, Unfilled};
 use crate::{Batch, Error, Reservation, Resource, Result};
 
@@ -97,6 +98,20 @@ impl Core {
     pub fn checkpoint(&mut self) -> Result<Token> {
         self.check_writable()?;
         Ok(self.checkpoints.request(&self.writes, false))
+    }
+
+    /// Raises or removes the cap, as [`Store::grow`](crate::Store::grow) does.
+    pub fn grow(&mut self, max_size: Option<u64>) -> Result<Token> {
+        self.check_writable()?;
+        let storage = &mut self.storage;
+        if !storage.queue.geometry().growable {
+            storage.queue.measure();
+        }
+        let old = (self.checkpoints.current().max_size, storage.space.area().end().0);
+        size_under(max_size, old, storage.format.block(), storage.queue.geometry())
+            .map_err(|error| error.on(&storage.device))?;
+        self.checkpoints.set_max_size(max_size);
+        self.checkpoint()
     }
 
     /// Asks for a compaction, as [`Store::compact`](crate::Store::compact) does.
@@ -193,8 +208,8 @@ impl Core {
                 if compactions.urge(storage) {
                     return Ok(());
                 }
-                if storage.pins.revoke() {
-                    tracing::warn!(device = ?storage.device, "appends take back the space of a backup, which will fail");
+                if storage.revoke_pins() {
+                    tracing::warn!(device = ?storage.device, "appends take back the space of a backup or a verification, which may fail");
                     return Ok(());
                 }
                 let error = storage.why_no_space();

@@ -1,7 +1,7 @@
 //! A reader's place in a partition, and the records that it has at hand.
 
 use std::collections::VecDeque;
-use std::ops::{Bound, RangeBounds};
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
@@ -11,6 +11,8 @@ use barelog_segments::{
 };
 
 use super::Record;
+use super::looks::{Doubt, Stage};
+use super::reverse::Reverse;
 use super::windows::Window;
 use crate::partition::{Partition, Version};
 use crate::storage::Load;
@@ -41,6 +43,8 @@ struct Seen {
     version: Version,
     truncations: u64,
     head_truncations: u64,
+    /// How often the store had missed groups, if another process writes it.
+    gaps: Option<u64>,
 }
 
 /// A place in a partition, for [`Core::read`](crate::polled::Core::read).
@@ -63,23 +67,34 @@ pub struct Cursor {
     batches: VecDeque<RecordBatch<Bytes>>,
     position: usize,
     span: Option<(Frames, Frozen)>,
+    /// The time of the last record that it gave.
+    last_time: Option<Timestamp>,
+    /// Groups were missed, so it must see whether that record is still the same. A record that took
+    /// its offset after a truncation would be newer.
+    checks_last: bool,
+    /// That check has failed.
+    is_truncated: bool,
+    pub(super) doubt: Option<Box<Doubt>>,
+    /// If set, `next` and `end` are those of one step.
+    pub(super) reverse: Option<Box<Reverse>>,
 }
 
 impl Seen {
-    fn of(partition: &Partition, device: &Arc<str>) -> Self {
+    fn of(partition: &Partition, device: &Arc<str>, gaps: Option<u64>) -> Self {
         Self {
             name: Arc::clone(&partition.name),
             device: Arc::clone(device),
             process: Process::current(),
             version: partition.truncations.version(),
-            truncations: partition.truncations.durable().count,
-            head_truncations: partition.truncations.head().count,
+            truncations: partition.truncations.durable().count(),
+            head_truncations: partition.truncations.head().count(),
+            gaps,
         }
     }
 
     fn is_current(&self, partition: &Partition) -> bool {
         (self.truncations, self.head_truncations)
-            == (partition.truncations.durable().count, partition.truncations.head().count)
+            == (partition.truncations.durable().count(), partition.truncations.head().count())
     }
 }
 
@@ -110,6 +125,11 @@ impl Cursor {
             batches,
             position,
             span,
+            last_time: None,
+            checks_last: false,
+            is_truncated: false,
+            doubt: None,
+            reverse: None,
         }
     }
 
@@ -122,7 +142,18 @@ impl Cursor {
     /// [`Records::in_flight`](crate::Records::in_flight) does.
     #[must_use]
     pub fn in_flight(self) -> Self {
-        Self { in_flight: true, ..self }
+        Self { in_flight: self.reverse.is_none(), ..self }
+    }
+
+    /// Has a new cursor give its durable records from the last to the first, as
+    /// [`Records::reverse`](crate::Records::reverse) does.
+    #[must_use]
+    pub fn reverse(mut self) -> Self {
+        self.reverse.get_or_insert_with(|| Box::new(Reverse::new(self.next, self.end)));
+        self.in_flight = false;
+        self.drop_at_hand();
+        self.last_time = None;
+        self
     }
 
     /// The offset that it is at, once it has been read from.
@@ -138,9 +169,9 @@ impl Cursor {
             .filter(|load| load.poll().is_pending())
     }
 
-    /// Whether it has come to the end of its range.
+    /// Whether it has nothing more to wait for, once a refill has found nothing.
     pub(crate) fn is_done(&self) -> bool {
-        self.next >= Some(self.end)
+        self.reverse.is_some() || self.next >= Some(self.end)
     }
 
     /// Says that about this many bytes are going to be read.
@@ -152,7 +183,7 @@ impl Cursor {
     pub(super) fn must_seek(&self, partition: &Partition) -> Option<Timestamp> {
         let placed = self.next >= Some(self.first_of(partition))
             && self.seen.as_ref().is_some_and(|seen| seen.is_current(partition));
-        self.since.filter(|_| !placed)
+        self.since.filter(|_| !placed && self.reverse.is_none())
     }
 
     pub(super) fn restart_at(&mut self, offset: Offset, partition: &Partition) {
@@ -171,29 +202,74 @@ impl Cursor {
 
     /// Moves on to `offset`, past records that cannot be read.
     pub(crate) fn skip_to(&mut self, offset: u64) {
-        self.next = self.next.max(Some(Offset(offset)));
+        if self.next <= Some(Offset(offset)) {
+            (self.next, self.last_time, self.checks_last) =
+                (Some(Offset(offset)), self.last_time.filter(|_| self.reverse.is_some()), false);
+        }
     }
 
-    /// Checks the cursor against what has happened to the partition, and returns its offset.
-    pub(super) fn catch_up(&mut self, partition: &Partition, device: &Arc<str>) -> Result<Offset> {
+    /// Fails if records that the cursor has passed were truncated. Going backwards, those are the
+    /// ones that it has yet to give, since they would not lead up to the ones that it gave.
+    pub(super) fn check_history(
+        &mut self,
+        partition: &Partition,
+        device: &Arc<str>,
+        gaps: Option<u64>,
+    ) -> Result<()> {
+        let passed = match &self.reverse {
+            Some(reverse) => self.last_time.map(|_| reverse.end),
+            None => self.next,
+        };
+        let seen = self.seen.get_or_insert_with(|| Seen::of(partition, device, gaps));
+        if !seen.is_current(partition) || seen.gaps != gaps {
+            let lowest = match self.in_flight {
+                true => partition.truncations.head().lowest_since(seen.head_truncations),
+                false => partition.truncations.durable().lowest_since(seen.truncations),
+            };
+            self.checks_last |= seen.gaps != gaps && self.last_time.is_some();
+            self.is_truncated |= lowest.is_some() && lowest < passed;
+            self.is_truncated |= self.checks_last && Some(partition.durable.next) < passed;
+            (*seen, self.awaited, self.read_ahead) =
+                (Seen::of(partition, device, gaps), None, ReadAhead::default());
+            self.reverse.iter_mut().for_each(|reverse| reverse.drop_step());
+        }
+        if self.is_truncated { Err(Error::Truncated) } else { Ok(()) }
+    }
+
+    /// The offset to read from, unless it was trimmed.
+    pub(super) fn resume_at(&mut self, partition: &Partition) -> Result<Offset> {
         let first = self.first_of(partition);
         let next = *self.next.get_or_insert(first);
-        let seen = self.seen.get_or_insert_with(|| Seen::of(partition, device));
-        if !seen.is_current(partition) {
-            let (count, now) = match self.in_flight {
-                true => (seen.head_truncations, partition.truncations.head()),
-                false => (seen.truncations, partition.truncations.durable()),
-            };
-            if count != now.count && (count + 1 != now.count || now.last_from < next) {
-                return Err(Error::Truncated);
-            }
-            (*seen, self.awaited, self.read_ahead) =
-                (Seen::of(partition, device), None, ReadAhead::default());
-        }
         if next < first && next < self.end {
             return Err(Error::Trimmed { offset: next.0, first: first.0 });
         }
-        Ok(next)
+        self.checks_last &= first < next && next < self.end && self.reverse.is_none();
+        Ok(Offset(next.0 - u64::from(self.checks_last)))
+    }
+
+    /// The offsets that a cursor which goes backwards has yet to give, unless it is within a step.
+    pub(super) fn left_to_reverse(
+        &mut self,
+        partition: &Partition,
+    ) -> Option<Result<Range<Offset>>> {
+        let (reverse, bounds) = (self.reverse.as_mut()?, partition.durable);
+        if reverse.step.is_some() && self.next >= Some(bounds.first) {
+            return None;
+        }
+        reverse.drop_step();
+        reverse.end = reverse.end.min(bounds.next);
+        let start = reverse.start.unwrap_or(bounds.first);
+        if start < reverse.end && reverse.end <= bounds.first {
+            return Some(Err(Error::Trimmed { offset: reverse.end.0 - 1, first: bounds.first.0 }));
+        }
+        Some(Ok(start.max(bounds.first)..reverse.end))
+    }
+
+    /// Has a cursor that goes backwards read these offsets next.
+    pub(super) fn begin_step(&mut self, offsets: Range<Offset>) {
+        (self.next, self.end) = (Some(offsets.start), offsets.end);
+        (self.awaited, self.read_ahead) = (None, ReadAhead::default());
+        self.reverse.iter_mut().for_each(|reverse| reverse.step = Some(offsets.clone()));
     }
 
     /// Takes batches from memory, which count up to `end`.
@@ -208,13 +284,20 @@ impl Cursor {
         }
     }
 
-    /// Takes the bytes of a span, whose records count up to `end`.
-    pub(super) fn take_span(&mut self, salt: Salt, span: Span, end: Offset, bytes: Frozen) {
-        let wanted = self.next.unwrap_or(span.first_offset)..end.min(self.end);
+    /// Takes the bytes of a span, of which these offsets are wanted.
+    pub(super) fn take_span(
+        &mut self,
+        salt: Salt,
+        span: Span,
+        offsets: Range<Offset>,
+        bytes: Frozen,
+    ) {
+        let wanted = offsets.start..offsets.end.min(self.end);
         self.span = Some((Frames::new(salt, self.partition.id, span, wanted), bytes));
     }
 
     /// The next record, if the cursor has it at hand. After damage it goes on behind it.
+    #[inline]
     pub(crate) fn next_at_hand(&mut self) -> Option<Result<Record>> {
         // The next refill finds out what has happened. A child of `fork` has no buffers at all.
         if !self
@@ -222,10 +305,42 @@ impl Cursor {
             .as_ref()
             .is_some_and(|seen| seen.version.is_current() && seen.process.is_current())
         {
-            self.batches.clear();
-            (self.position, self.span) = (0, None);
+            self.drop_at_hand();
             return None;
         }
+        if self.reverse.is_some() { self.next_in_reverse() } else { self.next_forwards() }
+    }
+
+    fn drop_at_hand(&mut self) {
+        self.batches.clear();
+        (self.position, self.span) = (0, None);
+    }
+
+    /// Reads the step to its end, and then gives what that has yielded.
+    #[inline(never)]
+    fn next_in_reverse(&mut self) -> Option<Result<Record>> {
+        // Going forwards would change these.
+        let (since, newest) = (self.since.take(), self.last_time);
+        let mut reverse = self.reverse.take()?;
+        while let (Some(offset), Some(_)) = (self.next, &reverse.step)
+            && let Some(item) = self.next_forwards()
+        {
+            reverse.items.push((offset, item));
+        }
+        reverse.step.take_if(|step| self.next >= Some(step.end));
+        let mut item = reverse.step.is_none().then(|| reverse.pop()).flatten();
+        let time = item.as_ref().and_then(|item| Some(item.as_ref().ok()?.timestamp));
+        // Times never decrease, so a newer record has taken the offset after a truncation.
+        self.is_truncated |= newest.is_some() && time > newest;
+        if self.is_truncated || (time.is_some() && time < since) {
+            reverse.drop_step();
+            (reverse.end, item) = (Offset(0), None);
+        }
+        (self.since, self.last_time, self.reverse) = (since, time.or(newest), Some(reverse));
+        item
+    }
+
+    fn next_forwards(&mut self) -> Option<Result<Record>> {
         loop {
             let Some(batch) = self.batches.front_mut() else {
                 let (frames, bytes) = self.span.as_mut()?;
@@ -234,7 +349,11 @@ impl Cursor {
                         .batches
                         .push_back(batch.with(frames.records(bytes, batch.records.clone()))),
                     Some(Scanned::Lost(lost)) => {
-                        return Some(Err(self.lose(Part::Records, lost.extent, lost.offsets.end)));
+                        let damage = Damage::new(Part::Records, lost.extent)
+                            .in_generation(frames.generation());
+                        if let Some(error) = self.lose(damage, lost.offsets.end) {
+                            return Some(Err(error));
+                        }
                     }
                     None => self.span = None,
                 }
@@ -260,21 +379,77 @@ impl Cursor {
             }
             match record {
                 Some(record) => {
-                    (self.next, self.since) = (Some(offset + 1), None);
+                    (self.next, self.since, self.last_time) =
+                        (Some(offset + 1), None, Some(timestamp));
                     return Some(Ok(record));
                 }
                 None if found.is_none() => {
-                    return Some(Err(self.lose(part, Extent::default(), end)));
+                    if let Some(error) = self.lose(Damage::new(part, Extent::default()), end) {
+                        return Some(Err(error));
+                    }
+                }
+                None if self.checks_last && Some(offset + 1) == self.next => {
+                    (self.checks_last, self.is_truncated) =
+                        (false, Some(timestamp) != self.last_time);
+                    if self.is_truncated {
+                        self.drop_at_hand();
+                    }
                 }
                 None => {}
             }
         }
     }
 
-    /// Reports the records up to `end` as damaged, and moves past them.
-    fn lose(&mut self, part: Part, extent: Extent, end: Offset) -> Error {
-        let offsets = self.next.replace(end).unwrap_or(end)..end;
+    /// Takes the error of a refill, and returns it if the caller is to have it now.
+    pub(super) fn meet(&mut self, error: Error) -> Option<Error> {
+        let (damage, end) = match &error {
+            Error::Damaged(damage) if damage.part == Part::Index => {
+                ((**damage).clone(), damage.records.as_ref().map(|(_, lost)| lost.end))
+            }
+            Error::Unreadable { cause, .. } => (Damage::new(Part::Records, cause.extent), None),
+            _ => return Some(error),
+        };
+        if self.doubts(&damage) {
+            return None;
+        }
+        let (Some(end), Some(start)) = (end, self.next) else { return Some(error) };
+        self.skip_to(end);
+        match &mut self.reverse {
+            Some(reverse) => reverse.items.push((start, Err(error))),
+            None if start.0 < end => return Some(error),
+            None => {}
+        }
+        None
+    }
+
+    /// Whether the cursor must read again after a look at the store, before it believes this damage.
+    fn doubts(&mut self, damage: &Damage) -> bool {
+        let is_known = self
+            .doubt
+            .as_ref()
+            .is_some_and(|doubt| doubt.offset == self.next && doubt.damage.is_same_as(damage));
+        if is_known || self.seen.as_ref().is_none_or(|seen| seen.gaps.is_none()) {
+            return false;
+        }
+        self.doubt = Some(Box::new(Doubt {
+            offset: self.next,
+            damage: damage.clone(),
+            stage: Stage::Raised,
+        }));
+        (self.awaited, self.read_ahead) = (None, ReadAhead::default());
+        self.drop_at_hand();
+        true
+    }
+
+    /// Reports the records up to `end` as damaged and moves past them, unless that is in doubt or
+    /// the cursor is past them already.
+    fn lose(&mut self, damage: Damage, end: Offset) -> Option<Error> {
+        if damage.part == Part::Records && self.doubts(&damage) {
+            return None;
+        }
+        let offsets = self.next.unwrap_or(end)..end;
+        self.skip_to(end.0);
         let (name, device) = self.seen.as_ref().map_or(("", ""), |seen| (&seen.name, &seen.device));
-        Error::from(Damage::new(part, extent).of(name, &offsets)).on(device)
+        (!offsets.is_empty()).then(|| Error::from(damage.of(name, &offsets)).on(device))
     }
 }

@@ -5,10 +5,14 @@ use std::task::{Poll, ready};
 
 use barelog_segments::{Offset, PartitionId, Span, Spans, Timestamp};
 
+use super::reverse::LONGEST_STEP;
 use super::{IndexFault, Indexes};
 use crate::partition::{Held, Layer, Partition};
 use crate::storage::Storage;
 use crate::{Damage, Error, Part, Result};
+
+/// How many recent batches a cursor takes at once.
+pub(super) const BATCHES_AT_ONCE: usize = 256;
 
 pub(super) enum Located<'a> {
     /// In a small batch of this layer, which counts up to this offset.
@@ -62,6 +66,36 @@ impl<'a> Locator<'a> {
         let found = list.and_then(|list| last_older(&list, end.min(segment.offsets.end)));
         Poll::Ready(Ok(found.unwrap_or_default().max(segment.offsets.start)))
     }
+    /// Where to begin, to read the records before `end` with one read. The last of them is kept.
+    pub(super) fn start_of_step(
+        &mut self,
+        end: Offset,
+        storage: &mut Storage,
+    ) -> Poll<Result<Offset>> {
+        let last = Offset(end.0 - 1);
+        let start = match ready!(self.locate(last, storage)) {
+            Ok(Located::Device(span, _)) => span.first_offset,
+            Ok(Located::Memory(layer, _)) => {
+                let before = layer
+                    .batches
+                    .range(..layer.batches.partition_point(|batch| batch.first_offset < end));
+                let small = before
+                    .rev()
+                    .take(BATCHES_AT_ONCE)
+                    .take_while(|batch| matches!(batch.records, Held::Small { .. }));
+                small.last().map_or(last, |batch| batch.first_offset)
+            }
+            // Reading the whole segment says so, in one error.
+            Err(Error::Damaged(_) | Error::Unreadable { .. }) => {
+                let segment =
+                    self.partition.stored.as_ref().and_then(|stored| stored.index.segment_of(last));
+                return Poll::Ready(Ok(segment.map_or(last, |segment| segment.offsets.start)));
+            }
+            Err(error) => return Poll::Ready(Err(error)),
+        };
+        Poll::Ready(Ok(start.max(Offset(end.0.saturating_sub(LONGEST_STEP)))))
+    }
+
     /// Finds a durable offset that is kept. It may have to wait for a segment's index.
     pub(super) fn locate(
         &mut self,
@@ -107,6 +141,10 @@ impl<'a> Locator<'a> {
                 }));
             }
         };
-        Poll::Ready(found.ok_or_else(|| lost(rest, segment.spans.copies[0].extents()[0]).into()))
+        Poll::Ready(found.ok_or_else(|| {
+            lost(rest, segment.spans.copies[0].extents()[0])
+                .in_generation(segment.spans.generation)
+                .into()
+        }))
     }
 }

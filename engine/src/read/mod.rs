@@ -4,8 +4,10 @@ mod cursor;
 mod in_flight;
 mod indexes;
 mod locate;
+mod looks;
 mod reader;
 mod record;
+mod reverse;
 mod windows;
 
 use std::sync::Arc;
@@ -16,8 +18,9 @@ use barelog_segments::Offset;
 
 pub use self::cursor::Cursor;
 pub(crate) use self::indexes::{IndexFault, Indexes};
-use self::locate::Located;
 pub(crate) use self::locate::Locator;
+use self::locate::{BATCHES_AT_ONCE, Located};
+use self::looks::Looks;
 pub(crate) use self::reader::Reader;
 pub use self::record::Record;
 use self::windows::{Urgency, Windows};
@@ -27,8 +30,6 @@ use crate::storage::Storage;
 use crate::write::Writes;
 use crate::{Error, Result};
 
-/// How many recent batches a cursor takes at once.
-const BATCHES_AT_ONCE: usize = 256;
 /// How far a cursor reads ahead at its second span. It doubles from there.
 const FIRST_READ_AHEAD: usize = 128 << 10;
 
@@ -37,6 +38,8 @@ pub(crate) struct Reads {
     windows: Windows,
     indexes: Indexes,
     most_read_ahead: usize,
+    /// Set if another process may write the store.
+    pub(crate) looks: Option<Looks>,
 }
 
 impl Reads {
@@ -46,6 +49,7 @@ impl Reads {
             windows,
             indexes: Indexes::new(allotment.indexes),
             most_read_ahead: (allotment.reads / 18).min(4 << 20),
+            looks: None,
         }
     }
 
@@ -68,6 +72,12 @@ impl Reads {
         std::mem::take(&mut self.windows.awaits_supply)
     }
 
+    /// Notes that groups were missed, so that any offset may hold another record now.
+    pub(crate) fn note_gap(&mut self) {
+        self.windows.clear();
+        self.looks.iter_mut().for_each(|looks| looks.gaps += 1);
+    }
+
     /// Gives a cursor its next records. Returns false at the end.
     fn refill(
         &mut self,
@@ -76,6 +86,11 @@ impl Reads {
         writes: &mut Writes,
         storage: &mut Storage,
     ) -> Poll<Result<bool>> {
+        if let (Some(looks), Some(doubt)) = (&mut self.looks, &mut cursor.doubt)
+            && ready!(looks.settle(doubt))?
+        {
+            self.windows.clear();
+        }
         let id = cursor.partition.id;
         let partition =
             partitions.get(id).filter(|found| !found.durable.deleted).ok_or(Error::StaleHandle)?;
@@ -87,7 +102,19 @@ impl Reads {
             }
             cursor.restart_at(offset, partition);
         }
-        let offset = cursor.catch_up(partition, &storage.device)?;
+        cursor.check_history(
+            partition,
+            &storage.device,
+            self.looks.as_ref().map(|looks| looks.gaps),
+        )?;
+        if let Some(left) = cursor.left_to_reverse(partition).transpose()? {
+            if left.is_empty() {
+                return Poll::Ready(Ok(false));
+            }
+            let start = ready!(locator.start_of_step(left.end, storage))?;
+            cursor.begin_step(start.max(left.start)..left.end);
+        }
+        let offset = cursor.resume_at(partition)?;
         let mut end = cursor.end.min(partition.durable.next);
         if cursor.in_flight && offset < cursor.end {
             let (settled, batches) = writes.in_flight((id, partition), offset, BATCHES_AT_ONCE);
@@ -106,7 +133,12 @@ impl Reads {
             if let Located::Device(span, span_end) = &located
                 && let Some(bytes) = partitions.recent.packed(span)
             {
-                cursor.take_span(storage.format.salt, span.clone(), end.min(*span_end), bytes);
+                cursor.take_span(
+                    storage.format.salt,
+                    span.clone(),
+                    offset..end.min(*span_end),
+                    bytes,
+                );
                 return Poll::Ready(Ok(true));
             }
             if let Located::Memory(layer, layer_end) = located {
@@ -135,7 +167,7 @@ impl Reads {
             Ok(bytes) => cursor.take_span(
                 storage.format.salt,
                 span.clone(),
-                offsets.end.min(end),
+                offset..offsets.end.min(end),
                 bytes.slice(range),
             ),
             Err(cause) => {

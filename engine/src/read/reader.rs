@@ -47,11 +47,7 @@ impl Reader<'_> {
         }
         let refilled =
             ready!(self.reads.refill(cursor, self.partitions, self.writes, self.storage));
-        if let Err(Error::Damaged(damage)) = &refilled
-            && let Some((_, offsets)) = &damage.records
-        {
-            cursor.skip_to(offsets.end);
-        }
-        Poll::Ready(refilled.map_err(|error| error.on(&self.storage.device)))
+        let refilled = refilled.map_err(|error| error.on(&self.storage.device));
+        Poll::Ready(refilled.or_else(|error| cursor.meet(error).map_or(Ok(true), Err)))
     }
 }

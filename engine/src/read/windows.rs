@@ -84,7 +84,7 @@ impl Windows {
         urgency: Urgency,
         storage: &mut Storage,
     ) -> Poll<Result<Arc<Window>>> {
-        let key = |offset| (locator.id, locator.partition.truncations.durable().count, offset);
+        let key = |offset| (locator.id, locator.partition.truncations.durable().count(), offset);
         let (from, to) = (key(Offset(0)), key(offsets.start));
         if let Some((_, window)) = self
             .by_key
@@ -159,6 +159,12 @@ impl Windows {
                 None => return Poll::Ready(self.pool.take_past_limit(length).map_err(system)),
             }
         }
+    }
+
+    /// Drops every window, so that readers ask the device again.
+    pub(super) fn clear(&mut self) {
+        self.by_key.clear();
+        self.order.clear();
     }
 
     /// Drops a window whose read failed, so that the next reader asks the device again.

@@ -52,6 +52,10 @@ impl Filler<'_> {
                 self.writer = Some(self.core.writer(partition)?);
                 return self.follow(token, 0);
             }
+            Item::Resume { name } => {
+                self.writer = Some(self.core.writer(self.core.existing_partition(name)?)?);
+                return Ok(());
+            }
             Item::Run { time, count, .. } => {
                 let share =
                     Share::new(count as usize, payload, records.len(), Source::Encoded(records));
@@ -60,7 +64,9 @@ impl Filler<'_> {
             Item::Metadata { key, value } => {
                 Operation::Change(Change::SetMetadata { key, value: Some(value) })
             }
-            Item::Origin { .. } | Item::End { .. } => return Ok(()),
+            Item::Origin { .. } | Item::Base { .. } | Item::Continued { .. } | Item::End { .. } => {
+                return Ok(());
+            }
         };
         let writer = self.writer.expect("the reader checks that a partition comes first");
         let mut steps = [Step::new(writer, operation)];

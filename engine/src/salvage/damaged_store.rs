@@ -62,6 +62,16 @@ impl DamagedStore {
         Ok(Self { queue, pool, superblock, origin, format, unreadable: Usage::default(), damage })
     }
 
+    /// Whether another process is writing it.
+    pub(super) fn has_owner(&self) -> bool {
+        self.queue.is_beside_writer() && self.queue.has_writer()
+    }
+
+    /// Whether another process has published a superblock since this survey.
+    pub(super) fn has_changed_from(&mut self, found: &open::Contents) -> bool {
+        self.queue.is_beside_writer() && !found.is_current(&mut self.queue)
+    }
+
     /// Whether the last groups of the WAL may have been overwritten along with the superblock.
     pub(super) fn has_uncertain_end(&self) -> bool {
         self.origin != Origin::Copy && !self.superblock.closed

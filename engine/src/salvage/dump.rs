@@ -2,23 +2,26 @@
 
 use std::ops::{ControlFlow, Range};
 
-use barelog_nvme::Extent;
+use barelog_nvme::{Extent, Queue};
 use barelog_segments::{Offset, Place, Spans};
 use barelog_wal::Remains;
 
-use super::damaged_store::DamagedStore;
+use super::damaged_store::{Catalog, DamagedStore};
 
 use crate::format::entry::{Entry, entries};
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
 use crate::open::{Contents, survey};
 use crate::{Device, Error, Options, Result};
 
+/// How often it starts again because an owner has overwritten what it read.
+const TRIES: usize = 16;
+
 /// One thing that [`dump`] found. Its kinds and its text are for people, and may change in any
 /// release.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Structure {
-    /// Such as `superblock`, `catalog`, `partition`, `index`, `span`, `group`, `entry` or `damage`.
+    /// Such as `superblock`, `catalog`, `partition`, `index`, `span`, `group`, `entry`, `damage` or `note`.
     pub kind: &'static str,
     /// Where on the device. It is empty for what is part of something else.
     pub bytes: Vec<Range<u64>>,
@@ -28,6 +31,7 @@ pub struct Structure {
 
 /// Shows `visit` the superblocks, the catalog, the extents of each partition and the groups in the
 /// WAL, until it breaks off. It writes nothing, reads no frame, and works where an open is refused.
+/// Beside a process that writes the store it shows no damage, since that could be reused space.
 ///
 /// # Errors
 /// If the device has no trace of a store.
@@ -62,27 +66,70 @@ impl Dump<'_> {
     }
 
     fn store(&mut self, device: Device, options: &Options) -> Result<(), Stop> {
-        let mut queue = device.open(options)?;
-        let found = survey(&mut queue)?;
-        if let Contents::Store(copies) = &found {
-            for (copy, address) in copies.iter().zip(COPIES) {
-                let unlocked = copy.clone().unlock(options.key.as_ref());
-                let text = superblock(unlocked.as_ref().unwrap_or(copy));
-                self.show("superblock", &[Extent::new(address, LENGTH as u64)], text)?;
-            }
+        let queue = device.open_beside_owner(options)?;
+        let pin = queue.pin();
+        let (mut source, found, catalog, lap) = self.start(queue, options)?;
+        let mut groups = source.groups(&lap);
+        let end = groups
+            .iter()
+            .map(|group| group.sequence.next())
+            .fold(source.superblock.wal.sequence, Ord::max);
+        pin.iter().for_each(|pin| pin.narrow(end.0));
+        self.superblocks(&found, options)?;
+        self.checkpoint(&mut source, &catalog)?;
+        let is_changing = source.has_owner() || source.has_changed_from(&found);
+        groups.retain(|group| !is_changing || group.is_whole());
+        groups.iter().try_for_each(|group| self.group(&source.superblock, group))?;
+        if is_changing {
+            let text =
+                "another process is writing the store; to look for damage, use `barelog verify`";
+            return self.show("note", &[], text.into());
         }
-        let mut source = DamagedStore::new(queue, found, options)?;
-        self.checkpoint(&mut source)?;
-        let lap = source.lap()?;
-        source.groups(&lap).iter().try_for_each(|group| self.group(&source.superblock, group))?;
         for extent in source.unreadable.extents() {
             self.show("damage", &[extent], "it cannot be read".into())?;
         }
         source.damage.iter().try_for_each(|damage| self.show("damage", &[], damage.to_string()))
     }
 
-    fn checkpoint(&mut self, source: &mut DamagedStore) -> Result<(), Stop> {
-        let catalog = source.catalog()?;
+    /// Reads the superblocks, the catalog and the WAL, again if an owner has overwritten a part.
+    fn start(
+        &mut self,
+        mut queue: Queue,
+        options: &Options,
+    ) -> Result<(DamagedStore, Contents, Catalog, Vec<u8>), Stop> {
+        for _ in 0..TRIES {
+            let spare = queue
+                .is_beside_writer()
+                .then(|| queue.add_queue())
+                .transpose()
+                .map_err(Error::from)?;
+            let found = survey(&mut queue)?;
+            queue.measure();
+            let mut source = match DamagedStore::new(queue, found.clone(), options) {
+                Ok(source) => source,
+                Err(error) => return self.superblocks(&found, options).and(Err(error.into())),
+            };
+            let (catalog, lap) = (source.catalog()?, source.lap()?);
+            match spare.filter(|_| !source.damage.is_empty() && source.has_changed_from(&found)) {
+                Some(spare) => queue = spare,
+                None => return Ok((source, found, catalog, lap)),
+            }
+        }
+        Err(Error::Overtaken.into())
+    }
+
+    fn superblocks(&mut self, found: &Contents, options: &Options) -> Result<(), Stop> {
+        if let Contents::Store(copies) = found {
+            for (copy, address) in copies.iter().zip(COPIES) {
+                let unlocked = copy.clone().unlock(options.key.as_ref());
+                let text = superblock(unlocked.as_ref().unwrap_or(copy));
+                self.show("superblock", &[Extent::new(address, LENGTH as u64)], text)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn checkpoint(&mut self, source: &mut DamagedStore, catalog: &Catalog) -> Result<(), Stop> {
         for (number, page) in catalog.pages.iter().rev().enumerate() {
             self.copies("catalog", &page.copies, format!("page {number}"))?;
         }

@@ -32,12 +32,14 @@ pub(crate) struct Scrubs {
     /// When the pass has earned its next step.
     paced_until: Duration,
     last: Option<Scrub>,
+    /// Another process has changed the store under the running pass.
+    is_overtaken: bool,
 }
 
 impl Scrubs {
     pub(crate) fn new(storage: &Storage) -> Self {
         let (running, requests, paced_until, last) = Default::default();
-        Self { running, requests, due: next_pass(storage), paced_until, last }
+        Self { running, requests, due: next_pass(storage), paced_until, last, is_overtaken: false }
     }
 
     pub(crate) fn due(&self) -> Option<Duration> {
@@ -67,6 +69,11 @@ impl Scrubs {
         running.chain(&self.requests).for_each(|token| token.resolve(Err(error)));
     }
 
+    /// Fails the running pass, which could mistake reused space for damage.
+    pub(crate) fn overtake(&mut self) {
+        self.is_overtaken = true;
+    }
+
     pub(crate) fn last(&self) -> Option<&Scrub> {
         self.last.as_ref()
     }
@@ -83,9 +90,18 @@ impl Scrubs {
         let (mut pass, tokens) = self.running.take().unwrap_or_else(|| {
             tracing::info!("a scrub begins");
             self.paced_until = now;
+            self.is_overtaken = false;
             (Box::new(Pass::new(&context)), mem::take(&mut self.requests))
         });
-        let outcome = pass.step(&mut context);
+        let queue = &context.reader.storage.queue;
+        let outcome = match self.is_overtaken || (queue.is_beside_writer() && queue.has_writer()) {
+            false => pass.step(&mut context),
+            true => Poll::Ready(Err(Error::Unsuitable(
+                "another process writes the store, so only that one can scrub it; check it with \
+                 `barelog verify` instead"
+                    .into(),
+            ))),
+        };
         let rate = context.reader.storage.options.scrub_rate;
         let earned = Duration::from_secs_f64(pass.take_cost() as f64 / rate as f64);
         // Waits for the device count towards the pace, and a long one buys only a short burst.

@@ -26,7 +26,7 @@ pub(crate) fn intact_copy(
     damaged: &mut Vec<Damage>,
 ) -> Result<Frozen> {
     let Choice { intact, bad, unreadable } = blob.choose(format, copies.each_ref());
-    let damage = Damage::new(part, bad.unwrap_or_default());
+    let damage = Damage::new(part, bad.unwrap_or_default()).in_generation(blob.generation);
     match (intact, unreadable) {
         (_, Some(error)) if error.status.is_device_wide() => Err(Error::Io(error)),
         (Some(bytes), _) => {

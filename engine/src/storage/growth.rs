@@ -20,6 +20,14 @@ pub(crate) fn growth_step(area: u64) -> u64 {
     (area / 8).max(area.min(4 << 20)).clamp(SMALLEST_STEP, LARGEST_STEP)
 }
 
+fn cap_of(geometry: &Geometry, superblock: &Superblock) -> Address {
+    let (most, block) = (
+        if geometry.growable { i64::MAX as u64 / 2 } else { geometry.size },
+        superblock.format().block(),
+    );
+    Address(most.min(superblock.max_size.unwrap_or(most)) / block * block)
+}
+
 enum State {
     Idle,
     /// By this many bytes.
@@ -43,13 +51,10 @@ pub(super) struct Growth {
 
 impl Growth {
     pub(super) fn new(geometry: &Geometry, superblock: &Superblock) -> Self {
-        let block = superblock.format().block();
-        let most = if geometry.growable { i64::MAX as u64 / 2 } else { geometry.size };
-        let cap = Address(most.min(superblock.max_size.unwrap_or(most)) / block * block);
         Self {
             state: State::Idle,
-            block,
-            cap,
+            block: superblock.format().block(),
+            cap: cap_of(geometry, superblock),
             growable: geometry.growable,
             holes: Usage::default(),
             in_holes: 0,
@@ -58,6 +63,13 @@ impl Growth {
 
     pub(super) fn cap(&self) -> Address {
         self.cap
+    }
+
+    /// Returns whether the cap has risen.
+    pub(super) fn set_cap(&mut self, geometry: &Geometry, superblock: &Superblock) -> bool {
+        let earlier = self.cap;
+        self.cap = earlier.max(cap_of(geometry, superblock));
+        self.cap > earlier
     }
 
     pub(super) fn is_active(&self) -> bool {

@@ -1,14 +1,17 @@
 //! The device, and the space on it.
 
 mod blobs;
+mod cap;
 mod deallocation;
 mod growth;
 mod loads;
 mod mirrors;
 mod pins;
+mod readers;
 mod tag;
 
 use std::collections::VecDeque;
+use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
@@ -17,9 +20,11 @@ use std::time::Duration;
 use barelog_nvme::{
     Action, Address, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
 };
-use barelog_segments::{Codec, Format, Generation, Place, Space, Timestamp};
+use barelog_segments::{Codec, Format, Generation, Place, Space, Timestamp, Usage};
+use barelog_wal::GroupSequence;
 
 pub(crate) use self::blobs::{intact_copy, read_both};
+pub(crate) use self::cap::size_under;
 use self::deallocation::Deallocation;
 use self::growth::Growth;
 pub(crate) use self::growth::growth_step;
@@ -27,6 +32,7 @@ pub(crate) use self::loads::{Load, Loads, read_now, read_or_zeros};
 pub(crate) use self::mirrors::Mirrors;
 pub(crate) use self::pins::Pin;
 use self::pins::Pins;
+use self::readers::Readers;
 pub(crate) use self::tag::Tag;
 use crate::change::Bounds;
 use crate::error::system;
@@ -67,6 +73,7 @@ pub(crate) struct Storage {
     pub(crate) can_compress: bool,
     growth: Growth,
     deallocation: Deallocation,
+    readers: Readers,
     /// Extents that no checkpoint names any more, each list with the first load that began after
     /// that. An earlier load may still be reading them.
     retired: VecDeque<(u64, Vec<Extent>)>,
@@ -94,6 +101,7 @@ impl Storage {
             loads: Loads::new(queue.pool(options.allotment().background)),
             deallocation: Deallocation::new(deallocates, format.block()),
             pins: Pins::default(),
+            readers: Readers::default(),
             wal_parts: 0,
             room_for_compaction: 0,
             compacted: 0,
@@ -138,7 +146,7 @@ impl Storage {
         if self.space.free() < bytes {
             if self.grow_ahead(self.space.free() as i64 - bytes as i64)
                 || self.has_retired()
-                || self.pins.revoke()
+                || self.revoke_pins()
             {
                 return Poll::Pending;
             }
@@ -159,6 +167,37 @@ impl Storage {
     /// For when nothing else can bring space: a write that failed once may well succeed now.
     pub(crate) fn take_back_set_aside(&mut self) {
         self.set_aside.drain(..).for_each(|place| self.space.release_place(&place));
+    }
+
+    /// Has what a checkpoint of these groups retires kept for the readers in other processes who can
+    /// reach it. `used` is what the checkpoint keeps.
+    pub(crate) fn pin_for_readers(
+        &mut self,
+        groups: Range<GroupSequence>,
+        retired: &[Extent],
+        used: &Usage,
+    ) {
+        self.readers.review((&self.queue, &mut self.pins), groups, retired, used);
+    }
+
+    /// Ends the pin of those readers if they have gone.
+    pub(crate) fn release_readers(&mut self) {
+        self.readers.release_if_gone(&self.queue);
+    }
+
+    /// Takes pinned space back from backups and readers, for a store that has no other. Returns
+    /// whether that may bring any.
+    pub(crate) fn revoke_pins(&mut self) -> bool {
+        self.readers.revoke() | self.pins.revoke()
+    }
+
+    /// Takes on the cap of a superblock that was just published. A device is taken in at once.
+    pub(crate) fn adopt_cap(&mut self, superblock: &Superblock) {
+        if self.growth.set_cap(self.queue.geometry(), superblock) && !self.queue.geometry().growable
+        {
+            self.space.extend_to(self.growth.cap());
+            self.mirrors.claim(&mut self.space);
+        }
     }
 
     /// Releases extents as soon as no read and no backup can reach them.
@@ -195,6 +234,13 @@ impl Storage {
         } else {
             self.space.release(extent);
         }
+    }
+
+    /// Exchanges the account of the space with that of a later state of the same store.
+    pub(crate) fn swap_space(&mut self, other: &mut Self) {
+        mem::swap(&mut self.space, &mut other.space);
+        mem::swap(&mut self.mirrors, &mut other.mirrors);
+        mem::swap(&mut self.wal_parts, &mut other.wal_parts);
     }
 
     /// Bytes that hold records or metadata.

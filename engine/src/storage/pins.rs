@@ -16,6 +16,10 @@ struct Pinned {
 pub(crate) struct Pin(Arc<Pinned>);
 
 impl Pin {
+    pub(super) fn bytes(&self) -> &Usage {
+        &self.0.bytes
+    }
+
     /// Whether the store has taken the bytes back, so that they may hold anything.
     pub(crate) fn is_revoked(&self) -> bool {
         self.0.revoked.load(SeqCst)
@@ -53,7 +57,7 @@ impl Pins {
 
     /// Revokes the pins that hold retired bytes, for a store that has no other space. Returns
     /// whether there was one.
-    pub(crate) fn revoke(&mut self) -> bool {
+    pub(super) fn revoke(&mut self) -> bool {
         for pin in self.pins.iter().filter_map(Weak::upgrade) {
             if self.held.extents().any(|extent| pin.bytes.overlaps(extent)) {
                 pin.revoked.store(true, SeqCst);

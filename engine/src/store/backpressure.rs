@@ -1,12 +1,16 @@
 //! How a caller waits for admission.
 
+use std::future::poll_fn;
+use std::mem;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::awaited::Awaited;
 use super::shared::{Driver, Locked, Shared};
+use super::task::Task;
 use super::wake_mask::WakeMask;
 use crate::polled::Core;
-use crate::{Error, Result};
+use crate::{Error, Resource, Result};
 
 /// Memory also comes back when a caller drops a body that it did not submit, which is no event.
 const RETRY: Duration = Duration::from_millis(20);
@@ -93,7 +97,53 @@ impl Shared {
     }
 }
 
+impl Shared {
+    /// Resolves when a submission that got `Busy` is worth another try.
+    pub(super) fn room(self: &Arc<Self>) -> impl Future<Output = ()> + Send + Unpin + use<> {
+        let (mut task, mut waited) = (Task::new(self), false);
+        poll_fn(move |context| {
+            // Once it is woken it tries, although another task may have found the store busy since.
+            task.poll(context.waker(), |state| {
+                if !state.crowded || mem::replace(&mut waited, true) {
+                    return Ok(());
+                }
+                if state.lacking == Resource::Memory && state.tasks_retry_at.is_none() {
+                    state.tasks_retry_at = Some(Instant::now() + RETRY);
+                    state.wake_driver();
+                }
+                Err(Awaited::Event(WakeMask::ROOM))
+            })
+        })
+    }
+
+    /// Repeats an attempt that does not wait, until the store is not busy.
+    ///
+    /// A task keeps no place in the line, where one that is no longer polled would stop all others.
+    pub(super) async fn when_admitted<T>(
+        self: &Arc<Self>,
+        mut attempt: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            match attempt() {
+                Err(Error::Busy(_)) => {}
+                outcome => return outcome,
+            }
+            self.room().await;
+        }
+    }
+}
+
 impl Locked<'_> {
+    /// Wakes the tasks that have waited long enough for memory. Otherwise returns how soon to.
+    pub(super) fn retry_tasks_when_due(&mut self) -> Option<Duration> {
+        let left = self.tasks_retry_at?.checked_duration_since(Instant::now());
+        if left.is_none() {
+            self.tasks_retry_at = None;
+            self.announce_room();
+        }
+        left
+    }
+
     #[inline]
     fn leave_line(&mut self, place: Option<u64>) {
         if self.first_in_line.take_if(|first| Some(*first) == place).is_some() {

@@ -53,6 +53,12 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     // An append to an open run raises the signal without the lock.
     let seen = shared.driver.look();
     state.core().ok()?.catch_up();
+    if let Some(mut look) = state.core().ok()?.begin_look() {
+        drop(state);
+        look.run();
+        state = shared.lock();
+        state.core().ok()?.end_look(look);
+    }
     state = gather(shared, state)?;
     let left_to_caller = start_or_leave_to_caller(shared, &mut state)?;
     if state.leader != Leader::Polling
@@ -65,7 +71,7 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
     let core = state.core().ok()?;
     let due = if left_to_caller { core.time_until_background() } else { core.time_until_due() };
     let (idle, tick) = (core.is_idle() && !closing, due.map_or(TICK, |due| due.min(TICK)));
-    let sleep = if idle { core.time_until_upkeep() } else { Some(tick) };
+    let mut sleep = if idle { core.time_until_upkeep() } else { Some(tick) };
     let supply = order_memory(core);
     let queue = core.queue();
     let turn = queue.needs_turn().then(|| queue.begin_turn()).flatten();
@@ -92,6 +98,9 @@ fn step<'a>(shared: &'a Arc<Shared>, mut state: Locked<'a>) -> Option<Locked<'a>
         Leader::Polling => state.delegate(),
         Leader::InCall => state.core().ok()?.queue().check_deadlines(),
         Leader::None => {}
+    }
+    if let Some(left) = state.retry_tasks_when_due() {
+        sleep = sleep.into_iter().chain([left]).min();
     }
     state.driver = if idle { Driver::Asleep } else { Driver::Ticking };
     drop(state);

@@ -38,13 +38,24 @@ impl Writer {
     /// Begins to replace all that the partition holds. The first record of the new contents will
     /// have `first_offset`. Until the commit, the old contents can be read and changed as ever.
     pub fn install(&mut self, first_offset: u64) -> Result<Install> {
+        self.install_with(first_offset, self.backpressure)
+    }
+
+    /// Like [`install`](Self::install), but it waits for admission without blocking.
+    pub async fn install_async(&mut self, first_offset: u64) -> Result<Install> {
+        self.store
+            .shared
+            .when_admitted(|| self.install_with(first_offset, Backpressure::REFUSE))
+            .await
+    }
+
+    fn install_with(&self, first_offset: u64, mut backpressure: Backpressure) -> Result<Install> {
         let begin = |core: &mut Core| {
             let install = core.begin_install(self.as_ref().partition, first_offset)?;
             let new = install.partition();
             Ok((install, Partition::new(&self.store, core, new)?, core.writer(new)?))
         };
-        let (install, partition, writer) =
-            self.store.shared.admit(&mut { self.backpressure }, begin)?.0;
+        let (install, partition, writer) = self.store.shared.admit(&mut backpressure, begin)?.0;
         let mut writer = Self::new(self.store.clone(), writer);
         writer.backpressure = self.backpressure;
         Ok(Install { install: Some(install), partition, writer })
@@ -63,10 +74,20 @@ impl Install {
     /// If anything that the writer submitted is not stored, neither is the install. It waits for
     /// admission whatever the writer's patience, since an error discards the install.
     pub fn commit(self) -> Result<(Partition, Token)> {
+        self.commit_with(Backpressure::WAIT)
+    }
+
+    /// Like [`commit`](Self::commit), but it waits for admission without blocking. If the future is
+    /// dropped first, the install is discarded.
+    pub async fn commit_async(self) -> Result<(Partition, Token)> {
+        self.partition.store.shared.when_admitted(|| self.commit_with(Backpressure::REFUSE)).await
+    }
+
+    fn commit_with(&self, backpressure: Backpressure) -> Result<(Partition, Token)> {
         let shared = &self.partition.store.shared;
         let install = self.install.as_ref().expect("it goes only in drop");
         let commit = |core: &mut Core| core.commit_install(install, self.writer.as_ref());
-        let (token, mut state) = shared.admit(&mut Backpressure::WAIT.out_of_line(), commit)?;
+        let (token, mut state) = shared.admit(&mut backpressure.out_of_line(), commit)?;
         state.delegate();
         drop(state);
         Ok((self.partition.clone(), Token::new(token, shared)))

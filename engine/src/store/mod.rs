@@ -1,9 +1,11 @@
 //! The thread-safe handle over a core.
 
+mod asynchronous;
 mod awaited;
 mod backpressure;
 mod backup;
 mod driver;
+mod durable;
 mod handle;
 mod install;
 #[cfg(test)]
@@ -13,6 +15,8 @@ mod records;
 mod scrub;
 mod shared;
 mod signal;
+#[cfg(feature = "stream")]
+mod stream;
 mod submit;
 #[cfg_attr(test, path = "model/sync.rs")]
 mod sync;
@@ -23,28 +27,27 @@ mod waiters;
 mod wake_mask;
 mod writer;
 
-use std::future::poll_fn;
+use std::fmt;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, mem};
 
 use barelog_nvme::open_private;
 use rustix::event::{EventfdFlags, eventfd};
 
-use self::awaited::Awaited;
 use self::backpressure::Backpressure;
+pub use self::durable::Durable;
 use self::handle::Handle;
 pub use self::install::Install;
 pub use self::partition::Partition;
 pub use self::records::Records;
 use self::shared::Shared;
-use self::task::Task;
+#[cfg(feature = "stream")]
+pub use self::stream::RecordStream;
 pub use self::token::Token;
-use self::wake_mask::WakeMask;
 pub use self::writer::Writer;
 use crate::error::system;
-use crate::polled::Core;
+use crate::polled::{self, Core};
 use crate::{Batch, Device, Info, Metrics, Options, Recovery, Result};
 
 /// An open store. Clones are cheap, and all of them can be used from any thread.
@@ -86,13 +89,33 @@ impl Store {
         Handle::start(Core::open_or_create(device, options)?).map(Self)
     }
 
+    /// Makes a store that is only in memory, for tests. It vanishes when it is closed.
+    ///
+    /// ```
+    /// let store = barelog::Store::in_memory()?;
+    /// store.partition("log")?.writer().append(b"entry")?.wait()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn in_memory() -> Result<Self> {
+        Self::in_memory_with(Options::default())
+    }
+
+    /// The same with options, such as a [cap](Options::max_size) to test a full store with.
+    pub fn in_memory_with(options: Options) -> Result<Self> {
+        Self::create(barelog_nvme::open_in_memory(&options.device)?, options)
+    }
+
     /// The partition of this name, which is made if there is none. A new one is durable with its
     /// first change at the latest. A read-only store makes none.
     pub fn partition(&self, name: &str) -> Result<Partition> {
+        self.partition_with(name, Backpressure::WAIT)
+    }
+
+    fn partition_with(&self, name: &str, backpressure: Backpressure) -> Result<Partition> {
         let find = |core: &mut Core| {
             core.partition(name).and_then(|found| Partition::new(&self.0, core, found))
         };
-        Ok(self.shared().admit(&mut Backpressure::WAIT.out_of_line(), find)?.0)
+        Ok(self.shared().admit(&mut backpressure.out_of_line(), find)?.0)
     }
 
     /// The partition of this name, which must exist.
@@ -102,12 +125,20 @@ impl Store {
 
     /// Makes a partition whose first record will have `first_offset`. None may have the name.
     pub fn create_partition(&self, name: &str, first_offset: u64) -> Result<(Partition, Token)> {
+        self.create_partition_with(name, first_offset, Backpressure::WAIT)
+    }
+
+    fn create_partition_with(
+        &self,
+        name: &str,
+        first_offset: u64,
+        mut backpressure: Backpressure,
+    ) -> Result<(Partition, Token)> {
         let create = |core: &mut Core| {
             let (made, token) = core.create_partition(name, first_offset)?;
             Ok((Partition::new(&self.0, core, made)?, token))
         };
-        let ((partition, token), state) =
-            self.shared().admit(&mut { Backpressure::WAIT }, create)?;
+        let ((partition, token), state) = self.shared().admit(&mut backpressure, create)?;
         Ok((partition, Token::issue(state, token, None)))
     }
 
@@ -139,7 +170,7 @@ impl Store {
     }
 
     /// Resolves when a submission that got [`Error::Busy`](crate::Error::Busy) is worth another try.
-    /// This is backpressure for a task that must not block.
+    /// [`Writer::append_async`] and the other async calls wait with this.
     ///
     /// ```
     /// use barelog::{Error, Result, Store, Writer};
@@ -154,17 +185,7 @@ impl Store {
     /// }
     /// ```
     pub fn room(&self) -> impl Future<Output = ()> + Send + Unpin + use<> {
-        let mut task = Task::new(self.shared());
-        let mut waited = false;
-        poll_fn(move |context| {
-            // Once it is woken it tries, although another task may have found the store busy since.
-            task.poll(context.waker(), |state| {
-                match state.crowded && !mem::replace(&mut waited, true) {
-                    true => Err(Awaited::Event(WakeMask::ROOM)),
-                    false => Ok(()),
-                }
-            })
-        })
+        self.shared().room()
     }
 
     /// An eventfd for `epoll` or `poll`. It becomes readable when a token may have resolved, when a
@@ -190,10 +211,7 @@ impl Store {
 
     /// Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.
     pub fn checkpoint(&self) -> Result<Token> {
-        let mut state = self.shared().lock();
-        let token = state.core()?.checkpoint()?;
-        state.wake_driver();
-        Ok(Token::new(token, self.shared()))
+        self.request(Core::checkpoint)
     }
 
     /// Asks for a compaction: it moves records out of blocks that are mostly dead, and shortens a
@@ -212,10 +230,29 @@ impl Store {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn compact(&self) -> Result<Token> {
-        let mut state = self.shared().lock();
-        let token = state.core()?.compact()?;
-        state.wake_driver();
-        Ok(Token::new(token, self.shared()))
+        self.request(Core::compact)
+    }
+
+    /// Raises the cap to `max_size`, or removes it, while the store goes on. A file then grows as it
+    /// needs to. A block device that has become larger is taken in, up to the cap or else whole; a
+    /// drive behind VFIO shows a new size only at the next open.
+    ///
+    /// The token resolves when a checkpoint has made the change durable, and the space can be used.
+    /// If that checkpoint fails, a later one makes the change.
+    ///
+    /// ```
+    /// # use barelog::{Options, Store};
+    /// let store = Store::in_memory_with(Options::default().max_size(4 << 20))?;
+    /// store.grow(Some(1 << 30))?.wait()?;
+    /// store.partition("log")?.writer().append(&vec![7; 8 << 20])?.wait()?;
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::Unsuitable`](crate::Error::Unsuitable) if the store would shrink, or the device is
+    /// smaller than `max_size`.
+    pub fn grow(&self, max_size: Option<u64>) -> Result<Token> {
+        self.request(|core| core.grow(max_size))
     }
 
     /// The store's shape and partitions.
@@ -244,6 +281,14 @@ impl Store {
     /// After an error, what was acknowledged is safe all the same.
     pub fn close(self) -> Result<()> {
         self.0.close()
+    }
+
+    /// Asks for background work.
+    fn request(&self, ask: impl FnOnce(&mut Core) -> Result<polled::Token>) -> Result<Token> {
+        let mut state = self.shared().lock();
+        let token = ask(state.core()?)?;
+        state.wake_driver();
+        Ok(Token::new(token, self.shared()))
     }
 
     fn shared(&self) -> &Arc<Shared> {

@@ -1,11 +1,14 @@
 //! A handle to one partition.
 
 use std::ops::{Range, RangeBounds};
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::{Context, Poll};
 use std::time::SystemTime;
 
 use super::handle::Handle;
-use super::{Records, Writer};
+use super::task::block_on;
+use super::{Durable, Records, Writer};
 use crate::polled::{self, Core, Cursor};
 use crate::{Compression, Record, Result, Retention};
 
@@ -64,14 +67,24 @@ impl Partition {
 
     /// The offset of the first durable record of `time` or later, or the durable end if there is none.
     pub fn offset_at(&self, time: SystemTime) -> Result<u64> {
+        wait_for(self.offset_at_async(time))
+    }
+
+    /// Like [`offset_at`](Self::offset_at), for any executor.
+    pub async fn offset_at_async(&self, time: SystemTime) -> Result<u64> {
         let mut records = self.read_since(time);
-        let first = records.next().transpose()?.map(|record| record.offset());
+        let first = records.next_async().await.transpose()?.map(|record| record.offset());
         Ok(first.or(records.cursor.and_then(|cursor| cursor.offset())).unwrap_or_default())
     }
 
     /// One record, or `None` if no durable record has this offset yet.
     pub fn get(&self, offset: u64) -> Result<Option<Record>> {
         self.read(offset..=offset).next().transpose()
+    }
+
+    /// Like [`get`](Self::get), for any executor.
+    pub async fn get_async(&self, offset: u64) -> Result<Option<Record>> {
+        self.read(offset..=offset).next_async().await.transpose()
     }
 
     /// The durable records from `offset` on, as long as their payload fits in `max_bytes`; an empty
@@ -92,10 +105,16 @@ impl Partition {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn fetch(&self, offset: u64, max_bytes: usize) -> Result<Vec<Record>> {
+        wait_for(self.fetch_async(offset, max_bytes))
+    }
+
+    /// Like [`fetch`](Self::fetch), for any executor.
+    pub async fn fetch_async(&self, offset: u64, max_bytes: usize) -> Result<Vec<Record>> {
         let mut cursor = Cursor::new(self.handle(), offset..);
         cursor.expect(max_bytes);
         let (mut fetched, mut bytes) = (Vec::new(), 0);
-        for next in Records::new(&self.store, cursor) {
+        let mut records = Records::new(&self.store, cursor);
+        while let Some(next) = records.next_async().await {
             let size = |record: &Record| record.len().max(1);
             let record = match next {
                 first if fetched.is_empty() => first?,
@@ -109,6 +128,23 @@ impl Partition {
             }
         }
         Ok(fetched)
+    }
+
+    /// Resolves when the durable end is past `offset`, whoever appends the record, and whenever.
+    /// Unlike a token, it does not say which record got the offset.
+    ///
+    /// It fails if the partition is deleted, or the store halts or closes. In a read-only store that
+    /// has no owner, an offset that is not durable is [`Error::OutOfRange`](crate::Error::OutOfRange).
+    ///
+    /// ```
+    /// # let store = barelog::Store::in_memory()?;
+    /// let log = store.partition("log")?;
+    /// let offset = log.writer().append(b"entry")?.offset();
+    /// log.durable(offset).wait()?; // or `.await`
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn durable(&self, offset: u64) -> Durable {
+        Durable::new(&self.store, self.handle(), offset)
     }
 
     /// The offsets of the durable records.
@@ -155,5 +191,13 @@ impl Partition {
     /// The durable retention.
     pub fn retention(&self) -> Result<Retention> {
         self.store.with_core(|core| core.retention(self.handle()))
+    }
+}
+
+fn wait_for<T>(future: impl Future<Output = T>) -> T {
+    let mut future = pin!(future);
+    match block_on(None, |waker| future.as_mut().poll(&mut Context::from_waker(waker))) {
+        Poll::Ready(output) => output,
+        Poll::Pending => unreachable!("a wait without a deadline ends with an output"),
     }
 }

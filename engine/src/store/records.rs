@@ -32,27 +32,58 @@ use crate::{Error, Record, Result};
 pub struct Records {
     /// `None` after its last item.
     pub(super) cursor: Option<Cursor>,
-    follows: bool,
+    follows: Follows,
     task: Task,
     /// Keeps the store open.
     _store: Arc<Handle>,
+}
+
+/// Whether it waits at the partition's end.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Follows {
+    No,
+    Yes,
+    ThroughRestarts,
 }
 
 impl Records {
     pub(super) fn new(store: &Arc<Handle>, cursor: Cursor) -> Self {
         Self {
             cursor: Some(cursor),
-            follows: false,
+            follows: Follows::No,
             task: Task::new(&store.shared),
             _store: store.clone(),
         }
     }
 
     /// Has it wait for more records at the partition's end. It then ends only with its range, at the
-    /// end of a read-only store, or with an error: the store is closed or has halted, say, or the
-    /// partition is deleted.
+    /// end of a read-only store that has no owner, or with an error: the store is closed or has
+    /// halted, say, or the partition is deleted.
     pub fn follow(self) -> Self {
-        Self { follows: true, ..self }
+        Self { follows: self.follows.max(Follows::Yes), ..self }
+    }
+
+    /// Like [`follow`](Self::follow), but on a [read-only](crate::Options::read_only) store it also
+    /// waits while no process has the store open for writing.
+    pub fn follow_through_restarts(self) -> Self {
+        Self { follows: Follows::ThroughRestarts, ..self }
+    }
+
+    /// Has it give the records from the last to the first. Call this before the first is read.
+    ///
+    /// It begins at the end of its range, or at the durable end if that is lower. It neither follows
+    /// nor sees records in flight.
+    ///
+    /// ```
+    /// # let store = barelog::Store::in_memory()?;
+    /// let log = store.partition("log")?;
+    /// log.writer().append_many(&["a", "b", "c"])?.wait()?;
+    /// let last_two = log.read(..).reverse().take(2).collect::<Result<Vec<_>, _>>()?;
+    /// assert_eq!((&*last_two[0], &*last_two[1]), (&b"c"[..], &b"b"[..]));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn reverse(self) -> Self {
+        Self { cursor: self.cursor.map(Cursor::reverse), ..self }
     }
 
     /// Has it see the partition as it will be once all that is admitted is durable: a Raft leader
@@ -84,7 +115,8 @@ impl Records {
         poll_fn(|context| self.poll_next(context)).await
     }
 
-    /// Like `next`, but it never blocks. This is all that a `Stream` needs.
+    /// Like `next`, but it never blocks. With the feature `stream`, `into_stream` makes a `Stream`
+    /// of this.
     pub fn poll_next(&mut self, context: &mut Context<'_>) -> Poll<Option<Result<Record>>> {
         self.poll_with(context.waker())
     }
@@ -102,7 +134,7 @@ impl Records {
                     Err(closed) => return Ok(Err(closed)),
                 };
                 let refilled = refill(core, cursor, *follows);
-                if core.reads_lack_memory() {
+                if core.reads_lack_memory() || core.wants_look() {
                     state.wake_driver();
                 }
                 refilled
@@ -120,20 +152,20 @@ impl Records {
 }
 
 /// Whether the cursor has more at hand now, or else what it must wait for.
-fn refill(core: &mut Core, cursor: &mut Cursor, follows: bool) -> Result<Result<bool>, Awaited> {
+fn refill(core: &mut Core, cursor: &mut Cursor, follows: Follows) -> Result<Result<bool>, Awaited> {
     match core.refill(cursor) {
         Poll::Pending => {
             Err(cursor.awaited_load().map_or(Awaited::Event(WakeMask::READ), Awaited::Load))
         }
-        Poll::Ready(Ok(false)) if follows && !cursor.is_done() => match core.check_writable() {
-            Err(Error::ReadOnly) => Ok(Ok(false)),
-            Err(halted @ Error::Halted(_)) => Ok(Err(halted)),
-            // A store that is closing has yet to acknowledge what is in flight.
-            _ => {
-                core.watch(cursor);
-                Err(Awaited::Partition(cursor.partition.id))
+        Poll::Ready(Ok(false)) if follows != Follows::No && !cursor.is_done() => {
+            match core.expects_more(follows == Follows::ThroughRestarts) {
+                Ok(true) => {
+                    core.watch(cursor.partition, cursor.in_flight);
+                    Err(Awaited::Partition(cursor.partition.id))
+                }
+                no_more => Ok(no_more),
             }
-        },
+        }
         Poll::Ready(refilled) => Ok(refilled),
     }
 }

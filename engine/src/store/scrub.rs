@@ -1,6 +1,6 @@
 //! The scrub of a store that is in use.
 
-use super::{Store, Token};
+use super::Store;
 use crate::{Error, Result, Scrub};
 
 impl Store {
@@ -20,11 +20,13 @@ impl Store {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn scrub(&self) -> Result<Scrub> {
-        let mut state = self.shared().lock();
-        let token = state.core()?.scrub();
-        state.wake_driver();
-        drop(state);
-        Token::new(token, self.shared()).wait()?;
+        self.request(|core| Ok(core.scrub()))?.wait()?;
+        self.last_scrub()?.ok_or(Error::Closed)
+    }
+
+    /// Like [`scrub`](Self::scrub), for any executor.
+    pub async fn scrub_async(&self) -> Result<Scrub> {
+        self.request(|core| Ok(core.scrub()))?.await?;
         self.last_scrub()?.ok_or(Error::Closed)
     }
 

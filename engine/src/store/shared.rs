@@ -71,6 +71,8 @@ pub(super) struct State {
     pub(super) lacking: Resource,
     /// Nothing that admission waits for has come back since then.
     pub(super) crowded: bool,
+    /// When the driver is to have the tasks that wait for memory try again.
+    pub(super) tasks_retry_at: Option<Instant>,
     /// Those who wait for admission are numbered as they come. This is the oldest that was refused,
     /// and no later one may try, so that small appends cannot starve a large one. Once it is gone
     /// all may: admitting them one by one would keep the line from ever ending.
@@ -95,6 +97,7 @@ impl State {
             moved: FxHashSet::default(),
             lacking: Resource::Memory,
             crowded: false,
+            tasks_retry_at: None,
             first_in_line: None,
             joined_line: 0,
             left_to_caller: None,

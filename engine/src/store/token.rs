@@ -89,6 +89,13 @@ impl Token {
     }
 }
 
+impl Clone for Token {
+    /// Another token for the same submission, which any thread or task can wait for by itself.
+    fn clone(&self) -> Self {
+        Self::new(self.token.clone(), &self.task.shared)
+    }
+}
+
 impl Future for Token {
     type Output = Result<()>;
 

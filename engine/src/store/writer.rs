@@ -68,6 +68,23 @@ impl Writer {
         self.append_with(record, Backpressure::REFUSE)
     }
 
+    /// Like [`append`](Self::append), but it waits for admission without blocking, whatever the
+    /// writer's timeout. If the future is dropped first, nothing is appended.
+    pub async fn append_async(&mut self, record: &[u8]) -> Result<Token> {
+        match self.try_append(record) {
+            Err(Error::Busy(_)) => self.append_many_async(&[record]).await,
+            admitted => admitted,
+        }
+    }
+
+    /// The same for [`append_many`](Self::append_many).
+    pub async fn append_many_async(&mut self, records: &[impl AsRef<[u8]>]) -> Result<Token> {
+        let shared = Arc::clone(&self.store.shared);
+        shared
+            .when_admitted(|| self.append_share(None, Share::of(&records), Backpressure::REFUSE))
+            .await
+    }
+
     /// Appends records that are stored together or not at all.
     pub fn append_many(&mut self, records: &[impl AsRef<[u8]>]) -> Result<Token> {
         self.append_share(None, Share::of(&records), self.backpressure)
