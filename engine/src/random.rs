@@ -3,16 +3,16 @@
 use fastrand::Rng;
 use rustix::rand::{GetRandomFlags, getrandom};
 
+use crate::Result;
 use crate::error::system;
-use crate::{Options, Result};
 
 /// The kernel's randomness, unless a simulation has given a seed. Each number is drawn by itself:
 /// the store's id is shown to anyone, and must say nothing of the salt.
 pub(crate) struct Random(Option<Rng>);
 
 impl Random {
-    pub(crate) fn new(options: &Options) -> Self {
-        Self(options.seed.map(Rng::with_seed))
+    pub(crate) fn new(seed: Option<u64>) -> Self {
+        Self(seed.map(Rng::with_seed))
     }
 
     /// Numbers that differ from those of another `Random` of the same seed.

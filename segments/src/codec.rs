@@ -101,3 +101,28 @@ impl std::fmt::Debug for Compressor {
         formatter.debug_struct("Compressor").finish_non_exhaustive()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A real payload, with another claim of its original length.
+    fn claiming(codec: Codec, length: u64) -> Vec<u8> {
+        let payload = Compressor::default().compress(codec, &[7; 10_000]).unwrap().to_vec();
+        let (mut start, mut claim) = (0, [0; LONGEST_VARINT]);
+        take_varint(&payload, &mut start).unwrap();
+        let end = put_varint(&mut claim, length);
+        [&claim[..end], &payload[start..]].concat()
+    }
+
+    #[test]
+    fn a_payload_that_claims_another_length_is_refused() {
+        for codec in [Codec::Lz4, Codec::Zstd] {
+            assert_eq!(*codec.expand(&claiming(codec, 10_000)).unwrap(), [7; 10_000]);
+            // No machine has the memory for the last two.
+            for length in [0, 9_999, 10_001, LONGEST_ORIGINAL + 1, 1 << 50, u64::MAX] {
+                assert!(codec.expand(&claiming(codec, length)).is_none(), "{length}");
+            }
+        }
+    }
+}

@@ -11,8 +11,8 @@ use crate::header::{Found, Header};
 use crate::sizes::HEADER;
 use crate::{Group, GroupSequence, Handover, Mark, OpenId, ReplayError, Ring};
 
-/// No read is longer, unless one group is.
-const LONGEST_READ: u64 = 1 << 20;
+/// No read is longer, unless one group is. The owner's writes may have to wait behind it.
+const LONGEST_READ: u64 = 256 << 10;
 
 /// The reading end of a ring that is in use.
 #[derive(Debug)]

@@ -10,7 +10,9 @@
 
 mod examine;
 mod follower;
+mod following;
 mod view;
 
 pub(crate) use self::examine::{Examined, examine};
 pub(crate) use self::follower::{Follower, Update};
+pub(crate) use self::following::Following;

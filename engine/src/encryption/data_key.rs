@@ -122,3 +122,26 @@ impl fmt::Debug for DataKey {
         formatter.write_str("DataKey(..)")
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Section 4.6 of RFC 3394.
+    #[test]
+    fn the_wrapping_matches_the_published_vector() {
+        let (key, mut wrapped) = (Key::new(&std::array::from_fn(|index| index as u8)), [0; 40]);
+        let data = hex::decode("00112233445566778899aabbccddeeff000102030405060708090a0b0c0d0e0f");
+        KwAes256::new(key.bytes().into()).wrap_key(&data.unwrap(), &mut wrapped).unwrap();
+        assert_eq!(
+            hex::encode(wrapped),
+            "28c9f404c4b810f4cbccb35cfb87f8263f5786e2d80ed326cbc7f0e71a99f43bfb988b9b7a02dd21"
+        );
+    }
+
+    #[test]
+    fn each_store_has_a_data_key_of_its_own() {
+        let key = Key::new(&[1; 32]);
+        assert_ne!(DataKey::generate(&key).unwrap(), DataKey::generate(&key).unwrap());
+    }
+}

@@ -63,3 +63,52 @@ impl Xts {
 fn double(tweak: u128) -> u128 {
     (tweak << 1) ^ ((tweak.cast_signed() >> 127).cast_unsigned() & 0x87)
 }
+
+#[cfg(test)]
+mod tests {
+    use xts_mode::{Xts128, get_tweak_default};
+
+    use super::*;
+
+    /// Vectors 10, 11 and 14 of IEEE 1619-2007: a unit's number, and how its 512 bytes begin.
+    #[test]
+    fn it_matches_the_published_vectors() {
+        let key = hex::decode(
+            "2718281828459045235360287471352662497757247093699959574966967627\
+             3141592653589793238462643383279502884197169399375105820974944592",
+        );
+        let xts = Xts::new(&key.unwrap().try_into().unwrap());
+        let clear = Vec::from_iter((0..=255).chain(0..=255));
+        for (unit, start) in [
+            (0xff, "1c3b3a102f770386e4836c99e370cf9bea00803f5e482357a4ae12d414a3e63b"),
+            (0xffff, "77a31251618a15e6b92d1d66dffe7b50b50bad552305ba0217a610688eff7e11"),
+            (0xff_ffff_ffff, "64497e5a831e4a932c09be3e5393376daa599548b816031d224bbf50a818ed23"),
+        ] {
+            let mut bytes = clear.clone();
+            xts.encrypt(unit * UNIT as u64, &mut bytes);
+            assert_eq!(hex::encode(&bytes[..32]), start);
+            xts.decrypt(unit * UNIT as u64, &mut bytes);
+            assert_eq!(bytes, clear);
+        }
+    }
+
+    #[test]
+    fn any_part_of_several_units_is_as_another_implementation_has_it() {
+        let (mut random, mut key) = (fastrand::Rng::with_seed(1), [0; KEY_LENGTH]);
+        for _ in 0..50 {
+            let (first, mut clear) = (random.u64(..1 << 50), vec![0; 3 * UNIT]);
+            random.fill(&mut key);
+            random.fill(&mut clear);
+            let [data, tweak] = [&key[..32], &key[32..]].map(Aes256::new_from_slice);
+            let (theirs, mut expected) =
+                (Xts128::new(data.unwrap(), tweak.unwrap()), clear.clone());
+            theirs.encrypt_area(&mut expected, UNIT, first.into(), get_tweak_default);
+
+            let start = random.usize(..clear.len() / BLOCK);
+            let part = start * BLOCK..random.usize(start..=clear.len() / BLOCK) * BLOCK;
+            Xts::new(&key)
+                .encrypt(first * UNIT as u64 + part.start as u64, &mut clear[part.clone()]);
+            assert!(clear[part.clone()] == expected[part]);
+        }
+    }
+}

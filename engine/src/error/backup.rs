@@ -47,8 +47,8 @@ pub enum BackupError {
     /// The store took back the space that it had kept for the backup, because it was full, or
     /// because the process that writes it was restarted.
     #[error(
-        "the backup is abandoned: the store was full or was restarted, and reused the space of \
-         records that it had yet to copy; an earlier backup is untouched; give the store more room, \
+        "the backup is abandoned: the store needed the space of records that it had yet to copy, \
+         or was restarted; an earlier backup is untouched; give the store more room, \
          or back it up faster"
     )]
     Overtaken,

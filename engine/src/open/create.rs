@@ -165,7 +165,7 @@ pub(crate) fn plan(geometry: &Geometry, options: &Options) -> Result<Superblock>
              choose a larger size or a smaller WAL"
         ));
     }
-    let mut random = Random::new(options).fork();
+    let mut random = Random::new(options.seed).fork();
     let key = options.key.as_ref().map(DataKey::generate).transpose()?;
     Ok(Superblock {
         salt: random.u64()?,

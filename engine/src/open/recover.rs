@@ -79,7 +79,7 @@ pub(crate) fn open_with_wal(
     mut recovery: Recovery,
     options: &Options,
 ) -> Result<Opened> {
-    let (mut random, allotment) = (Random::new(options), options.allotment());
+    let (mut random, allotment) = (Random::new(options.seed), options.allotment());
     if options.upgrade && !options.device.read_only {
         superblocks.edit(|superblock| superblock.features.0 |= Features::ALL.0);
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use barelog_nvme::Extent;
 
 use super::Core;
-use crate::beside::{Follower, Update};
+use crate::beside::{Follower, Following, Update};
 use crate::event::Event;
 use crate::open::Opened;
 use crate::{Damage, Error, Part, Result};
@@ -15,26 +15,6 @@ use crate::{Damage, Error, Part, Result};
 const LOOK_PERIOD: Duration = Duration::from_millis(25);
 /// A store without an owner changes only when one comes.
 const LOOK_PERIOD_WITHOUT_OWNER: Duration = Duration::from_millis(50);
-
-pub(super) struct Following {
-    /// `None` while it is lent out for a look.
-    follower: Option<Box<Follower>>,
-    next_look: Duration,
-    has_owner: bool,
-    /// Why no more may come.
-    failure: Option<Error>,
-}
-
-impl Following {
-    pub(super) fn new(follower: Follower, has_owner: bool) -> Self {
-        Self {
-            follower: Some(Box::new(follower)),
-            next_look: Duration::ZERO,
-            has_owner,
-            failure: None,
-        }
-    }
-}
 
 /// One look at the store, which needs no access to the core.
 pub(crate) struct Look {

@@ -37,9 +37,8 @@ use barelog_segments::PartitionId;
 use barelog_wal::OpenId;
 
 pub use self::create::Install;
-use self::follow::Following;
 pub use crate::backup::Snapshot;
-use crate::beside::Follower;
+use crate::beside::{Follower, Following};
 use crate::checkpoint::{Checkpoints, TRIES_TO_READ};
 use crate::compaction::{self, Compactions};
 use crate::event::Event;

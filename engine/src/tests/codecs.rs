@@ -14,7 +14,13 @@ use crate::format::entry::{Append, Entry, LONGEST_APPEND, entries};
 
 fn span(first_offset: u64) -> Span {
     let (timestamp, generation) = (Timestamp(2), Generation(3));
-    Span { first_offset: Offset(first_offset), timestamp, generation, place: place(4096, 1) }
+    Span {
+        first_offset: Offset(first_offset),
+        timestamp,
+        generation,
+        place: place(4096, 1),
+        saved: first_offset as u32 / 2,
+    }
 }
 
 /// Each kind of change, with the records that follow it.

@@ -17,6 +17,7 @@ fn superblock(number: u64, page_blocks: u64) -> Superblock {
     Superblock {
         salt: number,
         features: crate::format::features::Features(number << 32),
+        key: None,
         growing_wal: None,
         store_id: u128::from(number) * u128::from(number),
         block_size: 4096,

@@ -182,10 +182,12 @@ proptest! {
         let ((disk, mut queue), encoded, count) = (disk(), encode(&records), records.len() as u32);
         let length = Body::length(&FORMAT, count, encoded.len());
         let buffer = queue.pool(0).take_past_limit(length).unwrap();
-        let body = Body::fill(buffer, count, encoded.len(), |target| target.copy_from_slice(&encoded));
+        let body = Body::fill(buffer, (count, encoded.len()), (&FORMAT, None), |target| {
+            target.copy_from_slice(&encoded);
+        });
         let (first_offset, timestamp, checksum) = (Offset(5), Timestamp(6), body.checksum());
         let here = space(fragmented).allocate(length).unwrap();
-        let span = Span { first_offset, timestamp, generation: Generation(3), place: here };
+        let span = Span { first_offset, timestamp, generation: Generation(3), place: here, saved: 0 };
         let (batch, owner) = (RecordBatch { first_offset, timestamp, count, records: &span }, PartitionId(1));
         queue.run(body.into_write(&FORMAT, owner, batch).0).unwrap();
         let mut bytes = bytes_at(&disk, &span.place);

@@ -8,13 +8,19 @@ use crate::{BLOCK, place, seeded};
 
 fn span(first_offset: u64) -> Span {
     let (generation, place) = (Generation(3), place(&[(first_offset * BLOCK, 10)]).unwrap());
-    Span { first_offset: Offset(first_offset), timestamp: Timestamp(6), generation, place }
+    Span {
+        first_offset: Offset(first_offset),
+        timestamp: Timestamp(6),
+        generation,
+        place,
+        saved: 0,
+    }
 }
 
 fn segment(offsets: Range<Offset>) -> Segment {
     let blob = (Generation(3), [0_u8; 4], [span(1).place, span(2).place]);
     let spans = postcard::from_bytes(&postcard::to_allocvec(&blob).unwrap()).unwrap();
-    Segment { offsets, timestamp: Timestamp(6), bytes: 10, spans }
+    Segment { offsets, timestamp: Timestamp(6), size: span(1).size(), spans }
 }
 
 fn offsets(range: Range<Offset>) -> Range<u64> {

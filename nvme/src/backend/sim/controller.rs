@@ -233,6 +233,10 @@ impl Controller {
 
     fn perform(&mut self, job: &mut Job) -> Result<(), Status> {
         match job.action {
+            // A reader beside the writer may not know yet that the file has shrunk.
+            Action::Read if job.extent.end().0 > self.medium.size() => {
+                return Err(Status::OutOfRange);
+            }
             Action::Read => job.data = self.medium.read(job.extent),
             Action::Write if self.config.volatile_cache => {
                 self.medium.write_to_cache(job.index, job.extent.start, mem::take(&mut job.data));
