@@ -89,6 +89,9 @@ pub(crate) struct Arguments {
     /// The back end for a path
     #[arg(long, value_enum, default_value_t, help_heading = "Store")]
     pub(crate) io: Io,
+    /// A file with the store's key, in 64 hexadecimal digits. With it a new store is encrypted
+    #[arg(long, value_name = "FILE", help_heading = "Store")]
+    pub(crate) key_file: Option<PathBuf>,
     /// For a new store, the size that it never passes
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Store")]
     pub(crate) size: Option<u64>,

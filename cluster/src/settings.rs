@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use barelog::{IoMode, Locator, Options};
+use anyhow::Context;
+use barelog::{IoMode, Key, Locator, Options};
 
 use crate::arguments::{Arguments, Io};
 use crate::ids::NodeId;
@@ -36,6 +37,10 @@ impl Settings {
             Io::Uring => IoMode::Uring,
             Io::Sync => IoMode::Sync,
         });
+        let read =
+            |path| Key::read(path).with_context(|| format!("cannot read a key from {path:?}"));
+        let key = arguments.key_file.as_deref().map(read).transpose()?;
+        let options = key.into_iter().fold(options, Options::key);
         let options = arguments.size.into_iter().fold(options, Options::max_size);
         let node = arguments.node();
         Ok(Self {

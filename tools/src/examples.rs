@@ -6,13 +6,19 @@ use clap::Command;
 const EXAMPLES: &[(&str, &[&str])] = &[
     (
         "create",
-        &["barelog create orders.barelog --size 10GiB", "barelog create vfio://0000:01:00.0"],
+        &[
+            "barelog create orders.barelog --size 10GiB",
+            "barelog create secrets.barelog --key-file store.key",
+            "barelog create vfio://0000:01:00.0",
+        ],
     ),
     (
         "append",
         &[
             "echo 'one espresso' | barelog append orders.barelog orders --acks",
             "barelog append orders.barelog scans front.png back.png --format raw",
+            "barelog append logs.barelog access access.log --compression zstd",
+            "tail -f app.log | barelog append http://127.0.0.1:7401,127.0.0.1:7402 logs --acks",
         ],
     ),
     (
@@ -20,6 +26,8 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "barelog read orders.barelog orders --from 100 --count 10",
             "barelog read orders.barelog orders --since 10m --format json",
+            "barelog read orders.barelog orders --last 10 --follow",
+            "barelog read https://db1:7400,db2:7400 orders --token-file token --tls-ca ca.pem",
         ],
     ),
     (
@@ -31,15 +39,28 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &["barelog verify orders.barelog", "barelog verify /dev/nvme0n1 --json | jq .damage"],
     ),
     ("checkpoint", &["barelog checkpoint orders.barelog"]),
-    ("trim", &["barelog trim orders.barelog orders --before 1000"]),
+    (
+        "trim",
+        &[
+            "barelog trim orders.barelog orders --before 1000",
+            "barelog trim http://127.0.0.1:7400 orders --before 1000",
+        ],
+    ),
     ("truncate", &["barelog truncate orders.barelog orders --from 5000"]),
     ("delete", &["barelog delete orders.barelog orders"]),
-    ("backup", &["barelog backup orders.barelog orders.backup"]),
+    (
+        "backup",
+        &[
+            "barelog backup orders.barelog monday.backup",
+            "barelog backup orders.barelog tuesday.backup --since monday.backup",
+        ],
+    ),
     (
         "restore",
         &[
             "barelog restore orders.backup orders.barelog",
             "barelog restore orders.backup /dev/nvme0n1 --force",
+            "barelog restore monday.backup tuesday.backup orders.barelog",
         ],
     ),
     (
@@ -52,6 +73,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
     ("grow", &["barelog grow orders.barelog --size 20GiB", "barelog grow /dev/vg0/orders"]),
     ("compact", &["barelog compact orders.barelog", "barelog compact /dev/nvme0n1 --json"]),
     ("upgrade", &["barelog upgrade orders.barelog"]),
+    ("rekey", &["barelog rekey orders.barelog --key-file old.key --new-key-file new.key"]),
     ("dump", &["barelog dump orders.barelog | less", "barelog dump orders.barelog | grep ^group"]),
     ("slice", &["barelog slice create /dev/nvme0n1 a b c d", "barelog slice list /dev/nvme0n1"]),
     (

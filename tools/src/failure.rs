@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use barelog::slices::SliceError;
-use barelog::{BackupError, Error, OpenError, Part, Status};
+use barelog::{BackupError, Error, KeyError, OpenError, Part, Status};
 
 use crate::output;
 use crate::stop::Stop;
@@ -35,7 +35,8 @@ fn is_damage(error: &Error) -> bool {
         Error::Open(cause) => {
             matches!(**cause, OpenError::Slice { error: SliceError::Damaged, .. })
         }
-        _ => matches!(error, Error::Damaged(_) | Error::Backup(BackupError::Damaged { .. })),
+        Error::Backup(error) => matches!(error.cause(), BackupError::Damaged { .. }),
+        _ => matches!(error, Error::Damaged(_)),
     }
 }
 
@@ -56,6 +57,10 @@ fn explain(error: &Error) -> String {
             "{device:?}: the store has features ({features:#x}) that this release can only read, and is \
              untouched; `barelog read` and `barelog backup` work; to write, upgrade barelog"
         ),
+        Error::Key(KeyError::Missing) => format!("{error} with --key-file"),
+        Error::Backup(cause) if matches!(cause.cause(), BackupError::Key(KeyError::Missing)) => {
+            format!("{error} with --key-file")
+        }
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
         Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),
         Error::Full => "the store is full, and what it holds is safe; make room with `barelog trim` \

@@ -12,7 +12,9 @@ mod stop;
 mod target;
 mod values;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
@@ -27,6 +29,13 @@ struct Arguments {
     /// The back end for a path
     #[arg(long, global = true, value_enum, default_value_t, display_order = 100)]
     io: Io,
+    /// A file with the store's key, in 64 hexadecimal digits. With it a new store is encrypted
+    #[arg(long, global = true, value_name = "FILE", display_order = 101)]
+    key_file: Option<PathBuf>,
+    /// How long to wait for another process to release the store, such as 10s [default: not at all]
+    #[arg(long, global = true, value_name = "TIME", display_order = 102)]
+    #[arg(value_parser = values::duration)]
+    wait: Option<Duration>,
     #[command(subcommand)]
     command: Command,
 }

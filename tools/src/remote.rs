@@ -48,6 +48,10 @@ impl ServerOptions {
             );
             return Ok(None);
         };
+        ensure!(
+            !target.has_local_options(),
+            "{roster}: --key-file and --wait are for a local store; a server has its own key"
+        );
         let client = Client::new(roster, self.options()?)?;
         // A thread of its own answers the server while this one waits for input or output.
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();

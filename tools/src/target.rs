@@ -1,9 +1,11 @@
 //! The DEVICE argument, and the ways in which commands open it.
 
-use std::path::PathBuf;
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::Context;
-use barelog::{Error, IoMode, Locator, Options, Recovery, Store, Token, Writer};
+use barelog::{Error, IoMode, Key, Locator, Options, Recovery, Store, Token, Writer};
 
 use crate::output::{counted, note, waiting};
 
@@ -24,6 +26,13 @@ pub(crate) struct Target {
     device: PathBuf,
     #[arg(from_global)]
     io: Io,
+    #[arg(from_global)]
+    key_file: Option<PathBuf>,
+    #[arg(from_global)]
+    wait: Option<Duration>,
+    /// The file is read once, since it may be a pipe.
+    #[arg(skip)]
+    key: OnceCell<Key>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,12 +58,23 @@ impl Target {
         ["http", "https"].iter().any(|ours| scheme.eq_ignore_ascii_case(ours)).then_some(text)
     }
 
-    pub(crate) fn options(&self) -> Options {
-        Options::default().io(match self.io {
+    pub(crate) fn options(&self) -> anyhow::Result<Options> {
+        if let (Some(path), None) = (&self.key_file, self.key.get()) {
+            let key = read_key(path)?;
+            self.key.get_or_init(|| key);
+        }
+        let options = Options::default().io(match self.io {
             Io::Auto => IoMode::Auto,
             Io::Uring => IoMode::Uring,
             Io::Sync => IoMode::Sync,
-        })
+        });
+        let options = options.lock_timeout(self.wait.unwrap_or_default());
+        Ok(self.key.get().cloned().into_iter().fold(options, Options::key))
+    }
+
+    /// Whether an option was given that only a local store has a use for.
+    pub(crate) fn has_local_options(&self) -> bool {
+        self.key_file.is_some() || self.wait.is_some()
     }
 
     /// The device as the user spelled it, to begin a message with.
@@ -90,7 +110,7 @@ impl Target {
     }
 
     pub(crate) fn open(&self, access: Access) -> anyhow::Result<Store> {
-        let options = self.options().read_only(access == Access::ReadOnly);
+        let options = self.options()?.read_only(access == Access::ReadOnly);
         let device = self.locator()?;
         self.opened(waiting("opening", || Store::open(device, options)), access)
     }
@@ -121,7 +141,7 @@ impl Target {
             let fate = if access == Access::ReadOnly { "is left out" } else { "was cut" };
             note(format_args!("{name}: after a crash, {tail} {fate}"));
         }
-        if access == Access::ReadOnly && recovery.unconfirmed_groups > 0 {
+        if access == Access::ReadOnly && recovery.unconfirmed_groups > 0 && !recovery.beside_owner {
             note(format_args!(
                 "{name}: the store was not closed, and its tail of {} is unconfirmed: it is \
                  served, but may not be on the medium yet; `barelog checkpoint` confirms it",
@@ -137,7 +157,7 @@ impl Target {
         submit: impl FnOnce(&mut Writer) -> barelog::Result<Token>,
     ) -> anyhow::Result<()> {
         // A writable open writes to the store, which a mistyped name should not cause.
-        Store::open(self.locator()?, self.options().read_only(true))
+        Store::open(self.locator()?, self.options()?.read_only(true))
             .and_then(|store| store.existing_partition(partition).map(drop))
             .map_err(|error| self.blame(error))?;
         let store = self.open(Access::Writable)?;
@@ -148,4 +168,8 @@ impl Target {
         let closed = store.close().map_err(|error| self.blame(error));
         closed.context("the change is durable, but closing the store failed")
     }
+}
+
+pub(crate) fn read_key(path: &Path) -> anyhow::Result<Key> {
+    Key::read(path).with_context(|| format!("cannot read a key from {path:?}"))
 }

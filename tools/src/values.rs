@@ -1,6 +1,6 @@
 //! Parsers for the values of arguments.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use barelog::limits::MAX_NAME;
 use chrono::{DateTime, NaiveDateTime};
@@ -19,6 +19,10 @@ pub(crate) fn partition_name(text: &str) -> Result<String, String> {
         1..=MAX_NAME => Ok(text.into()),
         length => Err(format!("a name has 1 to {MAX_NAME} bytes, and this one has {length}")),
     }
+}
+
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    humantime::parse_duration(text).map_err(|_| "write it like 500ms, 10s or 2m".into())
 }
 
 /// A time of day, in UTC unless it has a zone offset, or a duration before now.
@@ -43,8 +47,6 @@ pub(crate) fn time(text: &str) -> Result<SystemTime, String> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
 
     #[test]

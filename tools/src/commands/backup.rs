@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use barelog::{BackupInfo, Error, Locator};
+use barelog::{BackupError, BackupInfo, Error, Locator};
 use serde_json::json;
 
 use crate::output::{Output, passes};
@@ -10,7 +10,7 @@ use crate::target::{Access, Target};
 
 /// Write a verified copy of a store to a file
 ///
-/// It writes nothing to the store. An earlier backup at FILE is replaced once the new one is
+/// It writes nothing to the store, which may be in use. An earlier backup at FILE is replaced once the new one is
 /// durable and verified, and any other file is refused.
 #[derive(clap::Args)]
 pub(crate) struct Backup {
@@ -18,6 +18,9 @@ pub(crate) struct Backup {
     target: Target,
     /// A new or empty file, an earlier backup, or a blank device
     file: PathBuf,
+    /// Copy only what this earlier backup, full or incremental, lacks. FILE must then be new
+    #[arg(long, value_name = "BASE")]
+    since: Option<PathBuf>,
     /// Print what the backup holds as one JSON object
     #[arg(long)]
     json: bool,
@@ -25,10 +28,13 @@ pub(crate) struct Backup {
 
 impl Backup {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { target, file, json } = self;
+        let Self { target, file, since, json } = self;
         let (destination, store) = (locate(&file)?, target.open(Access::ReadOnly)?);
-        let made = store.backup(destination, passes("verified"));
-        let backup = made.map_err(|error| blame(error, &file, &target))?;
+        let made = match since {
+            Some(base) => store.backup_since(locate(&base)?, destination, passes("verified")),
+            None => store.backup(destination, passes("verified")),
+        };
+        let backup = made.map_err(|error| blame(error, &[file], &target))?;
         if json { describe(&backup) } else { Ok(()) }
     }
 }
@@ -47,6 +53,7 @@ pub(super) fn describe(backup: &BackupInfo) -> anyhow::Result<()> {
     output.json(&json!({
         "store_id": format!("{:032x}", backup.store_id),
         "time": humantime::format_rfc3339_micros(backup.time).to_string(),
+        "base_time": backup.base_time.map(|time| humantime::format_rfc3339_micros(time).to_string()),
         "partitions": backup.partitions,
         "records": backup.records,
         "bytes": backup.bytes,
@@ -55,11 +62,12 @@ pub(super) fn describe(backup: &BackupInfo) -> anyhow::Result<()> {
 }
 
 /// Puts the backup or the store before an error, whichever it is about.
-pub(super) fn blame(error: Error, file: &Path, target: &Target) -> anyhow::Error {
-    match error {
-        Error::Backup(_) => anyhow::Error::new(error).context(file.display().to_string()),
-        // It names its path.
-        Error::Open(_) => error.into(),
+pub(super) fn blame(error: Error, files: &[PathBuf], target: &Target) -> anyhow::Error {
+    match (&error, files) {
+        // These name their paths.
+        (Error::Open(_) | Error::Backup(BackupError::In { .. }), _) => error.into(),
+        (Error::Backup(_), [file]) => anyhow::Error::new(error).context(file.display().to_string()),
+        (Error::Backup(_), _) => error.into(),
         _ => target.blame(error),
     }
 }

@@ -21,7 +21,7 @@ pub(crate) struct Compact {
 
 impl Compact {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (device, options) = (self.target.locator()?, self.target.options());
+        let (device, options) = (self.target.locator()?, self.target.options()?);
         let compact = || {
             let before = Store::open(device.clone(), options.clone().read_only(true))?.info()?;
             Ok((before, barelog::compact(device, options)?))

@@ -24,7 +24,7 @@ pub(crate) struct Create {
 impl Create {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let Self { target, sizes, force } = self;
-        let options = sizes.of(target.options()).overwrite(force);
+        let options = sizes.of(target.options()?).overwrite(force);
         let device = target.locator()?;
         let made = waiting("writing the WAL through", || Store::create(device, options));
         let made = made.map_err(|error| target.blame_new(error))?;

@@ -24,7 +24,7 @@ pub(crate) struct Dump {
 impl Dump {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let (mut output, mut printed) = (Output::new(), Ok(()));
-        let dumped = barelog::dump(self.target.locator()?, self.target.options(), |structure| {
+        let dumped = barelog::dump(self.target.locator()?, self.target.options()?, |structure| {
             printed = self.print(structure, &mut output);
             if printed.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         });

@@ -23,7 +23,7 @@ pub(crate) struct Grow {
 
 impl Grow {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (device, options) = (self.target.locator()?, self.target.options());
+        let (device, options) = (self.target.locator()?, self.target.options()?);
         let grown = output::waiting("growing", || barelog::grow(device, self.size, options));
         let info = grown.map_err(|error| self.target.blame(error))?;
         let mut output = Output::new();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use barelog::{PartitionInfo, SpaceUse, Store};
+use barelog::{Error, PartitionInfo, SpaceUse, Store};
 use indicatif::BinaryBytes;
 use serde::Serialize;
 
@@ -30,6 +30,8 @@ struct Report<'a> {
     can_upgrade: bool,
     store_id: String,
     clean: bool,
+    in_use: bool,
+    encrypted: bool,
     block_size: u32,
     wal_size: u64,
     size: u64,
@@ -60,6 +62,8 @@ struct Row<'a> {
     first_offset: u64,
     next_offset: u64,
     bytes: u64,
+    original_bytes: u64,
+    compression: String,
     lowest_hold: Option<&'a str>,
     positions: BTreeMap<String, u64>,
     holds: BTreeMap<String, u64>,
@@ -74,7 +78,8 @@ struct Retention {
 
 impl<'a> Row<'a> {
     fn new(store: &Store, info: &'a PartitionInfo) -> barelog::Result<Self> {
-        let PartitionInfo { ref name, first_offset, next_offset, bytes, .. } = *info;
+        let PartitionInfo { ref name, first_offset, next_offset, bytes, original_bytes, .. } =
+            *info;
         let partition = store.existing_partition(name)?;
         let barelog::Retention { max_age, max_bytes, .. } = partition.retention()?;
         Ok(Self {
@@ -82,6 +87,8 @@ impl<'a> Row<'a> {
             first_offset,
             next_offset,
             bytes,
+            original_bytes,
+            compression: info.compression.to_string(),
             lowest_hold: info.lowest_hold.as_ref().map(|(name, _)| &**name),
             positions: partition.positions()?.into_iter().collect(),
             holds: partition.holds()?.into_iter().collect(),
@@ -115,6 +122,9 @@ impl Info {
         let store = self.target.open(Access::ReadOnly)?;
         let info = store.info().map_err(|error| self.target.blame(error))?;
         let rows = info.partitions.iter().map(|partition| Row::new(&store, partition));
+        // The process that writes the store may have deleted one since.
+        let rows =
+            rows.filter(|row| !matches!(row, Err(Error::NoSuchPartition(_) | Error::StaleHandle)));
         let partitions =
             rows.collect::<Result<_, _>>().map_err(|error| self.target.blame(error))?;
         let metrics = store.metrics().map_err(|error| self.target.blame(error))?;
@@ -124,6 +134,8 @@ impl Info {
             format_version: info.format_version,
             store_id: format!("{:032x}", info.store_id),
             clean: store.recovery().clean,
+            in_use: store.recovery().beside_owner,
+            encrypted: info.encrypted,
             block_size: info.block_size,
             wal_size: info.wal_size,
             size: info.size,
@@ -151,12 +163,17 @@ impl Report<'_> {
         let upgrade = if self.can_upgrade { "; `barelog upgrade` adds newer features" } else { "" };
         let growth =
             (self.wal < self.wal_size).then(|| format!(", at most {}", bytes(self.wal_size)));
-        let state = if self.clean { "closed" } else { "not closed; a writable open recovers it" };
+        let state = match (self.in_use, self.clean) {
+            (true, _) => "open in another process",
+            (false, true) => "closed",
+            (false, false) => "not closed; a writable open recovers it",
+        };
         for (label, value) in [
             ("store id", self.store_id.clone()),
             ("format version", self.format_version.to_string() + upgrade),
             ("back end", self.backend.clone()),
             ("state", state.into()),
+            ("encrypted", if self.encrypted { "yes" } else { "no" }.into()),
             ("block size", bytes(self.block_size.into())),
             ("size", bytes(self.size) + &cap.unwrap_or_default()),
             ("superblocks", bytes(self.superblocks)),
@@ -176,17 +193,34 @@ impl Report<'_> {
         if self.partitions.is_empty() {
             return Ok(());
         }
+        self.print_partitions(output)
+    }
+
+    fn print_partitions(&self, output: &mut Output) -> anyhow::Result<()> {
+        let bytes = |count| BinaryBytes(count).to_string();
+        let compresses = self
+            .partitions
+            .iter()
+            .any(|row| row.compression != "none" || row.bytes != row.original_bytes);
+        let compression = |original: &str, codec: &str| match compresses {
+            true => format!(" {original:>11}  {codec:11}"),
+            false => String::new(),
+        };
         let kept: Vec<_> = self.partitions.iter().map(|row| printable(&row.kept())).collect();
         let width = kept.iter().map(|text| text.chars().count()).max().unwrap_or(0).min(60);
         let (first, next, space) = ("first offset", "next offset", "space");
+        let more = compression("original", "compression");
         output.line(format_args!(
-            "\n{first:>14} {next:>13} {space:>11}  {:width$}  partition",
+            "\n{first:>14} {next:>13} {space:>11}{more}  {:width$}  partition",
             "kept"
         ))?;
         self.partitions.iter().zip(kept).try_for_each(|(row, kept)| {
             let (first, next, space) = (row.first_offset, row.next_offset, bytes(row.bytes));
-            let name = printable(row.name);
-            output.line(format_args!("{first:>14} {next:>13} {space:>11}  {kept:width$}  {name}"))
+            let (name, more) =
+                (printable(row.name), compression(&bytes(row.original_bytes), &row.compression));
+            output.line(format_args!(
+                "{first:>14} {next:>13} {space:>11}{more}  {kept:width$}  {name}"
+            ))
         })
     }
 }

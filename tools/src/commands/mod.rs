@@ -13,6 +13,7 @@ mod info;
 mod manual;
 mod nvme;
 mod read;
+mod rekey;
 mod remote_info;
 mod restore;
 mod salvage;
@@ -39,6 +40,7 @@ pub(crate) enum Command {
     Grow(grow::Grow),
     Compact(compact::Compact),
     Upgrade(upgrade::Upgrade),
+    Rekey(rekey::Rekey),
     Dump(dump::Dump),
     Slice(slice::Slices),
     Doctor(doctor::Doctor),
@@ -66,6 +68,7 @@ impl Command {
             Self::Grow(command) => command.run(),
             Self::Compact(command) => command.run(),
             Self::Upgrade(command) => command.run(),
+            Self::Rekey(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Slice(command) => command.run(),
             Self::Doctor(command) => command.run(),

@@ -12,13 +12,14 @@ use crate::target::Target;
 
 /// Make a store from a backup
 ///
-/// The whole backup is verified before DEVICE is touched. Without --force it accepts only a
+/// Every backup is verified, and so is their chain, before DEVICE is touched. Without --force it accepts only a
 /// missing file, or a file or device whose first and last MiB are zeros and which has no trace of a
 /// store.
 #[derive(clap::Args)]
 pub(crate) struct Restore {
-    /// The backup
-    file: PathBuf,
+    /// A full backup, and any incremental ones that follow it
+    #[arg(value_name = "FILE", required = true)]
+    files: Vec<PathBuf>,
     #[command(flatten)]
     target: Target,
     #[command(flatten)]
@@ -33,10 +34,11 @@ pub(crate) struct Restore {
 
 impl Restore {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { file, target, sizes, force, json } = self;
-        let options = sizes.of(target.options()).overwrite(force);
+        let Self { files, target, sizes, force, json } = self;
+        let options = sizes.of(target.options()?).overwrite(force);
         let explain = |text: &str| anyhow!("{}: {text}", target.name());
-        match barelog::restore(locate(&file)?, target.locator()?, options, passes("verified")) {
+        let backups = files.iter().map(|file| locate(file)).collect::<Result<Vec<_>, _>>()?;
+        match barelog::restore_chain(backups, target.locator()?, options, passes("verified")) {
             Ok(backup) => {
                 if let (Some(cap), None) = (backup.max_size, sizes.size) {
                     note(format_args!(
@@ -57,13 +59,16 @@ impl Restore {
             Err(Error::Full) => {
                 Err(explain("the backup does not fit; choose a larger --size, or free some space"))
             }
-            Err(
-                error @ Error::Backup(BackupError::CutShort { .. } | BackupError::Damaged { .. }),
-            ) => {
-                Err(blame(error, &file, &target)
-                    .context(format!("{} is not restored", target.name())))
+            Err(Error::Backup(error)) if is_broken(error.cause()) => {
+                let error = blame(error.into(), &files, &target);
+                Err(error.context(format!("{} is not restored", target.name())))
             }
-            Err(error) => Err(blame(error, &file, &target)),
+            Err(error) => Err(blame(error, &files, &target)),
         }
     }
+}
+
+fn is_broken(error: &BackupError) -> bool {
+    use BackupError::{CutShort, Damaged, MissingBase, NotAChain};
+    matches!(error, CutShort { .. } | Damaged { .. } | MissingBase { .. } | NotAChain)
 }

@@ -38,7 +38,7 @@ impl Salvage {
         );
         let (device, new) = (self.target.locator()?, Locator::parse(&self.new)?);
         let (options, progress) =
-            (self.sizes.of(self.target.options()), output::passes("searched"));
+            (self.sizes.of(self.target.options()?), output::passes("searched"));
         let found =
             barelog::salvage(device, new, options, progress).map_err(|error| self.blame(error))?;
         let mut output = Output::new();
@@ -68,6 +68,7 @@ impl Salvage {
             Error::Blank
             | Error::NotAStore
             | Error::NewerFormat { .. }
+            | Error::Key(_)
             | Error::UnfinishedRestore
             | Error::IsABackup { .. }
             | Error::Damaged(_) => self.target.blame(error),

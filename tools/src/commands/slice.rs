@@ -89,7 +89,7 @@ impl Create {
         let Self { target, names, size, start, force, json } = self;
         let layout = size.into_iter().fold(Layout::default(), Layout::size);
         let layout = start.into_iter().fold(layout, Layout::start);
-        let (device, options) = (target.locator()?, target.options().overwrite(force));
+        let (device, options) = (target.locator()?, target.options()?.overwrite(force));
         let made = waiting("making slices", || slices::create(device, &names, layout, options));
         print(&made.map_err(|error| target.blame(error))?, &target, json)
     }
@@ -98,7 +98,7 @@ impl Create {
 impl List {
     fn run(self) -> anyhow::Result<()> {
         let Self { target, json } = self;
-        let found = slices::list(target.locator()?, target.options());
+        let found = slices::list(target.locator()?, target.options()?);
         print(&found.map_err(|error| target.blame(error))?, &target, json)
     }
 }
@@ -106,7 +106,7 @@ impl List {
 impl Remove {
     fn run(self) -> anyhow::Result<()> {
         let Self { target, name, force, .. } = self;
-        let (device, options) = (target.locator()?, target.options().overwrite(force));
+        let (device, options) = (target.locator()?, target.options()?.overwrite(force));
         let removed = waiting("removing", || match name {
             Some(name) => slices::remove(device, &name, options),
             None => slices::remove_all(device, options),

@@ -6,9 +6,6 @@ use crate::values;
 
 /// Drop a partition's older records
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  barelog trim orders.barelog orders --before 1000
-  barelog trim http://127.0.0.1:7400 orders --before 1000")]
 pub(crate) struct Trim {
     #[command(flatten)]
     target: Target,

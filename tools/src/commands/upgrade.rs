@@ -17,7 +17,7 @@ pub(crate) struct Upgrade {
 
 impl Upgrade {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let (device, options) = (self.target.locator()?, self.target.options());
+        let (device, options) = (self.target.locator()?, self.target.options()?);
         let found = waiting("opening", || {
             let store = Store::open(device.clone(), options.clone().read_only(true))?;
             Ok((store.info()?.can_upgrade, store.recovery().clean))

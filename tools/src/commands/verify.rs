@@ -41,7 +41,7 @@ impl Verify {
     fn check(&self) -> anyhow::Result<Verification> {
         match barelog::verify(
             self.target.locator()?,
-            self.target.options(),
+            self.target.options()?,
             output::passes("checked"),
         ) {
             // Damage that prevents an open is a finding like any other.

@@ -19,6 +19,8 @@ pub(super) enum Format {
     Lines,
     /// Each file
     Raw,
+    /// Each object that `read --format json` prints, with its time but not its offset
+    Json,
 }
 
 /// A file that was found readable. It is opened again in its turn, since there may be more files

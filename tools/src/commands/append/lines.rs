@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind, Read};
 
-use barelog::limits::MAX_PAYLOAD;
 use memchr::{memchr_iter, memrchr};
 
 /// The most that one read asks for, and so the usual size of a batch.
@@ -10,13 +9,15 @@ const CHUNK: usize = 1 << 20;
 
 pub(super) enum Problem {
     Unreadable(io::Error),
-    /// The line of this number, from 1, is over the limit of a record.
+    /// The line of this number, from 1, is over the limit.
     TooLong(u64),
 }
 
 pub(super) struct Lines<'a, R> {
     source: R,
     buffer: &'a mut Vec<u8>,
+    /// The length of the longest line.
+    limit: usize,
     /// The bytes of the buffer that were handed out as lines.
     taken: usize,
     filled: usize,
@@ -26,8 +27,8 @@ pub(super) struct Lines<'a, R> {
 }
 
 impl<'a, R: Read> Lines<'a, R> {
-    pub(super) fn new(source: R, buffer: &'a mut Vec<u8>) -> Self {
-        Self { source, buffer, taken: 0, filled: 0, count: 0, ended: false }
+    pub(super) fn new(source: R, buffer: &'a mut Vec<u8>, limit: usize) -> Self {
+        Self { source, buffer, limit, taken: 0, filled: 0, count: 0, ended: false }
     }
 
     /// Waits for one line, and returns all that are at hand. The last line needs no newline.
@@ -35,7 +36,7 @@ impl<'a, R: Read> Lines<'a, R> {
         self.buffer.copy_within(self.taken..self.filled, 0);
         (self.filled, self.taken) = (self.filled - self.taken, 0);
         while self.taken == 0 && !self.ended {
-            if self.filled > MAX_PAYLOAD {
+            if self.filled > self.limit {
                 return Err(Problem::TooLong(self.count + 1));
             }
             let searched = self.filled;
@@ -57,7 +58,7 @@ impl<'a, R: Read> Lines<'a, R> {
 
     /// Reads once, and never past the longest line and its newline.
     fn fill(&mut self) -> io::Result<()> {
-        let end = (self.filled + CHUNK).min(MAX_PAYLOAD + 1);
+        let end = (self.filled + CHUNK).min(self.limit + 1);
         if self.buffer.len() < end {
             self.buffer.resize(end, 0);
         }

@@ -4,6 +4,7 @@
 //! acknowledgement or a failure never waits for more input.
 
 mod input;
+mod json;
 mod lines;
 mod records;
 mod send;
@@ -15,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::mpsc;
 
 use anyhow::Context;
-use barelog::{Error, Locator, Store};
+use barelog::{Compression, Error, Locator, Store, Writer};
 use indicatif::ProgressBar;
 
 use self::input::{Format, Input};
@@ -37,10 +38,6 @@ const DEPTH: usize = 4096;
 /// It makes the partition, and the store too where the path does not exist. It stops at the first
 /// failure, and says how many records were stored.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:
-  barelog append orders.barelog orders monday.txt tuesday.txt
-  barelog append photos.barelog photos --format raw *.jpg
-  tail -f app.log | barelog append http://127.0.0.1:7401,127.0.0.1:7402 logs --acks")]
 pub(crate) struct Append {
     #[command(flatten)]
     target: Target,
@@ -53,11 +50,23 @@ pub(crate) struct Append {
     /// What makes a record
     #[arg(long, value_enum, default_value_t)]
     format: Format,
+    /// How the partition compresses from now on [default: as it has so far; a new one does not]
+    #[arg(long, value_enum)]
+    compression: Option<Codec>,
     /// Print each record's offset as soon as it is durable
     #[arg(long)]
     acks: bool,
     #[command(flatten)]
     server: ServerOptions,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Codec {
+    None,
+    /// The quicker
+    Lz4,
+    /// The smaller
+    Zstd,
 }
 
 impl Append {
@@ -73,17 +82,19 @@ impl Append {
         let inputs = Input::check_all(&self.files, self.format, Some(&locator));
         let inputs = inputs.context(stored(0))?;
         let store = self.open(locator)?;
-        let partition = store.partition(&self.partition).map_err(|error| self.target.blame(error));
-        let writer = partition.context(stored(0))?.writer();
+        let writer = self.writer(&store).map_err(|error| self.target.blame(error));
+        let writer = writer.context(stored(0))?;
 
         let mut tally = self.tally(&inputs);
         let (sender, submissions) = mpsc::sync_channel(DEPTH);
-        let mut submitter = Submitter { writer, sender };
-        let reader = Reader::start(inputs, self.format, move |records| submitter.submit(records));
+        let mut submitter = Submitter { store: store.clone(), writer, sender };
+        let reader = Reader::start(inputs, self.format, move |records, times| {
+            submitter.submit(records, times)
+        });
         let reader = reader.context(stored(0))?;
-        let acknowledged = submissions.into_iter().try_for_each(|Submitted { token, bytes }| {
-            token.wait()?;
-            tally.add(token.offsets(), bytes)
+        let acknowledged = submissions.into_iter().try_for_each(|submitted: Submitted| {
+            submitted.token.wait()?;
+            tally.add(submitted.offsets, submitted.bytes)
         });
         let appended = acknowledged.and_then(|()| reader.finish());
         let closed = store.close();
@@ -94,7 +105,30 @@ impl Append {
         })
     }
 
+    fn writer(&self, store: &Store) -> barelog::Result<Writer> {
+        let mut writer = store.partition(&self.partition)?.writer();
+        if let Some(codec) = self.compression {
+            let compression = match codec {
+                Codec::None => Compression::None,
+                Codec::Lz4 => Compression::Lz4,
+                Codec::Zstd => Compression::Zstd,
+            };
+            writer.set_compression(compression)?.wait()?;
+        }
+        Ok(writer)
+    }
+
     fn run_remotely(&self, remote: &Remote) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            matches!(self.compression, None | Some(Codec::None)),
+            "{}: a server does not compress; leave --compression out",
+            stored(0)
+        );
+        if self.format == Format::Json {
+            output::note(
+                "a server gives records its own times, so those of the input are left out",
+            );
+        }
         let inputs = Input::check_all(&self.files, self.format, None).context(stored(0))?;
         let partition = remote.partition(&self.partition)?;
         let mut tally = self.tally(&inputs);
@@ -116,7 +150,7 @@ impl Append {
         let missing = matches!(&locator, Locator::Path(path)
             if path.symlink_metadata().is_err_and(|error| error.kind() == ErrorKind::NotFound));
         let open = if missing { Store::open_or_create } else { Store::open };
-        self.target.opened(open(locator, self.target.options()), Access::Writable)
+        self.target.opened(open(locator, self.target.options()?), Access::Writable)
     }
 
     /// It shows a line of progress, unless typed input or acknowledgements would mix with it.

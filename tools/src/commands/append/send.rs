@@ -49,7 +49,7 @@ pub(super) fn run(
     tally: &mut Tally,
 ) -> anyhow::Result<()> {
     let (sender, arrivals) = mpsc::sync_channel(DEPTH);
-    let reader = Reader::start(inputs, format, move |records| {
+    let reader = Reader::start(inputs, format, move |records, _| {
         sender.send(Arrival::new(records)).ok().context("an earlier batch has failed")
     })?;
     while let Ok(first) = arrivals.recv() {
