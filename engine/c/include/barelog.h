@@ -26,7 +26,8 @@
 // The timeout that never ends.
 #define BARELOG_FOREVER UINT64_MAX
 
-// In `barelog_options.flags`: write nothing, not even after a crash.
+// In `barelog_options.flags`: write nothing, not even after a crash. Another process may have the
+// store open for writing, and what it acknowledges is seen within 200 ms.
 #define BARELOG_OPEN_READ_ONLY 1
 
 // In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
@@ -35,6 +36,12 @@
 // In `barelog_options.flags`: give a store of an earlier release all the features of this one.
 // That release then refuses it.
 #define BARELOG_OPEN_UPGRADE 4
+
+// In `barelog_options.flags`: encrypt a new store under `key`, or open one that is.
+#define BARELOG_OPEN_ENCRYPTED 8
+
+// The bytes of a key. Make them from a source of randomness, and never from a password.
+#define BARELOG_KEY_LENGTH 32
 
 // In `barelog_options.backend`: io_uring, or a failure.
 #define BARELOG_BACKEND_URING 1
@@ -52,6 +59,15 @@
 // In `barelog_options.deallocate`: do not.
 #define BARELOG_DEALLOCATE_NEVER 2
 
+// As a compression: records are stored as they are.
+#define BARELOG_COMPRESSION_NONE 0
+
+// As a compression: LZ4, which is the quicker.
+#define BARELOG_COMPRESSION_LZ4 1
+
+// As a compression: Zstandard, which saves more.
+#define BARELOG_COMPRESSION_ZSTD 2
+
 // As the start of a read: the first record that is kept. As its end: none.
 #define BARELOG_UNBOUNDED UINT64_MAX
 
@@ -60,6 +76,12 @@
 
 // In a reader's flags: also give records that are not durable yet.
 #define BARELOG_READ_IN_FLIGHT 2
+
+// In a reader's flags, with no other: give the records from the last to the first.
+#define BARELOG_READ_REVERSE 4
+
+// In a reader's flags: follow, and on a read-only store also while no process is writing it.
+#define BARELOG_READ_THROUGH_RESTARTS 8
 
 // What a call or a submission came to. The numbers never change.
 //
@@ -80,7 +102,7 @@ enum barelog_status
   BARELOG_UNKNOWN = -1,
   // Its write failed, or that of one before it in its partitions. Resume the writer.
   BARELOG_NOT_STORED = -2,
-  // It was not admitted within the timeout. Try again.
+  // It was not admitted within the timeout, or a reader fell behind the owner. Try again.
   BARELOG_BUSY = -3,
   // There is no space. Trim or delete.
   BARELOG_FULL = -4,
@@ -124,6 +146,8 @@ enum barelog_status
   BARELOG_SYSTEM = -23,
   // A bug in barelog. Please report the message.
   BARELOG_INTERNAL = -24,
+  // The key is missing or wrong, or the store is not encrypted. Nothing was written.
+  BARELOG_KEY = -25,
 };
 #ifndef __cplusplus
 #if __STDC_VERSION__ >= 202311L
@@ -184,6 +208,10 @@ typedef struct barelog_options {
   uint64_t scrub_interval_us;
   // How many bytes a scrub reads in a second: 64 MiB, and at least 4 KiB.
   uint64_t scrub_rate;
+  // How long an open waits for another process to release the store: not at all.
+  uint64_t lock_timeout_us;
+  // The key, with BARELOG_OPEN_ENCRYPTED. The library wipes its own copies, but not this one.
+  uint8_t key[BARELOG_KEY_LENGTH];
 } barelog_options;
 
 // The offsets from `first` up to `end`, which is not among them.
@@ -260,7 +288,20 @@ typedef struct barelog_info {
   uint64_t superblocks;
   // 1 if BARELOG_OPEN_UPGRADE would give it more features.
   uint64_t can_upgrade;
+  // 1 if it is encrypted.
+  uint64_t encrypted;
 } barelog_info;
+
+// What a partition's records take, in bytes.
+typedef struct barelog_partition_info {
+  uint64_t size;
+  // On the device.
+  uint64_t bytes;
+  // What they would take without compression.
+  uint64_t original_bytes;
+  // One of BARELOG_COMPRESSION_*, for new records.
+  uint64_t compression;
+} barelog_partition_info;
 
 // What the open found.
 typedef struct barelog_recovery {
@@ -279,6 +320,8 @@ typedef struct barelog_recovery {
   uint64_t torn_address;
   // Damaged copies of metadata. A writable open has repaired them.
   uint64_t damaged_copies;
+  // 1 if the open is read-only, and another had the store open for writing.
+  uint64_t beside_owner;
 } barelog_recovery;
 
 // The store's work since it was opened, and its state now. Times are to within 1%.
@@ -379,6 +422,22 @@ barelog_status barelog_store_open_or_create(const char *device,
                                             const struct barelog_options *options,
                                             struct barelog_store **new_store);
 
+// Makes a store in memory, for tests. It is gone once it is closed.
+barelog_status barelog_store_in_memory(const struct barelog_options *options,
+                                       struct barelog_store **new_store);
+
+// Has `new_key`, of BARELOG_KEY_LENGTH bytes, open a closed store in the place of the key in
+// `options`. No record is rewritten. After a crash, call it again.
+barelog_status barelog_store_rekey(const char *device,
+                                   const uint8_t *new_key,
+                                   const struct barelog_options *options);
+
+// Raises the cap to `max_size`, or with 0 removes it, and takes in a device that has become larger.
+// The space can be used when the token resolves.
+barelog_status barelog_store_grow(const struct barelog_store *store,
+                                  uint64_t max_size,
+                                  struct barelog_token **new_token);
+
 // Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.
 barelog_status barelog_store_checkpoint(const struct barelog_store *store,
                                         struct barelog_token **new_token);
@@ -429,6 +488,12 @@ barelog_status barelog_partition_offsets(const struct barelog_partition *partiti
 // The offset that the next record will get. Records in flight count.
 barelog_status barelog_partition_next_offset(const struct barelog_partition *partition,
                                              uint64_t *offset);
+
+// Waits until the record at `offset` is durable, whoever appends it. Gives BARELOG_PENDING at the
+// timeout.
+barelog_status barelog_partition_wait_durable(const struct barelog_partition *partition,
+                                              uint64_t offset,
+                                              uint64_t timeout_us);
 
 // The offset of the first record from this time on, or the durable end if there is none.
 barelog_status barelog_partition_offset_at(const struct barelog_partition *partition,
@@ -605,6 +670,12 @@ barelog_status barelog_batch_set_retention(struct barelog_batch *batch,
                                            struct barelog_writer *writer,
                                            const struct barelog_retention *retention);
 
+// Sets how the partition compresses the records that are appended from now on: one of
+// BARELOG_COMPRESSION_*. Readers need not know.
+barelog_status barelog_batch_set_compression(struct barelog_batch *batch,
+                                             struct barelog_writer *writer,
+                                             uint64_t compression);
+
 // Submits the batch, or gives BARELOG_BUSY if it is not admitted within the timeout. The batch
 // keeps its changes either way.
 barelog_status barelog_batch_submit(struct barelog_batch *batch,
@@ -632,6 +703,10 @@ barelog_status barelog_token_offsets(const struct barelog_token *token,
 //
 // With BARELOG_FOREVER this thread may make the write itself, which is the fastest way.
 barelog_status barelog_token_wait(const struct barelog_token *token, uint64_t timeout_us);
+
+// Another handle for the same submission.
+barelog_status barelog_token_clone(const struct barelog_token *token,
+                                   struct barelog_token **new_token);
 
 // Frees the handle. The submission goes on.
 void barelog_token_free(struct barelog_token *token);
@@ -703,6 +778,11 @@ void barelog_entries_free(struct barelog_entries *entries);
 // Fills in the store's shape.
 barelog_status barelog_store_info(const struct barelog_store *store, struct barelog_info *info);
 
+// Fills in what the partition of this name takes.
+barelog_status barelog_store_partition_info(const struct barelog_store *store,
+                                            const char *name,
+                                            struct barelog_partition_info *partition_info);
+
 // Fills in what the open found.
 barelog_status barelog_store_recovery(const struct barelog_store *store,
                                       struct barelog_recovery *recovery);
@@ -715,15 +795,41 @@ barelog_status barelog_store_metrics(const struct barelog_store *store,
 // store goes on meanwhile. `backup` is a new or empty file, an earlier backup, or a blank device.
 barelog_status barelog_store_backup(const struct barelog_store *store, const char *backup);
 
+// Like barelog_store_backup, but it copies only what the earlier backup `base` and its own bases
+// lack. `backup` must not be a backup already.
+barelog_status barelog_store_backup_since(const struct barelog_store *store,
+                                          const char *base,
+                                          const char *backup);
+
 // Verifies a backup, and makes a store of it where barelog_store_create would. Open it afterwards.
 // After a failure, a device that it had begun to overwrite holds no store until it is restored.
 barelog_status barelog_store_restore(const char *backup,
                                      const char *device,
                                      const struct barelog_options *options);
 
+// The same from a full backup and the incremental ones that follow it, in any order. All are
+// verified first. If a link is missing, this gives BARELOG_NOT_FOUND, and the message names it.
+barelog_status barelog_store_restore_chain(const char *const *backups,
+                                           size_t count,
+                                           const char *device,
+                                           const struct barelog_options *options);
+
 // Reads and checks all that the store holds, and waits for that. Damage is no failure here:
 // barelog_store_damage lists it.
 barelog_status barelog_store_scrub(const struct barelog_store *store);
+
+// Checks every checksum and all space accounting, and lists the damage as barelog_store_damage
+// does. It writes nothing, and another process may be writing the store.
+barelog_status barelog_store_verify(const char *device,
+                                    const struct barelog_options *options,
+                                    struct barelog_entries **new_entries);
+
+// Lists the superblocks, the extents and the WAL groups: the kind as the name, a description as
+// the value, and the place on the device as the offset. They are for people, and may change in any
+// release. It writes nothing, and another process may be writing the store.
+barelog_status barelog_store_dump(const char *device,
+                                  const struct barelog_options *options,
+                                  struct barelog_entries **new_entries);
 
 // Adds a blank slice for each of `count` names, all or none. Each has `length` bytes, rounded down
 // to whole MiB; with 0 they share the largest free range equally. The first begins at the byte

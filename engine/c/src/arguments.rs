@@ -162,6 +162,20 @@ pub(crate) unsafe fn locator(text: *const c_char, argument: &str) -> Result<Loca
     Ok(Locator::parse(OsStr::from_bytes(text.to_bytes())).map_err(Error::from)?)
 }
 
+/// # Safety
+///
+/// As for [`names`].
+pub(crate) unsafe fn locators(
+    start: *const *const c_char,
+    count: usize,
+    argument: &'static str,
+) -> Result<Vec<Locator>> {
+    // SAFETY: the caller vouches for the array.
+    let texts = unsafe { array(start, count, MAX_RECORDS, argument) }?;
+    // SAFETY: and for each string in it.
+    texts.iter().map(|&text| unsafe { locator(text, argument) }).collect()
+}
+
 pub(crate) fn timeout(timeout_us: u64) -> Option<Duration> {
     (timeout_us != BARELOG_FOREVER).then(|| Duration::from_micros(timeout_us))
 }

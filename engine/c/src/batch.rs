@@ -7,7 +7,7 @@ use barelog::{Batch, Writer};
 
 use crate::arguments::{Out, barelog_range, bytes, require, time, timeout, utf8};
 use crate::boundary::{call, free, submit};
-use crate::options::barelog_retention;
+use crate::options::{barelog_retention, compression_named};
 use crate::status::barelog_status::{self, BARELOG_NOT_FOUND};
 use crate::status::{Failure, Result};
 use crate::store::barelog_store;
@@ -215,6 +215,19 @@ pub unsafe extern "C" fn barelog_batch_set_retention(
     add(batch, writer, |batch, writer| {
         // SAFETY: the header's contract.
         Ok(batch.set_retention(writer, unsafe { versioned::read(retention, "retention") }?.into()))
+    })
+}
+
+/// Sets how the partition compresses the records that are appended from now on: one of
+/// BARELOG_COMPRESSION_*. Readers need not know.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_batch_set_compression(
+    batch: Option<&mut barelog_batch>,
+    writer: Option<&mut barelog_writer>,
+    compression: u64,
+) -> barelog_status {
+    add(batch, writer, |batch, writer| {
+        Ok(batch.set_compression(writer, compression_named(compression)?))
     })
 }
 

@@ -36,4 +36,6 @@ mod reports;
 
 mod backup;
 
+mod examine;
+
 mod slices;

@@ -59,13 +59,13 @@ impl<Head> Owner<Head> {
 }
 
 /// An entry's name, value and offset.
-type Row = (Vec<u8>, Vec<u8>, u64);
+pub(crate) type Row = (Vec<u8>, Vec<u8>, u64);
 
-fn row(name: impl Into<Vec<u8>>, offset: u64) -> Row {
+pub(crate) fn row(name: impl Into<Vec<u8>>, offset: u64) -> Row {
     (name.into(), Vec::new(), offset)
 }
 
-fn list<T>(
+pub(crate) fn list<T>(
     handle: Option<&T>,
     argument: &str,
     new_entries: Option<&mut MaybeUninit<*mut barelog_entries>>,

@@ -2,20 +2,26 @@
 
 use std::time::Duration;
 
-use barelog::{Deallocate, IoMode, Options, Retention};
+use barelog::{Compression, Deallocate, IoMode, Key, Options, Retention};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use crate::arguments::{check_flags, microseconds};
 use crate::status::{Failure, Result};
 use crate::versioned;
 
-/// In `barelog_options.flags`: write nothing, not even after a crash.
+/// In `barelog_options.flags`: write nothing, not even after a crash. Another process may have the
+/// store open for writing, and what it acknowledges is seen within 200 ms.
 pub const BARELOG_OPEN_READ_ONLY: u64 = 1;
 /// In `barelog_options.flags`: let a creation or a restore destroy what the device holds.
 pub const BARELOG_OPEN_OVERWRITE: u64 = 2;
 /// In `barelog_options.flags`: give a store of an earlier release all the features of this one.
 /// That release then refuses it.
 pub const BARELOG_OPEN_UPGRADE: u64 = 4;
+/// In `barelog_options.flags`: encrypt a new store under `key`, or open one that is.
+pub const BARELOG_OPEN_ENCRYPTED: u64 = 8;
+
+/// The bytes of a key. Make them from a source of randomness, and never from a password.
+pub const BARELOG_KEY_LENGTH: usize = 32;
 
 /// In `barelog_options.backend`: io_uring, or a failure.
 pub const BARELOG_BACKEND_URING: u64 = 1;
@@ -61,6 +67,10 @@ pub struct barelog_options {
     pub scrub_interval_us: u64,
     /// How many bytes a scrub reads in a second: 64 MiB, and at least 4 KiB.
     pub scrub_rate: u64,
+    /// How long an open waits for another process to release the store: not at all.
+    pub lock_timeout_us: u64,
+    /// The key, with BARELOG_OPEN_ENCRYPTED. The library wipes its own copies, but not this one.
+    pub key: [u8; BARELOG_KEY_LENGTH],
 }
 
 /// Null means the defaults.
@@ -73,6 +83,19 @@ pub(crate) unsafe fn read(options: *const barelog_options) -> Result<Options> {
         return Ok(Options::default());
     }
     // SAFETY: the caller vouches for the same.
+    let checked = unsafe { read_on_the_stack(options) };
+    zeroize::zeroize_stack::<{ 8 << 10 }>();
+    checked
+}
+
+/// It leaves copies of the key in a frame of its own.
+///
+/// # Safety
+///
+/// As for [`versioned::read`].
+#[inline(never)]
+unsafe fn read_on_the_stack(options: *const barelog_options) -> Result<Options> {
+    // SAFETY: the caller vouches for the same.
     unsafe { versioned::read(options, "options") }?.check()
 }
 
@@ -82,16 +105,29 @@ fn set<T>(so_far: T, value: u64, setter: impl FnOnce(T, u64) -> T) -> T {
 }
 
 impl barelog_options {
-    pub(crate) fn check(self) -> Result<Options> {
+    fn check(&self) -> Result<Options> {
         let unknown = |field, value| Failure::invalid(format!("`{field}` cannot be {value}"));
         check_flags(
             self.flags,
-            BARELOG_OPEN_READ_ONLY | BARELOG_OPEN_OVERWRITE | BARELOG_OPEN_UPGRADE,
+            BARELOG_OPEN_READ_ONLY
+                | BARELOG_OPEN_OVERWRITE
+                | BARELOG_OPEN_UPGRADE
+                | BARELOG_OPEN_ENCRYPTED,
         )?;
         let mut options = Options::default()
             .read_only(self.flags & BARELOG_OPEN_READ_ONLY != 0)
             .overwrite(self.flags & BARELOG_OPEN_OVERWRITE != 0)
-            .upgrade(self.flags & BARELOG_OPEN_UPGRADE != 0);
+            .upgrade(self.flags & BARELOG_OPEN_UPGRADE != 0)
+            .lock_timeout(Duration::from_micros(self.lock_timeout_us));
+        options = match (self.flags & BARELOG_OPEN_ENCRYPTED != 0, self.key != [0; _]) {
+            (true, true) => options.key(Key::new(&self.key)),
+            (false, false) => options,
+            _ => {
+                return Err(Failure::invalid(
+                    "set both `key` and BARELOG_OPEN_ENCRYPTED, or neither",
+                ));
+            }
+        };
         options = match self.backend {
             0 => options,
             BARELOG_BACKEND_URING => options.io(IoMode::Uring),
@@ -117,6 +153,30 @@ impl barelog_options {
         options = set(options, self.group_wal_extent, Options::group_wal_extent);
         options = set(options, self.group_body_work, Options::group_body_work);
         Ok(set(options, self.body_threshold, Options::body_threshold))
+    }
+}
+
+/// As a compression: records are stored as they are.
+pub const BARELOG_COMPRESSION_NONE: u64 = 0;
+/// As a compression: LZ4, which is the quicker.
+pub const BARELOG_COMPRESSION_LZ4: u64 = 1;
+/// As a compression: Zstandard, which saves more.
+pub const BARELOG_COMPRESSION_ZSTD: u64 = 2;
+
+pub(crate) fn compression_named(number: u64) -> Result<Compression> {
+    match number {
+        BARELOG_COMPRESSION_NONE => Ok(Compression::None),
+        BARELOG_COMPRESSION_LZ4 => Ok(Compression::Lz4),
+        BARELOG_COMPRESSION_ZSTD => Ok(Compression::Zstd),
+        other => Err(Failure::invalid(format!("`compression` cannot be {other}"))),
+    }
+}
+
+pub(crate) fn number_of(compression: Compression) -> u64 {
+    match compression {
+        Compression::Lz4 => BARELOG_COMPRESSION_LZ4,
+        Compression::Zstd => BARELOG_COMPRESSION_ZSTD,
+        _ => BARELOG_COMPRESSION_NONE,
     }
 }
 

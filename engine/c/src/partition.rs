@@ -2,14 +2,17 @@
 
 use std::ffi::{c_char, c_void};
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use barelog::Partition;
 
-use crate::arguments::{Out, barelog_range, bytes, null, require, time, utf8};
-use crate::boundary::{call, free, submit};
+use crate::arguments::{Out, barelog_range, bytes, null, require, time, timeout, utf8};
+use crate::boundary::{call, free, guard, submit};
 use crate::options::barelog_retention;
 use crate::status::Failure;
-use crate::status::barelog_status::{self, BARELOG_NOT_FOUND};
+use crate::status::barelog_status::{
+    self, BARELOG_INTERNAL, BARELOG_NOT_FOUND, BARELOG_OK, BARELOG_PENDING,
+};
 use crate::store::barelog_store;
 use crate::token::barelog_token;
 use crate::versioned;
@@ -95,6 +98,22 @@ pub extern "C" fn barelog_partition_next_offset(
         require!(partition, offset);
         offset.write(partition.0.next_offset()?);
         Ok(())
+    })
+}
+
+/// Waits until the record at `offset` is durable, whoever appends it. Gives BARELOG_PENDING at the
+/// timeout.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_partition_wait_durable(
+    partition: Option<&barelog_partition>,
+    offset: u64,
+    timeout_us: u64,
+) -> barelog_status {
+    guard(BARELOG_INTERNAL, || {
+        require!(partition);
+        let outcome =
+            partition.0.durable(offset).wait_timeout(timeout(timeout_us).unwrap_or(Duration::MAX));
+        Ok(outcome.transpose()?.map_or(BARELOG_PENDING, |()| BARELOG_OK))
     })
 }
 

@@ -10,6 +10,7 @@ use barelog::{Partition, Record, Records};
 use crate::arguments::{Out, barelog_slice, check_flags, microseconds, require, time, timeout};
 use crate::boundary::{call, free, guard};
 use crate::partition::barelog_partition;
+use crate::status::Failure;
 use crate::status::barelog_status::{
     self, BARELOG_END, BARELOG_INTERNAL, BARELOG_OK, BARELOG_PENDING,
 };
@@ -21,6 +22,10 @@ pub const BARELOG_UNBOUNDED: u64 = u64::MAX;
 pub const BARELOG_READ_FOLLOW: u64 = 1;
 /// In a reader's flags: also give records that are not durable yet.
 pub const BARELOG_READ_IN_FLIGHT: u64 = 2;
+/// In a reader's flags, with no other: give the records from the last to the first.
+pub const BARELOG_READ_REVERSE: u64 = 4;
+/// In a reader's flags: follow, and on a read-only store also while no process is writing it.
+pub const BARELOG_READ_THROUGH_RESTARTS: u64 = 8;
 
 /// A record that was read. Its bytes are the library's, and have no particular alignment.
 #[repr(C)]
@@ -54,8 +59,18 @@ fn open(
     call(|| {
         let new_reader = Out::new(new_reader, "new_reader")?;
         require!(partition);
-        check_flags(flags, BARELOG_READ_FOLLOW | BARELOG_READ_IN_FLIGHT)?;
+        let forwards = BARELOG_READ_FOLLOW | BARELOG_READ_IN_FLIGHT | BARELOG_READ_THROUGH_RESTARTS;
+        check_flags(flags, forwards | BARELOG_READ_REVERSE)?;
         let mut records = read(&partition.0);
+        if flags & BARELOG_READ_REVERSE != 0 {
+            if flags & forwards != 0 {
+                return Err(Failure::invalid("BARELOG_READ_REVERSE goes with no other flag"));
+            }
+            records = records.reverse();
+        }
+        if flags & BARELOG_READ_THROUGH_RESTARTS != 0 {
+            records = records.follow_through_restarts();
+        }
         if flags & BARELOG_READ_FOLLOW != 0 {
             records = records.follow();
         }

@@ -1,9 +1,13 @@
 //! What a store tells of itself.
 
+use std::ffi::c_char;
+
+use barelog::Error;
 use zerocopy::{Immutable, IntoBytes};
 
-use crate::arguments::{microseconds, require};
+use crate::arguments::{microseconds, null, require, utf8};
 use crate::boundary::call;
+use crate::options::number_of;
 use crate::status::barelog_status;
 use crate::store::barelog_store;
 use crate::versioned;
@@ -34,6 +38,21 @@ pub struct barelog_info {
     pub superblocks: u64,
     /// 1 if BARELOG_OPEN_UPGRADE would give it more features.
     pub can_upgrade: u64,
+    /// 1 if it is encrypted.
+    pub encrypted: u64,
+}
+
+/// What a partition's records take, in bytes.
+#[repr(C)]
+#[derive(IntoBytes, Immutable)]
+pub struct barelog_partition_info {
+    pub size: u64,
+    /// On the device.
+    pub bytes: u64,
+    /// What they would take without compression.
+    pub original_bytes: u64,
+    /// One of BARELOG_COMPRESSION_*, for new records.
+    pub compression: u64,
 }
 
 /// What the open found.
@@ -55,6 +74,8 @@ pub struct barelog_recovery {
     pub torn_address: u64,
     /// Damaged copies of metadata. A writable open has repaired them.
     pub damaged_copies: u64,
+    /// 1 if the open is read-only, and another had the store open for writing.
+    pub beside_owner: u64,
 }
 
 /// The store's work since it was opened, and its state now. Times are to within 1%.
@@ -136,9 +157,37 @@ pub unsafe extern "C" fn barelog_store_info(
             wal: found.wal,
             superblocks: found.superblocks,
             can_upgrade: found.can_upgrade.into(),
+            encrypted: found.encrypted.into(),
         };
         // SAFETY: the header's contract.
         unsafe { versioned::write(info, "info", report) }
+    })
+}
+
+/// Fills in what the partition of this name takes.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_partition_info(
+    store: Option<&barelog_store>,
+    name: *const c_char,
+    partition_info: *mut barelog_partition_info,
+) -> barelog_status {
+    call(|| {
+        require!(store);
+        if partition_info.is_null() {
+            return Err(null("partition_info"));
+        }
+        // SAFETY: the header's contract.
+        let name = unsafe { utf8(name) }?;
+        let found = store.0.info()?.partitions.into_iter().find(|found| found.name == name);
+        let found = found.ok_or_else(|| Error::NoSuchPartition(name.into()))?;
+        let report = barelog_partition_info {
+            size: 0,
+            bytes: found.bytes,
+            original_bytes: found.original_bytes,
+            compression: number_of(found.compression),
+        };
+        // SAFETY: the header's contract.
+        unsafe { versioned::write(partition_info, "partition_info", report) }
     })
 }
 
@@ -160,6 +209,7 @@ pub unsafe extern "C" fn barelog_store_recovery(
             torn_groups: found.torn_tail.map_or(0, |tail| tail.groups),
             torn_address: found.torn_tail.map_or(0, |tail| tail.address),
             damaged_copies: found.damaged_copies.len() as u64,
+            beside_owner: found.beside_owner.into(),
         };
         // SAFETY: the header's contract.
         unsafe { versioned::write(recovery, "recovery", report) }

@@ -23,7 +23,7 @@ pub enum barelog_status {
     BARELOG_UNKNOWN = -1,
     /// Its write failed, or that of one before it in its partitions. Resume the writer.
     BARELOG_NOT_STORED = -2,
-    /// It was not admitted within the timeout. Try again.
+    /// It was not admitted within the timeout, or a reader fell behind the owner. Try again.
     BARELOG_BUSY = -3,
     /// There is no space. Trim or delete.
     BARELOG_FULL = -4,
@@ -67,6 +67,8 @@ pub enum barelog_status {
     BARELOG_SYSTEM = -23,
     /// A bug in barelog. Please report the message.
     BARELOG_INTERNAL = -24,
+    /// The key is missing or wrong, or the store is not encrypted. Nothing was written.
+    BARELOG_KEY = -25,
 }
 
 /// A negative status with its message.
@@ -95,7 +97,7 @@ fn status_of(error: &Error) -> barelog_status {
     match error {
         _ if error.is_unknown() => BARELOG_UNKNOWN,
         Error::NotStored(_) | Error::WriterStopped => BARELOG_NOT_STORED,
-        Error::Busy(_) => BARELOG_BUSY,
+        Error::Busy(_) | Error::Overtaken => BARELOG_BUSY,
         Error::Full => BARELOG_FULL,
         Error::TooLarge { .. } => BARELOG_TOO_LARGE,
         Error::WrongOffset { .. } => BARELOG_WRONG_OFFSET,
@@ -117,9 +119,13 @@ fn status_of(error: &Error) -> barelog_status {
         Error::Io(_) | Error::CannotGrow(_) | Error::Unreadable { .. } => BARELOG_IO,
         Error::System(_) => BARELOG_SYSTEM,
         Error::CheckpointFailed(cause) => status_of(cause),
-        Error::Backup(cause) => match cause {
+        Error::Key(_) => BARELOG_KEY,
+        Error::Backup(cause) => match cause.cause() {
+            BackupError::Key(_) => BARELOG_KEY,
+            BackupError::MissingBase { .. } => BARELOG_NOT_FOUND,
+            BackupError::NotAChain | BackupError::OtherStore => BARELOG_INVALID,
             BackupError::NotABackup => BARELOG_NOT_A_STORE,
-            BackupError::Occupied => BARELOG_EXISTS,
+            BackupError::Occupied | BackupError::WouldReplace => BARELOG_EXISTS,
             BackupError::NewerFormat { .. } => BARELOG_UNSUPPORTED,
             BackupError::Io(_) => BARELOG_IO,
             BackupError::Overtaken => BARELOG_FULL,

@@ -4,12 +4,12 @@ use std::ffi::{c_char, c_int};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 
-use barelog::{Locator, Options, Store};
+use barelog::{Key, Locator, Options, Store};
 
 use crate::arguments::{Out, locator, require};
 use crate::boundary::{call, free, submit};
 use crate::options::{self, barelog_options};
-use crate::status::barelog_status;
+use crate::status::{Failure, barelog_status};
 use crate::token::barelog_token;
 
 /// An open store. In a child of fork(), calls on the parent's store fail.
@@ -65,6 +65,60 @@ pub unsafe extern "C" fn barelog_store_open_or_create(
 ) -> barelog_status {
     // SAFETY: the header's contract.
     unsafe { start(device, options, new_store, Store::open_or_create) }
+}
+
+/// Makes a store in memory, for tests. It is gone once it is closed.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_in_memory(
+    options: *const barelog_options,
+    new_store: Option<&mut MaybeUninit<*mut barelog_store>>,
+) -> barelog_status {
+    call(|| {
+        let new_store = Out::new(new_store, "new_store")?;
+        // SAFETY: the header's contract.
+        let options = unsafe { options::read(options) }?;
+        new_store.give(barelog_store(Store::in_memory_with(options)?))
+    })
+}
+
+/// Has `new_key`, of BARELOG_KEY_LENGTH bytes, open a closed store in the place of the key in
+/// `options`. No record is rewritten. After a crash, call it again.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn barelog_store_rekey(
+    device: *const c_char,
+    new_key: *const u8,
+    options: *const barelog_options,
+) -> barelog_status {
+    submit(|| {
+        // SAFETY: the header's contract, with that many bytes at `new_key`.
+        let (device, new_key, options) = unsafe {
+            (
+                locator(device, "device")?,
+                new_key.cast::<[u8; _]>().as_ref(),
+                options::read(options)?,
+            )
+        };
+        require!(new_key);
+        if *new_key == [0; _] {
+            return Err(Failure::invalid("`new_key` is all zeros; fill it with random bytes"));
+        }
+        Ok(barelog::rekey(device, Key::new(new_key), options)?)
+    })
+}
+
+/// Raises the cap to `max_size`, or with 0 removes it, and takes in a device that has become larger.
+/// The space can be used when the token resolves.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_store_grow(
+    store: Option<&barelog_store>,
+    max_size: u64,
+    new_token: Option<&mut MaybeUninit<*mut barelog_token>>,
+) -> barelog_status {
+    submit(|| {
+        let new_token = Out::new(new_token, "new_token")?;
+        require!(store);
+        new_token.give(store.0.grow((max_size > 0).then_some(max_size))?)
+    })
 }
 
 /// Asks for a checkpoint that covers all that was submitted so far. They also run by themselves.

@@ -4,7 +4,7 @@ use std::mem::MaybeUninit;
 
 use barelog::Token;
 
-use crate::arguments::{barelog_range, require, timeout};
+use crate::arguments::{Out, barelog_range, require, timeout};
 use crate::boundary::{call, free, guard};
 use crate::status::barelog_status::{self, BARELOG_OK, BARELOG_PENDING, BARELOG_UNKNOWN};
 
@@ -47,6 +47,19 @@ pub extern "C" fn barelog_token_wait(
             Some(timeout) => token.0.wait_timeout(timeout),
         };
         Ok(outcome.transpose()?.map_or(BARELOG_PENDING, |()| BARELOG_OK))
+    })
+}
+
+/// Another handle for the same submission.
+#[unsafe(no_mangle)]
+pub extern "C" fn barelog_token_clone(
+    token: Option<&barelog_token>,
+    new_token: Option<&mut MaybeUninit<*mut barelog_token>>,
+) -> barelog_status {
+    call(|| {
+        let new_token = Out::new(new_token, "new_token")?;
+        require!(token);
+        new_token.give(token.0.clone())
     })
 }
 

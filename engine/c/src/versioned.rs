@@ -1,6 +1,6 @@
 //! Structs that may grow: the caller's `size` says which release's fields it has.
 //!
-//! Every field is a `u64`, the first is `size`, and zero always means the default, or nothing.
+//! Every field is a `u64` or fills several, the first is `size`, and zero always means the default, or nothing.
 
 use std::slice;
 

@@ -24,7 +24,9 @@ static void null_pointers(struct rig rig) {
     barelog_record record[1];
     const barelog_slice *slices = ONE;
     const char *device = "never", *name = "never", *data = "x", *key = "k", *value = "v";
-    const char *backup = "never", *names[] = {"never"};
+    const char *backup = "never", *names[] = {"never"}, *base = "never", *backups[] = {"never"};
+    const uint8_t new_key[BARELOG_KEY_LENGTH] = {1};
+    barelog_partition_info partition_info[1] = {{.size = sizeof partition_info}};
     barelog_device_slices *new_slices[1];
     char buffer[1];
     void *memory[1];
@@ -61,6 +63,8 @@ static void bad_options(void) {
         {{.size = 20}, "sizeof"},
         {{.size = UINT64_MAX - 7}, "sizeof"},
         {{.size = sizeof(barelog_options), .flags = 64}, "0x40"},
+        {{.size = sizeof(barelog_options), .flags = BARELOG_OPEN_ENCRYPTED}, "`key`"},
+        {{.size = sizeof(barelog_options), .key = {1}}, "`key`"},
         {{.size = sizeof(barelog_options), .backend = 9}, "`backend`"},
         {{.size = sizeof(barelog_options), .deallocate = 9}, "`deallocate`"},
         {{.size = sizeof(barelog_options), .memory_budget = 1}, "4 MiB"},
@@ -98,7 +102,9 @@ static void bad_offsets(struct rig rig) {
     barelog_reader *reader;
     FAILS(WRONG_OFFSET, "3", barelog_writer_append_at(rig.writer, 2, ONE, 1, &token));
     FAILS(TRIMMED, "1", barelog_partition_fetch(rig.log, 0, 100, &records));
-    FAILS(INVALID, "0x8", barelog_reader_open(rig.log, 1, 2, 8, &reader));
+    FAILS(INVALID, "0x40", barelog_reader_open(rig.log, 1, 2, 64, &reader));
+    FAILS(INVALID, "no other", barelog_reader_open(rig.log, 1, 2, BARELOG_READ_REVERSE | BARELOG_READ_FOLLOW, &reader));
+    FAILS(INVALID, "`compression`", barelog_batch_set_compression(rig.batch, rig.writer, 9));
 
     // The good change before each bad one must not be stored either.
     OK(barelog_batch_append(rig.batch, rig.writer, "x", 1));

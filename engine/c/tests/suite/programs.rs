@@ -112,3 +112,13 @@ fn slices_are_made_used_listed_and_removed() {
     prefix.build("slices", &[]);
     output(&mut prefix.valgrind("slices"));
 }
+
+#[test]
+#[ignore = "needs a C compiler, pkg-config and valgrind"]
+fn an_encrypted_store_is_read_backed_up_and_grown_while_it_is_open() {
+    let prefix = Prefix::new();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy("tests/suite/live.c");
+    prefix.build("live", &[]);
+    output(&mut prefix.valgrind("live"));
+}
