@@ -217,7 +217,7 @@ fn a_users_file_or_store_is_untouched_unless_forced() {
 fn a_store_that_is_open_is_untouched_even_if_forced() {
     let target = Target::new();
     target.make_store().close().unwrap();
-    let _open = target.store();
+    let _open = Store::open(&target.path, Options::default()).unwrap();
     for engine in ENGINES {
         target.refuse(&format!("{engine} --force"), 1, "locked");
     }

@@ -107,6 +107,28 @@ async fn a_store_of_a_later_server_is_refused() {
     assert!(status == Some(1) && said.contains("format 2") && said.contains("upgrade"), "{said}");
 }
 
+#[tokio::test]
+async fn a_node_with_a_key_encrypts_its_store_and_none_starts_on_that_without_the_key() {
+    let cluster = Cluster::of(1).await;
+    let (node, key) = (cluster.node(1), cluster.node(1).store.with_extension("key"));
+    node.stop().await;
+    node.wipe();
+    fs::write(&key, "5".repeat(64)).unwrap();
+    node.set_flag("--key-file", key.to_str().unwrap());
+    node.start().await;
+    cluster.healthy().await;
+    cluster.http(1).append("orders", "confidential").await.ok();
+    node.restart().await;
+    assert_eq!(cluster.records("orders").await, ["confidential"]);
+    node.stop().await;
+    assert!(!fs::read(&node.store).unwrap().windows(12).any(|bytes| bytes == b"confidential"));
+
+    let listen = format!("--listen={}", node.address);
+    let (status, said) =
+        Process::run(&cluster.site, &[node.store.to_str().unwrap(), &listen]).await;
+    assert!(status == Some(1) && said.contains("key is missing"), "{said}");
+}
+
 /// Each kind of change is in a snapshot, and in the log after it.
 async fn tell_the_story(cluster: &Cluster) {
     let (client, http) = (cluster.client(), cluster.http(1));

@@ -43,7 +43,7 @@ pub fn run(input: &[u8]) -> bool {
     let (real, mut index) =
         (SPECIMEN.bytes(&INDEX.copies[0]), parts.next().unwrap_or(&[]).to_vec());
     index.resize(real.len(), 0);
-    INDEX.copies.iter().for_each(|copy| disk.poke(copy.start(), &index));
+    INDEX.copies.iter().for_each(|copy| SPECIMEN.poke(copy.start(), &index));
     let [old, new] =
         [real, index].map(|bytes| checksum(INDEX.copies[0].start(), INDEX.generation, &bytes));
 
@@ -61,7 +61,7 @@ pub fn run(input: &[u8]) -> bool {
             }
         }
         let copies = [1, 2].map(|copy| Address(SIZE - ((2 * number + copy) * SLOT) as u64));
-        copies.iter().for_each(|&address| disk.poke(address, &page));
+        copies.iter().for_each(|&address| SPECIMEN.poke(address, &page));
         let (generation, mut blob) = (Generation(number as u32), Vec::new());
         let places = copies.map(|address| vec![(address.0, page.len() as u64)]);
         encode(&mut blob, &(generation, checksum(copies[0], generation, &page), places));

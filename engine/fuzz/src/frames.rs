@@ -1,7 +1,10 @@
 //! The first part of an input is the offsets that are wanted, and the others are the frames of one
 //! span. Each frame's length and checksums are mended.
 
-use barelog_nvme::{Address, Salt};
+use std::cell::RefCell;
+
+use barelog_nvme::sim::{Config, Disk};
+use barelog_nvme::{Address, Pool, Salt};
 use barelog_segments::{
     Body, FRAME_HEADER, Format, Frames, Generation, Offset, PartitionId, Records, Scanned, Segment,
     Span, Spans, Timestamp,
@@ -17,6 +20,13 @@ const START: Address = Address(1 << 20);
 const FIRST_OFFSET: usize = 16;
 const COUNT: usize = 32;
 const PAYLOAD_LENGTH: usize = 36;
+/// The bits of that field that name the codec.
+const CODEC: u32 = 3 << 30;
+
+thread_local! {
+    static POOL: RefCell<Pool> =
+        RefCell::new(Disk::new(Config::default()).open().expect("it is new").pool(1 << 20));
+}
 
 fn field<const N: usize>(frame: &[u8], at: usize) -> [u8; N] {
     *frame[at..].first_chunk().expect("it lies in the header")
@@ -41,10 +51,11 @@ pub fn seeds() -> Vec<Vec<u8>> {
             for frame in &mut frames {
                 let count = u32::from_le_bytes(field(frame, COUNT));
                 end = u64::from_le_bytes(field(frame, FIRST_OFFSET)) + u64::from(count);
-                let length = u32::from_le_bytes(field(frame, PAYLOAD_LENGTH)) as usize;
-                frame.truncate(FRAME_HEADER + length);
+                let length_and_codec = u32::from_le_bytes(field(frame, PAYLOAD_LENGTH));
+                frame.truncate(FRAME_HEADER + (length_and_codec & !CODEC) as usize);
                 frame[..FIRST_OFFSET].fill(0);
                 frame[PAYLOAD_LENGTH..FRAME_HEADER].fill(0);
+                mend(&mut frame[PAYLOAD_LENGTH..], &(length_and_codec & CODEC).to_le_bytes());
             }
             frames.insert(0, Vec::new());
             encode(&mut frames[0], &(start, end));
@@ -74,17 +85,26 @@ pub fn run(input: &[u8]) -> bool {
     let mut place = Vec::new();
     encode(&mut place, &vec![(START.0, bytes.len() as u64)]);
     let Ok(place) = postcard::from_bytes(&place) else { return false };
-    let span =
-        Span { first_offset: start, timestamp: Timestamp(0), generation: Generation(0), place };
+    let span = Span {
+        first_offset: start,
+        timestamp: Timestamp(0),
+        generation: Generation(0),
+        place,
+        saved: 0,
+    };
 
     let (partition, end) = (PartitionId(0), end.min(Offset::MAX));
     let mut frames = Frames::new(FORMAT.salt, partition, span.clone(), start..end);
     let (mut next, mut whole) = (start, true);
+    let mut buffer =
+        POOL.with_borrow_mut(|pool| pool.take_past_limit(bytes.len())).expect("memory");
+    buffer[..bytes.len()].copy_from_slice(&bytes);
+    let frozen = buffer.freeze();
     while let Some(step) = frames.next(&bytes) {
         let offsets = match step {
             Scanned::Batch(batch) => {
-                let records = Records::at(&bytes[batch.records.clone()], 0);
-                assert_eq!(records.count(), batch.count as usize);
+                let records = frames.records(&frozen, batch.records.clone());
+                assert_eq!(Records::at(&records, 0).count(), batch.count as usize);
                 Body::is_intact(&FORMAT, partition, batch.with(&span), 0, &bytes);
                 batch.first_offset..batch.end()
             }

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! A target lays its input over a real store and mends the checksums, so that the input reaches the
-//! decoders behind them. It writes its own seeds, taken from that store, when it starts.
+//! decoders behind them. It writes its own seeds, taken from that store, when it starts. With
+//! `BARELOG_FUZZ_ENCRYPTED=1` that store is encrypted, and so is the input that is laid over it.
 
 #![forbid(unsafe_code)]
 
@@ -17,6 +18,9 @@ mod specimen;
 #[allow(dead_code)]
 #[path = "../../src/change.rs"]
 mod change;
+#[allow(dead_code)]
+#[path = "../../src/encryption/mod.rs"]
+mod encryption;
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/error/mod.rs"]
 mod error;
@@ -26,6 +30,13 @@ mod format;
 #[allow(dead_code, unused_imports)]
 #[path = "../../src/metadata/mod.rs"]
 mod metadata;
+
+/// What `encryption` needs of the engine's module of this name.
+mod random {
+    pub(crate) fn fill_randomly(_: &mut [u8]) -> crate::Result<()> {
+        unreachable!("only the engine makes keys")
+    }
+}
 
 pub mod catalog;
 pub mod frames;
@@ -37,11 +48,13 @@ use std::path::Path;
 
 use barelog::limits;
 
-use crate::error::{Error, Result};
+use crate::encryption::Key;
+use crate::error::{Error, KeyError, Result};
 
-/// libFuzzer's own limit on `malloc` needs a sanitizer, and so a nightly compiler.
+/// libFuzzer's own limit on `malloc` needs a sanitizer, and so a nightly compiler. A frame may
+/// expand to 72 MiB.
 #[global_allocator]
-static HEAP: cap::Cap<System> = cap::Cap::new(System, 64 << 20);
+static HEAP: cap::Cap<System> = cap::Cap::new(System, 160 << 20);
 
 const SEPARATOR: &[u8] = b"<part>";
 

@@ -1,14 +1,15 @@
-//! A small real store with one of everything: bodies, a segment, tails, metadata, several catalog
-//! pages, and groups that no checkpoint covers, the last with a pack.
+//! A small real store with one of everything: bodies, compressed frames, a segment, tails, metadata,
+//! several catalog pages, and groups that no checkpoint covers, the last with a pack.
 
 use std::sync::LazyLock;
 
 use barelog::polled::{Core, Token};
-use barelog::{Batch, Options, Result};
+use barelog::{Batch, Compression, Options, Result};
 use barelog_nvme::sim::{Config, Disk};
 use barelog_nvme::{Address, Extent};
 use barelog_segments::{Blob, Place};
 
+use crate::encryption::{CLEAR_PREFIX, Key};
 use crate::format::catalog::PageHeader;
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock};
 
@@ -19,11 +20,17 @@ pub(crate) static SPECIMEN: LazyLock<Specimen> =
 pub(crate) struct Specimen {
     disk: Disk,
     image: Vec<u8>,
+    /// The same, decrypted.
+    clear: Vec<u8>,
     pub(crate) superblock: Superblock,
 }
 
+const KEY: [u8; Key::LENGTH] = [7; _];
+
 pub(crate) fn options(seed: u64) -> Options {
-    Options::default().seed(seed).memory_budget(8 << 20).body_threshold(200)
+    let options = Options::default().seed(seed).memory_budget(8 << 20).body_threshold(200);
+    let key = std::env::var_os("BARELOG_FUZZ_ENCRYPTED").map(|_| barelog::Key::new(&KEY));
+    key.into_iter().fold(options, Options::key)
 }
 
 fn store(core: &mut Core, submit: impl FnOnce(&mut Core) -> Result<Token>) -> Result<()> {
@@ -43,6 +50,10 @@ impl Specimen {
             store(core, |core| core.append(&long, &[round; 200]))?;
             store(core, |core| core.append_many(&long, &[&b"small"[..], b"", &[round]]))?;
         }
+        for compression in [Compression::Lz4, Compression::Zstd] {
+            store(core, |core| core.submit(Batch::new().set_compression(long, compression)))?;
+            store(core, |core| core.append_many(&long, &["a line of text"; 200]))?;
+        }
         store(core, |core| core.append(&gone, b"soon deleted"))?;
         store(core, Core::checkpoint)?;
         for round in 0..2 {
@@ -59,19 +70,22 @@ impl Specimen {
         store(core, |core| core.append(&new, &[7; 300]))?;
         store(core, |core| core.append_many(&quiet, &["one", "two", "three"]))?;
         let mut batch = Batch::new();
-        batch.trim(long, 9).truncate(long, 70).remove_metadata(quiet, b"k\0").delete(new);
+        batch.trim(long, 9).truncate(long, 370).remove_metadata(quiet, b"k\0").delete(new);
         store(core, |core| core.submit(batch.set_metadata(long, b"term", b"7")))?;
-        store(core, |core| core.append(&long, &[8; 300]))?;
+        store(core, |core| core.append(&long, &[8; 3000]))?;
         (0..4).try_for_each(|_| core.append(&quiet, &[9; 150]).map(drop))?;
         store(core, |core| core.append(&quiet, b"packed"))?;
         assert!(core.metrics().packed_bytes > 0);
         disk.kill();
 
         let image = disk.peek(Extent::new(Address(0), SIZE));
-        let Found::Valid(superblock) = Superblock::decode(COPIES[0], &image) else {
+        let found = Superblock::decode(COPIES[0], &image).unlock(Some(&Key::new(&KEY)));
+        let Ok(Found::Valid(superblock)) = found else {
             unreachable!("the superblock was just written")
         };
-        Ok(Self { disk, image, superblock: *superblock })
+        let mut clear = image.clone();
+        superblock.key.iter().for_each(|key| key.decrypt_rest(Address(0), &mut clear));
+        Ok(Self { disk, image, clear, superblock: *superblock })
     }
 
     /// The disk, as the store left it.
@@ -82,7 +96,20 @@ impl Specimen {
     }
 
     pub(crate) fn at(&self, address: Address) -> &[u8] {
-        &self.image[address.0 as usize..]
+        &self.clear[address.0 as usize..]
+    }
+
+    /// Writes bytes as the store would, which is not in a superblock's clear prefix.
+    pub(crate) fn poke(&self, address: Address, bytes: &[u8]) {
+        let Some(key) = &self.superblock.key else { return self.disk.poke(address, bytes) };
+        let start = Address((address.0 - CLEAR_PREFIX as u64) / 16 * 16);
+        let skipped = (address.0 - start.0) as usize;
+        let length = (skipped + bytes.len()).next_multiple_of(16);
+        let mut around = self.disk.peek(Extent::new(start, length as u64));
+        key.decrypt_rest(start, &mut around);
+        around[skipped..][..bytes.len()].copy_from_slice(bytes);
+        key.encrypt_rest(start, &mut around);
+        self.disk.poke(start, &around);
     }
 
     pub(crate) fn bytes(&self, place: &Place) -> Vec<u8> {

@@ -31,7 +31,7 @@ pub fn seeds() -> Vec<Vec<u8>> {
 pub fn run(input: &[u8]) -> bool {
     let (disk, superblock) = (SPECIMEN.restore(), &SPECIMEN.superblock);
     let (ring, mut at) = (superblock.ring(), superblock.wal);
-    disk.poke(ring.address(at.position), &[0; 64 << 10]);
+    SPECIMEN.poke(ring.address(at.position), &[0; 64 << 10]);
     for part in parts(input).take(MOST_GROUPS) {
         let mut group = part.to_vec();
         group.resize(part.len().max(HEADER), 0);
@@ -45,7 +45,7 @@ pub fn run(input: &[u8]) -> bool {
         mend(&mut header[CHECKSUM], &checksum.to_le_bytes());
         let position = at.position + ring.extent_of(entries.len()).0;
         at = Mark { position, sequence: sequence.next(), predecessor: checksum };
-        disk.poke(address, &group);
+        SPECIMEN.poke(address, &group);
     }
     exercise(disk)
 }

@@ -117,3 +117,17 @@ fn a_checkpoint_that_finds_no_space_says_that_the_store_is_full() {
     rig.crash();
     rig.assert_holds("log", &sent);
 }
+
+#[test]
+fn an_open_store_takes_more_once_its_cap_is_raised_and_keeps_that_after_a_crash() {
+    let mut rig = file(Options::default().max_size(CAP));
+    assert!(matches!(fill(&mut rig), Error::Full));
+    let before = rig.bounds("filler").end;
+    assert!(matches!(rig.run(|core| core.grow(Some(CAP / 2))), Err(Error::Unsuitable(_))));
+    rig.run(|core| core.grow(Some(2 * CAP))).unwrap();
+    assert!(matches!(fill(&mut rig), Error::Full));
+    let after = rig.bounds("filler");
+    assert!(after.end > 2 * before);
+    rig.crash();
+    assert_eq!((rig.info().max_size, rig.bounds("filler")), (Some(2 * CAP), after));
+}

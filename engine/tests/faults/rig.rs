@@ -6,7 +6,9 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog::polled::{Core, Cursor, Token, Writer};
-use barelog::{Batch, Damage, Deallocate, Error, Options, Record, Result, Verification, verify};
+use barelog::{
+    Batch, Compression, Damage, Deallocate, Error, Options, Record, Result, Verification, verify,
+};
 use barelog_nvme::sim::{Config, Disk, Fault, Request};
 use barelog_nvme::{Action, Address, Extent};
 
@@ -65,6 +67,17 @@ pub(crate) fn records(numbers: Range<u64>, length: usize) -> Vec<Vec<u8>> {
 /// Small records, with a body now and then.
 pub(crate) fn mixed(numbers: Range<u64>) -> Vec<Vec<u8>> {
     numbers.map(|number| record(number, if number % 3 == 1 { LARGE } else { SMALL })).collect()
+}
+
+/// Lines that compress well.
+pub(crate) fn text(numbers: Range<u64>) -> Vec<Vec<u8>> {
+    let line = |number| format!("{number} GET /confidential/{} 200;", number % 7).repeat(4).into();
+    numbers.map(line).collect()
+}
+
+/// An empty file for a backup, or for a copy of a store.
+pub(crate) fn blank_file() -> Disk {
+    Disk::new(as_file(orderly()))
 }
 
 /// A disk that finishes its transfers in order, at each poll.
@@ -146,6 +159,13 @@ impl Rig {
         let mut rig = Self { disk, options, opens: 0, core: None, seen: Arc::default() };
         rig.create();
         rig.heal();
+        rig
+    }
+
+    /// A rig for the store that another disk holds.
+    pub(crate) fn of(disk: Disk, options: Options) -> Self {
+        let mut rig = Self { disk, options, opens: 0, core: None, seen: Arc::default() };
+        rig.open_intact();
         rig
     }
 
@@ -242,6 +262,18 @@ impl Rig {
 
     pub(crate) fn checkpoint(&mut self) -> Result<()> {
         self.run(Core::checkpoint)
+    }
+
+    pub(crate) fn compress(&mut self, name: &str, compression: Compression) {
+        let writer = self.writer(name);
+        self.commit_batch(Batch::new().set_compression(writer, compression)).unwrap();
+    }
+
+    /// Appends the records as one batch, and waits for it.
+    #[track_caller]
+    pub(crate) fn store_batch(&mut self, name: &str, records: &[Vec<u8>]) {
+        let writer = self.writer(name);
+        self.run(|core| core.append_many(&writer, records)).unwrap();
     }
 
     /// Appends each record, and waits for none.

@@ -1,7 +1,8 @@
 //! A snapshot is held while the store goes on, and then backed up and restored elsewhere.
+//! A run's second backup is incremental.
 
 use barelog::polled::{Core, Snapshot};
-use barelog::{BackupError, Error, restore};
+use barelog::{BackupError, Error, restore_chain};
 use barelog_nvme::sim::{Config, Disk};
 
 use crate::contents::Partition;
@@ -43,13 +44,18 @@ impl Life<'_, '_> {
     fn back_up(&mut self, (snapshot, expected): Held) {
         let (file, target) = (empty_file(), empty_file());
         self.world.backups += 1;
-        match snapshot.backup(file.open().unwrap(), |_| {}) {
-            Ok(_) => {}
+        let made = match self.world.chain.last() {
+            Some(base) => snapshot.backup_since(base.open().unwrap(), file.open().unwrap(), |_| {}),
+            None => snapshot.backup(file.open().unwrap(), |_| {}),
+        };
+        match made {
+            Ok(_) => self.world.chain.push(file),
             Err(Error::Backup(BackupError::Overtaken)) if self.core.metrics().busy > 0 => return,
             Err(error) => return self.world.expect_fault(&error),
         }
         let options = self.world.profile.options.clone().seed(self.world.random.u64(..));
-        restore(file.open().unwrap(), target.open().unwrap(), options.clone(), |_| {}).unwrap();
+        let chain = self.world.chain.iter().map(|file| file.open().unwrap());
+        restore_chain(chain, target.open().unwrap(), options.clone(), |_| {}).unwrap();
         let mut core = Core::open(target.open().unwrap(), options.read_only(true)).unwrap();
         for (name, expected) in (0..).zip(expected) {
             let observed = Observed::read(&mut core, name).unwrap();
@@ -58,5 +64,6 @@ impl Life<'_, '_> {
             assert!(!observed.is_some_and(|observed| observed.has_damage()));
         }
         self.world.tally.count(Event::BackupRestored);
+        self.world.tally.add(Event::ChainRestored, u64::from(self.world.chain.len() > 1));
     }
 }

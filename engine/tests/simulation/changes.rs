@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use barelog::polled::{Core, Partition, Token, Writer};
-use barelog::{Batch, Result, Retention};
+use barelog::{Batch, Compression, Result, Retention};
 
 use crate::contents::{Append, BODY_FRAMING, Change, FRAMING, Payload, system_time};
 use crate::workload::{Act, Life};
@@ -86,6 +86,10 @@ impl Life<'_, '_> {
             }
             Act::SetHold => Change::SetHold(mark, sets.then(|| world.random.u64(around))),
             Act::SetRetention => Change::SetRetention(world.random_retention()),
+            Act::SetCompression => {
+                let choices = [Compression::None, Compression::Lz4, Compression::Zstd];
+                Change::SetCompression(choices[world.random.usize(usize::from(sets)..3)])
+            }
             _ => {
                 let value = Payload { id: world.random.u64(..), length: world.random.usize(..200) };
                 Change::SetMetadata(vec![world.random.u8(..4)], sets.then(|| value.bytes()))
@@ -138,6 +142,7 @@ pub fn add<'a>(batch: &'a mut Batch, writer: Writer, change: &Change) -> &'a mut
         Change::SetHold(ref name, Some(offset)) => batch.set_hold(writer, name, offset),
         Change::SetHold(ref name, None) => batch.remove_hold(writer, name),
         Change::SetRetention(retention) => batch.set_retention(writer, retention),
+        Change::SetCompression(compression) => batch.set_compression(writer, compression),
         Change::Create(_) | Change::Expire(_) | Change::Install(_) => {
             unreachable!("no batch holds {change:?}")
         }

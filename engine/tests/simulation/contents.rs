@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::time::{Duration, SystemTime};
 
-use barelog::Retention;
+use barelog::{Compression, Retention};
 
 /// The most that the store adds to a small record, and to a body.
 pub const FRAMING: u64 = 100;
@@ -38,10 +38,13 @@ pub struct Payload {
 }
 
 impl Payload {
-    /// Every eighth payload is zeros.
+    /// Every eighth payload is zeros, and half of the others can be compressed.
     fn words(self) -> impl Iterator<Item = [u8; 8]> {
-        let factor =
-            if self.id.is_multiple_of(8) { 0 } else { self.id.wrapping_mul(0x9e37_79b9_7f4a_7c15) };
+        let factor = match self.id % 8 {
+            0 => 0,
+            1..4 => self.id,
+            _ => self.id.wrapping_mul(0x9e37_79b9_7f4a_7c15),
+        };
         (1..).map(move |index: u64| index.wrapping_mul(factor).to_be_bytes())
     }
 
@@ -102,6 +105,7 @@ pub enum Change {
     SetPosition(String, Option<u64>),
     SetHold(String, Option<u64>),
     SetRetention(Retention),
+    SetCompression(Compression),
 }
 
 /// All of a partition but its records.
@@ -111,6 +115,7 @@ pub struct Entries {
     pub positions: BTreeMap<String, u64>,
     pub holds: BTreeMap<String, u64>,
     pub retention: Retention,
+    pub compression: Compression,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -122,6 +127,8 @@ pub struct Partition {
     pub time: Between,
     /// The offsets and bytes of truncated records, which retention may have counted.
     truncated: Vec<(u64, u64)>,
+    /// Whether records may take less than their length.
+    has_compressed: bool,
 }
 
 impl Partition {
@@ -160,6 +167,7 @@ impl Partition {
     pub fn is_overdue(&self, then: Time, longest: u64) -> bool {
         let Retention { max_age: age, max_bytes: size, .. } = self.entries.retention;
         let bytes: u64 = self.records.iter().map(|record| record.payload.length as u64).sum();
+        let size = size.filter(|_| !self.has_compressed);
         let too_old =
             |age: Duration| self.records[0].time.latest + (age.as_micros() as Time) < then;
         self.first < self.floor()
@@ -235,6 +243,9 @@ impl Change {
                 set(&mut partition.entries.holds, name, offset);
             }
             &Self::SetRetention(retention) => partition.entries.retention = retention,
+            &Self::SetCompression(compression) => {
+                (partition.entries.compression, partition.has_compressed) = (compression, true);
+            }
             Self::Install(contents) => *partition = (**contents).clone(),
             Self::Delete | Self::Create(_) => *slot = None,
         }
@@ -252,6 +263,7 @@ impl Change {
             Self::SetMetadata(_, value) => value.is_some(),
             Self::SetPosition(_, offset) | Self::SetHold(_, offset) => offset.is_some(),
             Self::SetRetention(retention) => *retention != Retention::default(),
+            Self::SetCompression(compression) => *compression != Compression::None,
             _ => false,
         }
     }

@@ -10,6 +10,7 @@ mod changes;
 mod contents;
 mod faults;
 mod model;
+mod neighbour;
 mod observe;
 mod profile;
 mod readers;

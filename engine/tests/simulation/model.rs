@@ -1,11 +1,11 @@
 //! What a store is known to hold, and what may yet turn out to be stored.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use barelog::Error;
 use barelog::polled::Token;
 
-use crate::contents::{Change, Partition, Time};
+use crate::contents::{Change, Partition, Payload, Time};
 
 /// Partitions are numbered, and their names come from that.
 pub type Name = u8;
@@ -40,16 +40,36 @@ pub struct Model {
     pub undecided: Vec<Submission>,
     /// The time of day when it was last brought up to date.
     pub now: Time,
+    /// By name and offset, every record that was ever stored.
+    pub history: BTreeMap<(Name, u64), Vec<Payload>>,
 }
 
 impl Model {
     pub fn new(partitions: u8) -> Self {
-        Self { stored: vec![None; partitions.into()], undecided: Vec::new(), now: 0 }
+        Self {
+            stored: vec![None; partitions.into()],
+            undecided: Vec::new(),
+            now: 0,
+            history: BTreeMap::new(),
+        }
     }
 
     pub fn apply(&mut self, submission: &Submission) {
         for (name, change) in &submission.changes {
-            change.apply(&mut self.stored[usize::from(*name)], self.now);
+            self.store(*name, change);
+        }
+    }
+
+    fn store(&mut self, name: Name, change: &Change) {
+        let slot = &mut self.stored[usize::from(name)];
+        change.apply(slot, self.now);
+        let added = match change {
+            Change::Append(append) => append.payloads.len(),
+            Change::Install(contents) => contents.records.len(),
+            _ => 0,
+        };
+        for (offset, record) in slot.iter().flat_map(Partition::numbered).rev().take(added) {
+            self.history.entry((name, offset)).or_default().push(record.payload);
         }
     }
 
@@ -105,9 +125,8 @@ impl Model {
             for (name, change) in
                 creations.iter().chain([&submission]).flat_map(|known| &known.changes)
             {
-                let slot = &mut self.stored[usize::from(*name)];
-                before_change(*name, change, slot.as_ref());
-                change.apply(slot, self.now);
+                before_change(*name, change, self.stored[usize::from(*name)].as_ref());
+                self.store(*name, change);
             }
             stored += 1;
         }

@@ -43,6 +43,7 @@ pub fn entries(core: &Core, partition: polled::Partition) -> Result<Entries> {
         positions: core.positions(partition)?.into_iter().collect(),
         holds: core.holds(partition)?.into_iter().collect(),
         retention: core.retention(partition)?,
+        compression: core.compression(partition)?,
     })
 }
 

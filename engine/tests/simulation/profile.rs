@@ -1,7 +1,7 @@
 //! The shape of one run. Each swarm turns a different set of features and faults on, since a run
 //! with all of them at once rarely gets deep into any.
 
-use barelog::Options;
+use barelog::{Key, Options};
 use barelog_nvme::Action;
 use barelog_nvme::sim::Config;
 use fastrand::Rng;
@@ -49,8 +49,17 @@ fn disk(random: &mut Rng, size: u64) -> Config {
 }
 
 impl Profile {
+    /// Every fourth has an encrypted store.
     pub fn swarm(seed: u64) -> Self {
-        let random = &mut Rng::with_seed(seed).fork();
+        let profile = Self::in_clear(&mut Rng::with_seed(seed).fork());
+        if seed % 4 == 3 { profile.encrypted() } else { profile }
+    }
+
+    fn encrypted(self) -> Self {
+        Self { options: self.options.clone().key(Key::new(&[7; 32])), ..self }
+    }
+
+    fn in_clear(random: &mut Rng) -> Self {
         if random.u8(..8) == 0 {
             return Self::flood(random);
         }
@@ -142,6 +151,8 @@ impl Profile {
             (Act::Reserve, large.min(1)),
             (Act::Checkpoint, 1),
             (Act::Compact, random.usize(..2)),
+            (Act::SetCompression, random.usize(..2)),
+            (Act::ReadBeside, random.usize(..2)),
         ];
         let (disk, options) = (disk(random, 8 * MIB), Options::default().memory_budget(4 * MIB));
         // The WAL of a file grows under this load, unless it is given a size.
@@ -183,7 +194,7 @@ impl Profile {
         (disk.volatile_cache, disk.reorders, disk.native_fua) =
             (true, true, seed.is_multiple_of(2));
         disk.max_transfer = 1 << 20;
-        Self {
+        let profile = Self {
             disk,
             options: Options::default().wal_size(MIB).body_threshold(3000).memory_budget(4 * MIB),
             plan,
@@ -194,13 +205,14 @@ impl Profile {
             // The stories put each fault at each step of a backup.
             acts: ACTS
                 .iter()
-                .filter(|(act, _)| *act != Act::Backup)
+                .filter(|(act, _)| ![Act::Backup, Act::ReadBeside].contains(act))
                 .flat_map(|&(act, weight)| std::iter::repeat_n(act, weight.max(3)))
                 .collect(),
             small: 300,
             large: 9000,
             threshold: 3000,
-        }
+        };
+        if seed % 2 == 1 { profile.encrypted() } else { profile }
     }
 
     /// Whether the device may lose data without a word.

@@ -45,6 +45,7 @@ acts! {
     SetPosition: 2,
     SetHold: 2,
     SetRetention: 2,
+    SetCompression: 1,
     Batch: 5,
     Install: 6,
     Checkpoint: 4,
@@ -55,10 +56,11 @@ acts! {
     OpenInFlight: 3,
     OpenSince: 2,
     Read: 12,
+    ReadBeside: 2,
 }
 
 /// What a batch or an install is made of.
-const CHANGES: [Act; 15] = {
+const CHANGES: [Act; 16] = {
     use Act::*;
     [
         Delete,
@@ -76,6 +78,7 @@ const CHANGES: [Act; 15] = {
         SetPosition,
         SetHold,
         SetRetention,
+        SetCompression,
     ]
 };
 
@@ -151,6 +154,7 @@ impl<'a, 'w> Life<'a, 'w> {
             Act::Burst => self.burst(name),
             Act::OpenCursor | Act::OpenInFlight | Act::OpenSince => self.open_cursor(act, name),
             Act::Read => self.read(),
+            Act::ReadBeside => self.read_beside(),
             Act::Backup => self.go_on_with_backup(),
             Act::Scrub => self.go_on_with_scrub(),
             _ => {

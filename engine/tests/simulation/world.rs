@@ -13,6 +13,7 @@ use fastrand::Rng;
 use crate::contents::{Between, Change, Partition, Payload, Time, time_of};
 use crate::faults::{Injector, Kind, TIMEOUT, WAL_START};
 use crate::model::{Model, Name, text_of};
+use crate::neighbour::Neighbour;
 use crate::observe::Observed;
 use crate::profile::Profile;
 use crate::tally::{Event, Tally};
@@ -34,8 +35,13 @@ pub struct World<'w> {
     /// No append was dated later.
     pub latest_date: Time,
     pub backups: u32,
+    /// The backups so far, each made on the one before.
+    pub chain: Vec<Disk>,
+    pub neighbour: Option<Neighbour>,
+    /// How often the store was opened for writing.
+    pub lives: u32,
     clock: Arc<dyn Clock>,
-    disk: Disk,
+    pub disk: Disk,
     injector: Arc<Mutex<Injector>>,
     /// Whether a transfer has gone wrong since the last open began.
     faulted: bool,
@@ -58,6 +64,9 @@ impl<'w> World<'w> {
             retained: BTreeSet::new(),
             latest_date: 0,
             backups: 0,
+            chain: Vec::new(),
+            neighbour: None,
+            lives: 0,
             clock: disk.open().unwrap().clock(),
             disk,
             injector,
@@ -113,6 +122,7 @@ impl<'w> World<'w> {
             self.tally.add(Event::PowerCut, u64::from(kind == Kind::CutPower));
             self.tally.add(Event::Kill, u64::from(kind == Kind::Kill));
             self.crashed |= matches!(kind, Kind::CutPower | Kind::Kill);
+            self.neighbour.take_if(|_| !matches!(kind, Kind::Kill | Kind::Slow));
             self.faulted |= !kind.is_silent() && !matches!(kind, Kind::Slow | Kind::CompleteLate);
         }
     }
@@ -271,6 +281,7 @@ impl<'w> World<'w> {
         let (steps, lies) =
             (self.random.u32(self.profile.steps / 4..=self.profile.steps), self.profile.lies());
         let before = core.info();
+        self.lives += 1;
         let mut life = Life::new(self, core);
         let mut steps_since_halt = 0;
         for _ in 0..steps {
@@ -291,6 +302,8 @@ impl<'w> World<'w> {
         life.world.tally.count_those([
             (Event::Packed, metrics.packed_bytes > 0),
             (Event::Compacted, metrics.compacted_bytes > 0),
+            (Event::Compressed, after.partitions.iter().any(|it| it.bytes < it.original_bytes)),
+            (Event::Encrypted, after.encrypted),
             (Event::FileShrank, after.size < before.size),
             (Event::WalGrew, after.wal > before.wal),
             (Event::WalShrank, after.wal < before.wal),
@@ -378,7 +391,12 @@ impl<'w> World<'w> {
         let kills = self.random.u8(..3) == 0;
         // A crash in the middle of a transfer has been counted already.
         self.tally.add(if kills { Event::Kill } else { Event::PowerCut }, u64::from(!self.crashed));
-        if kills { self.disk.kill() } else { self.disk.cut_power() }
+        if kills { self.disk.kill() } else { self.cut_power() }
+    }
+
+    fn cut_power(&mut self) {
+        self.disk.cut_power();
+        self.neighbour = None;
     }
 
     /// Now and then harms the store at rest: one bit anywhere, or one of two good superblock copies.
@@ -396,7 +414,7 @@ impl<'w> World<'w> {
             self.tally.count(Event::BitRot);
         } else if !self.profile.lies() && self.random.u32(..self.profile.lives.min(24)) < 3 {
             // After a power cut, what reads back is what the medium has.
-            self.disk.cut_power();
+            self.cut_power();
             let armed = self.arm(false);
             let (queue, options) = self.device(true);
             if Core::open(queue, options).unwrap().recovery().damaged_copies.is_empty() {

@@ -81,6 +81,7 @@ fn a_drive_goes_from_the_kernel_to_an_ordinary_user_and_back() {
             let store = Store::open(device, Options::default()).unwrap();
             shell("barelog nvme unbind 00:05.0", 1, &["open in another process"]);
             shell("barelog nvme smart 00:05.0", 1, &["is locked"]);
+            shell("barelog info vfio://0000:00:05.0", 1, &["is locked", "cannot even read"]);
             store.close().unwrap();
             shell(
                 "barelog nvme unbind 00:05.0; until [ -e /dev/nvme0n1 ]; do sleep 0.1; done",

@@ -51,9 +51,9 @@ fn neither_command_destroys_what_it_was_not_told_to() {
     ] {
         folder.keeps(name, || drop(folder.run(arguments).fails(message)));
     }
-    let reader = Store::open(folder.path("s"), Options::default().read_only(true)).unwrap();
+    let owner = Store::open(folder.path("s"), Options::default()).unwrap();
     folder.keeps("s", || drop(folder.run("restore b s --force").fails("locked")));
-    drop(reader);
+    drop(owner);
     folder.run("restore b notes --force").succeeds();
     folder.run("read notes p").prints(numbers(0..10));
 }
@@ -180,7 +180,26 @@ fn info_shows_the_positions_holds_and_retention_that_a_restore_brings_back() {
         "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": "archiver",
         "positions": {"reader": 7}, "holds": {"archiver": 2},
         "retention": {"max_age_seconds": 3600.0, "max_bytes": null},
+        "original_bytes": 66, "compression": "none",
     }]);
     assert_eq!(folder.run("info t --json").json()["partitions"], expected);
     assert!(folder.run("info t").text().ends_with("66 B  by hold \"archiver\" at 2, for 1h  p\n"));
+}
+
+#[test]
+fn an_incremental_backup_holds_what_is_new_and_a_restore_names_a_missing_link() {
+    let folder = Folder::with_numbers(100_000);
+    folder.run("backup s monday").succeeds();
+    for (day, base, from) in [("tuesday", "monday", 100_000), ("friday", "tuesday", 100_010)] {
+        folder.feed("append s p", numbers(from..from + 10)).succeeds();
+        let made = folder.run(&format!("backup s {day} --since {base} --json")).succeeds().json();
+        assert_eq!(made["records"], 10);
+        assert!(folder.read(day).len() < folder.read("monday").len() / 10);
+    }
+    folder
+        .keeps("monday", || drop(folder.run("backup s monday --since friday").fails("untouched")));
+    folder.run("restore monday friday r").fails("link of the chain is missing").says("tuesday");
+    assert!(!folder.path("r").exists());
+    folder.run("restore friday monday tuesday r").succeeds();
+    folder.run("read r p").prints(numbers(0..100_020));
 }

@@ -88,6 +88,7 @@ fn info_and_verify_describe_the_store() {
     let expected = json!([{
         "name": "p", "first_offset": 0, "next_offset": 10, "bytes": 66, "lowest_hold": null,
         "positions": {}, "holds": {}, "retention": {"max_age_seconds": null, "max_bytes": null},
+        "original_bytes": 66, "compression": "none",
     }]);
     assert_eq!(info["partitions"], expected);
     let found = folder.run("verify s --json").succeeds().json();

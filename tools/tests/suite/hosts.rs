@@ -39,7 +39,7 @@ fn a_forked_child_that_drops_the_store_leaves_it_to_its_parent() {
             }
             in_flight.wait().unwrap();
         }
-        folder.run("info s").fails("is locked");
+        folder.run("checkpoint s").fails("is locked");
         store.close().unwrap();
         folder.run("read s p --format raw").prints(records.concat());
     });
@@ -134,7 +134,7 @@ fn a_forked_child_does_not_keep_the_lock_of_an_owner_that_died() {
         for io in [IoMode::Auto, IoMode::Sync] {
             let folder = Folder::with_store();
             let mut owner = Owner::start(&folder, io);
-            folder.run("info s").fails("is locked");
+            folder.run("checkpoint s").fails("is locked");
             owner.kill();
             waitpid(owner.process, None).unwrap();
             folder.feed("append s p", "next\n").succeeds();

@@ -59,7 +59,7 @@ fn a_store_that_was_cut_short_is_left_alone() {
 #[test]
 fn a_newer_format_is_left_alone() {
     const VERSION: usize = 12;
-    const FEATURES: usize = 16;
+    const FEATURES: usize = 17;
     let folder = Folder::with_numbers(3);
     let original = folder.read("s");
     // One copy is enough: an upgrade may have been cut between the two.
@@ -119,7 +119,12 @@ fn a_second_open_is_refused_here_elsewhere_and_through_links() {
         assert!(matches!(second, Err(Error::Open(why)) if matches!(*why, OpenError::Locked(_))));
     }
     // Those refusals closed descriptors of the file, which must not have dropped the lock.
-    every_command_refuses(&folder, "is locked");
+    folder.keeps("s", || {
+        for arguments in ["append s p", "checkpoint s"].iter().chain(&ON_A_PARTITION[1..]) {
+            folder.run(arguments).fails("is locked").names_once("s");
+        }
+        folder.run("read s p").prints(numbers(0..3));
+    });
     folder.run("create symbolic --force").fails("is locked");
     store.close().unwrap();
     folder.run("read symbolic p").prints(numbers(0..3));

@@ -8,6 +8,7 @@ use serde_json::json;
 use tokio::runtime::Runtime;
 
 use self::mock::{Act, Cluster, dead_address};
+use crate::reading::check_selections;
 use crate::support::{Folder, Run, numbers};
 
 /// Two nodes, of which the second is the primary.
@@ -150,4 +151,26 @@ fn a_device_of_the_wrong_kind_is_refused_and_no_file_is_made() {
     let run = folder.run(&format!("append http://{dead} p --timeout 100ms"));
     run.fails("0 records were stored").says("no node can be reached");
     assert_eq!(std::fs::read_dir(folder.path("")).unwrap().count(), 0);
+}
+
+#[test]
+fn a_server_is_read_from_the_end_and_followed() {
+    let servers = Servers::start();
+    servers.feed("append @ p", numbers(0..100)).succeeds();
+    servers.run("trim @ p --before 10").succeeds();
+    check_selections(|options| servers.run(&format!("read @ p {options}")));
+
+    let roster = servers.cluster.roster();
+    let mut follower =
+        servers.folder.start(&format!("read {roster} p --last 1 --follow --count 2"));
+    assert_eq!(follower.line(), "99");
+    servers.feed("append @ p --format json", r#"{"text": "new"}"#).says("its own times");
+    follower.wait().prints("new\n");
+}
+
+#[test]
+fn options_of_a_local_store_are_refused_for_a_server() {
+    let servers = Servers::start();
+    servers.run("read @ p --key-file key").fails("for a local store");
+    servers.feed("append @ p --compression lz4", "x\n").fails("does not compress");
 }

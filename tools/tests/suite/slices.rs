@@ -131,7 +131,7 @@ fn a_file_with_slices_is_refused_as_a_whole_and_a_damaged_table_is_reported_as_d
 fn processes_own_different_slices(folder: &Folder) {
     let (mut a, mut b) = (writer(folder, "a"), writer(folder, "b"));
     folder.run("append slice://a@d p").fails("is locked").names_once("slice://a@d");
-    folder.run("read slice://a@d p").fails("is locked");
+    folder.run("read slice://a@d p").prints("a\n");
     folder.run("slice remove d a --force").fails("is locked");
     folder.run("slice remove d --all --force").fails("is locked");
     folder.run("create d --force").fails("is locked");

@@ -2,7 +2,8 @@
 //!
 //! A workload runs once on the logging disk. Each cut then makes an image of what the disk could
 //! hold at some moment, and that must open unaided with all that had been acknowledged by then.
-//! The seed fixes the workload and the dice, but the kernel's timing shapes the log.
+//! The seed fixes the workload and the dice, but the kernel's timing shapes the log. Two of the three
+//! partitions compress, and every third store is encrypted.
 
 mod backups;
 mod journal;
@@ -11,7 +12,7 @@ mod workload;
 use std::fs;
 use std::path::Path;
 
-use barelog::{Error, OpenError, Options, Store};
+use barelog::{Error, Key, OpenError, Options, Store};
 use fastrand::Rng;
 
 use self::journal::{Fates, Journal, Moment};
@@ -45,6 +46,8 @@ struct Reached {
 
 fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) {
     let (folder, mut random) = (Folder::new(), Rng::with_seed(seed));
+    let key = (seed % 3 == 1).then(|| Key::new(&[7; 32]));
+    let options = key.into_iter().fold(Options::default(), Options::key);
     let _memory = Mount::new("tmpfs", "rw", "none", folder.path("memory"));
     let (size, sector_size) = match medium {
         Medium::Raw { sector_size } => (16 * MIB, sector_size),
@@ -66,7 +69,7 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
     let history = {
         let disk = Disk::logging(&image, sector_size, &log);
         let (path, _mount) = reach(&disk.device);
-        workload::run(&path, &log, &mut random)
+        workload::run(&path, &log, options.clone(), &mut random)
     };
     let journal = Journal::read(&log);
     let mut state = before.clone();
@@ -103,7 +106,7 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
         fs::remove_file(&image).unwrap();
         fs::write(&image, &state).unwrap();
         let (path, _mount) = reach(&image);
-        if let Err(error) = check(&path, &history, moment, reached) {
+        if let Err(error) = check(&path, &options, &history, moment, reached) {
             panic!("{medium:?}, seed {seed}, cut at {moment:?}: {error}");
         }
         reached.cuts += 1;
@@ -115,11 +118,12 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
 
 fn check(
     path: &Path,
+    options: &Options,
     history: &History,
     moment: Moment,
     reached: &mut Reached,
 ) -> anyhow::Result<()> {
-    let store = match Store::open(path, Options::default()) {
+    let store = match Store::open(path, options.clone()) {
         Err(error) if moment < history.created && finds_nothing(&error) => {
             reached.before_creation += 1;
             return Ok(());
@@ -134,7 +138,7 @@ fn check(
     history.check(&store, moment)?;
     store.partition("after")?.writer().append(&noise(0, 100_000))?.wait()?;
     store.close()?;
-    let damage = barelog::verify(path, Options::default(), |_| {})?.damage;
+    let damage = barelog::verify(path, options.clone(), |_| {})?.damage;
     anyhow::ensure!(damage.is_empty(), "{damage:?}");
     Ok(())
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use barelog::polled::{Core, Token};
-use barelog::{Batch, Error, IoMode, Options, Store};
+use barelog::{Batch, Compression, Error, IoMode, Options, Store};
 use fastrand::Rng;
 
 use super::journal::Moment;
@@ -17,6 +17,12 @@ const CHANGES: usize = 400;
 const MOST_IN_FLIGHT: usize = 12;
 /// A partition is trimmed when it has this many records, so that space is used again.
 const MOST_RECORDS: usize = 40;
+
+/// Two in three can be compressed.
+fn record(seed: u64, length: usize) -> Vec<u8> {
+    let period = if seed.is_multiple_of(3) { length } else { length / 4 + 1 };
+    noise(seed, period).into_iter().cycle().take(length).collect()
+}
 
 /// What a partition holds: its first offset, and the seed and length of each record.
 #[derive(Clone, Debug, Default)]
@@ -58,9 +64,9 @@ struct Workload<'a> {
     in_flight: Vec<(Token, usize, usize)>,
 }
 
-pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
+pub(super) fn run(path: &Path, log: &Path, options: Options, random: &mut Rng) -> History {
     // The threshold is low enough for packs, and the cap for a WAL that grows once in a file.
-    let options = Options::default()
+    let options = options
         .max_size(16 << 20)
         .body_threshold(16_000)
         .io([IoMode::Auto, IoMode::Sync][random.usize(..2)]);
@@ -85,6 +91,10 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
         compacted: 0,
         in_flight: Vec::new(),
     };
+    for (name, compression) in [("a", Compression::Lz4), ("c", Compression::Zstd)] {
+        let writer = writer_of(&mut core, name);
+        drop(core.submit(Batch::new().set_compression(writer, compression)).unwrap());
+    }
     for change in 0..CHANGES {
         if change == CHANGES / 2 && !path.starts_with("/dev") {
             workload.grow_wal(&mut core, random);
@@ -119,6 +129,7 @@ pub(super) fn run(path: &Path, log: &Path, random: &mut Rng) -> History {
     compaction.outcome().unwrap().unwrap();
     workload.burst(&mut core, random);
     workload.count(&core);
+    assert!(core.info().partitions.iter().any(|info| info.bytes < info.original_bytes));
     core.close().unwrap();
     let Workload { history, packed, compacted, .. } = workload;
     assert!(packed > 0 && compacted > 0, "the workload is too weak to mean much");
@@ -150,7 +161,7 @@ impl Workload<'_> {
             let count = random.usize(1..=3);
             let new: Vec<_> =
                 (0..count).map(|_| (random.u64(..), random.usize(..longest))).collect();
-            let batch: Vec<_> = new.iter().map(|&(seed, length)| noise(seed, length)).collect();
+            let batch: Vec<_> = new.iter().map(|&(seed, length)| record(seed, length)).collect();
             records.extend(new);
             self.admit(core, |core| core.append_many(&writer, &batch))
         };
@@ -160,7 +171,7 @@ impl Workload<'_> {
     fn append_one(&mut self, core: &mut Core, partition: usize, random: &mut Rng) {
         let (writer, seed) = (writer_of(core, PARTITIONS[partition]), random.u64(..));
         let mut contents = self.history.versions[partition].last().unwrap().contents.clone();
-        let record = noise(seed, random.usize(..2000));
+        let record = record(seed, random.usize(..2000));
         contents.records.push((seed, record.len()));
         let token = self.admit(core, |core| core.append(&writer, &record));
         self.expect(token, partition, contents);
@@ -263,7 +274,7 @@ impl History {
                     && records
                         .iter()
                         .zip(&found)
-                        .all(|(&(seed, length), found)| **found == noise(seed, length))
+                        .all(|(&(seed, length), found)| **found == record(seed, length))
             };
             let promised = versions
                 .iter()
