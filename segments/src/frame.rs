@@ -42,7 +42,12 @@ pub enum Piece {
     Batch(RecordBatch<Bytes>),
     /// A compressed frame with its header, from its first wanted record to its very end. It moves
     /// as it is, since it might not compress as well again, and only its length is reserved.
-    Compressed(RecordBatch<Frozen>),
+    Compressed {
+        /// The frame.
+        frame: RecordBatch<Frozen>,
+        /// Whether its last records are not wanted, because they were truncated.
+        is_cut: bool,
+    },
 }
 
 impl Piece {
@@ -50,7 +55,7 @@ impl Piece {
     pub fn length(&self) -> usize {
         match self {
             Self::Batch(batch) => batch.records.len(),
-            Self::Compressed(frame) => frame.records.len(),
+            Self::Compressed { frame, .. } => frame.records.len(),
         }
     }
 }
@@ -134,7 +139,8 @@ impl Frames {
             let frame = bytes.slice(frame.clone());
             let end = Header::of(&frame).contents().end().max(batch.end());
             let count = u32::try_from(end - batch.first_offset).ok()?;
-            pieces.push(Piece::Compressed(RecordBatch { count, ..batch.with(frame) }));
+            let frame = RecordBatch { count, ..batch.with(frame) };
+            pieces.push(Piece::Compressed { frame, is_cut: end > self.wanted.end });
             self.wanted.start = end;
             self.leave_frame();
         }

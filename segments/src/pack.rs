@@ -18,6 +18,8 @@ use crate::{
 const SPAN_LENGTH: usize = 32 << 10;
 /// A span also ends when compression has saved this much in it, since a search by time expands it all.
 const SPAN_SAVINGS: u32 = 1 << 20;
+/// Or once it has this many records, which only lost ones reach. One more batch still fits a `u32`.
+const SPAN_COUNT: u32 = 1 << 30;
 /// About this many bytes are compressed together. It is what the read of one record expands.
 const CHUNK_LENGTH: usize = 64 << 10;
 /// The most that the two varints before a batch's records take.
@@ -191,9 +193,9 @@ impl Pack {
 
     /// Adds a part of another span, for [the most](Self::most_for) of whose length there is room.
     pub fn push_piece(&mut self, partition: PartitionId, piece: &Piece) {
-        let frame = match piece {
+        let (frame, is_cut) = match piece {
             Piece::Batch(batch) => return self.push(partition, batch.with(&batch.records)),
-            Piece::Compressed(frame) => frame,
+            Piece::Compressed { frame, is_cut } => (frame, *is_cut),
         };
         self.close_frame();
         if !self.continues(partition, frame.first_offset, |_| false) {
@@ -203,6 +205,8 @@ impl Pack {
         self.filled += frame.records.len();
         self.extend_span(frame.count, frame.timestamp);
         self.count_saved(saved_in(&frame.records));
+        // Another span has the offsets that were cut, so what follows them does not follow this one.
+        self.span_is_open &= !is_cut;
     }
 
     /// Has the next batch begin a new span, and returns how many spans there are.
@@ -221,10 +225,11 @@ impl Pack {
         suits: impl Fn(Timestamp) -> bool,
     ) -> bool {
         let follows = self.span_is_open
-            && self
-                .spans
-                .last()
-                .is_some_and(|span| span.partition == partition && span.contents.end() == offset);
+            && self.spans.last().is_some_and(|span| {
+                span.partition == partition
+                    && span.contents.end() == offset
+                    && span.contents.count < SPAN_COUNT
+            });
         if let Some(chunk) = self.chunk {
             if follows && suits(chunk.timestamp) && self.filled - chunk.records < CHUNK_LENGTH {
                 return true;

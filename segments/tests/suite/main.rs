@@ -1,5 +1,6 @@
 //! Properties of the allocator and the codecs, and the rule that nothing is published unproven.
 
+mod compressed;
 mod draft;
 mod frames;
 mod index;
