@@ -60,6 +60,17 @@ fn a_follower_ends_with_a_message_when_what_it_printed_is_truncated_or_deleted()
 }
 
 #[test]
+fn a_follower_leaves_out_records_that_come_later_and_are_older_than_since() {
+    let folder = Folder::with_numbers(1);
+    let mut follower = folder.start("read s p --follow --since 2900-01-01 --count 1");
+    for year in [2700, 2800, 2901] {
+        let line = format!(r#"{{"text": "{year}", "timestamp": "{year}-01-01T00:00:00Z"}}"#);
+        folder.feed("append s p --format json", line).succeeds();
+    }
+    follower.wait().prints("2901\n");
+}
+
+#[test]
 fn a_writer_waits_for_the_lock_only_as_long_as_it_was_told() {
     let folder = Folder::with_store();
     let mut first = folder.start("append s p --acks");
@@ -91,6 +102,7 @@ fn a_bad_line_of_json_is_named_and_what_came_before_it_is_stored() {
         r#"{"text": "a", "base64": "YQ=="}"#,
         r#"{"base64": "?"}"#,
         r#"{"text": "a", "timestamp": "noon"}"#,
+        r#"{"text": "a", "timestamp": "9999-12-31T23:59:59-01:00"}"#,
         r#"{"text": "a", "timestamp": "1969-01-01T00:00:00Z"}"#,
     ] {
         let (folder, good) = (Folder::with_store(), r#"{"text": "good"}"#);

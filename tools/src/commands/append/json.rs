@@ -1,6 +1,7 @@
 //! Takes records from the lines that `read --format json` prints.
 
 use std::borrow::Cow;
+use std::ops::Range;
 use std::time::SystemTime;
 
 use anyhow::{Context, bail, ensure};
@@ -12,6 +13,9 @@ use serde::Deserialize;
 
 /// A byte of text takes up to six characters.
 pub(super) const LONGEST_LINE: usize = 6 * MAX_PAYLOAD + 1024;
+
+/// The seconds from 1970 to the end of 9999.
+const PRINTABLE: Range<i64> = 0..253_402_300_800;
 
 #[derive(Deserialize)]
 struct Object<'a> {
@@ -34,6 +38,10 @@ pub(super) fn parse(line: &[u8]) -> anyhow::Result<(Vec<u8>, Option<SystemTime>)
 }
 
 fn time(text: &str) -> anyhow::Result<SystemTime> {
-    let time = DateTime::parse_from_rfc3339(text).ok().filter(|time| time.timestamp() >= 0);
-    Ok(time.context("timestamp must be like 2026-12-25T14:30:00Z, and from 1970 on")?.into())
+    let time = DateTime::parse_from_rfc3339(text)
+        .ok()
+        .filter(|time| PRINTABLE.contains(&time.timestamp()));
+    Ok(time
+        .context("timestamp must be like 2026-12-25T14:30:00Z, in the years 1970 to 9999")?
+        .into())
 }

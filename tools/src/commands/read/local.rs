@@ -26,6 +26,9 @@ impl Read {
     }
 
     fn print(&self, partition: &Partition, printer: &mut Printer) -> anyhow::Result<()> {
+        if let Some(time) = self.since.filter(|_| self.waits_for_since()) {
+            partition.read_since(time).follow_through_restarts().next().transpose()?;
+        }
         let recent = self.since.map(|time| partition.offset_at(time)).transpose()?;
         let records = partition.read(self.select(partition.offsets()?, recent));
         let mut records = match (self.reverse, self.follow) {

@@ -58,6 +58,11 @@ impl Read {
         printer.flush().and(read)
     }
 
+    /// Until a record is new enough, a follower cannot know at which offset it begins.
+    fn waits_for_since(&self) -> bool {
+        self.follow && self.count != Some(0)
+    }
+
     /// The offsets to print, of a partition that has `kept`, and whose first record from `--since`
     /// on is `recent`. Without `--follow` they end where it does now, so that a busy writer does
     /// not keep the command going.

@@ -15,7 +15,7 @@ use crate::remote::Remote;
 const FETCH: u64 = 4 << 20;
 /// How long the server may hold a follower's request.
 const LONG_POLL: Duration = Duration::from_secs(20);
-/// How long a follower pauses before it asks again for servers that are away.
+/// How long a follower pauses before it asks again, where the server cannot hold its request.
 const PAUSE: Duration = Duration::from_millis(200);
 
 struct Reader<'a> {
@@ -33,7 +33,13 @@ impl Read {
         printer: &mut Printer,
     ) -> anyhow::Result<()> {
         let partition = remote.partition(&self.partition)?;
-        let first_since = |time| remote.run(partition.fetch(Fetch::since(time).count(1)));
+        let first_since = |time| loop {
+            let found = remote.run(partition.fetch(Fetch::since(time).count(1)))?;
+            if !found.records.is_empty() || !self.waits_for_since() {
+                return anyhow::Ok(found);
+            }
+            thread::sleep(PAUSE);
+        };
         let recent = self.since.map(first_since).transpose()?;
         let recent = recent.map(|found| found.next_offset - found.records.len() as u64);
         let info = remote.run(partition.info())?;
