@@ -176,7 +176,7 @@ fn an_open_store_takes_in_a_device_that_has_become_larger() {
     let device = Loop(attached.succeeds().text().trim().into());
     let store = Store::create(&device.0, Options::default().wal_size(1 << 20)).unwrap();
     let (mut writer, record) = (store.partition("p").unwrap().writer(), noise(0, 6 * MIB));
-    assert!(matches!(writer.append(&record), Err(Error::Full)));
+    assert!(matches!(writer.append(&record), Err(Error::TooLarge { .. })));
 
     fs::OpenOptions::new().write(true).open(&image).unwrap().set_len(16 << 20).unwrap();
     Run::of(Command::new("losetup").args(["--set-capacity", &device.0]), "").succeeds();

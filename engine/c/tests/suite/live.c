@@ -73,7 +73,7 @@ static void compress_and_grow_in_memory(void) {
     struct rig rig = rig_of(store);
     OK(barelog_batch_set_compression(rig.batch, rig.writer, BARELOG_COMPRESSION_NONE));
     OK(apply(rig));
-    FAILS(FULL, "full", barelog_writer_append(rig.writer, zeros, sizeof zeros, &clone));
+    FAILS(TOO_LARGE, "limit", barelog_writer_append(rig.writer, zeros, sizeof zeros, &clone));
     STORED(barelog_store_grow(store, 0, &last_token));
     OK(barelog_batch_set_compression(rig.batch, rig.writer, BARELOG_COMPRESSION_ZSTD));
     OK(apply(rig));
