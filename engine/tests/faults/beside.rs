@@ -1,5 +1,6 @@
 //! A reader in another process, whose owner moves on in the middle of its calls.
 
+use std::mem;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::task::Poll;
@@ -84,6 +85,45 @@ fn space_that_is_reused_during_a_call_is_never_damage() {
         let found = read_all(&mut reader, &mut kept).unwrap();
         assert!(found.iter().map(|record| record.to_vec()).eq(mixed(0..12)));
     }
+}
+
+/// A restart makes the owner forget what it had kept for the reader.
+#[test]
+fn a_verification_is_right_if_the_owner_replaces_all_records_in_the_middle_of_it() {
+    for restarts in [false, true] {
+        let (mut rig, mut has_replaced) = (Rig::on(as_file(orderly())), false);
+        rig.store("log", &records(0..100, LARGE));
+        rig.reopen();
+        let found = verify(beside(&rig.disk), Options::default(), |_| {
+            if !mem::replace(&mut has_replaced, true) {
+                let writer = rig.writer("log");
+                rig.run(|core| core.trim(&writer, 100)).unwrap();
+                rig.checkpoint().unwrap();
+                if restarts {
+                    rig.kill();
+                    rig.open().unwrap();
+                }
+                rig.store("log", &records(100..250, LARGE));
+                rig.settle();
+            }
+        });
+        let found = found.unwrap();
+        assert_eq!((found.damage, found.records), (vec![], if restarts { 150 } else { 100 }));
+    }
+}
+
+#[test]
+fn a_reader_whose_records_were_overwritten_says_trimmed_and_not_damaged() {
+    let mut rig = Rig::on(as_file(orderly()));
+    rig.store("log", &records(0..20, LARGE));
+    rig.reopen();
+    let (mut reader, writer) = (open_beside(&rig.disk), rig.writer("log"));
+    reader.poll();
+    rig.run(|core| core.trim(&writer, 20)).unwrap();
+    rig.checkpoint().unwrap();
+    rig.store("log", &records(20..100, LARGE));
+    let mut log = cursor(&reader, "log");
+    assert!(matches!(read_all(&mut reader, &mut log), Err(Error::Trimmed { first: 20, .. })));
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Incremental backups, and the restore of their chain.
 
+use std::time::SystemTime;
+
 use barelog::{BackupError, BackupInfo, Batch, Error, Key, Options, Result, restore_chain};
 use barelog_nvme::Address;
 use barelog_nvme::sim::Disk;
@@ -68,6 +70,21 @@ fn a_chain_restores_the_newest_state_in_whatever_order_it_is_named() {
         }
         assert_eq!(restored(&[&first, &second], &options).unwrap().bounds("kept"), 0..11);
     }
+}
+
+#[test]
+fn records_that_were_replaced_by_others_of_the_same_time_are_copied_again() {
+    let (mut rig, [full, incremental]) = (Rig::new(), [(); 2].map(|()| blank_file()));
+    let (writer, time) = (rig.writer("log"), SystemTime::now());
+    for (numbers, base, file) in [(0..5, None, &full), (10..15, Some(&full), &incremental)] {
+        let mut batch = Batch::new();
+        batch.truncate(writer, 0).timestamp(time);
+        records(numbers, SMALL).iter().for_each(|record| _ = batch.append(writer, record));
+        rig.commit_batch(&mut batch).unwrap();
+        back_up(&mut rig, base, file).unwrap();
+    }
+    let mut copy = restored(&[&full, &incremental], &Options::default()).unwrap();
+    copy.assert_holds("log", &records(10..15, SMALL));
 }
 
 #[test]
