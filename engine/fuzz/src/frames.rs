@@ -6,8 +6,8 @@ use std::cell::RefCell;
 use barelog_nvme::sim::{Config, Disk};
 use barelog_nvme::{Address, Pool, Salt};
 use barelog_segments::{
-    Body, FRAME_HEADER, Format, Frames, Generation, Offset, PartitionId, Records, Scanned, Segment,
-    Span, Spans, Timestamp,
+    Body, FRAME_HEADER, Format, Frames, Generation, LOST, Offset, PartitionId, Records, Scanned,
+    Segment, Span, Spans, Timestamp,
 };
 
 use crate::format::catalog::Contents;
@@ -104,7 +104,9 @@ pub fn run(input: &[u8]) -> bool {
         let offsets = match step {
             Scanned::Batch(batch) => {
                 let records = frames.records(&frozen, batch.records.clone());
-                assert_eq!(Records::at(&records, 0).count(), batch.count as usize);
+                assert!(
+                    *records == *LOST || Records::at(&records, 0).count() == batch.count as usize
+                );
                 Body::is_intact(&FORMAT, partition, batch.with(&span), 0, &bytes);
                 batch.first_offset..batch.end()
             }
