@@ -20,9 +20,9 @@ impl World<'_> {
     /// An append at the present time.
     pub fn append(&self, payloads: Vec<Payload>) -> Append {
         let encoded: usize = payloads.iter().map(|payload| payload.length + 4).sum();
-        // A span of four blocks or more may end in up to a block of padding.
+        // A span of a block or more may end in up to a block of padding.
         let longest = payloads.iter().map(|payload| payload.length as u64).max().unwrap_or(0);
-        let small = BODY_FRAMING.min(FRAMING + (longest + FRAMING) / 4);
+        let small = BODY_FRAMING.min(FRAMING + longest + FRAMING);
         let framing = if encoded < self.profile.threshold { small } else { BODY_FRAMING };
         Append { payloads, given: None, time: self.now(), dated: false, framing }
     }
