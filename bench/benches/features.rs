@@ -174,7 +174,9 @@ fn compare(load: &Load, feature: Feature, records: &[&[u8]]) -> Result<String> {
 fn measure(load: &Load, feature: Option<Feature>, records: &[&[u8]]) -> Result<(f64, f64)> {
     let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join("features.barelog");
     let key = matches!(feature, Some(Encrypted)).then(|| Key::new(&[7; 32]));
-    let options = key.into_iter().fold(Options::default().overwrite(true), Options::key);
+    // A WAL that grew would do so during the measurement.
+    let options = Options::default().overwrite(true).wal_size(64 << 20);
+    let options = key.into_iter().fold(options, Options::key);
     let store = if load.is_slow {
         let mut model = Model::default();
         model.bandwidth = SLOW_BANDWIDTH;
