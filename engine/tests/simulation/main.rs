@@ -64,7 +64,7 @@ fn random_swarms_keep_every_promise() {
 }
 
 #[test]
-#[ignore = "takes a quarter of an hour; build it with --release"]
+#[ignore = "takes up to an hour; build it with --release"]
 fn soak_random_swarms_keep_every_promise() {
     swarms(
         number_from("BARELOG_FIRST_SEED").unwrap_or(1 << 20),
