@@ -9,6 +9,9 @@ use std::{env, thread};
 const INSIDE: &str = "BARELOG_IN_GUEST";
 const PASSED: &str = "passed in the guest";
 
+/// Two emulated machines at once would starve each other past their deadlines.
+pub(crate) static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
 /// Runs `inside` in a guest with two namespaces, whose images are blank but for what `prepare`
 /// does to the first. `settings` are the rig's variables.
 pub(crate) fn in_guest(
@@ -20,8 +23,6 @@ pub(crate) fn in_guest(
         inside();
         return println!("{PASSED}");
     }
-    // Two emulated machines at once would starve each other past their deadlines.
-    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let [first, second]: [PathBuf; 2] = ["1", "2"].map(|name| folder.path().join(name));

@@ -4,4 +4,5 @@ mod commands;
 mod doctor;
 mod engine;
 mod guest;
+mod rocksdb;
 mod slices;

@@ -12,7 +12,7 @@ const DISCARD: usize = 4;
 
 /// A moment, as the length that the log had. It takes in each request that had completed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Moment(usize);
+pub(super) struct Moment(pub(super) usize);
 
 impl Moment {
     pub(super) fn now(log: &Path) -> Self {

@@ -7,6 +7,7 @@
 
 mod backups;
 mod journal;
+mod rocksdb;
 mod workload;
 
 use std::fs;

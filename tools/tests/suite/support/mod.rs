@@ -1,6 +1,7 @@
 //! Runs the command in a folder of its own.
 
 pub(crate) mod disk;
+pub(crate) mod plug_in;
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
