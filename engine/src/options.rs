@@ -49,6 +49,7 @@ pub struct Options {
     pub(crate) retained_capacity: Retained,
     pub(crate) group: GroupLimits,
     pub(crate) body_threshold: Option<u64>,
+    pub(crate) checksum_each_batch: bool,
     pub(crate) seed: Option<u64>,
     pub(crate) scrub_interval: Option<Duration>,
     pub(crate) scrub_rate: u64,
@@ -71,6 +72,7 @@ impl Default for Options {
             retained_capacity: Retained(1024 * MIB),
             group: GroupLimits { wal_extent: WalExtent(8 * MIB), body_work: BodyWork(8 * MIB) },
             body_threshold: None,
+            checksum_each_batch: false,
             seed: None,
             scrub_interval: None,
             scrub_rate: 64 * MIB,
@@ -195,6 +197,14 @@ impl Options {
     /// through the WAL: at most 1 MiB. The default is 16 blocks, which is usually 64 KiB.
     pub fn body_threshold(mut self, bytes: u64) -> Self {
         self.body_threshold = Some(bytes);
+        self
+    }
+
+    /// Gives each small batch a checksum of its own, so that a flipped bit costs one batch and not all
+    /// those in its block. That takes 44 bytes for each batch, and slows appends that do not wait.
+    /// Batches that are compressed together are still lost together.
+    pub fn checksum_each_batch(mut self, each: bool) -> Self {
+        self.checksum_each_batch = each;
         self
     }
 

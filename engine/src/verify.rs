@@ -24,8 +24,8 @@ pub struct Verification {
     pub bytes: u64,
     /// All damage, that with an intact copy included. A torn tail is not damage.
     pub damage: Vec<Damage>,
-    /// The partitions and offsets that a salvage could not recover when it made this store. They
-    /// are not damage.
+    /// The partitions and offsets that were discarded, or that a salvage could not recover when it
+    /// made this store. They are not damage.
     pub lost: Vec<(String, Range<u64>)>,
     /// What the open found.
     pub recovery: Recovery,

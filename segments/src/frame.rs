@@ -39,7 +39,12 @@ pub enum Scanned {
 #[derive(Clone, Debug)]
 pub enum Piece {
     /// A batch of a plain frame.
-    Batch(RecordBatch<Bytes>),
+    Batch {
+        /// The batch.
+        batch: RecordBatch<Bytes>,
+        /// Whether no earlier piece is of its frame.
+        begins_frame: bool,
+    },
     /// A compressed frame with its header, from its first wanted record to its very end. It moves
     /// as it is, since it might not compress as well again, and only its length is reserved.
     Compressed {
@@ -54,7 +59,7 @@ impl Piece {
     /// The length of its bytes.
     pub fn length(&self) -> usize {
         match self {
-            Self::Batch(batch) => batch.records.len(),
+            Self::Batch { batch, .. } => batch.records.len(),
             Self::Compressed { frame, .. } => frame.records.len(),
         }
     }
@@ -103,6 +108,11 @@ impl Frames {
         None
     }
 
+    /// It differs between two batches just if they are of different frames.
+    pub fn frame_end(&self) -> Option<usize> {
+        self.expanded.as_ref().map(|(_, frame)| frame.end).or(self.frame.map(|(end, ..)| end))
+    }
+
     /// The span's generation.
     pub fn generation(&self) -> Generation {
         self.span.generation
@@ -129,11 +139,14 @@ impl Frames {
 
     /// All that is wanted, for a [`Pack`](crate::Pack) to take, unless any is lost.
     pub fn into_pieces(mut self, bytes: &Frozen) -> Option<Vec<Piece>> {
-        let mut pieces = Vec::new();
+        let (mut pieces, mut frame_end) = (Vec::new(), None);
         while let Some(step) = self.next(bytes) {
             let Scanned::Batch(batch) = step else { return None };
             let Some((_, frame)) = &self.expanded else {
-                pieces.push(Piece::Batch(batch.with(bytes.slice(batch.records.clone()).into())));
+                let end = self.frame_end();
+                let batch = batch.with(bytes.slice(batch.records.clone()).into());
+                pieces.push(Piece::Batch { batch, begins_frame: end != frame_end });
+                frame_end = end;
                 continue;
             };
             let frame = bytes.slice(frame.clone());

@@ -36,6 +36,7 @@ const BATCH_PREFIX: usize = LONGEST_VARINT + 5;
 pub struct Pack {
     format: Format,
     buffer: Buffer,
+    shares_frames: bool,
     filled: usize,
     /// The frame that is open; its `records` is where it begins.
     frame: Option<RecordBatch<usize>>,
@@ -77,13 +78,15 @@ pub struct Placed {
 }
 
 impl Pack {
-    /// An empty pack in `buffer`, which is whole blocks.
-    pub fn new(format: Format, buffer: Buffer) -> Self {
+    /// An empty pack in `buffer`, which is whole blocks. Unless it `shares_frames`, each batch has a
+    /// frame to itself, but for those that share one already or come in a run.
+    pub fn new(format: Format, buffer: Buffer, shares_frames: bool) -> Self {
         let (filled, frame, spans, span_is_open, codec, chunk, joined, compressor, saved) =
             Default::default();
         Self {
             format,
             buffer,
+            shares_frames,
             filled,
             frame,
             spans,
@@ -132,12 +135,20 @@ impl Pack {
     /// Adds a batch, for [the most](Self::most_for) of which there is [room](Self::room).
     #[inline]
     pub fn push(&mut self, partition: PartitionId, batch: RecordBatch<&[u8]>) {
+        self.push_batch(partition, batch, self.shares_frames);
+    }
+
+    #[inline]
+    fn push_batch(&mut self, partition: PartitionId, batch: RecordBatch<&[u8]>, may_share: bool) {
         let continues =
             self.continues(partition, batch.first_offset, |base| base <= batch.timestamp);
         let last_byte = self.filled + BATCH_PREFIX + batch.records.len() - 1;
         let in_one_block = |start: usize| start ^ last_byte < self.format.block_size as usize;
         let shared = |frame: &RecordBatch<usize>| {
-            continues && in_one_block(frame.records) && frame.timestamp <= batch.timestamp
+            may_share
+                && continues
+                && in_one_block(frame.records)
+                && frame.timestamp <= batch.timestamp
         };
         let empty = RecordBatch { count: 0, ..batch };
         let mut frame = self.frame.filter(shared).unwrap_or_else(|| {
@@ -194,7 +205,10 @@ impl Pack {
     /// Adds a part of another span, for [the most](Self::most_for) of whose length there is room.
     pub fn push_piece(&mut self, partition: PartitionId, piece: &Piece) {
         let (frame, is_cut) = match piece {
-            Piece::Batch(batch) => return self.push(partition, batch.with(&batch.records)),
+            Piece::Batch { batch, begins_frame } => {
+                let may_share = self.shares_frames || !begins_frame;
+                return self.push_batch(partition, batch.with(&batch.records), may_share);
+            }
             Piece::Compressed { frame, is_cut } => (frame, *is_cut),
         };
         self.close_frame();

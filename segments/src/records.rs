@@ -7,8 +7,8 @@ use crate::{Offset, Timestamp};
 
 pub(crate) const LONGEST_VARINT: usize = 10;
 
-/// Stands for all the records of a batch that a salvage could not recover. It is a length that no
-/// record has.
+/// Stands for all the records of a batch that were discarded, or that a salvage could not recover.
+/// It is a length that no record has.
 pub const LOST: &[u8] = &[0xff, 0xff, 0xff, 0xff, 0x0f];
 /// The most records in such a batch, so that the counts of a span's batches add up within a `u32`.
 pub const MOST_LOST: u32 = 1 << 19;

@@ -9,6 +9,7 @@ mod cut;
 mod moves;
 mod output;
 mod pace;
+mod patch;
 mod records;
 mod revision;
 mod run;
@@ -29,6 +30,8 @@ pub(crate) use self::cut::Context;
 use self::cut::Cut;
 pub(crate) use self::moves::{Moved, Moves, SpanList};
 use self::output::Stop;
+pub(crate) use self::patch::Patch;
+use self::patch::Patches;
 use self::run::{Publication, Run};
 pub(crate) use self::segments::TRIES_TO_READ;
 pub(crate) use self::superblocks::Superblocks;
@@ -70,6 +73,7 @@ pub(crate) struct Checkpoints {
     /// What a compaction asks of the next checkpoint, and then how far that came.
     moves: Option<Moves>,
     moved: Option<Result<Moved, Error>>,
+    patches: Patches,
     /// The WAL has new parts, which no checkpoint has tried to add yet.
     has_new_wal: bool,
     /// A submission has asked for the doubling that is under way.
@@ -97,6 +101,7 @@ impl Checkpoints {
             requests: Vec::new(),
             moves: None,
             moved: None,
+            patches: Patches::default(),
             has_new_wal: false,
             wal_is_awaited: false,
             urged: false,
@@ -170,6 +175,11 @@ impl Checkpoints {
         self.moved.take()
     }
 
+    /// Asks for as many checkpoints as it takes to carry out a patch.
+    pub(crate) fn request_patch(&mut self, patch: Patch) -> Token {
+        self.patches.request(patch)
+    }
+
     /// Has checkpoints that find the WAL empty take it back to its smallest size, or no longer.
     pub(crate) fn shrink_wal(&mut self, on: bool) {
         let wal_size = &mut self.current.wal_size;
@@ -238,7 +248,11 @@ impl Checkpoints {
     }
 
     fn is_hurried(&self, cut: &Cut, writes: &Writes) -> bool {
-        self.urged || !cut.tokens.is_empty() || !self.requests.is_empty() || writes.is_full_to(3)
+        self.urged
+            || !cut.tokens.is_empty()
+            || !self.requests.is_empty()
+            || !self.patches.is_empty()
+            || writes.is_full_to(3)
     }
 
     fn should_begin(&self, writes: &Writes, partitions: &Partitions) -> bool {
@@ -246,6 +260,7 @@ impl Checkpoints {
             || partitions.has_changes();
         self.requests.iter().any(|request| writes.has_joined(request.after))
             || self.moves.is_some()
+            || !self.patches.is_empty()
             || self.has_new_wal
             || (has_work && (self.urged || writes.is_full_to(2) || writes.has_many_bodies()))
     }
@@ -265,7 +280,8 @@ impl Checkpoints {
             if writes.wal_is_half_full() {
                 self.current.wal_size.review(self.current.superblocks.current(), storage, gathered);
             }
-            let moves = self.moves.take();
+            let moves =
+                self.moves.take().or_else(|| self.patches.next(partitions).map(Moves::of_patch));
             for &(id, _) in moves.iter().flat_map(|moves| &moves.lists) {
                 partitions.touch(id);
             }
@@ -345,8 +361,13 @@ impl Checkpoints {
                 }
                 match outcome {
                     Ok(publication) => {
-                        if cut.moves.is_some() {
-                            self.moved = Some(Ok(run.moved));
+                        match &cut.moves {
+                            Some(Moves { patch: Some(_), .. }) => {
+                                context.storage.patches += 1;
+                                self.patches.advance(&run.moved.patched, context.partitions);
+                            }
+                            Some(_) => self.moved = Some(Ok(run.moved)),
+                            None => {}
                         }
                         self.release(cut, publication, context)?;
                         State::Idle
@@ -385,6 +406,7 @@ impl Checkpoints {
         if cut.closes {
             // Nothing may follow the checkpoint that closes the store.
             (self.moves, self.has_new_wal, self.current.wal_size) = Default::default();
+            self.patches.abandon(&Error::Closed);
         }
         partitions.recent.release_before(cut.mark.sequence);
         cut.tokens.iter().for_each(|token| token.resolve(Ok(())));
@@ -407,7 +429,8 @@ impl Checkpoints {
         cut.tokens.drain(..).chain(waiting).for_each(|token| token.resolve(Err(&error)));
         context.writes.budget().roll_back();
         // The next try leaves them out, since the WAL waits for it.
-        if cut.moves.take().or(self.moves.take()).is_some() {
+        self.patches.abandon(&error);
+        if cut.moves.take().filter(|moves| moves.patch.is_none()).or(self.moves.take()).is_some() {
             self.moved = Some(Err(error.clone()));
         }
         let retry_at = context.storage.clock.elapsed() + FIRST_RETRY * (1 << cut.failures.min(8));
@@ -417,6 +440,7 @@ impl Checkpoints {
 
     /// Fails every token, since no checkpoint will follow.
     pub(crate) fn abandon(&mut self, error: &Error) {
+        self.patches.abandon(error);
         let tokens = match mem::replace(&mut self.state, State::Idle) {
             State::Idle => Vec::new(),
             State::Cutting(_, requests) => {

@@ -1,4 +1,5 @@
-//! Moves the spans and indexes that a compaction has chosen, as part of a checkpoint.
+//! Moves the spans and indexes that a compaction has chosen, or that a patch touches, as part of a
+//! checkpoint.
 //!
 //! A span is read, checked and packed anew, without the records that were dropped from it. Its old
 //! place is freed as any other is, once the checkpoint is published. A span that is damaged, or for
@@ -13,7 +14,9 @@ use barelog_segments::{
 use std::ops::Range;
 
 use super::output::{Sink, Stop, ready};
-use super::revision::{Dropped, Revision};
+use super::patch::{Patch, Patched};
+use super::revision::{Dropped, Revision, frozen};
+use crate::Part;
 use crate::partition::Partitions;
 use crate::read::Indexes;
 use crate::storage::Load;
@@ -26,8 +29,8 @@ const READS_AHEAD: usize = 32;
 /// A list of spans: that of the segment which holds this offset, or else a partition's newest.
 pub(crate) type SpanList = (PartitionId, Option<Offset>);
 
-/// What a compaction asks of one checkpoint.
-#[derive(Clone)]
+/// What a compaction or a patch asks of one checkpoint.
+#[derive(Clone, Default)]
 pub(crate) struct Moves {
     /// The spans that have a byte here move.
     pub(crate) victims: Arc<Usage>,
@@ -37,18 +40,28 @@ pub(crate) struct Moves {
     pub(crate) lists: Vec<SpanList>,
     /// The spans of the first list that begin before this offset have had their try.
     pub(crate) from: Offset,
+    /// With this, the spans that move are those that it touches from `from` on.
+    pub(crate) patch: Option<Arc<Patch>>,
 }
 
 /// How far a checkpoint has come with its moves.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Moved {
     /// How many lists have had all their spans looked at.
     pub(crate) lists: usize,
     /// Where to go on in the next.
     pub(crate) from: Offset,
+    pub(super) patched: Patched,
 }
 
 impl Moves {
+    /// `segments` has an offset in each segment that the patch touches.
+    pub(super) fn of_patch((patch, from, segments): (Arc<Patch>, Offset, Vec<Offset>)) -> Self {
+        let lists = segments.into_iter().map(Some).chain([None]);
+        let lists = lists.map(|list| (patch.partition, list)).collect();
+        Self { lists, from, patch: Some(patch), ..Self::default() }
+    }
+
     pub(crate) fn takes(&self, place: &Place) -> bool {
         place.extents().iter().any(|&extent| self.victims.overlaps(extent))
     }
@@ -95,9 +108,10 @@ impl Moving {
         (partitions, indexes): (&Partitions, &mut Indexes),
         sink: &mut Sink,
     ) -> Result<(), Stop> {
+        self.done.patched.until = self.done.patched.until.max(moves.from);
         loop {
             while !self.waiting.is_empty() {
-                self.move_next(revisions, dropped, sink)?;
+                self.move_next(moves.patch.as_deref(), (revisions, dropped), partitions, sink)?;
             }
             let Some(&list) = moves.lists.get(self.done.lists).filter(|_| self.moved < QUOTA)
             else {
@@ -160,7 +174,11 @@ impl Moving {
             Some(Some(old))
                 if old.lies_in(&revision.keep) && !self.has(position, old, revision) =>
             {
-                let Ok(list) = ready(indexes.get(sink.storage, id, old)?)? else { return Ok(true) };
+                let Ok(list) = ready(indexes.get(sink.storage, id, old)?)? else {
+                    let lost = (Part::Index, old.spans.copies[0].extents()[0], old.offsets.clone());
+                    self.done.patched.obstacle.get_or_insert(lost);
+                    return Ok(true);
+                };
                 let longest = old.spans.copies[0].length() * 3 / 2;
                 if !sink.reserve(Blob::space_for(&sink.storage.format, longest)) {
                     return Ok(true);
@@ -174,11 +192,18 @@ impl Moving {
         let (mut staying, mut is_whole) = (Vec::new(), true);
         let from = if self.done.lists == 0 { moves.from } else { Offset(0) };
         for (span, offsets) in spans.from(Offset(0)) {
-            let length = span.place.length();
+            let (is_chosen, length) = match &moves.patch {
+                Some(patch) => (
+                    offsets.end > moves.from && patch.touches(&offsets),
+                    patch.length_of(span, &offsets),
+                ),
+                None => {
+                    (span.first_offset >= from && moves.takes(&span.place), span.place.length())
+                }
+            };
             // It is in memory twice while it moves.
-            let takes = span.first_offset >= from
-                && moves.takes(&span.place)
-                && length as u64 <= sink.storage.options.memory_budget / 3;
+            let takes =
+                is_chosen && span.place.length() as u64 <= sink.storage.options.memory_budget / 3;
             if is_whole && takes && self.moved >= QUOTA {
                 (is_whole, self.done.from) = (false, span.first_offset);
             }
@@ -216,8 +241,9 @@ impl Moving {
 
     fn move_next(
         &mut self,
-        revisions: &[Revision],
-        dropped: &mut Dropped,
+        patch: Option<&Patch>,
+        (revisions, dropped): (&[Revision], &mut Dropped),
+        partitions: &Partitions,
         sink: &mut Sink,
     ) -> Result<(), Stop> {
         let mut ahead = 0;
@@ -233,8 +259,17 @@ impl Moving {
             unreachable!("a span waits only for the last list, and the first has its read");
         };
         let id = revisions[list.revision].id;
-        let frames = Frames::new(sink.storage.format.salt, id, span.clone(), offsets);
-        let pieces = ready(load.poll())?.as_ref().ok().and_then(|bytes| frames.into_pieces(bytes));
+        let frames = Frames::new(sink.storage.format.salt, id, span.clone(), offsets.clone());
+        let bytes = ready(load.poll())?.as_ref().ok();
+        let pieces = match patch.map(|patch| patch.apply(frames.clone(), bytes, span.timestamp)) {
+            None => bytes.and_then(|bytes| frames.into_pieces(bytes)),
+            Some(Ok(pieces)) => Some(pieces),
+            Some(Err(lost)) => {
+                let obstacle = (Part::Records, span.place.extents()[0], lost);
+                self.done.patched.obstacle.get_or_insert(obstacle);
+                None
+            }
+        };
         let room = pieces.iter().flatten().map(|piece| Pack::most_for(piece.length())).sum();
         if self.pack.as_ref().is_some_and(|pack| pack.room() < room) {
             self.write_pack(revisions, sink)?;
@@ -246,10 +281,13 @@ impl Moving {
             Some(pieces) => {
                 let pack = match &mut self.pack {
                     Some(pack) => pack,
-                    empty => {
-                        empty.insert(Pack::new(sink.storage.format, sink.buffer(room.max(PACK))?))
-                    }
+                    empty => empty.insert(sink.pack(room.max(PACK))?),
                 };
+                if patch.is_some() {
+                    pack.compress_with(sink.storage.codec_for(&frozen(&partitions[id]).1));
+                    let until = &mut self.done.patched.until;
+                    *until = if offsets.start <= *until { offsets.end } else { *until };
+                }
                 pieces.iter().for_each(|piece| pack.push_piece(id, piece));
                 dropped.published.add_place(&span.place);
                 sink.storage.compacted += span.place.length() as u64;

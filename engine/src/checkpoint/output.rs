@@ -86,6 +86,12 @@ impl Sink<'_> {
         Ok(self.pool.take_past_limit(self.storage.format.padded(length)).map_err(system)?)
     }
 
+    /// An empty pack that takes this many bytes.
+    pub(super) fn pack(&mut self, length: usize) -> Result<Pack, Stop> {
+        let buffer = self.buffer(length)?;
+        Ok(self.storage.pack(buffer))
+    }
+
     /// Waits until there is room for another write, and space for `bytes`.
     pub(super) fn prepare(&mut self, bytes: u64) -> Result<(), Stop> {
         if self.output.in_flight >= WRITES_IN_FLIGHT {

@@ -148,10 +148,7 @@ impl Packing {
         let (format, slot) = (sink.storage.format, &mut self.packs[stream as usize]);
         Ok(match slot {
             Some(pack) => pack,
-            None => slot.insert(Pack::new(
-                format,
-                sink.buffer(room.max(PACK_BLOCKS * format.block() as usize))?,
-            )),
+            None => slot.insert(sink.pack(room.max(PACK_BLOCKS * format.block() as usize))?),
         })
     }
 

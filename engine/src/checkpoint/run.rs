@@ -140,7 +140,7 @@ impl Run {
             Stage::Move(moving) => {
                 if let Some(moves) = &cut.moves {
                     moving.advance(moves, (revisions, dropped), (partitions, indexes), sink)?;
-                    *moved = moving.done;
+                    *moved = moving.done.clone();
                 }
                 revisions.reverse();
                 *stage = Stage::Index;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Poll, ready};
 
 use barelog_nvme::{Address, Extent};
-use barelog_segments::{Offset, Usage};
+use barelog_segments::Usage;
 
 use super::search::Search;
 use super::victims::sparse_runs;
@@ -211,8 +211,7 @@ fn search(
     if victims.is_empty() {
         return next;
     }
-    let moves =
-        Moves { victims: Arc::new(victims), with_indexes, lists: Vec::new(), from: Offset(0) };
+    let moves = Moves { victims: Arc::new(victims), with_indexes, ..Moves::default() };
     Stage::Search(Search::new(moves, partitions), Box::new(next), retry)
 }
 
@@ -222,6 +221,11 @@ fn start_moves(moves: Moves, next: Stage, checkpoints: &mut Checkpoints) -> Stag
     if lists.is_empty() {
         return next;
     }
-    checkpoints.request_moves(Moves { lists, victims: Arc::clone(&moves.victims), ..moves });
+    checkpoints.request_moves(Moves {
+        lists,
+        victims: Arc::clone(&moves.victims),
+        patch: None,
+        ..moves
+    });
     Stage::Move(moves, Box::new(next))
 }

@@ -22,8 +22,8 @@ pub enum Part {
     Records,
     /// The account of used space: bytes that two things claim, or that nothing does.
     Space,
-    /// Records that were lost before a salvage made this store. Nothing on this device is damaged,
-    /// so only a read reports them, and with no bytes.
+    /// Records that were discarded, or lost before a salvage made this store. Nothing on this device
+    /// is damaged, so only a read reports them, and with no bytes.
     Lost,
 }
 
@@ -117,7 +117,9 @@ impl fmt::Display for Damage {
                 ": those records cannot be read, and the others can; restore a backup, or copy \
                  what is intact with `barelog salvage`"
             }
-            Part::Lost => ": a salvage could not recover them; the others can be read",
+            Part::Lost => {
+                ": they were discarded, or a salvage could not recover them; the others can be read"
+            }
             Part::Space => {
                 ": writing to the store could destroy records; copy them to a new one with \
                  `barelog salvage`"

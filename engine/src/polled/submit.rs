@@ -1,11 +1,13 @@
 //! The calls that change a store. None waits: each returns a token, or [`Error::Busy`].
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use barelog_segments::Offset;
 
 use super::{Core, Partition, Token, Writer};
 use crate::change::Change;
+use crate::checkpoint::Patch;
 use crate::metadata::Kind;
 use crate::open_run::OpenRun;
 use crate::storage::size_under;
@@ -120,10 +122,35 @@ impl Core {
         Ok(self.compactions.request())
     }
 
+    /// Replaces damaged records, as [`Partition::mend`](crate::Partition::mend) does.
+    pub fn mend(
+        &mut self,
+        partition: Partition,
+        first: u64,
+        records: &[impl AsRef<[u8]>],
+    ) -> Result<Token> {
+        self.check_writable()?;
+        self.resolve(partition)?;
+        let patch = Patch::mend(&self.partitions, partition.id, Offset(first), records);
+        Ok(self.checkpoints.request_patch(patch))
+    }
+
+    /// Frees the space of records, as [`Partition::discard`](crate::Partition::discard) does.
+    pub fn discard(&mut self, partition: Partition, offsets: Range<u64>) -> Result<Token> {
+        self.check_writable()?;
+        self.resolve(partition)?;
+        let offsets = Offset(offsets.start)..Offset(offsets.end);
+        Ok(self.checkpoints.request_patch(Patch::discard(&self.partitions, partition.id, offsets)))
+    }
+
     /// Asks for a scrub, as [`Store::scrub`](crate::Store::scrub) does. It advances as the core
     /// is polled, and when the token is resolved, [`last_scrub`](Self::last_scrub) has its report.
     pub fn scrub(&mut self) -> Token {
-        self.scrubs.request()
+        self.scrub_at(self.storage.options.scrub_rate)
+    }
+
+    pub(crate) fn scrub_at(&mut self, bytes_per_second: u64) -> Token {
+        self.scrubs.request(bytes_per_second)
     }
 
     /// The size from which a share is written as a body.

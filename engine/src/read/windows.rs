@@ -16,8 +16,8 @@ use crate::{Error, Resource, Result};
 /// No span is added to a window that has this many bytes.
 const LONGEST: usize = 1 << 20;
 
-/// The partition, its count of truncations, and the first offset. What an offset holds changes
-/// only by a truncation, so a window stays right wherever checkpoints move its records.
+/// The partition, its truncations plus the store's patches, and the first offset. What an offset holds
+/// changes only by those, so a window stays right wherever checkpoints move its records.
 type Key = (PartitionId, u64, Offset);
 
 #[derive(Debug)]
@@ -84,7 +84,8 @@ impl Windows {
         urgency: Urgency,
         storage: &mut Storage,
     ) -> Poll<Result<Arc<Window>>> {
-        let key = |offset| (locator.id, locator.partition.truncations.durable().count(), offset);
+        let changes = locator.partition.truncations.durable().count() + storage.patches;
+        let key = |offset| (locator.id, changes, offset);
         let (from, to) = (key(Offset(0)), key(offsets.start));
         if let Some((_, window)) = self
             .by_key

@@ -27,6 +27,9 @@ pub(crate) struct Scrubs {
     running: Option<(Box<Pass>, Vec<Token>)>,
     /// They wait for the next pass, since the running one may be past what they want checked.
     requests: Vec<Token>,
+    /// In bytes a second: that of the running pass, and the highest that a request has asked for.
+    rate: u64,
+    requested_rate: u64,
     /// When there is something to do, unless the device or a request will say so.
     due: Option<Duration>,
     /// When the pass has earned its next step.
@@ -39,7 +42,17 @@ pub(crate) struct Scrubs {
 impl Scrubs {
     pub(crate) fn new(storage: &Storage) -> Self {
         let (running, requests, paced_until, last) = Default::default();
-        Self { running, requests, due: next_pass(storage), paced_until, last, is_overtaken: false }
+        let (rate, requested_rate, due) = (0, 0, next_pass(storage));
+        Self {
+            running,
+            requests,
+            rate,
+            requested_rate,
+            due,
+            paced_until,
+            last,
+            is_overtaken: false,
+        }
     }
 
     pub(crate) fn due(&self) -> Option<Duration> {
@@ -52,7 +65,8 @@ impl Scrubs {
     }
 
     /// Asks for a pass that begins after this call.
-    pub(crate) fn request(&mut self) -> Token {
+    pub(crate) fn request(&mut self, rate: u64) -> Token {
+        self.requested_rate = self.requested_rate.max(rate);
         let token = Token::background();
         self.requests.push(token.clone());
         // A periodic pass gives way.
@@ -91,6 +105,8 @@ impl Scrubs {
             tracing::info!("a scrub begins");
             self.paced_until = now;
             self.is_overtaken = false;
+            self.rate =
+                mem::take(&mut self.requested_rate).max(context.reader.storage.options.scrub_rate);
             (Box::new(Pass::new(&context)), mem::take(&mut self.requests))
         });
         let queue = &context.reader.storage.queue;
@@ -102,8 +118,7 @@ impl Scrubs {
                     .into(),
             ))),
         };
-        let rate = context.reader.storage.options.scrub_rate;
-        let earned = Duration::from_secs_f64(pass.take_cost() as f64 / rate as f64);
+        let earned = Duration::from_secs_f64(pass.take_cost() as f64 / self.rate as f64);
         // Waits for the device count towards the pace, and a long one buys only a short burst.
         let since = self.paced_until.max(now.saturating_sub(LONGEST_BURST));
         self.paced_until = since + earned;

@@ -18,9 +18,9 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog_nvme::{
-    Action, Address, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
+    Action, Address, Buffer, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
 };
-use barelog_segments::{Codec, Format, Generation, Place, Space, Timestamp, Usage};
+use barelog_segments::{Codec, Format, Generation, Pack, Place, Space, Timestamp, Usage};
 use barelog_wal::GroupSequence;
 
 pub(crate) use self::blobs::{intact_copy, read_both};
@@ -65,6 +65,8 @@ pub(crate) struct Storage {
     pub(crate) room_for_compaction: u64,
     /// The bytes that compactions have moved since the open.
     pub(crate) compacted: u64,
+    /// How many checkpoints have mended or discarded records.
+    pub(crate) patches: u64,
     /// What the store was opened with.
     pub(crate) options: Options,
     /// For the next write of a body, a pack or a blob.
@@ -105,6 +107,7 @@ impl Storage {
             wal_parts: 0,
             room_for_compaction: 0,
             compacted: 0,
+            patches: 0,
             options: options.clone(),
             generation,
             can_compress: superblock.features.has(Features::COMPRESSION),
@@ -125,6 +128,11 @@ impl Storage {
     #[inline]
     pub(crate) fn codec_for(&self, bounds: &Bounds) -> Option<Codec> {
         bounds.codec.filter(|_| self.can_compress)
+    }
+
+    /// An empty pack in `buffer`.
+    pub(crate) fn pack(&self, buffer: Buffer) -> Pack {
+        Pack::new(self.format, buffer, !self.options.checksum_each_batch)
     }
 
     /// The most bytes beyond the WAL that the store can ever have.

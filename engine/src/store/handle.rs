@@ -7,6 +7,7 @@ use super::driver;
 use super::shared::Shared;
 use super::sync::Mutex;
 use super::sync::thread::{self, JoinHandle};
+use super::token::Token;
 use crate::error::system;
 use crate::polled::{self, Core};
 use crate::{Error, Recovery, Result};
@@ -55,6 +56,17 @@ impl Handle {
     /// Runs `look` under the lock.
     pub(super) fn with_core<T>(&self, look: impl FnOnce(&Core) -> Result<T>) -> Result<T> {
         look(self.shared.lock().core()?)
+    }
+
+    /// Asks the core for work in the background.
+    pub(super) fn request(
+        &self,
+        ask: impl FnOnce(&mut Core) -> Result<polled::Token>,
+    ) -> Result<Token> {
+        let mut state = self.shared.lock();
+        let token = ask(state.core()?)?;
+        state.wake_driver();
+        Ok(Token::new(token, &self.shared))
     }
 
     /// Has the driver make the last checkpoint, and end.

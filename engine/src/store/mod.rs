@@ -11,6 +11,7 @@ mod install;
 #[cfg(test)]
 mod model;
 mod partition;
+mod patch;
 mod records;
 mod scrub;
 mod shared;
@@ -285,10 +286,7 @@ impl Store {
 
     /// Asks for background work.
     fn request(&self, ask: impl FnOnce(&mut Core) -> Result<polled::Token>) -> Result<Token> {
-        let mut state = self.shared().lock();
-        let token = ask(state.core()?)?;
-        state.wake_driver();
-        Ok(Token::new(token, self.shared()))
+        self.0.request(ask)
     }
 
     fn shared(&self) -> &Arc<Shared> {

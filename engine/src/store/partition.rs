@@ -38,7 +38,7 @@ impl Partition {
         Ok(Self { store: store.clone(), writer, name: core.name_of(handle)? })
     }
 
-    fn handle(&self) -> polled::Partition {
+    pub(super) fn handle(&self) -> polled::Partition {
         self.writer.partition
     }
 

@@ -26,7 +26,12 @@ impl Store {
 
     /// Like [`scrub`](Self::scrub), for any executor.
     pub async fn scrub_async(&self) -> Result<Scrub> {
-        self.request(|core| Ok(core.scrub()))?.await?;
+        self.scrub_at_async(0).await
+    }
+
+    /// Like [`scrub_async`](Self::scrub_async), but it reads this fast if the store's own rate is lower.
+    pub async fn scrub_at_async(&self, bytes_per_second: u64) -> Result<Scrub> {
+        self.request(|core| Ok(core.scrub_at(bytes_per_second)))?.await?;
         self.last_scrub()?.ok_or(Error::Closed)
     }
 

@@ -41,6 +41,7 @@ impl Writes {
         let wanted = if reserved > 0 { 2 * size } else { size.max(FIRST) };
         let sizes = self.leases.sizes - size + wanted;
         if wanted > LARGEST
+            || storage.options.checksum_each_batch
             || sizes > self.pool.largest() / 16
             || partition.head.next + 2 * LARGEST as u32 > Offset::MAX
         {

@@ -55,7 +55,7 @@ impl Writes {
         if length < limits.group || spare < 0 || storage.space.free() < format.padded(most) as u64 {
             return None;
         }
-        let mut pack = Pack::new(format, pool.take(format.padded(most)).ok()??);
+        let mut pack = storage.pack(pool.take(format.padded(most)).ok()??);
         // In a fragmented store, a reference also lists an extent for each block.
         let mut buffer = pool.take(log.ring().extent_of(kept + 96 * spans).0 as usize).ok()??;
 

@@ -23,6 +23,7 @@ mod misuse;
 mod pacing;
 mod packs;
 mod partitions;
+mod patches;
 mod quiet_partitions;
 mod reading;
 mod recovery;

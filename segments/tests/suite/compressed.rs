@@ -13,7 +13,7 @@ const OWNER: PartitionId = PartitionId(1);
 const RECORD: &[u8] = b"\x20a record that is always the same";
 
 fn pack(queue: &mut Queue) -> Pack {
-    let mut pack = Pack::new(FORMAT, queue.pool(0).take_past_limit(1 << 20).unwrap());
+    let mut pack = Pack::new(FORMAT, queue.pool(0).take_past_limit(1 << 20).unwrap(), true);
     pack.compress_with(Some(Codec::Lz4));
     pack
 }

@@ -64,7 +64,7 @@ fn runs() -> impl Strategy<Value = Runs> {
 
 fn pack(runs: Runs, fragmented: bool) -> (Disk, Vec<Written>) {
     let ((disk, mut queue), mut time) = (disk(), 0);
-    let mut pack = Pack::new(FORMAT, queue.pool(0).take_past_limit(320 << 10).unwrap());
+    let mut pack = Pack::new(FORMAT, queue.pool(0).take_past_limit(320 << 10).unwrap(), true);
     let mut sent: [Batches; 3] = Default::default();
     for (partition, gathered, batches) in runs {
         let (id, mut run) = (PartitionId(partition as u64), Run::default());
