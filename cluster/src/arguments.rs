@@ -5,11 +5,13 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::budget::Budget;
 use crate::ids::NodeId;
 use crate::roster::{Roster, parse_address};
 
 /// An entry must fit in a record of the engine's, with the rest of its round.
 const MAX_BODY: u64 = 32 << 20;
+const MIN_MEMORY: u64 = 128 << 20;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -40,6 +42,10 @@ pub(crate) struct Arguments {
     /// Found a new cluster with the roster's nodes. A node that has state ignores it
     #[arg(long)]
     pub(crate) bootstrap: bool,
+    /// Serve although the stores are old copies of themselves. It is for a cluster whose nodes were
+    /// all put back from copies of their files: give it to every node, once
+    #[arg(long)]
+    pub(crate) accept_old_store: bool,
     /// Start three nodes to try, with DEVICE as their folder, on the port of --listen and the next two
     #[arg(long = "try", conflicts_with_all = ["node", "roster", "bootstrap", "token_file", "peer_token_file", "tls_cert", "insecure"])]
     pub(crate) trial: bool,
@@ -67,6 +73,9 @@ pub(crate) struct Arguments {
     #[arg(long, help_heading = "Security")]
     pub(crate) insecure: bool,
 
+    /// The memory for the store, running groups, requests and replication: at least 128MiB, and 16 times --max-body
+    #[arg(long, value_name = "SIZE", default_value = "512MiB", value_parser = size, help_heading = "Limits")]
+    pub(crate) memory: u64,
     /// The largest request body, up to 32MiB
     #[arg(long, value_name = "SIZE", default_value = "16MiB", value_parser = body_size, help_heading = "Limits")]
     pub(crate) max_body: usize,
@@ -79,7 +88,7 @@ pub(crate) struct Arguments {
     /// How long the disk may take over a transfer before this node steps down
     #[arg(long, value_name = "SECONDS", default_value = "2", value_parser = seconds, help_heading = "Limits")]
     pub(crate) stall_timeout: Duration,
-    /// How long a vote may take, with its durable write. Raise it on all nodes for slow disks or links
+    /// How long a vote may take with its durable write, beyond the round trips. Raise it on all nodes for slow disks
     #[arg(long, value_name = "SECONDS", default_value = "0.3", value_parser = election_timeout, help_heading = "Limits")]
     pub(crate) election_timeout: Duration,
     /// The threads that serve requests. By default, one for each core
@@ -98,6 +107,12 @@ pub(crate) struct Arguments {
     /// For a new store, the size of its WAL
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Store")]
     pub(crate) wal_size: Option<u64>,
+    /// How long after the start, and after each scrub, the store is scrubbed in the background
+    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = scrub_interval, help_heading = "Store")]
+    pub(crate) scrub_interval: Duration,
+    /// How much such a scrub reads in a second
+    #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = size, help_heading = "Store")]
+    pub(crate) scrub_rate: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
@@ -117,7 +132,12 @@ impl Arguments {
     }
 
     pub(crate) fn check(&self) -> Result<(), String> {
+        let least = MIN_MEMORY.max(Budget::BODIES * self.max_body as u64);
         match &self.roster {
+            _ if self.memory < least => Err(format!(
+                "--memory must be at least {}MiB; raise it, or lower --max-body",
+                least.div_ceil(1 << 20)
+            )),
             Some(roster) if !roster.contains_key(&self.node()) => {
                 Err(format!("the roster lacks this node; add {}=HOST:PORT to it", self.node()))
             }
@@ -175,5 +195,12 @@ fn election_timeout(text: &str) -> Result<Duration, String> {
     match text.parse() {
         Ok(0.1..=60.0) => seconds(text),
         _ => Err("give 0.1 to 60 seconds".into()),
+    }
+}
+
+fn scrub_interval(text: &str) -> Result<Duration, String> {
+    match text.parse() {
+        Ok(seconds @ 0.1..=1e9) => Ok(Duration::from_secs_f64(seconds)),
+        _ => Err("give 0.1 to 1000000000 seconds".into()),
     }
 }

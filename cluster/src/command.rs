@@ -8,9 +8,12 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{AppendId, GroupId, Member, NodeId, SessionId};
+use crate::policy::Policy;
 use crate::records::Records;
 use crate::refusal::Refusal;
 use crate::roster::RosterEntry;
+use crate::time::Time;
+use crate::version::Version;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum Command {
@@ -28,7 +31,18 @@ pub(crate) enum Command {
     /// Stores a consumer's position, or removes it.
     SetPosition(String, Option<u64>),
     Delete,
+    If(Condition, Box<Command>),
+    SetPolicy(Policy),
+    /// Appends records that have their times, at this offset. With no records it moves the end of
+    /// the partition there.
+    Import(u64, Records),
 
+    /// A trim of records that are too old, which holds only under the policy that called for it.
+    #[serde(skip)]
+    Expire(u64, Policy),
+    /// The sizes of the records from an offset on, which were appended before they had a limit.
+    #[serde(skip)]
+    Measured(u64, Vec<(u64, u64)>),
     /// Stands in for an append that the primary has no space for. A retry still gets its first
     /// answer, and a new append gets the refusal.
     #[serde(skip)]
@@ -36,6 +50,14 @@ pub(crate) enum Command {
     /// A command for the metadata group, to which its primary has added that group's voters.
     #[serde(skip)]
     Catalog(CatalogCommand, BTreeSet<Member>),
+}
+
+/// What must hold for a command to be carried out.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) enum Condition {
+    NextOffset(u64),
+    /// The value of the position that the command sets.
+    Position(Option<u64>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,12 +68,46 @@ pub(crate) enum CatalogCommand {
     SetNode(NodeId, Option<RosterEntry>),
     /// Returns the roster, and changes nothing.
     Roster,
+    /// Returns up to `limit` partitions in the order of their names.
+    List { after: Option<String>, limit: usize },
+    /// Has the cluster adopt a version, if every member speaks it.
+    Adopt(Version),
 }
 
 impl Command {
     /// Whether a missing partition is made for this command. An append in a session makes none,
     /// since its session has gone with the old partition.
     pub(crate) fn creates_partition(&self) -> bool {
-        matches!(self, Self::Append { id: None, .. } | Self::OpenSession)
+        matches!(
+            self,
+            Self::Append { id: None, .. }
+                | Self::OpenSession
+                | Self::SetPolicy(_)
+                | Self::Import(..)
+        )
+    }
+
+    /// The command without its conditions.
+    pub(crate) fn unconditional(&self) -> &Self {
+        match self {
+            Self::If(_, command) => command.unconditional(),
+            command => command,
+        }
+    }
+
+    /// The version that the primary must speak.
+    pub(crate) fn version(&self) -> Version {
+        Version::current_if(matches!(self, Self::If(..))).max(self.logged_version())
+    }
+
+    /// The version that the cluster must have adopted.
+    pub(crate) fn logged_version(&self) -> Version {
+        Version::current_if(matches!(self.unconditional(), Self::SetPolicy(_) | Self::Import(..)))
+    }
+
+    /// The time that it moves the partition to, if that is not the time of its decision.
+    pub(crate) fn own_time(&self) -> Option<Time> {
+        let Self::Import(_, records) = self else { return None };
+        Some(records.times().map_or(Time::default(), |(_, last)| last))
     }
 }

@@ -5,6 +5,7 @@
 use std::fmt;
 use std::ops::Range;
 
+use bytes::Bytes;
 use openraft::type_config::alias;
 use openraft::{EmptyNode, EntryPayload};
 use serde::{Deserialize, Serialize};
@@ -13,6 +14,7 @@ use crate::ids::Member;
 use crate::records::Records;
 use crate::state::{Change, State};
 use crate::time::Time;
+use crate::version::Version;
 
 openraft::declare_raft_types!(
     pub(crate) Types: D = Payload, R = (), NodeId = Member, Node = EmptyNode
@@ -73,6 +75,16 @@ impl Payload {
         }
     }
 
+    /// The version that its encoding needs.
+    pub(crate) fn version(&self) -> Version {
+        match self {
+            Self::Round(round) => {
+                round.changes.iter().map(Change::version).max().unwrap_or_default()
+            }
+            Self::Snapshot(snapshot) => snapshot.state.contents.version(),
+        }
+    }
+
     pub(crate) fn time(&self) -> Time {
         match self {
             Self::Round(round) => round.time,
@@ -84,6 +96,26 @@ impl Payload {
 impl Round {
     pub(crate) fn records(&self) -> impl Iterator<Item = &Records> {
         self.changes.iter().filter_map(Change::records)
+    }
+
+    /// The bytes of its records.
+    pub(crate) fn size(&self) -> usize {
+        self.records().map(Records::size).sum()
+    }
+
+    /// Each record, and its time.
+    pub(crate) fn each(&self) -> impl Iterator<Item = (Time, Bytes)> {
+        self.records().flat_map(|records| records.each(self.time))
+    }
+}
+
+/// About how much memory an entry takes.
+pub(crate) fn weight(entry: &Entry) -> usize {
+    const CHANGE: usize = 256;
+    match Payload::of(entry) {
+        Some(Payload::Round(round)) => round.size() + CHANGE * (1 + round.changes.len()),
+        Some(Payload::Snapshot(_)) => 256 * CHANGE,
+        None => CHANGE,
     }
 }
 

@@ -1,4 +1,4 @@
-//! The ids of nodes, groups, sessions and appends.
+//! The ids of nodes, groups, partitions, sessions and appends.
 
 use std::fmt;
 use std::str::FromStr;
@@ -68,4 +68,36 @@ impl FromStr for SessionId {
 pub(crate) struct AppendId {
     pub(crate) session: SessionId,
     pub(crate) number: u64,
+}
+
+/// Tells a partition from any other that has had its name, also in a cluster that was restored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PartitionId {
+    /// The low half of the cluster's id.
+    pub(crate) cluster: u64,
+    pub(crate) group: GroupId,
+}
+
+impl PartitionId {
+    pub(crate) fn new(cluster: Option<u128>, group: GroupId) -> Self {
+        Self { cluster: cluster.unwrap_or_default() as u64, group }
+    }
+}
+
+impl fmt::Display for PartitionId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{:016x}-{}", self.cluster, self.group.0)
+    }
+}
+
+impl FromStr for PartitionId {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        let (cluster, group) = text.split_once('-').ok_or(())?;
+        Ok(Self {
+            cluster: u64::from_str_radix(cluster, 16).map_err(drop)?,
+            group: GroupId(group.parse().map_err(drop)?),
+        })
+    }
 }

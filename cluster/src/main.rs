@@ -7,25 +7,29 @@
 //!
 //! The modules form layers, and each uses only what stands before it in this list:
 //!
-//! 1. Plain data: [`ids`], [`time`], [`records`], [`refusal`], [`roster`], [`report`], [`command`]
-//!    and [`request`].
+//! 1. Plain data: [`ids`], [`time`], [`version`], [`generation`], [`policy`], [`records`], [`refusal`],
+//!    [`roster`], [`report`], [`command`] and [`request`].
 //! 2. The replicated [`state`], and the log [`entry`].
-//! 3. The process's surroundings: [`arguments`], [`security`], [`settings`], [`disk`], [`stream`]
-//!    and [`task`].
+//! 3. The process's surroundings: [`budget`], [`counters`], [`arguments`], [`security`], [`settings`],
+//!    [`values`], [`disk`], [`stream`], [`sync`] and [`task`].
 //! 4. [`peer`], then [`group`], then [`node`], then [`http`].
-//! 5. [`server`], which runs a node, and [`trial`], which runs three servers.
+//! 5. [`service`], [`server`], which runs a node, and [`trial`], which runs three servers.
 
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod budget;
 mod command;
+mod counters;
 mod disk;
 mod entry;
+mod generation;
 mod group;
 mod http;
 mod ids;
 mod node;
 mod peer;
+mod policy;
 mod records;
 mod refusal;
 mod report;
@@ -33,12 +37,16 @@ mod request;
 mod roster;
 mod security;
 mod server;
+mod service;
 mod settings;
 mod state;
 mod stream;
+mod sync;
 mod task;
 mod time;
 mod trial;
+mod values;
+mod version;
 
 use std::io::Write;
 use std::process::ExitCode;

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::NodeId;
+use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Refusal {
@@ -14,18 +15,26 @@ pub(crate) struct Refusal {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Reason {
-    NotPrimary { primary: Option<NodeId> },
+    NotPrimary {
+        primary: Option<NodeId>,
+    },
     Unavailable,
     Busy,
     Full,
-    WrongOffset { next: u64 },
-    OutOfRange { next: u64 },
+    WrongOffset {
+        next: u64,
+    },
+    OutOfRange {
+        next: u64,
+    },
     Conflict,
     NoPartition,
     NoRecord,
     NoPosition,
     NoRoute,
-    Trimmed { first: u64 },
+    Trimmed {
+        first: u64,
+    },
     BadRequest,
     BadMethod,
     Unauthorized,
@@ -35,6 +44,15 @@ pub(crate) enum Reason {
     Damaged,
     NoAnswer,
     SessionGone,
+    // Only a request of version 2 gets these.
+    WrongPartition,
+    WrongPosition {
+        position: Option<u64>,
+    },
+    /// No replica has the records before `next`. A node of version 1 is told `Damaged`.
+    Lost {
+        next: u64,
+    },
 }
 
 impl Reason {
@@ -65,6 +83,16 @@ impl Refusal {
 
     pub(crate) fn unavailable(cause: impl fmt::Display) -> Self {
         Reason::Unavailable.because(format_args!("not stored: ask another node; {cause}"))
+    }
+
+    /// The refusal as a node of this version understands it.
+    pub(crate) fn for_version(self, version: Version) -> Self {
+        match self.reason {
+            Reason::Lost { .. } if version == Version::FIRST => {
+                Reason::Damaged.because(self.message)
+            }
+            _ => self,
+        }
     }
 
     pub(crate) fn wrong_group() -> Self {

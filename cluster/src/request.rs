@@ -7,10 +7,13 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::command::{CatalogCommand, Command};
-use crate::ids::{GroupId, NodeId, SessionId};
+use crate::ids::{GroupId, NodeId, PartitionId, SessionId};
+use crate::policy::Policy;
+use crate::records::Records;
 use crate::refusal::Refusal;
 use crate::roster::Roster;
 use crate::time::Time;
+use crate::version::Version;
 
 pub(crate) type Answer = Result<Reply, Refusal>;
 
@@ -23,6 +26,12 @@ pub(crate) enum Request {
         operation: Operation,
     },
     Catalog(CatalogCommand),
+    /// An operation on the partition of this name, unless that has another id.
+    Identified {
+        name: String,
+        id: PartitionId,
+        operation: Operation,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,6 +45,7 @@ pub(crate) enum Read {
     Describe,
     Positions,
     Range(Range),
+    Details,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -73,6 +83,19 @@ pub(crate) enum Reply {
     Roster(Roster),
     /// The group's partition is deleted. Its name may belong to another group by now.
     Deleted,
+    Details(Box<Details>),
+    /// Each name and its group, and whether there are more.
+    Listed(Vec<(String, PartitionId)>, bool),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Details {
+    pub(crate) id: PartitionId,
+    pub(crate) primary: NodeId,
+    pub(crate) first: u64,
+    pub(crate) next: u64,
+    pub(crate) policy: Policy,
+    pub(crate) positions: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -81,6 +104,13 @@ pub(crate) struct Page {
     /// The offset after the last of them.
     pub(crate) next: u64,
     pub(crate) end: u64,
+}
+
+impl Page {
+    /// About how much memory it takes.
+    pub(crate) fn weight(&self) -> usize {
+        self.records.iter().map(|(_, bytes)| size_of::<(Time, Bytes)>() + bytes.len()).sum()
+    }
 }
 
 impl Request {
@@ -98,19 +128,65 @@ impl Request {
         Self::Partition { name, creates: true, operation: Operation::Read(Read::Describe) }
     }
 
+    /// The same request, but only for the partition that has this id.
+    pub(crate) fn only_for(self, id: PartitionId) -> Self {
+        match self {
+            Self::Partition { name, operation, .. } => Self::Identified { name, id, operation },
+            other => other,
+        }
+    }
+
+    pub(crate) fn name(&self) -> Option<&str> {
+        match self {
+            Self::Partition { name, .. } | Self::Identified { name, .. } => Some(name),
+            Self::Catalog(_) => None,
+        }
+    }
+
+    fn operation(&self) -> Option<&Operation> {
+        match self {
+            Self::Partition { operation, .. } | Self::Identified { operation, .. } => {
+                Some(operation)
+            }
+            Self::Catalog(_) => None,
+        }
+    }
+
+    /// The records that it appends, if any.
+    pub(crate) fn records_mut(&mut self) -> Option<&mut Records> {
+        let (Self::Partition { operation, .. } | Self::Identified { operation, .. }) = self else {
+            return None;
+        };
+        match operation {
+            Operation::Write(Command::Append { records, .. } | Command::Import(_, records)) => {
+                Some(records)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether it may be sent again when nobody knows what became of it.
     pub(crate) fn is_repeatable(&self) -> bool {
-        match self {
-            Self::Partition { operation, .. } => matches!(operation, Operation::Read(_)),
-            Self::Catalog(command) => !matches!(command, CatalogCommand::SetNode(..)),
-        }
+        !matches!(self, Self::Catalog(CatalogCommand::SetNode(..)))
+            && !matches!(self.operation(), Some(Operation::Write(_)))
     }
 
     /// How long it may wait for records on purpose.
     pub(crate) fn wait(&self) -> Duration {
-        match self {
-            Self::Partition { operation: Operation::Read(Read::Range(range)), .. } => range.wait,
+        match self.operation() {
+            Some(Operation::Read(Read::Range(range))) => range.wait,
             _ => Duration::ZERO,
+        }
+    }
+
+    /// The version that a node must speak to be sent it.
+    pub(crate) fn version(&self) -> Version {
+        match (self, self.operation()) {
+            (Self::Identified { .. }, _)
+            | (Self::Catalog(CatalogCommand::List { .. } | CatalogCommand::Adopt(_)), _)
+            | (_, Some(Operation::Read(Read::Details))) => Version::CURRENT,
+            (_, Some(Operation::Write(command))) => command.version(),
+            _ => Version::FIRST,
         }
     }
 }

@@ -1,8 +1,8 @@
 //! Tokens and TLS.
 
 use std::net::SocketAddr;
-use std::path::Path;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, PoisonError, RwLock};
 
 use anyhow::{Context, ensure};
 use hyper::header::HeaderValue;
@@ -50,12 +50,24 @@ impl Token {
 }
 
 pub(crate) struct Security {
+    files: Files,
+    credentials: RwLock<Arc<Credentials>>,
+    /// Only this machine can connect.
+    pub(crate) is_local: bool,
+}
+
+struct Files {
+    callers_token: Option<PathBuf>,
+    peers_token: Option<PathBuf>,
+    chain_and_key: Option<(PathBuf, PathBuf)>,
+    authorities: Option<PathBuf>,
+}
+
+pub(crate) struct Credentials {
     pub(crate) callers_token: Option<Token>,
     pub(crate) peers_token: Option<Token>,
     pub(crate) acceptor: Option<TlsAcceptor>,
     pub(crate) connector: Option<TlsConnector>,
-    /// Only this machine can connect.
-    pub(crate) is_local: bool,
 }
 
 impl Security {
@@ -74,16 +86,38 @@ impl Security {
                 "listening beyond loopback without a token or without TLS, as --insecure allows"
             );
         }
-        let callers_token = arguments.token_file.as_deref().map(Token::read).transpose()?;
-        let peers_token = arguments.peer_token_file.as_deref().map(Token::read).transpose()?;
-        let own = arguments.tls_cert.as_deref().zip(arguments.tls_key.as_deref());
-        let connector = own.map(|_| connector(arguments.tls_ca.as_deref())).transpose()?;
-        Ok(Self {
+        let files = Files {
+            callers_token: arguments.token_file.clone(),
+            peers_token: arguments.peer_token_file.clone(),
+            chain_and_key: arguments.tls_cert.clone().zip(arguments.tls_key.clone()),
+            authorities: arguments.tls_ca.clone(),
+        };
+        Ok(Self { credentials: RwLock::new(Arc::new(files.read()?)), files, is_local })
+    }
+
+    pub(crate) fn credentials(&self) -> Arc<Credentials> {
+        Arc::clone(&self.credentials.read().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// Reads the files again. If any is wrong, all the credentials stay as they are.
+    pub(crate) fn reload(&self) -> anyhow::Result<()> {
+        let credentials = Arc::new(self.files.read()?);
+        *self.credentials.write().unwrap_or_else(PoisonError::into_inner) = credentials;
+        Ok(())
+    }
+}
+
+impl Files {
+    fn read(&self) -> anyhow::Result<Credentials> {
+        let callers_token = self.callers_token.as_deref().map(Token::read).transpose()?;
+        let peers_token = self.peers_token.as_deref().map(Token::read).transpose()?;
+        let own = self.chain_and_key.as_ref();
+        let connector = own.map(|_| connector(self.authorities.as_deref())).transpose()?;
+        Ok(Credentials {
             acceptor: own.map(|(chain, key)| acceptor(chain, key)).transpose()?,
             connector,
             peers_token: peers_token.or(callers_token.clone()),
             callers_token,
-            is_local,
         })
     }
 }

@@ -15,15 +15,21 @@ use tokio_util::sync::CancellationToken;
 
 use crate::arguments::Arguments;
 use crate::http::{self, Current};
-use crate::node::{End, Node};
+use crate::node::{End, Node, Rebuild};
 use crate::refusal::Refusal;
 use crate::security::Security;
+use crate::service;
 use crate::settings::Settings;
+use crate::values::Values;
+use crate::version::Version;
 
 /// How long requests that are under way get to finish.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(6);
 const REOPEN_BACKOFF: std::ops::Range<Duration> =
     Duration::from_millis(250)..Duration::from_secs(4);
+
+/// A store that can still serve is put back to work after so many attempts to rebuild it.
+const REBUILD_ATTEMPTS: u32 = 6;
 
 struct Server {
     settings: Arc<Settings>,
@@ -32,7 +38,7 @@ struct Server {
 }
 
 pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let stop = shutdown_signal()?;
+    let (stop, hangups) = (shutdown_signal()?, signal(SignalKind::hangup())?);
     let cannot_listen =
         || format!("cannot listen on {:?}; check --listen HOST:PORT", arguments.listen);
     let addresses: Vec<_> =
@@ -46,9 +52,15 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
         draining: CancellationToken::new(),
     };
 
-    // What is wrong at the first start is the operator's to mend. Callers wait in the backlog.
-    let mut running =
-        Some(server.start(Store::open_or_create).await.with_context(|| format!("{device:?}"))?);
+    // What is wrong at the first start is the operator's to mend, unless the peers can. Callers wait
+    // in the backlog.
+    let (mut running, rebuild) = match server.start(Store::open_or_create).await {
+        Ok(running) => (Some(running), None),
+        Err(error) => match Rebuild::after(&error, &server.settings).await {
+            Some(rebuild) => (None, Some(rebuild)),
+            None => return Err(error.context(format!("{device:?}"))),
+        },
+    };
     if let Some((store, node)) =
         running.take_if(|_| server.settings.roster.len() == 1 && server.settings.bootstrap)
     {
@@ -59,8 +71,12 @@ pub(crate) async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let served = tokio::spawn(served.boxed());
     tracing::info!("listening on {listening}");
 
-    server.keep_running(&mut running, stop).await;
+    tokio::spawn(service::reload_on(hangups, Arc::clone(&server.settings.security)));
+    tokio::spawn(service::announce_readiness(server.current.subscribe()));
+
+    server.keep_running(&mut running, rebuild, stop).await;
     tracing::info!("stopping");
+    service::announce_stop();
     server.draining.cancel();
     drop(timeout(DRAIN_TIMEOUT, served).await);
     let Some((store, node)) = running else { return Ok(()) };
@@ -93,7 +109,18 @@ async fn close(store: Store) -> anyhow::Result<()> {
 impl Server {
     async fn start(&self, open: Open) -> anyhow::Result<Running> {
         let (device, options) = (self.settings.device.clone(), self.settings.options.clone());
-        self.start_on(spawn_blocking(move || open(device, options)).await??).await
+        let mut store = spawn_blocking(move || open(device, options)).await??;
+        // Release 0.1 refuses such a store in any case, so the engine may use all its features.
+        let info = store.info()?;
+        if info.can_upgrade && Values::open(&store, &info).await?.format() > Version::FIRST {
+            close(store).await?;
+            store = Store::open_async(
+                self.settings.device.clone(),
+                self.settings.options.clone().upgrade(true),
+            )
+            .await?;
+        }
+        self.start_on(store).await
     }
 
     async fn start_on(&self, store: Store) -> anyhow::Result<Running> {
@@ -125,6 +152,7 @@ impl Server {
             End::Failed(cause) => {
                 format!("this one's store has failed, and is being reopened: {cause}")
             }
+            End::Rebuild(rebuild) => rebuild.to_string(),
         };
         drop(self.current.send_replace(Err(Refusal::unavailable(cause))));
         node.stop().await;
@@ -134,12 +162,27 @@ impl Server {
                 drop(close(store).await);
                 Err(anyhow::Error::msg(cause))
             }
+            End::Rebuild(rebuild) => {
+                drop(close(store).await);
+                Err(rebuild.into())
+            }
         }
+    }
+
+    async fn rebuild(&self, rebuild: &Rebuild) -> anyhow::Result<Running> {
+        drop(self.current.send_replace(Err(Refusal::unavailable(rebuild))));
+        self.start_on(rebuild.attempt(&self.settings).boxed().await?).await
     }
 
     /// A node whose store fails hangs up on its peers, which elect other primaries. Only an open can
     /// tell what such a store holds, so it is reopened until that works.
-    async fn keep_running(&self, running: &mut Option<Running>, stop: impl Future<Output = ()>) {
+    async fn keep_running(
+        &self,
+        running: &mut Option<Running>,
+        mut rebuild: Option<Rebuild>,
+        stop: impl Future<Output = ()>,
+    ) {
+        let mut attempts = 0;
         let (mut stop, mut pause, mut since) =
             (std::pin::pin!(stop), REOPEN_BACKOFF.start, Instant::now());
         loop {
@@ -156,13 +199,21 @@ impl Server {
                 () = &mut stop => return,
                 end = next => end,
             };
-            let started = match running.take().zip(end) {
-                Some((ended, end)) => self.restart(ended, end).await,
-                None => self.start(Store::open).await,
+            let started = match (running.take().zip(end), &rebuild) {
+                (Some((ended, end)), _) => self.restart(ended, end).await,
+                (None, Some(rebuild)) => self.rebuild(rebuild).await,
+                (None, None) => self.start(Store::open).await,
             };
             match started {
-                Ok(started) => *running = Some(started),
+                Ok(started) => (*running, rebuild) = (Some(started), None),
                 Err(error) => {
+                    attempts = if rebuild.is_some() { attempts + 1 } else { 0 };
+                    let goes_on =
+                        |rebuild: &Rebuild| !rebuild.can_wait || attempts < REBUILD_ATTEMPTS;
+                    rebuild = match rebuild {
+                        Some(rebuild) => Some(rebuild).filter(goes_on),
+                        None => Rebuild::after(&error, &self.settings).await,
+                    };
                     let is_persistent = since.elapsed() < 2 * REOPEN_BACKOFF.end;
                     pause = if is_persistent {
                         REOPEN_BACKOFF.end.min(2 * pause)

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Context;
 use barelog::{IoMode, Key, Locator, Options};
 
 use crate::arguments::{Arguments, Io};
+use crate::budget::Budget;
 use crate::ids::NodeId;
 use crate::security::Security;
 
@@ -18,7 +21,9 @@ pub(crate) struct Settings {
     /// This node is always in it.
     pub(crate) roster: BTreeMap<NodeId, String>,
     pub(crate) bootstrap: bool,
-    pub(crate) security: Security,
+    accepts_old_store: AtomicBool,
+    pub(crate) security: Arc<Security>,
+    pub(crate) budget: Arc<Budget>,
     pub(crate) max_body: usize,
     pub(crate) max_connections: u32,
     pub(crate) caller_timeout: Duration,
@@ -27,6 +32,11 @@ pub(crate) struct Settings {
 }
 
 impl Settings {
+    /// It holds for the first opening of the store, and for no later one.
+    pub(crate) fn accepts_old_store(&self) -> bool {
+        self.accepts_old_store.swap(false, Ordering::Relaxed)
+    }
+
     pub(crate) fn new(
         arguments: Arguments,
         security: Security,
@@ -37,6 +47,11 @@ impl Settings {
             Io::Uring => IoMode::Uring,
             Io::Sync => IoMode::Sync,
         });
+        let budget = Budget::new(arguments.memory);
+        // Replicas that are damaged in different entries can then mend each other.
+        let options = options.checksum_each_batch(true).memory_budget(budget.store);
+        let options =
+            options.scrub_interval(arguments.scrub_interval).scrub_rate(arguments.scrub_rate);
         let read =
             |path| Key::read(path).with_context(|| format!("cannot read a key from {path:?}"));
         let key = arguments.key_file.as_deref().map(read).transpose()?;
@@ -49,7 +64,9 @@ impl Settings {
             node,
             bootstrap: arguments.bootstrap || arguments.roster.is_none(),
             roster: arguments.roster.unwrap_or_else(|| [(node, listening.to_string())].into()),
-            security,
+            accepts_old_store: arguments.accept_old_store.into(),
+            security: Arc::new(security),
+            budget: Arc::new(budget),
             max_body: arguments.max_body,
             max_connections: arguments.max_connections,
             caller_timeout: arguments.caller_timeout,

@@ -70,6 +70,9 @@ pub(crate) async fn run(arguments: &Arguments) -> anyhow::Result<()> {
 fn passed_on(arguments: &Arguments) -> Vec<String> {
     let io = arguments.io.to_possible_value();
     let mut flags = vec![
+        format!("--memory={}", arguments.memory),
+        format!("--scrub-interval={}", arguments.scrub_interval.as_secs_f64()),
+        format!("--scrub-rate={}", arguments.scrub_rate),
         format!("--max-body={}", arguments.max_body),
         format!("--max-connections={}", arguments.max_connections),
         format!("--caller-timeout={}", arguments.caller_timeout.as_secs_f64()),

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Debug};
 use std::io;
-use std::ops::RangeBounds;
+use std::ops::{Range, RangeBounds};
 use std::sync::Arc;
 
 use barelog::{Partition, Store};
@@ -58,6 +58,46 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// caller's values stay.
     pub async fn install(&self, entry: &C::Entry) -> io::Result<()> {
         self.writer.lock().await.install(entry).await
+    }
+
+    /// The entries with these indexes that are not purged, until they hold `max_bytes`.
+    pub async fn entries(
+        &self,
+        indexes: Range<u64>,
+        max_bytes: usize,
+    ) -> io::Result<Vec<C::Entry>> {
+        self.reader.collect(bounds(&indexes), max_bytes).await
+    }
+
+    /// The vote, as far as it is durable.
+    pub fn vote(&self) -> Option<VoteOf<C>> {
+        self.reader.view().vote
+    }
+
+    /// The last entry that was purged.
+    pub fn purged(&self) -> Option<LogIdOf<C>> {
+        self.reader.view().purged
+    }
+
+    /// The log's partition, to ask for its offsets, to compress it or to discard entries. Do not
+    /// append to it, and do not keep it: an install replaces it.
+    pub fn partition(&self) -> Partition {
+        self.reader.view().partition
+    }
+
+    /// Puts copies from another replica in the place of damaged entries, as [`Partition::mend`] does.
+    /// They must have consecutive indexes, and be the very entries that this log had.
+    pub async fn mend(&self, copies: &[C::Entry]) -> io::Result<()> {
+        let records = copies.iter().map(codec::encode).collect::<io::Result<Vec<_>>>()?;
+        let first = copies.first().map_or(0, |entry| entry.index());
+        let token = self.partition().mend(first, &records).map_err(io::Error::other)?;
+        drop(records);
+        token.await.map_err(io::Error::other)
+    }
+
+    /// Replaces the entries from `index` on, all at once. Raft must not be running on the log.
+    pub async fn replace_from(&self, index: u64, entries: &[C::Entry]) -> io::Result<()> {
+        self.writer.lock().await.replace_from(index, entries).await
     }
 
     /// A value that [`set_value`](Self::set_value) has stored.

@@ -61,12 +61,26 @@ impl<C: RaftTypeConfig> LogWriter<C> {
         commit::<C>(&self.store, || self.writer.truncate(from)).await
     }
 
+    pub(crate) async fn replace_from(
+        &mut self,
+        index: u64,
+        entries: &[C::Entry],
+    ) -> io::Result<()> {
+        let mut batch = Batch::new();
+        batch.truncate(&self.writer, index).expect(&self.writer, index);
+        for entry in entries {
+            batch.append(&self.writer, &codec::encode(entry)?);
+        }
+        commit::<C>(&self.store, || self.store.try_submit(&mut batch)).await
+    }
+
     /// Purges the log up to `last`, whose entry stays readable if the log has it.
     pub(crate) async fn purge(&mut self, last: LogIdOf<C>) -> io::Result<()> {
         if self.has_purged(&last) {
             return Ok(());
         }
-        let keeps_last = holds(&self.reader, &last).await?;
+        // An entry that cannot be read is kept, to be mended.
+        let keeps_last = holds(&self.reader, &last).await.unwrap_or(true);
         let mut batch = Batch::new();
         batch.set_metadata(&self.writer, PURGED, &codec::encode(&last)?);
         batch.trim(&self.writer, last.index + u64::from(!keeps_last));

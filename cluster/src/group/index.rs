@@ -1,6 +1,8 @@
 //! A sparse index from offsets to entries, which shortens a search of the log.
 
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
+
+use crate::sync::lock;
 
 /// The boundary before an entry, and the offset that the next record had there.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +20,7 @@ impl SparseIndex {
     const CAPACITY: usize = 512;
 
     pub(super) fn note(&self, index: u64, offset: u64) {
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = lock(&self.0);
         if known.len() == Self::CAPACITY {
             *known = known.iter().copied().skip(1).step_by(2).collect();
         }
@@ -34,7 +36,7 @@ impl SparseIndex {
         low: Boundary,
         high: Boundary,
     ) -> (Boundary, Boundary) {
-        let known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let known = lock(&self.0);
         let (before, after) =
             known.split_at(known.partition_point(|boundary| boundary.offset <= offset));
         (

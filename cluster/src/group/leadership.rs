@@ -1,62 +1,53 @@
-//! Who the primary is, and when to elect another.
-//!
-//! The *primary* is a Raft leader that can serve: its disk works, and it reaches a quorum.
-//!
-//! Raft's heartbeats and timers would cost each idle group its share of a core. Instead each node
-//! tells its peers, ten times a second and for all groups at once, which groups it is the primary
-//! of. A group's election timer runs only while its leader makes no such claim. This decides only
-//! when elections start: their safety, and that of every read and write, is openraft's alone.
+//! This node's leadership of a running group: its term, its confirmation, and its transfer.
 
-use std::io;
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
-use openraft::ReadPolicy;
 use openraft::async_runtime::WatchReceiver;
 use openraft::errors::{LinearizableReadError, RaftError};
 use openraft::vote::RaftLeaderId;
+use openraft::{LogIdOptionExt, ReadPolicy};
+use tokio::sync::Notify;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
+use super::context::Context;
 use super::raft::{Raft, ServerMetrics};
-use crate::disk::DiskStatus;
+use super::standing::Standing;
 use crate::entry::Term;
-use crate::ids::{GroupId, Member};
-use crate::peer::Peers;
+use crate::ids::Member;
 use crate::refusal::Refusal;
+use crate::sync::lock;
 
-/// How long a primary tries to hear from a quorum, for one read.
+/// How long a primary tries to hear from a quorum, for one read, beyond two round trips.
 const CONFIRM_TIMEOUT: Duration = Duration::from_secs(2);
-/// For so long after its start, a group that has no primary is likely to be electing its first.
-const FIRST_ELECTION: Duration = Duration::from_millis(1500);
-const POLL_EVERY: Duration = Duration::from_millis(20);
 
-pub(crate) struct Leadership {
-    group: GroupId,
+pub(super) struct Leadership {
     raft: Raft,
     server: ServerMetrics,
-    peers: Arc<Peers>,
-    disk: DiskStatus,
-    started: Instant,
-    stopped: CancellationToken,
+    context: Arc<Context>,
+    successor: Mutex<Option<Member>>,
+    transfer_requested: Notify,
+    /// Openraft takes no write after a transfer that has failed, until it is started again.
+    pub(super) is_stuck: AtomicBool,
 }
 
 impl Leadership {
-    pub(super) fn new(
-        group: GroupId,
-        raft: &Raft,
-        peers: &Arc<Peers>,
-        disk: &DiskStatus,
-        stopped: &CancellationToken,
-    ) -> Self {
-        Self {
-            group,
-            raft: raft.clone(),
-            server: raft.server_metrics(),
-            peers: Arc::clone(peers),
-            disk: disk.clone(),
-            started: Instant::now(),
-            stopped: stopped.clone(),
+    pub(super) fn new(raft: &Raft, context: &Arc<Context>) -> Self {
+        let (successor, transfer_requested, is_stuck) = Default::default();
+        let (server, context) = (raft.server_metrics(), Arc::clone(context));
+        Self { raft: raft.clone(), server, context, successor, transfer_requested, is_stuck }
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        let (server, me) = (self.server.borrow_watched(), self.context.peers.me());
+        Standing {
+            leader: server
+                .current_leader
+                .filter(|&leader| leader != me || server.state.is_leader()),
+            membership: Arc::clone(&server.membership_config),
+            is_membership_committed: server.membership_config.log_id()
+                == server.committed_membership_config.log_id(),
         }
     }
 
@@ -66,55 +57,26 @@ impl Leadership {
         server.state.is_leader().then(|| server.vote.leader_id.to_committed())
     }
 
-    pub(crate) fn is_leader(&self) -> bool {
-        self.term().is_some()
-    }
-
-    /// Whether this node leads the group, has a working disk, and can reach a quorum.
-    pub(crate) fn is_primary(&self) -> bool {
-        let server = self.server.borrow_watched();
-        let mut quorums = server.membership_config.get_joint_config().iter();
-        server.state.is_leader()
-            && !self.disk.is_stalled()
-            && quorums.all(|voters| self.peers.reaches_majority(voters))
-    }
-
-    /// The primary, if that is this node or one in reach.
-    pub(crate) fn primary(&self) -> Option<Member> {
-        let other = || self.other_leader().filter(|&leader| self.peers.is_live(leader));
-        self.is_primary().then_some(self.peers.me()).or_else(other)
+    /// Resolves at the next change of the vote, the role or the members.
+    pub(super) async fn changed(&self) {
+        let mut server = self.server.clone();
+        drop(server.borrow_and_update());
+        if server.changed().await.is_err() {
+            std::future::pending::<()>().await;
+        }
     }
 
     /// The refusal that sends a caller to another node.
     pub(super) fn not_primary(&self) -> Refusal {
-        let other = self.primary().filter(|&primary| primary != self.peers.me());
+        let other = self.standing().leader.filter(|&leader| self.context.peers.is_live(leader));
         Refusal::not_primary(other.map(|primary| primary.node))
-    }
-
-    /// Lets a request in if this node is the primary, and waits up to `wait` while the group has none.
-    /// Admission comes before any look at offsets or sessions, which a follower may have out of date.
-    pub(crate) async fn admit(&self, wait: Duration) -> Result<(), Refusal> {
-        if self.is_primary() {
-            return Ok(());
-        }
-        let mut server = self.server.clone();
-        let elected = async {
-            while self.primary().is_none() && !self.stopped.is_cancelled() {
-                if let Ok(Err(_)) = timeout(POLL_EVERY, server.changed()).await {
-                    break;
-                }
-            }
-        };
-        let wait = wait.max(FIRST_ELECTION.saturating_sub(self.started.elapsed()));
-        let _ = timeout(wait, elected).await;
-        self.is_primary().then_some(()).ok_or_else(|| self.not_primary())
     }
 
     /// Returns once a quorum has confirmed, after this call, that this node leads, and all that was
     /// committed by then is applied.
     pub(super) async fn confirm(&self) -> Result<Term, Refusal> {
         let confirmed = async {
-            while self.is_primary() {
+            while self.standing().is_primary(&self.context) {
                 match self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
                     Ok(read) => return Some(*read.committed_leader_id()),
                     Err(RaftError::APIError(LinearizableReadError::QuorumNotEnough(_))) => {}
@@ -123,7 +85,8 @@ impl Leadership {
             }
             None
         };
-        timeout(CONFIRM_TIMEOUT, confirmed).await.ok().flatten().ok_or_else(|| self.not_primary())
+        let limit = CONFIRM_TIMEOUT + 2 * self.context.peers.round_trip();
+        timeout(limit, confirmed).await.ok().flatten().ok_or_else(|| self.not_primary())
     }
 
     pub(super) async fn confirm_term(&self, term: Term) -> Result<(), Refusal> {
@@ -141,59 +104,40 @@ impl Leadership {
         }
     }
 
-    /// Runs the election timer while the group has no live leader, and stops it otherwise.
-    pub(crate) fn update_election_timer(&self) {
-        let is_needless = self.is_leader() || self.follows_a_primary() || self.disk.is_stalled();
-        self.raft.runtime_config().tick(!is_needless);
+    /// Each other member, and the index after the last entry that it is known to have. It is empty
+    /// unless this node leads.
+    pub(super) fn followers(&self) -> Vec<(Member, u64)> {
+        let (metrics, me) = (self.raft.data_metrics(), self.context.peers.me());
+        let metrics = metrics.borrow_watched();
+        let others = metrics.replication.iter().flatten().filter(|(member, _)| **member != me);
+        others.map(|(&member, matched)| (member, matched.next_index())).collect()
     }
 
-    /// Stands for election now, without waiting for the timer.
-    pub(crate) async fn campaign(&self) -> io::Result<()> {
-        self.raft.trigger().elect(true).await.map_err(io::Error::other)
+    /// Has the writer [transfer](Self::transfer) the leadership between two rounds, so that no write
+    /// is left with an unknown outcome.
+    pub(super) fn request_transfer(&self, successor: Member) {
+        *lock(&self.successor) = Some(successor);
+        self.transfer_requested.notify_one();
     }
 
-    /// Whether to turn a would-be candidate away because the group has a primary. Openraft goes by
-    /// the lease of the last heartbeat, which in an idle group has long run out.
-    pub(super) async fn rejects_pre_vote(&self, candidate: Member) -> bool {
-        if self.is_primary() {
-            // Either the candidate hears of this primary, or this one of a later term.
-            self.send_heartbeat().await;
-            return true;
+    pub(super) async fn transfer_requested(&self) {
+        self.transfer_requested.notified().await;
+    }
+
+    pub(super) async fn transfer(&self) {
+        let Some((successor, term)) = lock(&self.successor).take().zip(self.term()) else { return };
+        let limit = self.context.election_timeout();
+        let wait = self.raft.wait(Some(limit));
+        let has_all = wait.metrics(
+            |now| {
+                now.replication.as_ref().and_then(|all| all.get(&successor)?.index())
+                    == now.last_log_index
+            },
+            "the successor's log",
+        );
+        if has_all.await.is_ok() && self.raft.trigger().transfer_leader(successor).await.is_ok() {
+            let ended = timeout(2 * limit, self.during(term, std::future::pending::<()>())).await;
+            self.is_stuck.store(ended.is_err(), Ordering::Relaxed);
         }
-        self.other_leader() != Some(candidate) && self.follows_a_primary()
-    }
-
-    /// Tells the followers the term and the commit index, if this node leads.
-    pub(crate) async fn send_heartbeat(&self) {
-        let _ = self.raft.trigger().heartbeat().await;
-    }
-
-    /// Retries replication to the followers that were out of reach, without waiting out the backoff.
-    pub(crate) async fn reset_backoff(&self) {
-        let _ = self.raft.trigger().reset_backoff([]).await;
-    }
-
-    /// Asks the live voter with the longest log to take over at once. Returns whether one was asked.
-    pub(crate) async fn transfer(&self) -> bool {
-        let metrics = self.raft.metrics().borrow_watched().clone();
-        let matched =
-            |member: &Member| metrics.replication.as_ref().and_then(|all| *all.get(member)?);
-        let live = metrics.membership_config.voter_ids().filter(|&id| self.peers.is_live(id));
-        // Among equals, groups choose differently.
-        let successor =
-            live.max_by_key(|voter| (matched(voter), voter.node.wrapping_add(self.group.0) % 2));
-        match successor.filter(|_| self.is_primary()) {
-            Some(successor) => self.raft.trigger().transfer_leader(successor).await.is_ok(),
-            None => false,
-        }
-    }
-
-    /// The leader, if this node knows of one and is not it.
-    fn other_leader(&self) -> Option<Member> {
-        self.server.borrow_watched().current_leader.filter(|&leader| leader != self.peers.me())
-    }
-
-    fn follows_a_primary(&self) -> bool {
-        self.other_leader().is_some_and(|leader| self.peers.claims_to_lead(leader, self.group))
     }
 }

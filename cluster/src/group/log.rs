@@ -5,7 +5,7 @@ use std::io;
 
 use barelog::Store;
 use openraft::entry::RaftEntry;
-use openraft::storage::{RaftLogStorage, RaftLogStorageExt};
+use openraft::storage::RaftLogStorageExt;
 use openraft::vote::RaftLeaderId;
 
 use crate::entry::{Entry, LogId, RaftMembership, Term, Types};
@@ -26,8 +26,16 @@ pub(crate) struct GroupLog {
 impl GroupLog {
     /// The groups that have a log in the store.
     pub(crate) fn list(store: &Store) -> barelog::Result<Vec<GroupId>> {
-        let id_of = |name: &str| name.strip_prefix(PREFIX)?.parse().ok().map(GroupId);
-        Ok(store.partitions()?.iter().filter_map(|partition| id_of(partition.name())).collect())
+        Ok(store
+            .partitions()?
+            .iter()
+            .filter_map(|partition| Self::id_of(partition.name()))
+            .collect())
+    }
+
+    /// The group whose log is the store's partition of this name.
+    pub(crate) fn id_of(partition: &str) -> Option<GroupId> {
+        partition.strip_prefix(PREFIX)?.parse().ok().map(GroupId)
     }
 
     /// Opens the group's log, or makes an empty one.
@@ -42,14 +50,11 @@ impl GroupLog {
         name: &str,
         members: &BTreeSet<Member>,
     ) -> io::Result<()> {
-        if self.log.get_log_state().await?.last_log_id.is_some() {
+        if self.log.partition().next_offset().map_err(io::Error::other)? > 0 {
             return Ok(());
         }
         self.log.set_value(NAME, &name).await?;
-        let membership = RaftMembership::new_with_defaults(vec![members.clone()], []);
-        let first = LogId::new(Term::new(0, Member::default()), 0);
-        let entry = Entry::new_membership(first, membership);
-        self.log.blocking_append([entry]).await.map_err(io::Error::other)
+        self.log.blocking_append([first_entry(members)]).await.map_err(io::Error::other)
     }
 
     pub(crate) async fn delete(self) -> io::Result<()> {
@@ -68,4 +73,9 @@ impl GroupLog {
     pub(super) fn into_store(self) -> LogStore {
         self.log
     }
+}
+
+pub(super) fn first_entry(members: &BTreeSet<Member>) -> Entry {
+    let membership = RaftMembership::new_with_defaults(vec![members.clone()], []);
+    Entry::new_membership(LogId::new(Term::new(0, Member::default()), 0), membership)
 }

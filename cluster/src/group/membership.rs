@@ -5,53 +5,29 @@ use std::sync::Arc;
 
 use openraft::async_runtime::WatchReceiver;
 use openraft::{ChangeMembers, EmptyNode};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
-use super::raft::{Raft, ServerMetrics};
-use crate::entry::RaftMembership;
+use super::context::Context;
+use super::raft::Raft;
 use crate::ids::Member;
-use crate::peer::Peers;
 use crate::roster::Roster;
 
 /// A learner that is at most so many entries behind gets a vote.
 const CAUGHT_UP: u64 = 8;
 
-pub(crate) struct Membership {
+pub(super) struct Membership {
     raft: Raft,
-    server: ServerMetrics,
-    peers: Arc<Peers>,
-    roster: watch::Receiver<Roster>,
+    context: Arc<Context>,
     step_requested: Notify,
 }
 
 impl Membership {
-    pub(super) fn new(raft: &Raft, peers: &Arc<Peers>, roster: &watch::Receiver<Roster>) -> Self {
-        Self {
-            raft: raft.clone(),
-            server: raft.server_metrics(),
-            peers: Arc::clone(peers),
-            roster: roster.clone(),
-            step_requested: Notify::new(),
-        }
-    }
-
-    /// Whether exactly these members are known to be the group's voters, with no change under way.
-    pub(crate) fn is_settled(&self, members: &BTreeSet<Member>) -> bool {
-        let server = self.server.borrow_watched();
-        let has_them = |membership: &RaftMembership| {
-            matches!(&membership.get_joint_config()[..], [voters] if voters == members)
-                && membership.learner_ids().next().is_none()
-        };
-        has_them(server.membership_config.membership())
-            && has_them(server.committed_membership_config.membership())
-    }
-
-    pub(crate) fn voters(&self) -> BTreeSet<Member> {
-        self.server.borrow_watched().membership_config.voter_ids().collect()
+    pub(super) fn new(raft: &Raft, context: &Arc<Context>) -> Self {
+        Self { raft: raft.clone(), context: Arc::clone(context), step_requested: Notify::new() }
     }
 
     /// Has the primary take the next step, between two rounds.
-    pub(crate) fn request_step(&self) {
+    pub(super) fn request_step(&self) {
         self.step_requested.notify_one();
     }
 
@@ -61,7 +37,7 @@ impl Membership {
 
     /// The newest roster that this node knows of.
     pub(super) fn goal(&self) -> Roster {
-        self.roster.borrow().clone()
+        self.context.roster.borrow().clone()
     }
 
     /// A new member is a learner first, and votes once it has caught up. Until then it slows nothing,
@@ -88,7 +64,7 @@ impl Membership {
             // An earlier primary left a change half made.
             [_, .., goal] => Some(ChangeMembers::ReplaceAllVoters(goal.clone())),
             _ if !added.is_empty() => Some(ChangeMembers::AddNodes(added.into_iter().collect())),
-            [now] if *now != voters && self.peers.reaches_majority(&voters) => {
+            [now] if *now != voters && self.context.peers.reaches_majority(&voters) => {
                 Some(ChangeMembers::ReplaceAllVoters(voters))
             }
             _ => (!removed.is_empty()).then_some(ChangeMembers::RemoveNodes(removed)),

@@ -4,16 +4,28 @@
 //!
 //! | Part | Its job |
 //! |---|---|
+//! | [`context`] | What all groups of the node share |
 //! | [`log`] | Opens the group's log in the store, and gives it its first entry |
-//! | [`replica`], [`index`], [`search`] | The log, the state that it is applied to, and the way from an offset to its entry |
-//! | [`state_machine`], [`network`], [`raft`] | Connect openraft to the replica and to the peers |
-//! | [`leadership`] | Knows who the primary is, and runs the election timer |
-//! | [`membership`] | Chooses the next step towards the cluster's roster |
+//! | [`damage`], [`copies`], [`repair`] | Find damaged entries, give copies to peers, and mend with theirs |
+//! | [`tail`], [`storage`] | The log as openraft and readers see it |
+//! | [`recovery`] | Settles damage at the end of the log |
+//! | [`applied`], [`replica`], [`index`], [`search`] | The state that the log is applied to, and the way from an offset to its entry |
+//! | [`reader`], [`retention`] | Read records, and find those that are to go |
+//! | [`state_machine`], [`network`], [`stream`], [`raft`] | Connect openraft to the replica and to the peers |
+//! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the cluster's roster |
 //! | [`proposals`], [`writer`] | Queue commands, decide them, and commit them in rounds |
-//! | [`reader`] | Serves linearizable reads |
-//! | [`purger`] | Drops the log that a trim has made needless |
+//! | [`purger`] | Drops the log that has become needless |
+//! | [`running`], [`slot`] | Run openraft while the group is in use, and park it otherwise |
+//! | [`election`] | Knows who the primary is, and stands for election |
 //! | [`rpc`] | Answers the Raft calls of other members |
+//! | [`chore`] | Finds and does the work that nobody asks for |
 
+mod applied;
+mod chore;
+mod context;
+mod copies;
+mod damage;
+mod election;
 mod index;
 mod leadership;
 mod log;
@@ -23,156 +35,283 @@ mod proposals;
 mod purger;
 mod raft;
 mod reader;
+mod recovery;
+mod repair;
 mod replica;
+mod retention;
 mod rpc;
+mod running;
 mod search;
+mod slot;
+mod standing;
 mod state_machine;
+mod storage;
+mod stream;
+mod tail;
 mod writer;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream};
-use openraft::async_runtime::WatchReceiver;
-use tokio::sync::{Semaphore, watch};
+use openraft::LogIdOptionExt;
 use tokio_util::sync::CancellationToken;
 
-use self::leadership::Leadership;
+pub(crate) use self::chore::Chore;
+use self::chore::Chores;
+pub(crate) use self::context::Context;
+use self::election::Election;
 pub(crate) use self::log::GroupLog;
-use self::membership::Membership;
-use self::network::NetworkFactory;
-use self::proposals::Proposer;
-use self::purger::Purger;
-use self::raft::Raft;
 use self::reader::Reader;
 use self::replica::Replica;
-use self::writer::Writer;
+use self::retention::Retention;
+use self::slot::{IfCrowded, Phase, Slot};
+use self::storage::Log;
 use crate::command::Command;
-use crate::disk::DiskStatus;
-use crate::ids::GroupId;
-use crate::peer::{Peers, RaftCall, Response};
+use crate::ids::{GroupId, Member};
+use crate::peer::{Copies, Fetch, RaftCall, Response};
+use crate::refusal::Refusal;
 use crate::request::{Answer, Read};
-use crate::roster::Roster;
 use crate::state::{Catalog, Contents, State};
+use crate::sync::lock;
 use crate::task;
 
-/// The handles that a node lends to each of its groups.
-pub(crate) struct Context {
-    pub(crate) peers: Arc<Peers>,
-    pub(crate) disk: DiskStatus,
-    /// The newest roster that the node knows of.
-    pub(crate) roster: watch::Receiver<Roster>,
-    pub(crate) election_timeout: Duration,
-    /// Bounds the memory of all groups' reads.
-    pub(crate) read_permits: Arc<Semaphore>,
-    /// Cancelled when the server is about to stop, so that no read waits for records.
-    pub(crate) draining: CancellationToken,
-}
+/// For so long after it is made, a group that has no primary is likely to be electing its first.
+const FIRST_ELECTION: Duration = Duration::from_millis(1500);
 
 pub(crate) struct Group {
     name: String,
-    raft: Raft,
-    replica: Arc<Replica>,
-    leadership: Arc<Leadership>,
-    membership: Arc<Membership>,
-    proposer: Proposer,
-    reader: Reader,
+    slot: Arc<Slot>,
+    election: Election,
+    retention: Retention,
+    made: Instant,
     stopped: CancellationToken,
 }
 
 impl Group {
-    /// Runs the group on its log, whose entries are applied to `initial`.
-    pub(crate) async fn start(
-        context: &Context,
+    /// The entries of its log are applied to `initial`. It is fenced until its [`Chore::Load`] is done.
+    pub(crate) fn new(
+        context: &Arc<Context>,
         log: GroupLog,
         initial: Contents,
     ) -> io::Result<Self> {
-        let Context { peers, disk, roster, election_timeout, read_permits, draining } = context;
-        let (id, name, stopped) = (log.id(), log.name()?, CancellationToken::new());
-        let replica = Arc::new(Replica::load(id, log.into_store(), State::new(initial)).await?);
-        let network = NetworkFactory::new(id, peers, disk);
-        let raft = raft::start(peers.me(), *election_timeout, network, &replica).boxed().await?;
-        let leadership = Arc::new(Leadership::new(id, &raft, peers, disk, &stopped));
-        let membership = Arc::new(Membership::new(&raft, peers, roster));
-        let reader = Reader::new(&replica, &leadership, read_permits, draining, &stopped);
-
-        let (proposer, queue) = proposals::queue();
-        let writer = Writer::new(&raft, &replica, &leadership, &membership);
-        let purger = Purger::new(&raft, &replica);
-        for work in [writer.run(queue).boxed(), purger.run().boxed()] {
-            task::spawn(stopped.clone().run_until_cancelled_owned(work).map(drop));
-        }
-        Ok(Self { name, raft, replica, leadership, membership, proposer, reader, stopped })
+        let (id, name) = (log.id(), log.name()?);
+        let replica =
+            Replica::new(id, Log::new(id, log.into_store(), context), State::new(initial));
+        let slot = Arc::new(Slot::new(Arc::new(replica), context));
+        let (retention, stopped) = Default::default();
+        Ok(Self {
+            name,
+            election: Election::new(&slot),
+            slot,
+            retention,
+            made: Instant::now(),
+            stopped,
+        })
     }
 
     pub(crate) async fn stop(&self) {
         self.stopped.cancel();
-        let _ = self.raft.shutdown().boxed().await;
+        if self.slot.stop().await {
+            // A store that has failed says so when it is closed.
+            let _ = self.replica().save_progress().await;
+        }
     }
 
     /// Stops the group for good, and frees its log.
     pub(crate) async fn destroy(&self) -> io::Result<()> {
-        self.stop().await;
-        self.replica.log().delete().await
+        self.stopped.cancel();
+        self.slot.stop().await;
+        self.slot.context.has_purged.store(true, Ordering::Relaxed);
+        self.replica().log().store().delete().await
+    }
+
+    /// Lets a request in if this node is the primary, and waits up to `wait` while the group has none.
+    pub(crate) async fn admit(&self, wait: Duration) -> Result<(), Refusal> {
+        self.election.admit(wait.max(FIRST_ELECTION.saturating_sub(self.made.elapsed()))).await
     }
 
     /// Has the primary decide a command. The answer comes once a quorum has the outcome.
     pub(crate) async fn propose(&self, command: Command) -> Answer {
-        self.proposer.propose(command).await
+        self.slot.wake(IfCrowded::Refuse).await?.proposer.propose(command).await
     }
 
+    /// A read that waits for records does not keep the group from being parked.
     pub(crate) fn read(&self, read: Read) -> BoxFuture<'_, Answer> {
-        self.reader.read(read).boxed()
+        async move {
+            self.slot.wake(IfCrowded::Refuse).await?.leadership.confirm().await?;
+            Reader { replica: self.replica(), context: &self.slot.context, stopped: &self.stopped }
+                .read(read)
+                .await
+        }
+        .boxed()
     }
 
     /// Answers another member's Raft call, or says why not.
     pub(crate) async fn respond(&self, call: RaftCall) -> Result<Response, String> {
-        rpc::respond(&self.raft, &self.leadership, call).await
+        rpc::respond(&self.slot, &self.election, call).await
+    }
+
+    /// Gives a peer this replica's copies of entries. Damage that it meets here is mended too.
+    pub(crate) async fn copies(self: &Arc<Self>, fetch: Fetch) -> io::Result<Copies> {
+        let log = self.replica().log();
+        let committed = lock(&log.repairer().known).committed;
+        let (copies, damage) = copies::copies(log.store(), committed, fetch).await?;
+        if let Some(indexes) = damage.filter(|_| !log.repairer().is_at_work()) {
+            let group = Arc::clone(self);
+            task::spawn(async move {
+                drop(group.stopped.run_until_cancelled(group.mend(indexes)).await)
+            });
+        }
+        Ok(copies)
+    }
+
+    /// Mends these entries of the log, as far as they are damaged, or says why not.
+    pub(crate) async fn mend(&self, indexes: Range<u64>) -> Result<(), String> {
+        if let Some(cause) = self.fence() {
+            return Err(cause.to_string());
+        }
+        self.replica()
+            .log()
+            .repairer()
+            .repair_all(indexes)
+            .boxed()
+            .await
+            .map_err(|error| error.to_string())
+    }
+
+    /// Has a voter in reach take over, or the one with the longest log. Returns whether it has.
+    pub(crate) async fn transfer(&self, successor: Option<Member>) -> bool {
+        let (standing, lag, peers) = (self.slot.standing(), self.lag(), &self.slot.context.peers);
+        let live = standing
+            .membership
+            .voter_ids()
+            .filter(|&voter| peers.is_live(voter) && successor.is_none_or(|one| one == voter));
+        // Among equals, groups choose differently.
+        let successor =
+            live.min_by_key(|voter| (lag.get(voter), voter.node.wrapping_add(self.id().0) % 2));
+        let Some(successor) = successor.filter(|_| self.is_primary()) else { return false };
+        let Ok(running) = self.slot.wake(IfCrowded::Refuse).await else { return false };
+        let Some(term) = running.leadership.term() else { return false };
+        running.leadership.request_transfer(successor);
+        let ended = running.leadership.during(term, std::future::pending::<()>());
+        tokio::time::timeout(3 * self.slot.context.election_timeout(), ended).await.is_ok()
+    }
+
+    /// The periodic work of a running group. It fails if openraft has, for a reason other than damage.
+    pub(crate) fn tick(&self, members: &BTreeSet<Member>) -> Result<(), String> {
+        let Phase::Running(running) = self.slot.phase() else { return Ok(()) };
+        let followers = running.leadership.followers().into_iter();
+        let sent = followers
+            .filter(|&(member, _)| self.slot.context.peers.is_live(member))
+            .map(|(_, next)| next);
+        let applied = self.replica().applied().last.next_index();
+        self.replica().log().tail().forget_before(sent.fold(applied, u64::min));
+        let standing = running.leadership.standing();
+        if standing.is_primary(&self.slot.context) && !standing.is_settled(members) {
+            running.membership.request_step();
+        }
+        running.failure().filter(|_| !self.slot.needs_reload()).map_or(Ok(()), Err)
+    }
+
+    /// The most pressing work that the group needs, with these members as its goal.
+    pub(crate) fn chore(&self, members: &BTreeSet<Member>) -> Option<Chore> {
+        self.chores().due(members)
+    }
+
+    /// Returns whether the chore has achieved its end. It must not be cancelled while the node runs.
+    pub(crate) async fn perform(&self, chore: Chore, members: &BTreeSet<Member>) -> bool {
+        self.chores().perform(chore, members).boxed().await.unwrap_or(false)
+    }
+
+    /// Stops openraft until the group is used again, unless it is in use now.
+    pub(crate) async fn park(&self) -> io::Result<()> {
+        self.slot.park(false).boxed().await
+    }
+
+    /// When it was last used, if it runs and could be parked.
+    pub(crate) fn idle_since(&self) -> Option<Instant> {
+        self.slot.idle_since()
+    }
+
+    /// Whether it runs, or a caller waits for it.
+    pub(crate) fn is_active(&self) -> bool {
+        matches!(*lock(&self.slot.phase), Phase::Running(_)) || self.election.is_wanted()
+    }
+
+    /// Why this replica is out of service, if it is.
+    pub(crate) fn fence(&self) -> Option<Arc<str>> {
+        if let Phase::Fenced(cause) = self.slot.phase() { Some(cause) } else { None }
     }
 
     pub(crate) fn id(&self) -> GroupId {
-        self.replica.id()
+        self.replica().id()
     }
 
     pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
-    pub(crate) fn leadership(&self) -> &Leadership {
-        &self.leadership
+    pub(crate) fn is_primary(&self) -> bool {
+        self.slot.standing().is_primary(&self.slot.context)
     }
 
-    pub(crate) fn membership(&self) -> &Membership {
-        &self.membership
+    /// The primary, if that is this node or one in reach.
+    pub(crate) fn primary(&self) -> Option<Member> {
+        self.election.primary(&self.slot.standing())
     }
 
-    /// The error that has stopped the group, unless it was told to stop.
-    pub(crate) fn failure(&self) -> Option<String> {
-        let failure = self.raft.metrics().borrow_watched().running_state.clone().err();
-        failure.filter(|_| !self.stopped.is_cancelled()).map(|fatal| fatal.to_string())
+    pub(crate) fn voters(&self) -> BTreeSet<Member> {
+        self.slot.standing().voters()
+    }
+
+    /// Whether exactly these members are known to be the voters, with no change under way.
+    pub(crate) fn is_settled(&self, members: &BTreeSet<Member>) -> bool {
+        self.slot.standing().is_settled(members)
+    }
+
+    /// The followers that lack entries, and how many, if this node leads.
+    pub(crate) fn lag(&self) -> Arc<BTreeMap<Member, u64>> {
+        self.slot.lag()
+    }
+
+    pub(crate) fn has_applied_all(&self) -> bool {
+        self.replica().has_applied_all()
     }
 
     /// The offsets as far as this replica has applied its log.
     pub(crate) fn offsets(&self) -> Range<u64> {
-        self.replica.applied().state.offsets()
+        self.replica().applied().state.offsets()
     }
 
     pub(crate) fn is_deleted(&self) -> bool {
-        self.replica.applied().state.is_deleted()
+        self.replica().applied().state.is_deleted()
     }
 
-    /// For the metadata group: the catalog, now and after each change.
-    pub(crate) fn catalogs(&self) -> impl Stream<Item = Catalog> + use<> {
-        let mut applied = self.replica.subscribe();
+    /// For the metadata group: looks at the catalog, as far as this replica has applied it.
+    pub(crate) fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Option<T> {
+        self.replica().applied().state.catalog().map(look)
+    }
+
+    /// Yields now, and after each change of the state.
+    pub(crate) fn changes(&self) -> impl Stream<Item = ()> + use<> {
+        let mut applied = self.replica().subscribe();
         applied.mark_changed();
-        futures_util::stream::unfold(applied, |mut applied| async move {
-            applied.changed().await.ok()?;
-            let contents = applied.borrow_and_update().state.contents.clone();
-            let Contents::Catalog(catalog) = contents else { return None };
-            Some((catalog, applied))
+        futures_util::stream::unfold(applied, async |mut applied| {
+            Some((applied.changed().await.ok()?, applied))
         })
+    }
+
+    fn replica(&self) -> &Replica {
+        &self.slot.replica
+    }
+
+    fn chores(&self) -> Chores<'_> {
+        Chores { slot: &self.slot, election: &self.election, retention: &self.retention }
     }
 }

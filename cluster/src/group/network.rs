@@ -1,46 +1,60 @@
 //! A group's calls to one member, as openraft's network.
 
 use std::fmt;
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
 
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::{RPCOption, stream_append_sequential};
+use openraft::network::{Backoff, RPCOption, stream_append_sequential};
 use openraft::raft::{
-    AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, StreamAppendResult,
-    TransferLeaderRequest, TransferLeaderResponse, VoteRequest, VoteResponse,
+    AppendEntriesRequest, SnapshotResponse, StreamAppendResult, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
+use tokio::time::sleep;
 
-use crate::disk::DiskStatus;
+use super::context::Context;
+use super::replica::Replica;
+use super::stream::{Follower, Sent, coalesce_commits};
 use crate::entry::{Entry, RaftSnapshot, Types, Vote};
-use crate::ids::{GroupId, Member};
-use crate::peer::{Call, Channel, Peers, RaftCall, Response};
+use crate::ids::Member;
+use crate::peer::{Call, Channel, RaftCall, Response};
 
 /// This is for a follower that answers pings and is slow to store. Calls to a dead one end sooner.
 const CALL_TIMEOUT: Duration = Duration::from_secs(20);
-/// How long the news of a commit waits for an entry to travel with.
-const LINGER: Duration = Duration::from_millis(5);
+/// The pause after a call that has failed, and between two looks at a follower that is out of reach.
+const RETRY: Duration = Duration::from_millis(50);
+/// After so many looks openraft is told, since it purges nothing that a follower is being sent.
+const LOOKS: usize = 10;
 
 #[derive(Clone)]
 pub(super) struct NetworkFactory {
-    group: GroupId,
-    peers: Arc<Peers>,
-    disk: DiskStatus,
+    replica: Arc<Replica>,
+    context: Arc<Context>,
+    used: Arc<Mutex<Instant>>,
 }
 
 pub(super) struct Network {
+    route: Route,
+    /// `None` for heartbeats, which may overtake entries.
+    follower: Option<Follower>,
+}
+
+struct Route {
     from: NetworkFactory,
     to: Member,
-    /// The channel of all its appends, so that those with no entries do not overtake the others.
-    channel: Channel,
 }
 
 impl NetworkFactory {
-    pub(super) fn new(group: GroupId, peers: &Arc<Peers>, disk: &DiskStatus) -> Self {
-        Self { group, peers: Arc::clone(peers), disk: disk.clone() }
+    /// `used` is set whenever a follower comes further.
+    pub(super) fn new(
+        replica: &Arc<Replica>,
+        context: &Arc<Context>,
+        used: &Arc<Mutex<Instant>>,
+    ) -> Self {
+        Self { replica: Arc::clone(replica), context: Arc::clone(context), used: Arc::clone(used) }
     }
 }
 
@@ -48,11 +62,12 @@ impl RaftNetworkFactory<Types> for NetworkFactory {
     type Network = Network;
 
     async fn new_client(&mut self, to: Member, _: &EmptyNode) -> Network {
-        Network { from: self.clone(), to, channel: Channel::Bulk }
+        let follower = Follower::new(to, self.replica.log(), &self.context, &self.used);
+        Network { route: Route { from: self.clone(), to }, follower: Some(follower) }
     }
 
     async fn new_heartbeat_client(&mut self, to: Member, _: &EmptyNode) -> Network {
-        Network { from: self.clone(), to, channel: Channel::Control }
+        Network { route: Route { from: self.clone(), to }, follower: None }
     }
 }
 
@@ -67,15 +82,42 @@ fn unexpected(response: Response) -> Unreachable<Types> {
     }
 }
 
-impl Network {
+impl Route {
+    /// Silence is how a primary with a stalled disk steps down: its followers elect another.
+    fn check(&self) -> Result<(), Unreachable<Types>> {
+        let Context { peers, disk, .. } = &*self.from.context;
+        (!disk.is_stalled() && peers.is_live(self.to))
+            .then_some(())
+            .ok_or_else(|| unreachable("it is out of reach, or a disk has stalled"))
+    }
+
     async fn call(&self, channel: Channel, call: RaftCall) -> Result<Response, Unreachable<Types>> {
-        let NetworkFactory { group, peers, disk } = &self.from;
-        // Silence is how a primary with a stalled disk steps down: its followers elect another.
-        if disk.is_stalled() || !peers.is_live(self.to) {
-            return Err(unreachable("it is out of reach, or a disk has stalled"));
+        self.check()?;
+        let call = Call::Raft { to: self.to, group: self.from.replica.id(), call };
+        self.from
+            .context
+            .peers
+            .call(self.to.node, channel, call, CALL_TIMEOUT)
+            .await
+            .map_err(unreachable)
+    }
+
+    async fn append(&self, channel: Channel, request: AppendEntriesRequest<Types>) -> Sent {
+        match self.call(channel, RaftCall::Append(request)).await? {
+            Response::Append(response) => Ok(response),
+            other => Err(unexpected(other).into()),
         }
-        let call = Call::Raft { to: self.to, group: *group, call };
-        peers.call(self.to.node, channel, &call, CALL_TIMEOUT).await.map_err(unreachable)
+    }
+
+    /// No entry is read for a follower that cannot be sent it.
+    async fn wait_until_in_reach(&self) -> Result<(), Unreachable<Types>> {
+        for _ in 0..LOOKS {
+            if self.check().is_ok() {
+                break;
+            }
+            sleep(RETRY).await;
+        }
+        self.check()
     }
 
     async fn ask_for_vote(&self, call: RaftCall) -> Result<VoteResponse<Types>, RPCError<Types>> {
@@ -84,22 +126,6 @@ impl Network {
             other => Err(unexpected(other).into()),
         }
     }
-}
-
-/// Openraft follows each commit with a request that has no entries, which would hold the next entry up
-/// for a round trip. Any later request says all that it does, so it is dropped if one comes soon.
-fn coalesce_commits(
-    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Unpin,
-) -> impl Stream<Item = AppendEntriesRequest<Types>> {
-    stream::unfold(requests.fuse(), async |mut requests| {
-        let mut request = requests.next().await?;
-        if request.entries.is_empty()
-            && let Ok(Some(later)) = tokio::time::timeout(LINGER, requests.next()).await
-        {
-            request = later;
-        }
-        Some((request, requests))
-    })
 }
 
 impl RaftNetworkV2<Types> for Network {
@@ -116,18 +142,40 @@ impl RaftNetworkV2<Types> for Network {
     where
         S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
     {
-        stream_append_sequential(self, coalesce_commits(requests).boxed(), option)
+        if self.follower.is_none() {
+            return stream_append_sequential(self, requests, option);
+        }
+        let start =
+            self.follower.as_mut().map(|follower| (follower, coalesce_commits(requests).boxed()));
+        let route = &self.route;
+        let outcomes = stream::unfold(start, move |state| async move {
+            let (follower, mut requests) = state?;
+            if let Err(error) = route.wait_until_in_reach().await {
+                return Some((Err(error.into()), None));
+            }
+            match follower
+                .send_next(&mut requests, |request| route.append(Channel::Bulk, request).boxed())
+                .await?
+            {
+                Ok((outcome, goes_on)) => {
+                    Some((Ok(outcome), goes_on.then_some((follower, requests))))
+                }
+                Err(error) => {
+                    sleep(RETRY).await;
+                    Some((Err(error), None))
+                }
+            }
+        });
+        std::future::ready(Ok(outcomes.boxed())).boxed()
     }
 
-    async fn append_entries(
-        &mut self,
-        request: AppendEntriesRequest<Types>,
-        _: RPCOption,
-    ) -> Result<AppendEntriesResponse<Types>, RPCError<Types>> {
-        match self.call(self.channel, RaftCall::Append(request)).await? {
-            Response::Append(response) => Ok(response),
-            other => Err(unexpected(other).into()),
-        }
+    async fn append_entries(&mut self, request: AppendEntriesRequest<Types>, _: RPCOption) -> Sent {
+        self.route.append(Channel::Control, request).await
+    }
+
+    /// Openraft would wait with a request's entries in memory, so the pauses are made here.
+    fn backoff(&self) -> Option<Backoff> {
+        Some(Backoff::new(std::iter::repeat(Duration::from_millis(1))))
     }
 
     async fn vote(
@@ -135,7 +183,7 @@ impl RaftNetworkV2<Types> for Network {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_for_vote(RaftCall::Vote(request)).await
+        self.route.ask_for_vote(RaftCall::Vote(request)).await
     }
 
     async fn pre_vote(
@@ -143,7 +191,7 @@ impl RaftNetworkV2<Types> for Network {
         request: VoteRequest<Types>,
         _: RPCOption,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        self.ask_for_vote(RaftCall::PreVote(request)).await
+        self.route.ask_for_vote(RaftCall::PreVote(request)).await
     }
 
     async fn full_snapshot(
@@ -154,12 +202,18 @@ impl RaftNetworkV2<Types> for Network {
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let call = RaftCall::Snapshot(vote, snapshot.snapshot);
+        let sent = async {
+            self.route.wait_until_in_reach().await?;
+            let refusal = match self.route.call(Channel::Bulk, call).await {
+                Ok(Response::Snapshot(response)) => return Ok(response),
+                other => other.map_or_else(|error| error, unexpected),
+            };
+            sleep(RETRY).await;
+            Err(refusal.into())
+        };
         tokio::select! {
             closed = cancel => Err(closed.into()),
-            response = self.call(Channel::Bulk, call) => match response? {
-                Response::Snapshot(response) => Ok(response),
-                other => Err(unexpected(other).into()),
-            },
+            response = sent => response,
         }
     }
 
@@ -168,7 +222,7 @@ impl RaftNetworkV2<Types> for Network {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        match self.call(Channel::Control, RaftCall::Transfer(request)).await? {
+        match self.route.call(Channel::Control, RaftCall::Transfer(request)).await? {
             Response::Transfer(response) => Ok(response),
             other => Err(unexpected(other).into()),
         }

@@ -1,6 +1,6 @@
 //! The queue of commands that wait for a group's next round.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::sync::{mpsc, oneshot};
@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use crate::command::Command;
 use crate::refusal::{Reason, Refusal};
 use crate::request::Answer;
+use crate::sync::lock;
 
 /// How many commands may wait for a round.
 pub(super) const CAPACITY: usize = 16_384;
@@ -39,7 +40,7 @@ struct Slot(Arc<Mutex<Option<Command>>>);
 
 impl Slot {
     fn take(&self) -> Option<Command> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take()
+        lock(&self.0).take()
     }
 }
 

@@ -4,13 +4,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use openraft::async_runtime::WatchReceiver;
 use openraft::metrics::RaftServerMetrics;
 use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Config, SnapshotPolicy};
 
 use super::network::NetworkFactory;
-use super::replica::Replica;
 use super::state_machine::StateMachine;
+use super::storage::Log;
 use crate::entry::Types;
 use crate::ids::Member;
 
@@ -18,34 +19,43 @@ pub(super) type Raft = openraft::Raft<Types, StateMachine>;
 /// The role, vote and membership of a [`Raft`], as they change.
 pub(super) type ServerMetrics = WatchReceiverOf<Types, RaftServerMetrics<Types>>;
 
+/// Returns once the metrics tell of the log, and no longer of a blank node.
 pub(super) async fn start(
     me: Member,
-    election_timeout: Duration,
+    config: Config,
     network: NetworkFactory,
-    replica: &Arc<Replica>,
+    log: &Log,
+    state_machine: StateMachine,
 ) -> io::Result<Raft> {
-    let config = Arc::new(config(election_timeout).validate().map_err(io::Error::other)?);
-    let (log, state_machine) = (replica.log().clone(), StateMachine::new(replica));
-    Raft::new(me, config, network, log, state_machine).await.map_err(io::Error::other)
+    let config = Arc::new(config.validate().map_err(io::Error::other)?);
+    let raft = Raft::new(me, config, network, log.clone(), state_machine)
+        .await
+        .map_err(io::Error::other)?;
+    let mut server = raft.server_metrics();
+    while server.borrow_watched().membership_config.log_id().is_none() {
+        server.changed().await.map_err(io::Error::other)?;
+    }
+    Ok(raft)
 }
 
-fn config(election_timeout: Duration) -> Config {
+pub(super) fn config(election_timeout: Duration, still_leads: bool) -> Config {
     let timeout = election_timeout.as_millis() as u64;
     Config {
-        // Also the deadline of each heartbeat, and five ticks of the election timer.
+        // The deadline of each heartbeat.
         heartbeat_interval: timeout * 5 / 6,
-        // Also the deadline of each vote.
+        // The deadline of each vote.
         election_timeout_min: timeout,
+        // The leader's lease.
         election_timeout_max: 2 * timeout,
         enable_tick: false,
         enable_pre_vote: Some(true),
-        // A primary sends entries before they are durable here, so a restart must end its term.
-        enable_leader_restore: Some(false),
-        // Otherwise one node that was started on an old copy of its file would stop the primary.
+        enable_leader_restore: Some(still_leads),
+        // Otherwise a follower that has dropped a damaged entry would stop the primary.
         allow_log_reversion: Some(true),
         snapshot_policy: SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: 0,
-        backoff: "20ms 40ms 80ms ...2s".into(),
+        // The log bounds a message by its bytes.
+        max_payload_entries: 1 << 16,
         ..Config::default()
     }
 }

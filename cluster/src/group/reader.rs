@@ -1,61 +1,60 @@
-//! Linearizable reads.
+//! Reads what a replica has applied. The primary has confirmed its place before, which makes the read
+//! linearizable.
 
 use std::io;
-use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
-use futures_util::{StreamExt, stream};
-use openraft::{LogIdOptionExt, RaftLogReader};
-use tokio::sync::Semaphore;
+use bytes::Bytes;
+use openraft::LogIdOptionExt;
 use tokio_util::sync::CancellationToken;
 
-use super::leadership::Leadership;
+use super::context::Context;
+use super::repair::Unmended;
 use super::replica::Replica;
 use super::search;
-use crate::entry::Payload;
+use super::storage::Chunk;
+use crate::entry::{Entry, Payload};
+use crate::ids::PartitionId;
 use crate::records::Records;
 use crate::refusal::{Reason, Refusal};
-use crate::request::{Answer, Page, Range, Read, Reply, Start};
+use crate::request::{Answer, Details, Page, Range, Read, Reply, Start};
 
 /// Empty records must fill a page too.
 const RECORD_WEIGHT: usize = 1;
+/// What a read is taken to hold at the least, in bytes.
+const READ_WEIGHT: usize = 1 << 20;
 
-pub(super) struct Reader {
-    replica: Arc<Replica>,
-    leadership: Arc<Leadership>,
-    permits: Arc<Semaphore>,
-    draining: CancellationToken,
-    stopped: CancellationToken,
+pub(super) struct Reader<'a> {
+    pub(super) replica: &'a Replica,
+    pub(super) context: &'a Context,
+    pub(super) stopped: &'a CancellationToken,
 }
 
-impl Reader {
-    pub(super) fn new(
-        replica: &Arc<Replica>,
-        leadership: &Arc<Leadership>,
-        permits: &Arc<Semaphore>,
-        draining: &CancellationToken,
-        stopped: &CancellationToken,
-    ) -> Self {
-        Self {
-            replica: Arc::clone(replica),
-            leadership: Arc::clone(leadership),
-            permits: Arc::clone(permits),
-            draining: draining.clone(),
-            stopped: stopped.clone(),
-        }
-    }
-
+impl Reader<'_> {
     pub(super) async fn read(&self, read: Read) -> Answer {
-        self.leadership.confirm().await?;
         let range = {
             let applied = self.replica.applied();
             let Some(partition) = applied.state.partition().filter(|found| !found.deleted) else {
                 return Ok(Reply::Deleted);
             };
+            let (first, next) = (partition.first, partition.next);
             match read {
-                Read::Describe => {
-                    return Ok(Reply::Offsets { first: partition.first, next: partition.next });
+                Read::Describe => return Ok(Reply::Offsets { first, next }),
+                Read::Details => {
+                    let peers = &self.context.peers;
+                    let (id, primary) = (
+                        PartitionId::new(peers.own_handshake().cluster, self.replica.id()),
+                        peers.me().node,
+                    );
+                    let (policy, positions) = (partition.policy, partition.positions.clone());
+                    return Ok(Reply::Details(Box::new(Details {
+                        id,
+                        primary,
+                        first,
+                        next,
+                        policy,
+                        positions,
+                    })));
                 }
                 Read::Positions => return Ok(Reply::Positions(partition.positions.clone())),
                 Read::Range(range) => range,
@@ -64,9 +63,10 @@ impl Reader {
         loop {
             let first = self.first_offset();
             match self.read_range(range).await {
-                Ok(answer) => return answer,
                 // The log was purged under it.
-                Err(_) if self.first_offset() > first => {}
+                Ok(Err(Refusal { reason: Reason::Lost { .. }, .. })) | Err(_)
+                    if self.first_offset() > first => {}
+                Ok(answer) => return answer,
                 Err(error) => return Err(unreadable(&error)),
             }
         }
@@ -77,7 +77,8 @@ impl Reader {
             Start::First => self.first_offset(),
             Start::At(offset) => offset,
             Start::Since(time) => {
-                search::offset_at_time(&self.replica, time).await?.max(self.first_offset())
+                let _charge = self.charge(0).await;
+                search::offset_at_time(self.replica, time).await?.max(self.first_offset())
             }
         };
         if !range.wait.is_zero() {
@@ -102,10 +103,25 @@ impl Reader {
         let until = kept.end.min(from.saturating_add(range.count.min(Records::MAX_COUNT)));
         let mut page = Page { records: Vec::new(), next: from, end: kept.end };
         if from < until {
-            let _permit = self.permits.acquire().await;
-            self.fill(&mut page, until, end_index, range.max_bytes).await?;
+            let _charge = self.charge(range.max_bytes).await;
+            match search::entry_with_offset(self.replica, from).await? {
+                Ok(first) => self.fill(&mut page, first, until, end_index, range.max_bytes).await,
+                Err(next) => {
+                    let text = format!(
+                        "every copy of the records from {from} to {} is damaged; read on from {next}",
+                        next.saturating_sub(1)
+                    );
+                    return Ok(Err(Reason::Lost { next }.because(text)));
+                }
+            }
         }
         Ok(Ok(Reply::Page(page)))
+    }
+
+    /// An entry is in memory as it is stored and as it is decoded.
+    async fn charge(&self, max_bytes: usize) -> crate::budget::Charge {
+        let largest = self.replica.applied().largest;
+        self.context.reads.charge(READ_WEIGHT.max(max_bytes + 2 * largest)).await
     }
 
     fn first_offset(&self) -> u64 {
@@ -118,53 +134,68 @@ impl Reader {
         let arrived =
             applied.wait_for(|now| now.state.offsets().end > offset || now.state.is_deleted());
         let arrived = self.stopped.run_until_cancelled(tokio::time::timeout(wait, arrived));
-        drop(self.draining.run_until_cancelled(arrived).await);
+        drop(self.context.draining.run_until_cancelled(arrived).await);
     }
 
-    /// Adds records to the page, up to the offset `until` or until they take `room` bytes.
+    /// Adds records from this entry on, up to the offset `until` or until they take `max_bytes`.
     async fn fill(
         &self,
         page: &mut Page,
+        first: Entry,
         until: u64,
         end_index: u64,
-        mut room: usize,
-    ) -> io::Result<()> {
-        let first = search::entry_with_offset(&self.replica, page.next).await?;
-        let first = first.ok_or(io::ErrorKind::NotFound)?;
-        let mut log = self.replica.log().clone();
-        let rest = log.entries_stream(first.log_id.index + 1..end_index).await;
-        let mut entries = pin!(stream::iter([Ok(first)]).chain(rest));
-        while page.next < until {
-            let entry = match entries.next().await {
-                Some(Ok(entry)) => entry,
-                // An error behind the first record is left for the next read.
-                _ => break,
-            };
-            let Some(Payload::Round(round)) = Payload::of(&entry) else { continue };
-            let Some(passed) = page.next.checked_sub(round.first_offset) else { break };
-            self.replica.index().note(entry.log_id.index, round.first_offset);
-            let records = round.records().flat_map(|records| records.each());
-            for record in records.skip(passed as usize).take((until - page.next) as usize) {
-                let weight = record.len().max(RECORD_WEIGHT);
-                if weight > room && !page.records.is_empty() {
-                    return Ok(());
+        max_bytes: usize,
+    ) {
+        let (mut next_index, mut entries, mut room) =
+            (first.log_id.index + 1, vec![first], max_bytes);
+        loop {
+            for entry in entries.drain(..) {
+                let Some(Payload::Round(round)) = Payload::of(&entry) else { continue };
+                let Some(passed) = page.next.checked_sub(round.first_offset) else { return };
+                self.replica.index().note(entry.log_id.index, round.first_offset);
+                // A slice would keep all of a large entry in memory.
+                let copies = round.size() > max_bytes.max(READ_WEIGHT);
+                if copies {
+                    self.replica
+                        .note(|applied| applied.largest = applied.largest.max(round.size()));
                 }
-                room = room.saturating_sub(weight);
-                page.records.push((round.time, record));
-                page.next += 1;
+                for (time, record) in
+                    round.each().skip(passed as usize).take((until - page.next) as usize)
+                {
+                    let weight = record.len().max(RECORD_WEIGHT);
+                    if weight > room && !page.records.is_empty() {
+                        return;
+                    }
+                    room = room.saturating_sub(weight);
+                    let is_small = record.len() < round.size() / 2;
+                    page.records.push((
+                        time,
+                        if copies && is_small { Bytes::copy_from_slice(&record) } else { record },
+                    ));
+                    page.next += 1;
+                }
+            }
+            if page.next == until || room == 0 {
+                return;
+            }
+            let indexes = next_index..end_index.min(next_index + until - page.next);
+            match self.replica.log().read(indexes, room).await {
+                Ok(Chunk::Entries(more)) if !more.is_empty() => {
+                    (next_index, entries) = (next_index + more.len() as u64, more)
+                }
+                Ok(Chunk::Gap(last)) => next_index = last.index + 1,
+                // An error behind the first record is left for the next read.
+                _ => return,
             }
         }
-        Ok(())
     }
 }
 
 fn unreadable(error: &io::Error) -> Refusal {
-    match error.get_ref().and_then(|source| source.downcast_ref()) {
-        Some(barelog::Error::Damaged(_) | barelog::Error::Unreadable { .. }) => Reason::Damaged
-            .because(format_args!(
-                "the primary cannot read its copy: {error}. Other replicas have their own: stop \
-                 this node, wipe it, and add it again"
-            )),
-        _ => Refusal::unavailable(format_args!("the log changed under the read ({error})")),
+    match Unmended::of(error) {
+        Some(unmended) => Reason::Damaged.because(format_args!(
+            "the primary cannot read its copy: {unmended}; try again when all nodes are up"
+        )),
+        None => Refusal::unavailable(format_args!("the log changed under the read ({error})")),
     }
 }

@@ -6,11 +6,15 @@ use std::io;
 
 use super::index::Boundary;
 use super::replica::Replica;
+use super::storage::Chunk;
 use crate::entry::{Entry, Payload};
 use crate::time::Time;
 
-/// The applied entry with the record at `offset`, or `None` if the log has lost it to a trim.
-pub(super) async fn entry_with_offset(replica: &Replica, offset: u64) -> io::Result<Option<Entry>> {
+/// The applied entry with the record at `offset`. If that is purged or lost, the next offset that is not.
+pub(super) async fn entry_with_offset(
+    replica: &Replica,
+    offset: u64,
+) -> io::Result<Result<Entry, u64>> {
     let (low, high) = replica.bounds();
     let (mut low, mut high) = replica.index().narrow(offset, low, high);
     // Interpolation hits an even log at once. Bisecting every other time bounds an uneven one.
@@ -31,10 +35,10 @@ pub(super) async fn entry_with_offset(replica: &Replica, offset: u64) -> io::Res
         } else if offset >= offsets.end {
             low = Boundary { index: entry.log_id.index + 1, offset: offsets.end };
         } else {
-            return Ok(Some(entry));
+            return Ok(Ok(entry));
         }
     }
-    Ok(None)
+    Ok(Err(if offset < low.offset { low.offset } else { high.offset }))
 }
 
 /// The offset of the first record in the log of `time` or later, or the end.
@@ -44,6 +48,13 @@ pub(super) async fn offset_at_time(replica: &Replica, time: Time) -> io::Result<
         let probe = low.midpoint(high.index);
         match first_with_payload(replica, probe, high.index).await?.as_ref().and_then(Payload::of) {
             Some(payload) if payload.time() < time => low = probe + 1,
+            // Imported records have times of their own.
+            Some(Payload::Round(round))
+                if round.each().next().is_some_and(|(first, _)| first < time) =>
+            {
+                return Ok(round.first_offset
+                    + round.each().take_while(|(own, _)| *own < time).count() as u64);
+            }
             Some(payload) => high = Boundary { index: probe, offset: payload.offsets().start },
             None => high.index = probe,
         }
@@ -52,13 +63,21 @@ pub(super) async fn offset_at_time(replica: &Replica, time: Time) -> io::Result<
 }
 
 /// The first of these entries that is ours, and not one of Raft's own.
-async fn first_with_payload(replica: &Replica, start: u64, end: u64) -> io::Result<Option<Entry>> {
-    for index in start..end {
-        match replica.log().entry(index).await? {
-            Some(entry) if Payload::of(&entry).is_none() => {}
-            Some(entry) => return Ok(Some(entry)),
-            None => return Err(io::ErrorKind::NotFound.into()),
-        }
+async fn first_with_payload(
+    replica: &Replica,
+    mut index: u64,
+    end: u64,
+) -> io::Result<Option<Entry>> {
+    while index < end {
+        index = 1 + match replica.log().read(index..end, 1).await? {
+            Chunk::Gap(last) => last.index,
+            Chunk::Entries(entries) => {
+                match entries.into_iter().next().ok_or(io::ErrorKind::NotFound)? {
+                    entry if Payload::of(&entry).is_some() => return Ok(Some(entry)),
+                    _ => index,
+                }
+            }
+        };
     }
     Ok(None)
 }

@@ -7,16 +7,21 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::RaftSnapshotBuilder;
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::SnapshotMetaOf;
+use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::replica::Replica;
 use crate::entry::{Entry, LogId, Payload, RaftSnapshot, StoredMembership, Types};
 
 #[derive(Clone)]
-pub(super) struct StateMachine(Arc<Replica>);
+pub(super) struct StateMachine {
+    replica: Arc<Replica>,
+    /// Openraft's shutdown does not wait for its state machine.
+    _in_use: TaskTrackerToken,
+}
 
 impl StateMachine {
-    pub(super) fn new(replica: &Arc<Replica>) -> Self {
-        Self(Arc::clone(replica))
+    pub(super) fn new(replica: &Arc<Replica>, in_use: TaskTrackerToken) -> Self {
+        Self { replica: Arc::clone(replica), _in_use: in_use }
     }
 }
 
@@ -25,7 +30,7 @@ impl RaftStateMachine<Types> for StateMachine {
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, StoredMembership)> {
-        let applied = self.0.applied();
+        let applied = self.replica.applied();
         Ok((applied.last, applied.membership.clone()))
     }
 
@@ -35,14 +40,14 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let mut last_snapshot = None;
         while let Some((entry, responder)) = entries.try_next().await? {
-            self.0.apply(&entry);
+            self.replica.apply(&entry);
             responder.into_iter().for_each(|responder| responder.send(()));
             if let Some(Payload::Snapshot(_)) = Payload::of(&entry) {
                 last_snapshot = Some(entry.log_id.index);
             }
         }
         match last_snapshot {
-            Some(index) => self.0.save_last_snapshot(index).await,
+            Some(index) => self.replica.save_last_snapshot(index).await,
             None => Ok(()),
         }
     }
@@ -56,11 +61,11 @@ impl RaftStateMachine<Types> for StateMachine {
         _: &SnapshotMetaOf<Types>,
         snapshot: Entry,
     ) -> io::Result<()> {
-        self.0.install(snapshot).await
+        self.replica.install(snapshot).await
     }
 
     async fn get_current_snapshot(&mut self) -> io::Result<Option<RaftSnapshot>> {
-        Ok(self.0.base())
+        Ok(self.replica.base())
     }
 }
 
@@ -69,6 +74,6 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
     type SnapshotData = Entry;
 
     async fn build_snapshot(&mut self) -> io::Result<RaftSnapshot> {
-        self.0.base().ok_or_else(|| io::Error::other("no snapshot was chosen to purge up to"))
+        self.replica.base().ok_or_else(|| io::Error::other("no snapshot was chosen to purge up to"))
     }
 }

@@ -5,7 +5,7 @@
 //! in. So each is decided against exactly the state that it will be applied to, or is never committed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use openraft::errors::{ClientWriteError, ForwardReason};
 use openraft::impls::ProgressResponder;
@@ -15,6 +15,7 @@ use super::membership::Membership;
 use super::proposals::{self, Proposal, Queue};
 use super::raft::Raft;
 use super::replica::Replica;
+use crate::counters::COUNTERS;
 use crate::entry::{Payload, Round, Snapshot, Term};
 use crate::refusal::Refusal;
 use crate::state::{Change, State};
@@ -65,6 +66,10 @@ impl Writer {
             leader = tokio::select! {
                 Some(first) = queue.next() => self.round(leader, first, &mut queue).await,
                 () = self.membership.step_requested() => self.change_members(leader).await.ok(),
+                () = self.leadership.transfer_requested() => {
+                    self.leadership.transfer().await;
+                    None
+                }
                 () = tokio::time::sleep(IDLE_AFTER), if snapshots_if_idle => {
                     self.write_snapshot(leader).await.ok()
                 }
@@ -108,13 +113,18 @@ impl Writer {
         let (mut round, mut answers, mut bytes) = (self.begin_round(&leader, now), Vec::new(), 0);
         while bytes < ROUND_BYTES && answers.len() < ROUND_COMMANDS {
             let Some((command, reply)) = waiting.next() else { break };
+            let own_time = command.own_time().filter(|_| round.changes.is_empty());
             let (change, answer) = leader.state.decide(self.replica.id(), command, now);
-            if let Some(change) = change {
-                leader.state.apply(&change, round.time);
-                bytes += change.records().map_or(0, |records| records.size());
-                round.changes.push(change);
-            }
             answers.push((reply, answer));
+            let Some(change) = change else { continue };
+            round.time = own_time.map_or(round.time, |own| own.max(leader.state.time));
+            leader.state.apply(&change, round.time);
+            bytes += change.records().map_or(0, |records| records.size());
+            let is_last = own_time.is_some() || change.ends_round();
+            round.changes.push(change);
+            if is_last {
+                break;
+            }
         }
         drop(waiting);
 
@@ -145,7 +155,7 @@ impl Writer {
             return Ok(leader);
         }
         if roster.version > leader.state.roster_version {
-            let mut round = self.begin_round(&leader, Time::now());
+            let mut round = self.begin_round(&leader, leader.state.time);
             let change = Change::RosterVersion(roster.version);
             leader.state.apply(&change, round.time);
             round.changes.push(change);
@@ -178,12 +188,16 @@ impl Writer {
 
     /// Returns once the entry is applied here, or is certain to be in no log, or the term is over.
     async fn commit(&self, term: Term, payload: Payload) -> Result<(), Refusal> {
+        let began = Instant::now();
         loop {
             let (responder, outcome) = ProgressResponder::complete_only();
             let write = self.raft.write(payload.clone()).with_leader(term).responder(responder);
             write.await.map_err(Refusal::unavailable)?;
             match self.leadership.during(term, outcome).await {
-                Some(Ok(Ok(_))) => return Ok(()),
+                Some(Ok(Ok(_))) => {
+                    COUNTERS.commit_time.observe(began.elapsed().as_secs_f64());
+                    return Ok(());
+                }
                 // Openraft gives this only for an entry that it has not appended.
                 Some(Ok(Err(ClientWriteError::ForwardToLeader(refused)))) => match refused.reason {
                     // An idle primary sends no heartbeats, so its lease has to be renewed.

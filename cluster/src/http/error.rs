@@ -27,6 +27,9 @@ pub(super) struct Problem {
     first_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     next_offset: Option<u64>,
+    /// With `wrong_position`: the position that is stored, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    position: Option<u64>,
 }
 
 /// With `not_stored` the request has stored nothing and never will.
@@ -61,7 +64,9 @@ fn code_of(reason: Reason) -> (StatusCode, &'static str) {
         Reason::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
         Reason::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too_slow"),
         Reason::TooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "too_large"),
-        Reason::Damaged => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
+        Reason::WrongPartition => (StatusCode::CONFLICT, "wrong_partition"),
+        Reason::WrongPosition { .. } => (StatusCode::CONFLICT, "wrong_position"),
+        Reason::Damaged | Reason::Lost { .. } => (StatusCode::INTERNAL_SERVER_ERROR, "damaged"),
         Reason::NoAnswer => (StatusCode::GATEWAY_TIMEOUT, "no_answer"),
         Reason::SessionGone => (StatusCode::CONFLICT, "session_gone"),
     }
@@ -73,7 +78,9 @@ impl From<Refusal> for Problem {
         let (primary, first_offset, next_offset) = match reason {
             Reason::NotPrimary { primary } => (primary, None, None),
             Reason::Trimmed { first } => (None, Some(first), None),
-            Reason::WrongOffset { next } | Reason::OutOfRange { next } => (None, None, Some(next)),
+            Reason::WrongOffset { next } | Reason::OutOfRange { next } | Reason::Lost { next } => {
+                (None, None, Some(next))
+            }
             _ => (None, None, None),
         };
         let outcome = if reason.is_unknown() { Outcome::Unknown } else { Outcome::NotStored };
@@ -86,6 +93,7 @@ impl From<Refusal> for Problem {
             primary_address: None,
             first_offset,
             next_offset,
+            position: if let Reason::WrongPosition { position } = reason { position } else { None },
         }
     }
 }

@@ -12,6 +12,7 @@ use serde::de::DeserializeOwned;
 
 use super::api::Api;
 use super::body;
+use super::conditions::Conditions;
 use super::error::Problem;
 use crate::node::Node;
 use crate::request::{Reply, Request};
@@ -77,8 +78,10 @@ impl FromRequest<Arc<Api>> for Upload {
     type Rejection = Problem;
 
     async fn from_request(request: extract::Request, api: &Arc<Api>) -> Result<Self, Problem> {
+        // The largest record that an append takes must fit an import, with its time and length.
+        let extra = if request.uri().path().ends_with("/imports") { 12 } else { 0 };
         let mut body = request.into_body();
-        api.bodies.receive(&mut body).await.map(Self).inspect_err(|_| body::discard(body))
+        api.bodies.receive(&mut body, extra).await.map(Self).inspect_err(|_| body::discard(body))
     }
 }
 
@@ -91,10 +94,11 @@ impl Upload {
     }
 }
 
-/// The node that takes a request, and whether the caller lets it forward the request.
+/// The node that takes a request, and what the caller asks of the way that it is taken.
 pub(super) struct Dispatcher {
     pub(super) node: Arc<Node>,
     pub(super) forwards: bool,
+    conditions: Conditions,
 }
 
 impl FromRequestParts<Arc<Api>> for Dispatcher {
@@ -111,12 +115,17 @@ impl FromRequestParts<Arc<Api>> for Dispatcher {
         if forwards && !parts.method.is_safe() {
             api.node.wait_for_bootstrap().await;
         }
-        Ok(Self { node: api.node.get()?, forwards })
+        let conditions = match parts.uri.query() {
+            Some(_) => Query::from_request_parts(parts, api).await?.0,
+            None => Conditions::default(),
+        };
+        Ok(Self { node: api.node.get()?, forwards, conditions })
     }
 }
 
 impl Dispatcher {
     pub(super) async fn dispatch(&self, request: Request) -> Result<Reply, Problem> {
+        let request = self.conditions.apply(request)?;
         let answer = match self.forwards {
             true => self.node.router().route(request).await,
             false => self.node.router().answer(request).await,

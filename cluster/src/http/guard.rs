@@ -18,6 +18,7 @@ use tower_service::Service;
 use super::body;
 use super::error::Problem;
 use super::metrics::Metrics;
+use super::places::Ticket;
 use crate::peer;
 use crate::refusal::{Reason, Refusal};
 use crate::settings::Settings;
@@ -37,14 +38,14 @@ impl Guard {
         Self { settings, metrics, router, requests: Semaphore::new(MAX_REQUESTS) }
     }
 
-    /// On a connection that `is_surplus`, only peers and health checks are served.
-    pub(super) async fn handle(&self, request: Request<Incoming>, is_surplus: bool) -> Response {
+    /// Peers and health checks are served on a connection that gets no place.
+    pub(super) async fn handle(&self, request: Request<Incoming>, ticket: &Ticket) -> Response {
         let (started, request) = (Instant::now(), request.map(Body::new));
         let permit = self.check(&request).and_then(|()| {
             let is_vital = [peer::PATH, HEALTH].contains(&request.uri().path());
             match self.requests.try_acquire() {
                 permit if is_vital => Ok(permit.ok()),
-                Ok(permit) if !is_surplus => Ok(Some(permit)),
+                Ok(permit) if ticket.take_place() => Ok(Some(permit)),
                 _ => Err(Reason::Busy.because(
                     "this node has all the connections or requests that it takes; try again later",
                 )),
@@ -64,7 +65,7 @@ impl Guard {
     }
 
     fn check(&self, request: &Request) -> Result<(), Refusal> {
-        let security = &self.settings.security;
+        let security = self.settings.security.credentials();
         let token = match request.uri().path() {
             HEALTH => return Ok(()),
             peer::PATH => &security.peers_token,

@@ -2,26 +2,24 @@
 
 use std::convert::Infallible;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::Semaphore;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::guard::Guard;
+use super::places::{Places, Ticket};
 use crate::settings::Settings;
 use crate::stream::Stream;
+use crate::sync::lock;
 use crate::task;
 
-/// So many connections beyond the limit get a second to be told so, or to turn out to be peers.
-const SURPLUS: usize = 128;
-const SURPLUS_TIMEOUT: Duration = Duration::from_secs(1);
 /// A connection may idle for so many times the caller timeout.
 const IDLE: u32 = 6;
 const STREAMS: u32 = 1024;
@@ -34,8 +32,8 @@ pub(super) async fn accept(
     guard: Arc<Guard>,
     draining: CancellationToken,
 ) {
-    let regular = Arc::new(Semaphore::new(settings.max_connections as usize));
-    let (surplus, connections) = (Arc::new(Semaphore::new(SURPLUS)), TaskTracker::new());
+    let (places, connections) =
+        (Arc::new(Places::new(settings.max_connections as usize)), TaskTracker::new());
     while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
         let stream = match accepted {
             Ok((stream, _)) => stream,
@@ -45,21 +43,15 @@ pub(super) async fn accept(
                 continue;
             }
         };
-        let permit = Arc::clone(&regular).try_acquire_owned();
-        let is_surplus = permit.is_err();
-        let Ok(permit) = permit.or_else(|_| Arc::clone(&surplus).try_acquire_owned()) else {
-            continue;
-        };
         let caller = Caller {
             settings: Arc::clone(&settings),
             guard: Arc::clone(&guard),
-            is_surplus,
+            ticket: places.arrive(),
             activity: Mutex::default(),
         };
-        let draining = draining.clone();
+        let (draining, displaced) = (draining.clone(), caller.ticket.displaced.clone());
         task::spawn(connections.track_future(async move {
-            Arc::new(caller).handshake(stream, draining).await;
-            drop(permit);
+            displaced.run_until_cancelled(Arc::new(caller).handshake(stream, draining)).await;
         }));
     }
     drop(listener);
@@ -70,7 +62,7 @@ pub(super) async fn accept(
 struct Caller {
     settings: Arc<Settings>,
     guard: Arc<Guard>,
-    is_surplus: bool,
+    ticket: Ticket,
     activity: Mutex<Activity>,
 }
 
@@ -85,7 +77,7 @@ struct InFlight(Arc<Caller>);
 
 impl Drop for InFlight {
     fn drop(&mut self) {
-        let mut activity = self.0.activity.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut activity = lock(&self.0.activity);
         *activity =
             Activity { in_flight: activity.in_flight - 1, last_answered: Some(Instant::now()) };
     }
@@ -93,7 +85,7 @@ impl Drop for InFlight {
 
 impl Caller {
     fn timeout(&self) -> Duration {
-        if self.is_surplus { SURPLUS_TIMEOUT } else { self.settings.caller_timeout }
+        self.settings.caller_timeout
     }
 
     async fn handshake(self: Arc<Self>, stream: TcpStream, draining: CancellationToken) {
@@ -102,7 +94,7 @@ impl Caller {
             (IDLE * self.settings.caller_timeout).as_millis().try_into().unwrap_or(0);
         let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, unacknowledged);
         let _ = stream.set_nodelay(true);
-        let stream: Stream = match &self.settings.security.acceptor {
+        let stream: Stream = match &self.settings.security.credentials().acceptor {
             None => Box::new(stream),
             Some(acceptor) => match timeout(self.timeout(), acceptor.accept(stream)).await {
                 Ok(Ok(stream)) => Box::new(stream),
@@ -115,11 +107,11 @@ impl Caller {
     async fn serve(self: Arc<Self>, stream: Stream, draining: CancellationToken) {
         let caller = Arc::clone(&self);
         let service = service_fn(move |request| {
-            caller.activity.lock().unwrap_or_else(PoisonError::into_inner).in_flight += 1;
+            lock(&caller.activity).in_flight += 1;
             let in_flight = InFlight(Arc::clone(&caller));
             async move {
-                let Caller { guard, is_surplus, .. } = &*in_flight.0;
-                let response = guard.handle(request, *is_surplus).await;
+                let Caller { guard, ticket, .. } = &*in_flight.0;
+                let response = guard.handle(request, ticket).await;
                 drop(in_flight);
                 Ok::<_, Infallible>(response)
             }
@@ -129,6 +121,8 @@ impl Caller {
         let mut http2 = builder.http2();
         http2
             .max_concurrent_streams(STREAMS)
+            // A caller may cancel all its requests at once, before any of them has been taken up.
+            .max_pending_accept_reset_streams(STREAMS as usize)
             .max_header_list_size(MAX_HEAD as u32)
             .max_frame_size(256 << 10);
         http2.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
@@ -136,6 +130,7 @@ impl Caller {
             pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
+            () = self.ticket.refused.cancelled() => connection.as_mut().graceful_shutdown(),
             _ = draining.run_until_cancelled(self.timed_out()) => connection.as_mut().graceful_shutdown(),
         }
         // One that is stuck in the head of a request does not end by itself.
@@ -144,7 +139,7 @@ impl Caller {
     }
 
     fn activity(&self) -> Activity {
-        *self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+        *lock(&self.activity)
     }
 
     /// Resolves when the first request is overdue, or the connection has been idle for too long.
@@ -153,7 +148,6 @@ impl Caller {
         let idle = IDLE * self.timeout();
         loop {
             match self.activity() {
-                _ if self.is_surplus => return,
                 Activity { in_flight: 1.., .. } => sleep(self.timeout()).await,
                 Activity { last_answered: Some(last), .. } if last.elapsed() < idle => {
                     sleep_until(last + idle).await

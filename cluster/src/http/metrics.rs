@@ -1,14 +1,16 @@
 //! Prometheus metrics. No label holds a caller's text, so they stay few whatever is stored.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use axum::response::Response;
 use prometheus::{
-    Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, Opts, Registry,
-    TextEncoder,
+    Counter, Gauge, Histogram, HistogramOpts, IntCounter, IntCounterVec, IntGaugeVec, Opts,
+    Registry, TextEncoder,
 };
 
 use super::error::Code;
+use crate::counters::COUNTERS;
 use crate::ids::GroupId;
 use crate::node::Node;
 
@@ -70,7 +72,7 @@ impl Metrics {
     /// The counters, and the readings of the node if one is running, as Prometheus text.
     pub(super) fn scrape(&self, node: Option<&Node>) -> prometheus::Result<String> {
         let now = Registry::new();
-        let is_ready = node.is_some_and(|node| node.health().is_ready());
+        let is_ready = node.is_some_and(|node| node.health().check_ready().is_ok());
         let ready = ("ready", "1 if the health check passes", f64::from(u8::from(is_ready)));
         for (name, help, value) in node.map(readings).into_iter().flatten().chain([ready]) {
             let options = Opts::new(name, help).namespace("barelog");
@@ -84,13 +86,30 @@ impl Metrics {
                 now.register(Box::new(gauge))?;
             }
         }
-        TextEncoder.encode_to_string(&[self.registry.gather(), now.gather()].concat())
+        let by_peer = |name: &str, help: &str| {
+            IntGaugeVec::new(Opts::new(name, help).namespace("barelog"), &["peer"])
+        };
+        let groups = by_peer(
+            "replicas_behind",
+            "Groups that this node leads, in which the peer lacks entries",
+        )?;
+        let entries = by_peer("replica_lag_entries", "How many entries it lacks in them")?;
+        for (peer, lag) in node.map(|node| node.reporter().lag()).unwrap_or_default() {
+            groups.with_label_values(&[peer.to_string()]).set(lag.0 as i64);
+            entries.with_label_values(&[peer.to_string()]).set(lag.1 as i64);
+        }
+        now.register(Box::new(groups))?;
+        now.register(Box::new(entries))?;
+        LazyLock::force(&COUNTERS);
+        TextEncoder.encode_to_string(
+            &[self.registry.gather(), prometheus::gather(), now.gather()].concat(),
+        )
     }
 }
 
 /// What is looked up at each scrape.
 fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
-    let report = node.reporter().local_now();
+    let (report, context) = (node.reporter().local_now(), node.context());
     let partitions =
         || report.groups.iter().filter(|(id, _)| **id != GroupId::METADATA).map(|(_, group)| group);
     let led_by = |primary| partitions().filter(|group| group.primary == primary).count() as f64;
@@ -101,6 +120,37 @@ fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
         ("partitions", "Partitions that this node has a replica of", partitions().count() as f64),
         ("partitions_led", "Those that it is the primary of", led_by(Some(node.id()))),
         ("partitions_without_primary", "Those that it knows no primary of", led_by(None)),
+        (
+            "replicas_fenced",
+            "Those whose replica here is damaged and out of service",
+            node.health().census().fenced as f64,
+        ),
+        (
+            "groups_running",
+            "Groups that are not parked",
+            (context.budget.groups - context.running.available_permits()) as f64,
+        ),
+        ("groups_running_limit", "How many the memory budget allows", context.budget.groups as f64),
+        (
+            "in_flight_bytes",
+            "Memory that requests, answers and replication hold",
+            context.budget.in_flight() as f64,
+        ),
+        (
+            "unmended_damage",
+            "Places that the last scrub could not mend",
+            node.scrubber().unmended() as f64,
+        ),
+        (
+            "peer_round_trip_seconds",
+            "The longest round trip to a peer",
+            context.peers.round_trip().as_secs_f64(),
+        ),
+        (
+            "protocol_version",
+            "The version that the cluster has adopted",
+            node.router().versions().adopted().0.into(),
+        ),
     ];
     if let Ok(store) = node.store_metrics() {
         readings.extend([
@@ -132,8 +182,8 @@ fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
             ),
             (
                 "store_used_bytes",
-                "Space that holds records and their indexes",
-                store.space.records as f64,
+                "Space that holds records and their indexes, in the WAL too",
+                (store.space.records + store.space.wal) as f64,
             ),
             (
                 "store_room_bytes",

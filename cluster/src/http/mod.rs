@@ -4,13 +4,16 @@
 //! [`routes`] then parses the request with [`extract`], and passes it to the node.
 
 mod api;
+mod batch;
 mod body;
+mod conditions;
 mod current;
 mod error;
 mod extract;
 mod guard;
 mod listener;
 mod metrics;
+mod places;
 mod routes;
 
 use std::sync::Arc;
@@ -40,7 +43,7 @@ pub(crate) fn serve(
     let ((router, description), metrics) = (routes::all(), Arc::new(Metrics::new()?));
     let router = router.with_state(Arc::new(Api {
         node: CurrentNode::new(current, settings.bootstrap),
-        bodies: Bodies::new(settings.max_body, settings.caller_timeout),
+        bodies: Bodies::new(settings),
         metrics: Arc::clone(&metrics),
         peer_connections: Arc::new(Semaphore::new(MAX_PEER_CONNECTIONS)),
         description: description.to_json()?.into(),

@@ -6,7 +6,7 @@ use super::health::Health;
 use super::router::Router;
 use crate::command::CatalogCommand;
 use crate::ids::NodeId;
-use crate::peer::Peers;
+use crate::peer::{Handshake, Peer, Peers};
 use crate::refusal::{Reason, Refusal};
 use crate::request::Reply;
 use crate::roster::{Roster, RosterEntry};
@@ -37,7 +37,11 @@ impl Admin {
             Reason::Conflict.because(format_args!("node {node} at {address} is not added: {cause}"))
         };
         self.health.check_available()?;
-        let member = self.peers.identify(&address).await.map_err(conflict)?;
+        let Peer { handshake: Handshake { member, .. }, version, .. } =
+            self.peers.identify(&address).await.map_err(conflict)?;
+        if version < self.router.versions().adopted() {
+            return Err(conflict("it is too old for what this cluster stores; upgrade it".into()));
+        }
         if member.node != node {
             return Err(conflict(format!("that is node {}; check its --node", member.node)));
         }

@@ -4,21 +4,28 @@
 //! and was started with `--bootstrap`. So a node that is wiped and started with its old flags cannot
 //! begin a second cluster. All other nodes wait for an invitation that names their store.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::persistent::PersistentState;
+use tokio::sync::watch;
+
+use super::forward::forward;
+use super::persistent::{PersistentState, Rejoin};
 use super::tasks::{End, Tasks};
+use crate::command::CatalogCommand;
 use crate::ids::{Member, NodeId};
 use crate::peer::{Call, Channel, Handshake, Peers, Response};
+use crate::refusal::Refusal;
+use crate::request::{Reply, Request};
 use crate::roster::{Cluster, Roster, RosterEntry};
 
 const POLL_EVERY: Duration = Duration::from_millis(20);
 /// An obstacle is logged once it has lasted so long. Every node of a new cluster meets some: until
 /// its invitation comes, it looks like a node that was wiped.
 const LOG_AFTER: Duration = Duration::from_secs(2);
-const INVITE_TIMEOUT: Duration = Duration::from_secs(1);
+const INVITE_EVERY: Duration = Duration::from_millis(100);
+const INVITE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Bootstrap {
     /// `None` while the store is blank. The node then has no groups, and only forwards.
@@ -52,13 +59,18 @@ impl Bootstrap {
 
     /// Why this node is in no cluster, or `None` if it is in one.
     pub(super) fn obstacle(&self) -> Option<String> {
-        let pending =
-            || self.initial_roster().err().unwrap_or("the cluster is being founded".into());
+        let pending = || match self.persistent.rejoin() {
+            Ok(Some(_)) => "this one is being rebuilt from its peers".into(),
+            _ => self.initial_roster().err().unwrap_or("the cluster is being founded".into()),
+        };
         self.cluster.is_none().then(pending)
     }
 
     /// On a blank node: begins the cluster if that falls to this node, and logs what is in the way.
     pub(super) async fn run(self: Arc<Self>) -> anyhow::Result<()> {
+        if let Some(rejoin) = self.persistent.rejoin()? {
+            return self.rejoin(rejoin).await;
+        }
         let (me, mut standing, mut unlogged_since) = (self.peers.me(), String::new(), None);
         let is_lowest = self.configured.keys().next() == Some(&me.node);
         loop {
@@ -77,19 +89,50 @@ impl Bootstrap {
         }
     }
 
-    /// On a member: invites each of the other members that is still blank.
-    pub(super) async fn invite(&self, members: BTreeSet<Member>) {
-        let Some(cluster) = &self.cluster else { return };
-        for member in members {
-            let peer = self.peers.handshake_of(member.node);
-            if peer.is_some_and(|peer| peer.member == member && peer.cluster.is_none()) {
-                let invitation = Call::Invite(member, cluster.clone());
-                // If the invitation is lost, the next tick sends another.
-                let _ = self
-                    .peers
-                    .call(member.node, Channel::Control, &invitation, INVITE_TIMEOUT)
-                    .await;
+    /// After a rebuild: asks to take the old store's place, unless an operator has changed that.
+    async fn rejoin(&self, Rejoin { replaces }: Rejoin) -> anyhow::Result<()> {
+        let me = self.peers.me();
+        let ask = |command| {
+            forward(&self.peers, Request::Catalog(command), Err(Refusal::not_primary(None)))
+        };
+        loop {
+            if let Ok(Reply::Roster(mut roster)) = ask(CatalogCommand::Roster).await {
+                let Some(old) =
+                    roster.nodes.remove(&me.node).filter(|entry| entry.store == replaces)
+                else {
+                    return Ok(());
+                };
+                drop(
+                    ask(CatalogCommand::SetNode(
+                        me.node,
+                        Some(RosterEntry { store: me.store, ..old }),
+                    ))
+                    .await,
+                );
             }
+            tokio::time::sleep(INVITE_EVERY).await;
+        }
+    }
+
+    /// On a member: keeps inviting each of the other members that is still blank.
+    pub(super) async fn invite(
+        self: Arc<Self>,
+        roster: watch::Receiver<Roster>,
+    ) -> anyhow::Result<()> {
+        let Some(cluster) = &self.cluster else { return Ok(()) };
+        loop {
+            let members = roster.borrow().members();
+            for member in members {
+                let peer = self.peers.handshake_of(member.node);
+                if peer.is_some_and(|peer| peer.member == member && peer.cluster.is_none()) {
+                    let invitation = Call::Invite(member, cluster.clone());
+                    let _ = self
+                        .peers
+                        .call(member.node, Channel::Control, invitation, INVITE_TIMEOUT)
+                        .await;
+                }
+            }
+            tokio::time::sleep(INVITE_EVERY).await;
         }
     }
 

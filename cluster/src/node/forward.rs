@@ -18,9 +18,15 @@ pub(super) async fn forward(peers: &Peers, request: Request, own: Answer) -> Ans
         answer => return answer,
     };
     let (is_repeatable, timeout) = (request.is_repeatable(), TIMEOUT + request.wait());
-    let (call, mut untried) = (Call::Request(request), peers.nodes());
+    let mut untried = peers.nodes();
     while let Some(node) = take_next(&mut untried, refusal.reason) {
-        match peers.call(node, Channel::Bulk, &call, timeout).await {
+        let is_primary = refusal.reason == Reason::NotPrimary { primary: Some(node) };
+        if is_primary && peers.peer(node).is_some_and(|peer| peer.version < request.version()) {
+            return Err(Reason::Conflict.because(format_args!(
+                "the primary is node {node}, which is too old for this request; upgrade it"
+            )));
+        }
+        match peers.call(node, Channel::Bulk, Call::Request(request.clone()), timeout).await {
             Ok(Response::Answer(Err(other))) if other.reason.is_local() => {
                 // Why another node is unavailable tells the caller less than what is known already.
                 if matches!(other.reason, Reason::NotPrimary { .. }) {

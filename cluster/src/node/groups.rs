@@ -1,4 +1,4 @@
-//! The table of the groups that run on this node.
+//! The table of the groups that this node has a replica of.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
@@ -10,13 +10,13 @@ use crate::group::Group;
 use crate::ids::GroupId;
 
 pub(super) struct Groups {
-    running: RwLock<Running>,
-    /// Every group before this one is running here, or is deleted.
+    table: RwLock<Table>,
+    /// Every group before this one is here, or is deleted.
     next_group: watch::Sender<GroupId>,
 }
 
 #[derive(Default)]
-struct Running {
+struct Table {
     by_id: BTreeMap<GroupId, Arc<Group>>,
     /// The latest group of each name.
     by_name: HashMap<String, GroupId>,
@@ -24,25 +24,33 @@ struct Running {
 
 impl Groups {
     pub(super) fn new(next_group: GroupId) -> Self {
-        Self { running: RwLock::default(), next_group: watch::Sender::new(next_group) }
+        Self { table: RwLock::default(), next_group: watch::Sender::new(next_group) }
     }
 
-    fn running(&self) -> RwLockReadGuard<'_, Running> {
-        self.running.read().unwrap_or_else(PoisonError::into_inner)
+    fn table(&self) -> RwLockReadGuard<'_, Table> {
+        self.table.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(super) fn get(&self, id: GroupId) -> Option<Arc<Group>> {
-        self.running().by_id.get(&id).cloned()
+        self.table().by_id.get(&id).cloned()
     }
 
     pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
-        let running = self.running();
-        running.by_id.get(running.by_name.get(name)?).cloned()
+        let table = self.table();
+        table.by_id.get(table.by_name.get(name)?).cloned()
+    }
+
+    pub(super) fn id_of(&self, name: &str) -> Option<GroupId> {
+        self.table().by_name.get(name).copied()
     }
 
     /// The metadata group comes first.
     pub(super) fn all(&self) -> Vec<Arc<Group>> {
-        self.running().by_id.values().cloned().collect()
+        self.table().by_id.values().cloned().collect()
+    }
+
+    pub(super) fn count(&self) -> usize {
+        self.table().by_id.len()
     }
 
     pub(super) fn next_group(&self) -> GroupId {
@@ -63,19 +71,19 @@ impl Groups {
     }
 
     pub(super) fn insert(&self, group: Arc<Group>) {
-        let mut running = self.running.write().unwrap_or_else(PoisonError::into_inner);
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
         if group.id() != GroupId::METADATA {
-            let latest = running.by_name.entry(group.name().into()).or_default();
+            let latest = table.by_name.entry(group.name().into()).or_default();
             *latest = group.id().max(*latest);
         }
-        running.by_id.insert(group.id(), group);
+        table.by_id.insert(group.id(), group);
     }
 
     pub(super) fn remove(&self, group: &Group) {
-        let mut running = self.running.write().unwrap_or_else(PoisonError::into_inner);
-        running.by_id.remove(&group.id());
-        if running.by_name.get(group.name()) == Some(&group.id()) {
-            running.by_name.remove(group.name());
+        let mut table = self.table.write().unwrap_or_else(PoisonError::into_inner);
+        table.by_id.remove(&group.id());
+        if table.by_name.get(group.name()) == Some(&group.id()) {
+            table.by_name.remove(group.name());
         }
     }
 }

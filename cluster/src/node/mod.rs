@@ -5,67 +5,89 @@
 //!
 //! | Part | Its job |
 //! |---|---|
+//! | [`persistent`], [`generations`] | Store the node's identity, its roster, which groups it has made, and its generation |
+//! | [`groups`] | Lists the groups |
+//! | [`forward`] | Passes a request on to another node |
+//! | [`rebuild`] | Replaces a store that cannot be mended |
 //! | [`tasks`] | Runs the background tasks, and ends the node when one fails |
-//! | [`persistent`] | Stores the node's identity, its roster, and which groups it has started |
-//! | [`groups`] | Lists the groups that are running |
 //! | [`space`] | Refuses writes before any member's store is full |
 //! | [`bootstrap`] | Brings a blank node into a cluster |
 //! | [`roster`] | Keeps the node's copy of the roster, and its links |
-//! | [`reconciler`] | Starts and destroys groups as the catalog changes |
 //! | [`health`] | Says whether the node can serve |
-//! | [`forward`], [`router`] | Take a request to its group's primary, here or on another node |
+//! | [`watchdog`] | Notices that the store must be rebuilt |
+//! | [`versions`] | Says what the cluster may store |
+//! | [`router`] | Takes a request to its group's primary, here or on another node |
+//! | [`chores`], [`parker`], [`balancer`], [`scrubber`] | Do the groups' chores, park them, spread their primaries, and mend them |
+//! | [`reconciler`] | Makes and destroys groups as the catalog changes |
 //! | [`admin`] | Adds and removes members for an operator |
 //! | [`reporter`] | Reports on the replicas |
 //! | [`ticker`] | Does the periodic work |
 //! | [`peer_service`] | Answers other nodes |
 
 mod admin;
+mod balancer;
 mod bootstrap;
+mod chores;
 mod forward;
+mod generations;
 mod groups;
 mod health;
+mod parker;
 mod peer_service;
 mod persistent;
+mod rebuild;
 mod reconciler;
 mod reporter;
 mod roster;
 mod router;
+mod scrubber;
 mod space;
 mod tasks;
 mod ticker;
+mod versions;
+mod watchdog;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use barelog::{Metrics, Store};
-use futures_util::future::join_all;
-use tokio::sync::{Semaphore, watch};
+use futures_util::{StreamExt, stream};
+use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use self::admin::Admin;
 use self::bootstrap::Bootstrap;
+use self::chores::Chores;
 use self::groups::Groups;
 use self::health::Health;
 use self::peer_service::PeerService;
 use self::persistent::{Identity, PersistentState};
+pub(crate) use self::rebuild::Rebuild;
 use self::reconciler::Reconciler;
 use self::reporter::Reporter;
 use self::roster::RosterKeeper;
 use self::router::Router;
+pub(crate) use self::scrubber::Finding;
+use self::scrubber::Scrubber;
 use self::space::Space;
 pub(crate) use self::tasks::End;
 use self::tasks::Tasks;
 use self::ticker::Ticker;
+use self::versions::Versions;
+use self::watchdog::Watchdog;
 use crate::disk::DiskMonitor;
-use crate::group;
+use crate::group::{Context, Group};
 use crate::ids::NodeId;
 use crate::peer::{Claims, Dialer, Handshake, Peers};
 use crate::settings::Settings;
+use crate::values::Values;
+use crate::version::Version;
 
-/// How many reads may be taking records from the logs at once.
-const CONCURRENT_READS: usize = 16;
-/// How long a node that is stopping waits for others to take over its groups.
+/// How long a node that is stopping waits for others to take over its groups, beyond the round trips.
 const TRANSFER_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many groups are transferred or stopped at once.
+const AT_ONCE: usize = 64;
 
 /// What the server and the HTTP API see of a node.
 pub(crate) struct Node {
@@ -73,7 +95,8 @@ pub(crate) struct Node {
     backend: String,
     format_version: u32,
     tasks: Arc<Tasks>,
-    peers: Arc<Peers>,
+    context: Arc<Context>,
+    scrubber: Arc<Scrubber>,
     groups: Arc<Groups>,
     space: Arc<Space>,
     health: Arc<Health>,
@@ -90,20 +113,37 @@ impl Node {
         draining: &CancellationToken,
     ) -> anyhow::Result<Self> {
         let info = store.info()?;
-        let (persistent, Identity { member: me, cluster, .. }) =
-            PersistentState::open(store, &info, settings).await?;
+        let values = Values::open(store, &info).await?;
+        let persistent = PersistentState::new(values.clone());
+        let Identity { member: me, cluster, .. } = persistent.identity(&info, settings).await?;
+        let generations = persistent.start_generation(settings.accepts_old_store()).await?;
+        let watchdog = Watchdog {
+            persistent: persistent.clone(),
+            configured: settings.roster.clone(),
+            store: me.store,
+        };
+        watchdog.check()?;
+        let bootstraps = settings.bootstrap && persistent.rejoin()?.is_none();
         let handshake = Handshake {
             member: me,
             cluster: cluster.as_ref().map(|cluster| cluster.id),
-            bootstrap: settings.bootstrap.then(|| settings.roster.keys().copied().collect()),
+            bootstrap: bootstraps.then(|| settings.roster.keys().copied().collect()),
         };
 
-        let tasks = Arc::new(Tasks::default());
-        let peers =
-            Arc::new(Peers::new(handshake, Dialer::new(&settings.security), tasks.stopped()));
+        let (tasks, is_upgraded) =
+            (Arc::new(Tasks::default()), !info.can_upgrade || values.format() > Version::FIRST);
+        let peers = Arc::new(Peers::new(
+            handshake,
+            is_upgraded,
+            generations,
+            Dialer::new(&settings.security),
+            tasks.stopped(),
+        ));
         let disk = DiskMonitor::new(store.clone(), settings.stall_timeout);
         let roster_keeper = RosterKeeper::new(&settings.roster, &persistent, &peers)?;
         let (roster, claims) = (roster_keeper.subscribe(), watch::Sender::new(Claims::default()));
+        let context =
+            Arc::new(Context::new(settings, &peers, disk.status(), &roster, &values, draining));
         let groups = Arc::new(Groups::new(persistent.next_group()?));
         let space = Arc::new(Space::new(store, &settings.device, &info, &peers, &roster));
         let bootstrap = Arc::new(Bootstrap::new(
@@ -113,18 +153,26 @@ impl Node {
             &peers,
             &tasks,
         ));
-        let health = Arc::new(Health::new(me, &bootstrap, disk.status(), &groups, &roster));
-        let router = Arc::new(Router::new(&peers, &health, &groups, &space));
-        let reporter = Arc::new(Reporter::new(&peers, &groups, &roster));
-        let context = group::Context {
-            peers: Arc::clone(&peers),
-            disk: disk.status(),
-            roster: roster.clone(),
-            election_timeout: settings.election_timeout,
-            read_permits: Arc::new(Semaphore::new(CONCURRENT_READS)),
-            draining: draining.clone(),
+        let health = Arc::new(Health::new(&bootstrap, &groups, &context));
+        let router = Arc::new(Router::new(
+            &peers,
+            &health,
+            &groups,
+            &space,
+            Versions::new(&peers, &groups, &roster),
+        ));
+        let (reporter, chores) = (
+            Arc::new(Reporter::new(&peers, &groups, &roster)),
+            Chores::start(&roster, &router, &tasks),
+        );
+        let reconciler = Reconciler {
+            store: store.clone(),
+            persistent: persistent.clone(),
+            context: Arc::clone(&context),
+            groups: Arc::clone(&groups),
+            chores: Arc::clone(&chores),
+            roster: roster_keeper,
         };
-        let reconciler = Reconciler::new(store, &persistent, context, &groups, roster_keeper);
         let peer_service = Arc::new(PeerService {
             peers: Arc::clone(&peers),
             bootstrap: Arc::clone(&bootstrap),
@@ -133,27 +181,27 @@ impl Node {
             space: Arc::clone(&space),
             router: Arc::clone(&router),
             reporter: Arc::clone(&reporter),
+            budget: Arc::clone(&settings.budget),
             claims: claims.subscribe(),
             stopped: tasks.stopped(),
         });
         let ticker = Ticker {
             disk,
             claims,
-            peers: Arc::clone(&peers),
-            roster,
-            bootstrap: Arc::clone(&bootstrap),
+            context: Arc::clone(&context),
             groups: Arc::clone(&groups),
             space: Arc::clone(&space),
-            router: Arc::clone(&router),
-            tasks: Arc::clone(&tasks),
+            health: Arc::clone(&health),
+            chores,
         };
         let node = Self {
             store: store.clone(),
             backend: info.backend.to_string(),
             format_version: info.format_version,
             admin: Admin::new(&peers, &health, &router),
+            scrubber: Arc::new(Scrubber::new(store, &groups, &context)),
             tasks,
-            peers,
+            context,
             groups,
             space,
             health,
@@ -172,10 +220,26 @@ impl Node {
                 tracing::info!("{me} is in cluster {:032x}", cluster.id);
                 node.tasks.spawn(reconciler.run());
                 node.tasks.spawn(ticker.run());
+                node.tasks.spawn(bootstrap.invite(roster));
+                node.spawn_upkeep(persistent, watchdog);
             }
             None => node.tasks.spawn(bootstrap.run()),
         }
         Ok(node)
+    }
+
+    fn spawn_upkeep(&self, persistent: PersistentState, watchdog: Watchdog) {
+        let Self { tasks, groups, context, .. } = self;
+        tasks.spawn(generations::run(persistent, Arc::clone(context)));
+        tasks.spawn(parker::run(Arc::clone(groups), Arc::clone(context)));
+        tasks.spawn(balancer::run(Arc::clone(groups), Arc::clone(context)));
+        tasks.spawn(Arc::clone(&self.scrubber).run());
+        tasks.spawn(Arc::clone(&self.router).adopt_when_free());
+        let (watched, ends) = (
+            watchdog.run(Arc::clone(groups), Arc::clone(context), Arc::clone(&self.health)),
+            Arc::clone(tasks),
+        );
+        tasks.spawn(async move { watched.await.map(|rebuild| ends.end(End::Rebuild(rebuild))) });
     }
 
     /// Resolves when the node asks to be started again.
@@ -183,34 +247,41 @@ impl Node {
         self.tasks.ended().await
     }
 
-    /// Has other nodes lead this node's groups, so that callers need not wait for elections.
+    /// Has other nodes lead this node's groups, so that callers need not wait for elections. Those
+    /// that are in use go first.
     pub(crate) async fn transfer_leadership(&self) {
-        let mut leaving = Vec::new();
-        for group in self.groups.all() {
-            if group.leadership().transfer().await {
-                leaving.push(group);
-            }
-        }
-        let deadline = Instant::now() + TRANSFER_TIMEOUT;
-        while leaving.iter().any(|group| group.leadership().is_leader())
-            && Instant::now() < deadline
-        {
-            tokio::time::sleep(TRANSFER_TIMEOUT / 100).await;
-        }
+        let mut led = self.groups.all();
+        led.retain(|group| group.is_primary());
+        led.sort_by_key(|group| !group.is_active());
+        let transfer = async |group: Arc<Group>| {
+            group.transfer(None).await;
+        };
+        let limit = TRANSFER_TIMEOUT + 4 * self.context.peers.round_trip();
+        drop(timeout(limit, stream::iter(led).for_each_concurrent(AT_ONCE, transfer)).await);
     }
 
     /// Afterwards nothing of this node writes to the store.
     pub(crate) async fn stop(&self) {
         self.tasks.stop().await;
-        join_all(self.groups.all().iter().map(|group| group.stop())).await;
+        stream::iter(self.groups.all())
+            .for_each_concurrent(AT_ONCE, async |group| group.stop().await)
+            .await;
     }
 
     pub(crate) fn id(&self) -> NodeId {
-        self.peers.me().node
+        self.context.peers.me().node
     }
 
     pub(crate) fn address_of(&self, peer: NodeId) -> Option<String> {
-        self.peers.address(peer)
+        self.context.peers.address(peer)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
+        &self.context
+    }
+
+    pub(crate) fn scrubber(&self) -> &Scrubber {
+        &self.scrubber
     }
 
     pub(crate) fn health(&self) -> &Health {

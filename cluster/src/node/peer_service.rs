@@ -1,8 +1,10 @@
 //! Answers the calls of other nodes, by passing each to the part of this node that it is for.
 
+use std::future::ready;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
@@ -13,11 +15,16 @@ use super::health::Health;
 use super::reporter::Reporter;
 use super::router::Router;
 use super::space::Space;
+use crate::budget::Budget;
+use crate::group::Group;
 use crate::ids::{GroupId, Member};
-use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, RaftCall, Response};
+use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, Response};
+use crate::records::Records;
+use crate::refusal::Refusal;
+use crate::version::Version;
 
 /// A new group's first candidate may be ahead of this node by the time that a log takes to make.
-const GROUP_START_WAIT: Duration = Duration::from_millis(250);
+const GROUP_START_WAIT: Duration = Duration::from_millis(500);
 
 /// It has no state of its own.
 pub(crate) struct PeerService {
@@ -28,14 +35,21 @@ pub(crate) struct PeerService {
     pub(super) space: Arc<Space>,
     pub(super) router: Arc<Router>,
     pub(super) reporter: Arc<Reporter>,
+    pub(super) budget: Arc<Budget>,
     pub(super) claims: watch::Receiver<Claims>,
     pub(super) stopped: CancellationToken,
 }
 
-/// What a connection's handshake has shown the caller to be.
+/// What a connection's first calls have shown the caller to be.
 #[derive(Clone, Copy)]
-enum Caller {
-    /// It is of another cluster, or has sent no handshake.
+struct Caller {
+    kind: Kind,
+    version: Version,
+}
+
+#[derive(Clone, Copy)]
+enum Kind {
+    /// It is of another cluster, or has sent no handshake, or one of the two stores has gone back.
     Foreign,
     /// Its store is blank, so it only forwards requests.
     Blank,
@@ -45,40 +59,83 @@ enum Caller {
 impl PeerService {
     /// Serves one connection, until it ends or the node stops.
     pub(crate) async fn serve(self: Arc<Self>, stream: impl AsyncRead + AsyncWrite) {
-        let mut caller = Caller::Foreign;
-        let served = peer::serve(stream, |call| {
-            if let Call::Hello(handshake) = &call {
-                caller = self.classify(handshake);
+        let (mut caller, mut handshake) =
+            (Caller { kind: Kind::Foreign, version: Version::FIRST }, None);
+        let served = peer::serve(stream, &self.budget, |call| match (call, &handshake) {
+            (Call::Hello(theirs), _) => {
+                caller.kind = self.classify(handshake.insert(theirs));
+                ready(Response::Handshake(self.peers.own_handshake().clone())).boxed()
             }
-            Arc::clone(&self).respond(call, caller)
+            (Call::Greet(theirs), Some(handshake)) => {
+                let (ours, peer) = self.peers.greet(handshake, &theirs);
+                match peer {
+                    Ok(peer) => caller.version = peer.version,
+                    Err(_) => caller.kind = Kind::Foreign,
+                }
+                ready(Response::Greeting(ours)).boxed()
+            }
+            (call, _) => match self.charge(call) {
+                Ok(call) => Arc::clone(&self).respond(call, caller).boxed(),
+                Err(busy) => ready(Response::Answer(Err(busy))).boxed(),
+            },
         });
         if let Some(Err(error)) = self.stopped.run_until_cancelled(served).await {
             tracing::debug!(%error, "a peer's connection has ended");
         }
     }
 
-    fn classify(&self, caller: &Handshake) -> Caller {
+    fn classify(&self, caller: &Handshake) -> Kind {
         match caller.cluster {
-            _ if caller.is_foreign_to(self.peers.own_handshake()) => Caller::Foreign,
-            None => Caller::Blank,
-            Some(_) => Caller::InCluster,
+            _ if caller.is_foreign_to(self.peers.own_handshake()) => Kind::Foreign,
+            None => Kind::Blank,
+            Some(_) => Kind::InCluster,
         }
     }
 
-    async fn respond(self: Arc<Self>, call: Call, caller: Caller) -> Response {
-        match (call, caller) {
-            (Call::Hello(_), _) => Response::Handshake(self.peers.own_handshake().clone()),
-            (_, Caller::Foreign) | (Call::Invite(..) | Call::Raft { .. }, Caller::Blank) => {
+    /// Records that are forwarded count against the budget as those from a caller do.
+    fn charge(&self, mut call: Call) -> Result<Call, Refusal> {
+        if let Call::Request(request) = &mut call
+            && let Some(bytes) = request.records_mut().map(Records::bytes_mut)
+        {
+            *bytes = self.budget.requests.hold(std::mem::take(bytes))?;
+        }
+        Ok(call)
+    }
+
+    async fn respond(self: Arc<Self>, call: Call, Caller { kind, version }: Caller) -> Response {
+        match (call, kind) {
+            (Call::Hello(_) | Call::Greet(_), _)
+            | (_, Kind::Foreign)
+            | (Call::Invite(..) | Call::Raft { .. } | Call::Fetch { .. }, Kind::Blank) => {
                 Response::Refused("the caller is not of this cluster".into())
             }
-            (Call::Ping(known), _) => Response::Pong(self.pong(known)),
-            (Call::Request(request), _) => Response::Answer(self.router.answer(request).await),
+            (Call::Ping(known), _) if version == Version::FIRST => Response::Pong(self.pong(known)),
+            (Call::Ping(known), _) => {
+                Response::PongWith(self.pong(known), self.peers.generations().current())
+            }
+            (Call::Request(request), _) => Response::Answer(
+                self.router.answer(request).await.map_err(|refusal| refusal.for_version(version)),
+            ),
             (Call::Report, _) => Response::Report(self.reporter.local().await),
-            (Call::Invite(invited, cluster), Caller::InCluster) => {
+            (Call::Invite(invited, cluster), Kind::InCluster) => {
                 self.bootstrap.accept_invitation(invited, cluster)
             }
-            (Call::Raft { to, group, call }, Caller::InCluster) => {
-                self.respond_in_group(to, group, call).await.unwrap_or_else(Response::Refused)
+            (Call::Raft { to, group, call }, Kind::InCluster) => {
+                let response = async { self.group(to, group).await?.respond(call).await };
+                response.await.unwrap_or_else(Response::Refused)
+            }
+            (Call::Fetch { to, group, fetch }, Kind::InCluster) => {
+                let copies = async {
+                    self.group(to, group)
+                        .await?
+                        .copies(fetch)
+                        .boxed()
+                        .await
+                        .map_err(|error| error.to_string())
+                };
+                copies
+                    .await
+                    .map_or_else(Response::Refused, |copies| Response::Copies(Box::new(copies)))
             }
         }
     }
@@ -97,17 +154,12 @@ impl PeerService {
         }
     }
 
-    async fn respond_in_group(
-        &self,
-        to: Member,
-        id: GroupId,
-        call: RaftCall,
-    ) -> Result<Response, String> {
+    async fn group(&self, to: Member, id: GroupId) -> Result<Arc<Group>, String> {
         if to != self.peers.me() {
             return Err(format!("this is {}, and not {to}", self.peers.me()));
         }
         self.health.check_available().map_err(|refusal| refusal.message)?;
         let group = self.groups.wait_for(id, GROUP_START_WAIT).await;
-        group.ok_or("it has no such group")?.respond(call).await
+        group.ok_or_else(|| "it has no such group".into())
     }
 }

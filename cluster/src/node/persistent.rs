@@ -1,26 +1,35 @@
-//! A node's persistent state, which it keeps in the metadata of one partition of its store.
+//! What a node keeps about itself and its cluster, beside the logs of its groups.
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, bail, ensure};
-use barelog::{Info, Partition, Store};
-use serde::de::DeserializeOwned;
+use anyhow::ensure;
+use barelog::Info;
 use serde::{Deserialize, Serialize};
 
+use crate::generation::History;
 use crate::ids::{GroupId, Member, NodeId};
+use crate::peer::{Generations, Seen};
 use crate::roster::{Cluster, Roster};
 use crate::settings::Settings;
-
-const PARTITION: &str = "node";
-/// The version of all that a server stores, the entries of its groups included.
-const FORMAT_VERSION: u32 = 1;
+use crate::time::Time;
+use crate::values::Values;
 
 // The stored keys.
-const FORMAT: &str = "format";
 const IDENTITY: &str = "identity";
 const ROSTER: &str = "roster";
 const REMOVED: &str = "leavers";
 const NEXT_GROUP: &str = "planted";
+const HISTORY: &str = "generations";
+const SEEN: &str = "peers' generations";
+const GONE_BACK: &str = "gone back";
+const REJOIN: &str = "rejoin";
+
+/// A blank store that a rebuild has made asks to be a member by itself.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Rejoin {
+    /// The id of the store whose place it takes.
+    pub(super) replaces: u128,
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Identity {
@@ -31,33 +40,21 @@ pub(super) struct Identity {
 }
 
 #[derive(Clone)]
-pub(super) struct PersistentState(Partition);
+pub(super) struct PersistentState(Values);
 
 impl PersistentState {
-    pub(super) async fn open(
-        store: &Store,
+    pub(super) fn new(values: Values) -> Self {
+        Self(values)
+    }
+
+    pub(super) async fn identity(
+        &self,
         info: &Info,
         settings: &Settings,
-    ) -> anyhow::Result<(Self, Identity)> {
-        let own = info.partitions.iter().find(|partition| partition.name == PARTITION);
-        ensure!(
-            info.partitions.is_empty() || own.is_some_and(|own| own.next_offset == 0),
-            "the store has partitions that no server made, and they are untouched; give the server \
-             a new store, and copy records with `barelog read` and `barelog append`"
-        );
-        let store = store.clone();
-        let state = Self(tokio::task::spawn_blocking(move || store.partition(PARTITION)).await??);
-        match state.get(FORMAT)? {
-            Some(FORMAT_VERSION) => {}
-            Some(newer) => bail!(
-                "a later server wrote this store (format {newer}), and it is untouched; upgrade barelog"
-            ),
-            None => state.set(FORMAT, &FORMAT_VERSION).await?,
-        }
-
+    ) -> anyhow::Result<Identity> {
         let member = Member { node: settings.node, store: info.store_id };
-        let Some(stored) = state.get::<Identity>(IDENTITY)? else {
-            return Ok((state, Identity { member, cluster: None, holder: member.store }));
+        let Some(stored) = self.0.get::<Identity>(IDENTITY)? else {
+            return Ok(Identity { member, cluster: None, holder: member.store });
         };
         ensure!(
             stored.member.node == member.node,
@@ -66,11 +63,10 @@ impl PersistentState {
             stored.member.node,
             member.node
         );
-        let identity = match stored.holder == member.store {
-            true => stored,
-            false => state.after_restore(stored, member, settings).await?,
-        };
-        Ok((state, identity))
+        match stored.holder == member.store {
+            true => Ok(stored),
+            false => self.after_restore(stored, member, settings).await,
+        }
     }
 
     /// A restored store has forgotten its later votes, so it is no member of its cluster. A node that
@@ -88,19 +84,23 @@ impl PersistentState {
         }
         let cluster = stored.cluster.map(|old| Cluster { id: holder, ..old });
         let identity = Identity { member: stored.member, cluster, holder };
-        self.set(IDENTITY, &identity).await?;
+        self.0.set(IDENTITY, &identity).await?;
         Ok(identity)
     }
 
     pub(super) async fn join(&self, member: Member, cluster: Cluster) -> anyhow::Result<()> {
-        self.set_roster(&cluster.initial_roster, &BTreeMap::new()).await?;
-        self.set(IDENTITY, &Identity { member, cluster: Some(cluster), holder: member.store }).await
+        if self.rejoin()?.is_none() {
+            self.set_roster(&cluster.initial_roster, &BTreeMap::new()).await?;
+        }
+        self.0
+            .set(IDENTITY, &Identity { member, cluster: Some(cluster), holder: member.store })
+            .await
     }
 
     /// The newest roster that the node has seen. The node needs its addresses before the metadata
     /// group has a quorum.
     pub(super) fn roster(&self) -> anyhow::Result<Roster> {
-        Ok(self.get(ROSTER)?.unwrap_or_default())
+        Ok(self.0.get(ROSTER)?.unwrap_or_default())
     }
 
     pub(super) async fn set_roster(
@@ -108,33 +108,59 @@ impl PersistentState {
         roster: &Roster,
         removed: &BTreeMap<NodeId, String>,
     ) -> anyhow::Result<()> {
-        self.set(REMOVED, removed).await?;
-        self.set(ROSTER, roster).await
+        self.0.set(REMOVED, removed).await?;
+        self.0.set(ROSTER, roster).await
     }
 
     /// The addresses of nodes that have left the roster, and may still vote in some group.
     pub(super) fn removed(&self) -> anyhow::Result<BTreeMap<NodeId, String>> {
-        Ok(self.get(REMOVED)?.unwrap_or_default())
+        Ok(self.0.get(REMOVED)?.unwrap_or_default())
     }
 
     /// No group before this one is ever given a new log here: if it has none, it was deleted, and to
     /// begin it again would be to forget votes. No group from this one on has ever run here.
     pub(super) fn next_group(&self) -> anyhow::Result<GroupId> {
-        Ok(self.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()))
+        Ok(self.0.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()))
     }
 
     pub(super) async fn set_next_group(&self, next: GroupId) -> anyhow::Result<()> {
-        self.set(NEXT_GROUP, &next).await
+        self.0.set(NEXT_GROUP, &next).await
     }
 
-    fn get<T: DeserializeOwned>(&self, key: &str) -> anyhow::Result<Option<T>> {
-        let value = self.0.metadata(key.as_bytes())?.map(|bytes| postcard::from_bytes(&bytes));
-        value.transpose().with_context(|| format!("the store's {key:?} is not a server's"))
+    /// Begins a new generation, and stores it. With `forgets`, no store counts as an old copy.
+    pub(super) async fn start_generation(&self, forgets: bool) -> anyhow::Result<Generations> {
+        let mut history: History = self.0.get(HISTORY)?.unwrap_or_default();
+        history.start(Time::now().0);
+        self.set_history(&history).await?;
+        if forgets {
+            self.set_seen(&Seen::new()).await?;
+            self.set_gone_back(false).await?;
+        }
+        Ok(Generations::new(history, self.0.get(SEEN)?.unwrap_or_default()))
     }
 
-    async fn set(&self, key: &'static str, value: &(impl Serialize + Sync)) -> anyhow::Result<()> {
-        let (mut writer, value) = (self.0.writer(), postcard::to_allocvec(value)?);
-        let write = move || writer.set_metadata(key.as_bytes(), &value)?.wait();
-        Ok(tokio::task::spawn_blocking(write).await??)
+    pub(super) async fn set_history(&self, history: &History) -> anyhow::Result<()> {
+        self.0.set(HISTORY, history).await
+    }
+
+    pub(super) async fn set_seen(&self, seen: &Seen) -> anyhow::Result<()> {
+        self.0.set(SEEN, seen).await
+    }
+
+    pub(super) fn has_gone_back(&self) -> anyhow::Result<bool> {
+        Ok(self.0.get(GONE_BACK)?.unwrap_or(false))
+    }
+
+    pub(super) async fn set_gone_back(&self, has: bool) -> anyhow::Result<()> {
+        self.0.set(GONE_BACK, &has).await
+    }
+
+    pub(super) fn rejoin(&self) -> anyhow::Result<Option<Rejoin>> {
+        self.0.get(REJOIN)
+    }
+
+    pub(super) async fn set_rejoin(&self, roster: &Roster, rejoin: &Rejoin) -> anyhow::Result<()> {
+        self.0.set(ROSTER, roster).await?;
+        self.0.set(REJOIN, rejoin).await
     }
 }

@@ -1,5 +1,6 @@
 //! Reports on this node's replicas, and on those of the whole cluster.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -8,9 +9,9 @@ use tokio::sync::watch;
 
 use super::groups::Groups;
 use crate::group::Group;
+use crate::ids::NodeId;
 use crate::peer::{Call, Channel, Peers, Response};
 use crate::report::{GroupReport, Report};
-use crate::request::Read;
 use crate::roster::Roster;
 
 /// For so long after a start, a report waits for the first elections and for the logs to be applied.
@@ -41,10 +42,10 @@ impl Reporter {
         let roster = self.roster.borrow().clone();
         let members = roster.members();
         let is_settled = self.peers.own_handshake().cluster.is_some()
-            && groups.iter().all(|group| group.membership().is_settled(&members));
+            && groups.iter().all(|group| group.is_settled(&members));
         let report_on = |group: &Group| GroupReport {
             name: group.name().into(),
-            primary: group.leadership().primary().map(|primary| primary.node),
+            primary: group.primary().map(|primary| primary.node),
             first: group.offsets().start,
             next: group.offsets().end,
         };
@@ -59,12 +60,9 @@ impl Reporter {
 
     /// This node's own replicas, once they have caught up after a start.
     pub(crate) async fn local(&self) -> Report {
-        if self.started.elapsed() < WARM_UP {
-            let catch_up = async |group: &Group| {
-                group.leadership().admit(Duration::ZERO).await?;
-                group.read(Read::Describe).await
-            };
-            join_all(self.groups.all().iter().map(|group| catch_up(group))).await;
+        let is_warm = |group: &Arc<Group>| group.primary().is_some() && group.has_applied_all();
+        while self.started.elapsed() < WARM_UP && !self.groups.all().iter().all(is_warm) {
+            tokio::time::sleep(WARM_UP / 100).await;
         }
         self.local_now()
     }
@@ -88,6 +86,20 @@ impl Reporter {
         roster.members().iter().all(|member| reports.iter().any(|report| report.member == *member))
     }
 
+    /// For each other member: in how many of the groups that this node leads it lacks entries, and
+    /// how many those are in all.
+    pub(crate) fn lag(&self) -> BTreeMap<NodeId, (u64, u64)> {
+        let mut all: BTreeMap<_, _> =
+            self.roster.borrow().nodes.keys().map(|&node| (node, (0, 0))).collect();
+        all.remove(&self.peers.me().node);
+        for group in self.groups.all() {
+            for (member, entries) in group.lag().iter() {
+                all.entry(member.node).and_modify(|sum| *sum = (sum.0 + 1, sum.1 + entries));
+            }
+        }
+        all
+    }
+
     /// How many members the roster has, and how many of them are in reach.
     pub(crate) fn count_members(&self) -> (usize, usize) {
         let members = self.roster.borrow().members();
@@ -98,7 +110,7 @@ impl Reporter {
     async fn collect(&self) -> (Report, Vec<Report>) {
         let ask = async |node| match self
             .peers
-            .call(node, Channel::Bulk, &Call::Report, PEER_TIMEOUT)
+            .call(node, Channel::Bulk, Call::Report, PEER_TIMEOUT)
             .await
         {
             Ok(Response::Report(report)) => Some(report),

@@ -71,7 +71,7 @@ impl RosterKeeper {
         let roster = self.current.borrow().clone();
         let members = roster.members();
         if self.persistent.removed()?.is_empty()
-            || !groups.all().iter().all(|group| group.membership().is_settled(&members))
+            || !groups.all().iter().all(|group| group.is_settled(&members))
         {
             return Ok(());
         }

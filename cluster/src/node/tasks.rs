@@ -6,6 +6,7 @@ use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::rebuild::Rebuild;
 use crate::task;
 
 /// Why a node asks to be started again.
@@ -15,6 +16,7 @@ pub(crate) enum End {
     Joined,
     /// The store must be reopened to learn what it holds.
     Failed(String),
+    Rebuild(Rebuild),
 }
 
 #[derive(Default)]

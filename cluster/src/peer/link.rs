@@ -1,5 +1,6 @@
 //! Keeps two connections to one peer open, and pings the peer to learn whether it is alive.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -7,13 +8,15 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
 use super::connection::Connection;
-use super::local::Local;
-use super::message::{Call, Claims, Handshake, Headroom, Pong, Response};
+use super::local::{Local, Peer};
+use super::message::{Call, Claims, Headroom, Pong, Response};
 use crate::ids::{Member, NodeId};
 use crate::task;
 
 const PING_EVERY: Duration = Duration::from_millis(100);
-/// A peer that has been silent for so long is taken for dead.
+/// The round trip is the least of so many, which leaves out the moments when a node is busy.
+const SAMPLES: usize = 4;
+/// A peer that has been silent for so long, and two round trips, is taken for dead.
 const SUSPECT_AFTER: Duration = Duration::from_millis(700);
 /// After so long, a new connection is quicker than TCP's own retries.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
@@ -53,7 +56,11 @@ struct Connections {
 /// What a peer said in its handshake, and in its answer to the last ping.
 pub(super) struct PeerStatus {
     at: Instant,
-    pub(super) handshake: Handshake,
+    pub(super) peer: Peer,
+    round_trips: VecDeque<Duration>,
+    pub(super) round_trip: Duration,
+    /// Since when it has answered without a break.
+    pub(super) since: Instant,
     stalled: bool,
     pub(super) headroom: Headroom,
     pub(super) claims: Claims,
@@ -61,11 +68,12 @@ pub(super) struct PeerStatus {
 
 impl PeerStatus {
     pub(super) fn is_live(&self, member: Member) -> bool {
-        self.handshake.member == member && self.handshake.cluster.is_some() && !self.stalled
+        let handshake = &self.peer.handshake;
+        handshake.member == member && handshake.cluster.is_some() && !self.stalled
     }
 
     fn is_recent(&self) -> bool {
-        self.at.elapsed() < SUSPECT_AFTER
+        self.at.elapsed() < SUSPECT_AFTER + 2 * self.round_trip
     }
 }
 
@@ -99,11 +107,14 @@ impl Link {
         self.while_answering(|connected| look(&connected.status))
     }
 
-    pub(super) fn connection(&self, channel: Channel) -> Option<Arc<Connection>> {
-        self.while_answering(|Connected { connections, .. }| match channel {
-            Channel::Control => Arc::clone(&connections.control),
-            Channel::Bulk => Arc::clone(&connections.bulk),
-        })
+    /// `None` unless the peer is answering, and understands the call.
+    pub(super) fn connection(&self, channel: Channel, call: &Call) -> Option<Arc<Connection>> {
+        self.while_answering(|Connected { connections, status }| {
+            (call.version() <= status.peer.version).then(|| match channel {
+                Channel::Control => Arc::clone(&connections.control),
+                Channel::Bulk => Arc::clone(&connections.bulk),
+            })
+        })?
     }
 
     fn while_answering<T>(&self, look: impl FnOnce(&Connected) -> T) -> Option<T> {
@@ -141,10 +152,11 @@ impl Link {
         }
     }
 
-    async fn connect(&self) -> Result<(Connections, Handshake), String> {
+    async fn connect(&self) -> Result<(Connections, Peer), String> {
         let (control, peer) = self.local.open(&self.address).await?;
-        if peer.member.node != self.node {
-            return Err(format!("node {} answers there; check the roster", peer.member.node));
+        let node = peer.handshake.member.node;
+        if node != self.node {
+            return Err(format!("node {node} answers there; check the roster"));
         }
         // If the peer restarts in between, the first connection breaks and takes this one along.
         let (bulk, _) = self.local.open(&self.address).await?;
@@ -152,26 +164,34 @@ impl Link {
     }
 
     /// Pings on both connections until one fails, and says how it failed.
-    async fn ping(&self, connections: &Connections, peer: &Handshake) -> &'static str {
+    async fn ping(&self, connections: &Connections, peer: &Peer) -> &'static str {
         let Connections { control, bulk } = connections;
+        let ping = async |connection: &Connection, known, limit| match connection
+            .call(Call::Ping(known), limit)
+            .await
+        {
+            Ok(Response::Pong(pong)) => Some(pong),
+            Ok(Response::PongWith(pong, generation)) => {
+                self.local.generations.note(peer.handshake.member, generation);
+                Some(pong)
+            }
+            _ => None,
+        };
         let ping_control = async {
-            let mut known = None;
-            while let Ok(Response::Pong(pong)) =
-                control.call(&Call::Ping(known), PING_TIMEOUT).await
-            {
+            let (mut known, mut sent) = (None, Instant::now());
+            while let Some(pong) = ping(control, known, PING_TIMEOUT).await {
                 if let Some(claims) = &pong.claims {
                     known = Some(claims.version);
                     self.local.learn_roster(&claims.roster);
                 }
-                self.update_status(connections, peer, pong);
+                self.update_status(connections, peer, pong, sent.elapsed());
                 sleep(PING_EVERY).await;
+                sent = Instant::now();
             }
         };
         let ping_bulk = async {
             let mut known = None;
-            while let Ok(Response::Pong(pong)) =
-                bulk.call(&Call::Ping(known), BULK_PING_TIMEOUT).await
-            {
+            while let Some(pong) = ping(bulk, known, BULK_PING_TIMEOUT).await {
                 known = pong.claims.map(|claims| claims.version).or(known);
                 sleep(BULK_PING_EVERY).await;
             }
@@ -185,21 +205,28 @@ impl Link {
         }
     }
 
-    fn update_status(&self, connections: &Connections, peer: &Handshake, pong: Pong) {
+    fn update_status(&self, connections: &Connections, peer: &Peer, pong: Pong, took: Duration) {
         let mut connected = self.connected.write().unwrap_or_else(PoisonError::into_inner);
-        let before = connected.take().map(|connected| connected.status);
-        let was_away =
-            |before: &PeerStatus| !before.is_recent() || (before.stalled && !pong.stalled);
-        if before.as_ref().is_none_or(was_away) {
-            tracing::info!("{} answers at {}", peer.member, self.address);
-            self.local.note_reconnect();
+        let (before, now) = (connected.take().map(|connected| connected.status), Instant::now());
+        let was_here =
+            |before: &&PeerStatus| before.is_recent() && (pong.stalled || !before.stalled);
+        let since = before.as_ref().filter(was_here).map(|before| before.since);
+        if since.is_none() {
+            tracing::info!("{} answers at {}", peer.handshake.member, self.address);
         }
+        let (mut round_trips, claims) =
+            before.map(|before| (before.round_trips, before.claims)).unwrap_or_default();
+        round_trips.truncate(SAMPLES - 1);
+        round_trips.push_front(took);
         let status = PeerStatus {
-            at: Instant::now(),
-            handshake: peer.clone(),
+            at: now,
+            peer: peer.clone(),
+            round_trip: round_trips.iter().copied().min().unwrap_or(took),
+            round_trips,
+            since: since.unwrap_or(now),
             stalled: pong.stalled,
             headroom: pong.headroom,
-            claims: pong.claims.or(before.map(|before| before.claims)).unwrap_or_default(),
+            claims: pong.claims.unwrap_or(claims),
         };
         *connected = Some(Connected { connections: connections.clone(), status });
     }

@@ -1,6 +1,5 @@
 //! This node's end of all its links.
 
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -9,25 +8,42 @@ use tokio::time::timeout;
 
 use super::connection::Connection;
 use super::dial::Dialer;
-use super::message::{Call, Handshake, Response};
+use super::generations::Generations;
+use super::message::{Call, Greeting, Handshake, Response};
 use crate::roster::Roster;
+use crate::version::Version;
 
-const DIAL_TIMEOUT: Duration = Duration::from_secs(1);
+/// With TLS a connection takes three round trips.
+const DIAL_TIMEOUT: Duration = Duration::from_millis(2500);
+
+/// Who is at the other end of a connection.
+#[derive(Clone)]
+pub(crate) struct Peer {
+    pub(crate) handshake: Handshake,
+    /// The latest version that both speak.
+    pub(crate) version: Version,
+    pub(crate) is_upgraded: bool,
+}
 
 pub(super) struct Local {
     handshake: Handshake,
+    pub(super) is_upgraded: bool,
+    pub(super) generations: Generations,
     dialer: Dialer,
-    /// A link has come up since somebody last asked.
-    reconnected: AtomicBool,
     redial: Notify,
     /// The newest roster that any peer has told of.
     roster: watch::Sender<Roster>,
 }
 
 impl Local {
-    pub(super) fn new(handshake: Handshake, dialer: Dialer) -> Self {
-        let (reconnected, redial, roster) = Default::default();
-        Self { handshake, dialer, reconnected, redial, roster }
+    pub(super) fn new(
+        handshake: Handshake,
+        is_upgraded: bool,
+        generations: Generations,
+        dialer: Dialer,
+    ) -> Self {
+        let (redial, roster) = Default::default();
+        Self { handshake, is_upgraded, generations, dialer, redial, roster }
     }
 
     pub(super) fn handshake(&self) -> &Handshake {
@@ -35,19 +51,49 @@ impl Local {
     }
 
     /// Opens a connection, and learns who is at its other end.
-    pub(super) async fn open(&self, address: &str) -> Result<(Connection, Handshake), String> {
+    pub(super) async fn open(&self, address: &str) -> Result<(Connection, Peer), String> {
         let dialed = timeout(DIAL_TIMEOUT, self.dialer.dial(address).boxed()).await;
-        let stream = dialed.map_err(|_| "it does not answer")?;
-        let connection = Connection::new(stream.map_err(|error| format!("{error:#}"))?);
-        match connection.call(&Call::Hello(self.handshake.clone()), DIAL_TIMEOUT).await {
-            Ok(Response::Handshake(peer)) if peer.is_foreign_to(&self.handshake) => Err(format!(
+        let (stream, greets) =
+            dialed.map_err(|_| "it does not answer")?.map_err(|error| format!("{error:#}"))?;
+        let (connection, silent) = (Connection::new(stream), "it does not answer a greeting");
+        let Ok(Response::Handshake(handshake)) =
+            connection.call(Call::Hello(self.handshake.clone()), DIAL_TIMEOUT).await
+        else {
+            return Err(silent.into());
+        };
+        if handshake.is_foreign_to(&self.handshake) {
+            return Err(format!(
                 "it belongs to another cluster, so nothing is exchanged with it; check the address, \
                  or start {} on a blank store",
-                peer.member
-            )),
-            Ok(Response::Handshake(peer)) => Ok((connection, peer)),
-            _ => Err("it does not answer a greeting".into()),
+                handshake.member
+            ));
         }
+        if !greets {
+            return Ok((
+                connection,
+                Peer { handshake, version: Version::FIRST, is_upgraded: false },
+            ));
+        }
+        match connection.call(Call::Greet(self.greeting_for(&handshake)), DIAL_TIMEOUT).await {
+            Ok(Response::Greeting(greeting)) => {
+                Ok((connection, self.accept(handshake, &greeting)?))
+            }
+            _ => Err(silent.into()),
+        }
+    }
+
+    pub(super) fn greeting_for(&self, peer: &Handshake) -> Greeting {
+        let (history, seen) = (self.generations.history(), self.generations.last_of(peer.member));
+        Greeting { version: Version::CURRENT, is_upgraded: self.is_upgraded, history, seen }
+    }
+
+    /// Fails if the store of either node has gone back.
+    pub(super) fn accept(&self, handshake: Handshake, greeting: &Greeting) -> Result<Peer, String> {
+        if handshake.cluster.is_some() && handshake.cluster == self.handshake.cluster {
+            self.generations.check(handshake.member, &greeting.history, greeting.seen)?;
+        }
+        let version = greeting.version.min(Version::CURRENT);
+        Ok(Peer { handshake, version, is_upgraded: greeting.is_upgraded })
     }
 
     pub(super) fn learn_roster(&self, roster: &Roster) {
@@ -60,14 +106,6 @@ impl Local {
         let mut rosters = self.roster.subscribe();
         rosters.mark_changed();
         rosters
-    }
-
-    pub(super) fn note_reconnect(&self) {
-        self.reconnected.store(true, Ordering::Relaxed);
-    }
-
-    pub(super) fn take_reconnected(&self) -> bool {
-        self.reconnected.swap(false, Ordering::Relaxed)
     }
 
     pub(super) fn redial(&self) {

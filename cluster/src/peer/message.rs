@@ -1,7 +1,8 @@
-//! What nodes say to each other. A change to these encodings needs a new [`PROTOCOL`](super::PROTOCOL),
-//! unless it adds a variant at the end.
+//! What nodes say to each other. The encodings never change. A later [`Version`] adds variants at the
+//! end, and those are sent only to a peer that speaks it.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
@@ -9,11 +10,13 @@ use openraft::raft::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Entry, Types, Vote};
+use crate::entry::{Entry, LogId, Types, Vote};
+use crate::generation::{Generation, History};
 use crate::ids::{GroupId, Member, NodeId};
 use crate::report::Report;
 use crate::request::{Answer, Request};
 use crate::roster::{Cluster, Roster};
+use crate::version::Version;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Call {
@@ -31,6 +34,23 @@ pub(crate) enum Call {
     /// To be answered by the node itself, without forwarding.
     Request(Request),
     Report,
+    /// The second call on a connection, from version 2 on.
+    Greet(Greeting),
+    Fetch {
+        to: Member,
+        group: GroupId,
+        fetch: Fetch,
+    },
+}
+
+impl Call {
+    /// The version that a peer must speak to be sent it.
+    pub(super) fn version(&self) -> Version {
+        match self {
+            Self::Request(request) => request.version(),
+            call => Version::current_if(matches!(call, Self::Greet(_) | Self::Fetch { .. })),
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -54,6 +74,45 @@ pub(crate) enum Response {
     Transfer(TransferLeaderResponse<Types>),
     Answer(Answer),
     Report(Report),
+    Greeting(Greeting),
+    /// It takes the place of `Pong` after a greeting.
+    PongWith(Pong, Generation),
+    Copies(Box<Copies>),
+}
+
+/// What two nodes tell each other beyond the handshake.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Greeting {
+    pub(crate) version: Version,
+    /// Whether the sender's store is too new for release 0.1 in any case.
+    pub(crate) is_upgraded: bool,
+    pub(crate) history: History,
+    /// The receiver's last generation that the sender has heard of.
+    pub(crate) seen: Option<Generation>,
+}
+
+/// Asks a replica for its copies of entries that are damaged here.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Fetch {
+    pub(crate) indexes: Range<u64>,
+    /// An intact entry of the caller's. A log that has it is the same as the caller's up to there.
+    pub(crate) anchor: Option<LogId>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Copies {
+    /// Those from the first index on, as many as fit, with `None` for each that the replica lacks.
+    pub(crate) entries: Vec<Option<Entry>>,
+    /// `None` if damage keeps the replica from telling.
+    pub(crate) has_anchor: Option<bool>,
+    /// The entries before this index are known to be committed.
+    pub(crate) committed: u64,
+    /// The snapshot that the log begins with, if the first index lies at or before it.
+    pub(crate) base: Option<Entry>,
+    /// The last entry that is intact.
+    pub(crate) last: Option<LogId>,
+    /// The index after the last entry, intact or not.
+    pub(crate) end: u64,
 }
 
 /// Who a node is. It holds for as long as a connection lasts.

@@ -5,6 +5,7 @@
 
 mod connection;
 mod dial;
+mod generations;
 mod link;
 mod local;
 mod message;
@@ -17,11 +18,15 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::connection::{Failure, serve};
-pub(crate) use self::dial::{Dialer, PATH, PROTOCOL};
+pub(crate) use self::dial::{Dialer, PATH, PROTOCOL, VERSION};
+pub(crate) use self::generations::{Generations, Seen};
 pub(crate) use self::link::Channel;
 use self::link::{Link, PeerStatus};
 use self::local::Local;
-pub(crate) use self::message::{Call, Claims, Handshake, Headroom, Pong, RaftCall, Response};
+pub(crate) use self::local::Peer;
+pub(crate) use self::message::{
+    Call, Claims, Copies, Fetch, Greeting, Handshake, Headroom, Pong, RaftCall, Response,
+};
 use crate::ids::{GroupId, Member, NodeId};
 use crate::roster::Roster;
 
@@ -33,8 +38,15 @@ pub(crate) struct Peers {
 }
 
 impl Peers {
-    pub(crate) fn new(own: Handshake, dialer: Dialer, stopped: CancellationToken) -> Self {
-        Self { local: Arc::new(Local::new(own, dialer)), links: RwLock::default(), stopped }
+    pub(crate) fn new(
+        own: Handshake,
+        is_upgraded: bool,
+        generations: Generations,
+        dialer: Dialer,
+        stopped: CancellationToken,
+    ) -> Self {
+        let local = Arc::new(Local::new(own, is_upgraded, generations, dialer));
+        Self { local, links: RwLock::default(), stopped }
     }
 
     pub(crate) fn me(&self) -> Member {
@@ -43,6 +55,24 @@ impl Peers {
 
     pub(crate) fn own_handshake(&self) -> &Handshake {
         self.local.handshake()
+    }
+
+    /// Whether this node's store is too new for release 0.1.
+    pub(crate) fn is_upgraded(&self) -> bool {
+        self.local.is_upgraded
+    }
+
+    pub(crate) fn generations(&self) -> &Generations {
+        &self.local.generations
+    }
+
+    /// Answers a caller's greeting, and says whether to go on with the caller.
+    pub(crate) fn greet(
+        &self,
+        caller: &Handshake,
+        greeting: &Greeting,
+    ) -> (Greeting, Result<Peer, String>) {
+        (self.local.greeting_for(caller), self.local.accept(caller.clone(), greeting))
     }
 
     /// Keeps links to these nodes, and to no others.
@@ -66,11 +96,6 @@ impl Peers {
         self.local.redial();
     }
 
-    /// Whether a link has come up since the last call of this.
-    pub(crate) fn take_reconnected(&self) -> bool {
-        self.local.take_reconnected()
-    }
-
     /// The newest roster that any peer has told of, now and after each change.
     pub(crate) fn rosters(&self) -> watch::Receiver<Roster> {
         self.local.rosters()
@@ -84,9 +109,37 @@ impl Peers {
         self.links().get(&node).map(|link| link.address().into())
     }
 
-    /// The handshake of a node that is answering.
+    /// Who a node is, if it is answering.
+    pub(crate) fn peer(&self, node: NodeId) -> Option<Peer> {
+        self.status(node, |status| status.peer.clone())
+    }
+
     pub(crate) fn handshake_of(&self, node: NodeId) -> Option<Handshake> {
-        self.status(node, |status| status.handshake.clone())
+        self.peer(node).map(|peer| peer.handshake)
+    }
+
+    /// The longest round trip to a node that is answering.
+    pub(crate) fn round_trip(&self) -> Duration {
+        self.links()
+            .values()
+            .filter_map(|link| link.status(|status| status.round_trip))
+            .max()
+            .unwrap_or_default()
+    }
+
+    /// A peer that says that it is the group's primary.
+    pub(crate) fn claimant_of(&self, group: GroupId) -> Option<NodeId> {
+        let claims =
+            |link: &Link| link.status(|status| status.claims.groups.contains(&group)) == Some(true);
+        self.links().iter().find(|(_, link)| claims(link)).map(|(&node, _)| node)
+    }
+
+    /// How many partitions a member leads, if it has been live for so long.
+    pub(crate) fn partitions_led_by(&self, member: Member, live_for: Duration) -> Option<usize> {
+        self.if_live(member, |PeerStatus { since, claims, .. }| {
+            let led = claims.groups.len() - usize::from(claims.groups.contains(&GroupId::METADATA));
+            (since.elapsed() >= live_for).then_some(led)
+        })?
     }
 
     /// Whether this very member is a peer that is answering, and has a working disk.
@@ -113,21 +166,21 @@ impl Peers {
         self.count_in_reach(voters) > voters.len() / 2
     }
 
-    /// Nothing is sent to a node that is not answering.
+    /// Nothing is sent to a node that is not answering, or that would not understand it.
     pub(crate) async fn call(
         &self,
         node: NodeId,
         channel: Channel,
-        call: &Call,
+        call: Call,
         timeout: Duration,
     ) -> Result<Response, Failure> {
-        let connection = self.links().get(&node).and_then(|link| link.connection(channel));
+        let connection = self.links().get(&node).and_then(|link| link.connection(channel, &call));
         connection.ok_or(Failure::NotSent)?.call(call, timeout).await
     }
 
     /// Asks who is at an address that need not be in the roster.
-    pub(crate) async fn identify(&self, address: &str) -> Result<Member, String> {
-        Ok(self.local.open(address).await?.1.member)
+    pub(crate) async fn identify(&self, address: &str) -> Result<Peer, String> {
+        Ok(self.local.open(address).await?.1)
     }
 
     fn links(&self) -> RwLockReadGuard<'_, BTreeMap<NodeId, Arc<Link>>> {

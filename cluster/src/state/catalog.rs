@@ -1,14 +1,16 @@
 //! The metadata group's state: which nodes there are, and which group holds each partition.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound::{Excluded, Unbounded};
 
 use serde::{Deserialize, Serialize};
 
 use crate::command::CatalogCommand;
-use crate::ids::{GroupId, Member, NodeId};
+use crate::ids::{GroupId, Member, NodeId, PartitionId};
 use crate::refusal::Reason;
 use crate::request::{Answer, Reply};
 use crate::roster::{Roster, RosterEntry};
+use crate::version::Version;
 
 /// Each partition is a Raft group on every node.
 pub(super) const MAX_PARTITIONS: usize = 10_000;
@@ -18,6 +20,9 @@ pub(crate) struct Catalog {
     pub(crate) roster: Roster,
     pub(crate) partitions: BTreeMap<String, CatalogEntry>,
     pub(crate) next_group: GroupId,
+    /// What the cluster has adopted. A snapshot stores it apart, and only if it is not the first.
+    #[serde(skip)]
+    pub(crate) version: Version,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,11 +38,17 @@ pub(crate) enum CatalogChange {
     Create(String, BTreeSet<Member>),
     Remove(String),
     SetNode(NodeId, Option<RosterEntry>),
+    Adopt(Version),
 }
 
 impl Catalog {
     pub(crate) fn new(roster: Roster) -> Self {
-        Self { roster, partitions: BTreeMap::new(), next_group: GroupId::METADATA.next() }
+        Self {
+            roster,
+            partitions: BTreeMap::new(),
+            next_group: GroupId::METADATA.next(),
+            version: Version::FIRST,
+        }
     }
 
     pub(super) fn decide(
@@ -75,6 +86,17 @@ impl Catalog {
             CatalogCommand::SetNode(..) | CatalogCommand::Roster => {
                 (None, Ok(Reply::Roster(self.roster.clone())))
             }
+            CatalogCommand::List { after, limit } => {
+                let mut rest =
+                    self.partitions.range((after.map_or(Unbounded, Excluded), Unbounded));
+                // The router knows the cluster.
+                let id = |entry: &CatalogEntry| PartitionId { cluster: 0, group: entry.group };
+                let page = rest.by_ref().take(limit).map(|(name, entry)| (name.clone(), id(entry)));
+                (None, Ok(Reply::Listed(page.collect(), rest.next().is_some())))
+            }
+            CatalogCommand::Adopt(version) => {
+                ((version > self.version).then_some(CatalogChange::Adopt(version)), Ok(Reply::Done))
+            }
         }
     }
 
@@ -97,6 +119,7 @@ impl Catalog {
             }
             CatalogChange::Remove(name) => drop(self.partitions.remove(name)),
             CatalogChange::SetNode(node, entry) => self.roster.set(*node, entry.clone()),
+            CatalogChange::Adopt(version) => self.version = *version,
         }
     }
 }

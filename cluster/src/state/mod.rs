@@ -9,6 +9,7 @@
 mod catalog;
 mod partition;
 mod sessions;
+mod sizes;
 #[cfg(test)]
 mod tests;
 
@@ -16,12 +17,15 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::catalog::{Catalog, CatalogChange, CatalogEntry};
 pub(crate) use self::partition::{Partition, PartitionChange};
+pub(crate) use self::sizes::Sizes;
 use crate::command::Command;
 use crate::ids::GroupId;
+use crate::policy::Policy;
 use crate::records::Records;
 use crate::refusal::Refusal;
 use crate::request::Answer;
 use crate::time::Time;
+use crate::version::Version;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct State {
@@ -34,9 +38,61 @@ pub(crate) struct State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(from = "StoredContents", into = "StoredContents")]
 pub(crate) enum Contents {
     Partition(Partition),
     Catalog(Catalog),
+}
+
+/// Contents that use nothing of a later version keep the encoding of the first.
+#[derive(Serialize, Deserialize)]
+enum StoredContents {
+    Partition(Partition),
+    Catalog(Catalog),
+    PartitionWithPolicy(Partition, Policy, Sizes),
+    CatalogWithVersion(Catalog, Version),
+}
+
+impl From<Contents> for StoredContents {
+    fn from(contents: Contents) -> Self {
+        match (contents.version(), contents) {
+            (Version::FIRST, Contents::Partition(partition)) => Self::Partition(partition),
+            (Version::FIRST, Contents::Catalog(catalog)) => Self::Catalog(catalog),
+            (_, Contents::Partition(partition)) => {
+                let (policy, sizes) = (partition.policy, partition.sizes.clone());
+                Self::PartitionWithPolicy(partition, policy, sizes)
+            }
+            (version, Contents::Catalog(catalog)) => Self::CatalogWithVersion(catalog, version),
+        }
+    }
+}
+
+impl From<StoredContents> for Contents {
+    fn from(stored: StoredContents) -> Self {
+        match stored {
+            StoredContents::Partition(partition) => Self::Partition(partition),
+            StoredContents::Catalog(catalog) => Self::Catalog(catalog),
+            StoredContents::PartitionWithPolicy(mut partition, policy, sizes) => {
+                (partition.policy, partition.sizes) = (policy, sizes);
+                Self::Partition(partition)
+            }
+            StoredContents::CatalogWithVersion(catalog, version) => {
+                Self::Catalog(Catalog { version, ..catalog })
+            }
+        }
+    }
+}
+
+impl Contents {
+    /// The version that its encoding needs.
+    pub(crate) fn version(&self) -> Version {
+        match self {
+            Self::Partition(partition) => {
+                Version::current_if(partition.policy != Policy::default())
+            }
+            Self::Catalog(catalog) => catalog.version,
+        }
+    }
 }
 
 /// What the log keeps of a command that was decided.
@@ -61,7 +117,7 @@ impl State {
     ) -> (Option<Change>, Answer) {
         match (&self.contents, command) {
             (Contents::Partition(partition), command) => {
-                let (change, answer) = partition.decide(group, command, now);
+                let (change, answer) = partition.decide(group, command, (self.time, now));
                 (change.map(Change::Partition), answer)
             }
             (Contents::Catalog(catalog), Command::Catalog(command, voters)) => {
@@ -85,6 +141,24 @@ impl State {
         }
     }
 
+    /// Passes over the offsets of entries that are lost.
+    pub(crate) fn skip_to(&mut self, next: u64) {
+        if let Contents::Partition(partition) = &mut self.contents {
+            partition.skip_to(next);
+        }
+    }
+
+    pub(crate) fn catalog(&self) -> Option<&Catalog> {
+        match &self.contents {
+            Contents::Catalog(catalog) => Some(catalog),
+            Contents::Partition(_) => None,
+        }
+    }
+
+    pub(crate) fn policy(&self) -> Policy {
+        self.partition().map(|partition| partition.policy).unwrap_or_default()
+    }
+
     pub(crate) fn partition(&self) -> Option<&Partition> {
         match &self.contents {
             Contents::Partition(partition) => Some(partition),
@@ -103,6 +177,23 @@ impl State {
 }
 
 impl Change {
+    /// The version that its encoding needs.
+    pub(crate) fn version(&self) -> Version {
+        use PartitionChange::{Append, Measured, SetPolicy, Skip};
+        Version::current_if(matches!(
+            self,
+            Self::Catalog(CatalogChange::Adopt(_))
+                | Self::Partition(
+                    SetPolicy(_) | Skip(_) | Measured(..) | Append(Records::Timed { .. }, _)
+                )
+        ))
+    }
+
+    /// The offsets of a round's records follow each other, so none may follow a jump.
+    pub(crate) fn ends_round(&self) -> bool {
+        matches!(self, Self::Partition(PartitionChange::Skip(_)))
+    }
+
     pub(crate) fn records(&self) -> Option<&Records> {
         match self {
             Self::Partition(PartitionChange::Append(records, _)) => Some(records),

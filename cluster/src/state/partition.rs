@@ -1,12 +1,15 @@
 //! All of a partition but its records, which stay in the log.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
 use super::sessions::{Outcome, Seen, Sessions};
-use crate::command::Command;
+use super::sizes::Sizes;
+use crate::command::{Command, Condition};
 use crate::ids::{AppendId, GroupId, SessionId};
+use crate::policy::Policy;
 use crate::records::Records;
 use crate::refusal::{Reason, Refusal};
 use crate::request::{Answer, Reply};
@@ -21,6 +24,11 @@ pub(crate) struct Partition {
     pub(crate) positions: BTreeMap<String, u64>,
     pub(crate) deleted: bool,
     sessions: Sessions,
+    /// A snapshot stores these two apart, and only if there is a policy.
+    #[serde(skip)]
+    pub(crate) policy: Policy,
+    #[serde(skip)]
+    pub(super) sizes: Sizes,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +42,10 @@ pub(crate) enum PartitionChange {
     Trim(u64),
     SetPosition(String, Option<u64>),
     Delete,
+    SetPolicy(Policy),
+    /// The next record gets this offset. It is the last change of its round.
+    Skip(u64),
+    Measured(u64, Vec<(u64, u64)>),
 }
 
 impl Partition {
@@ -41,7 +53,7 @@ impl Partition {
         &self,
         group: GroupId,
         command: Command,
-        now: Time,
+        (last_time, now): (Time, Time),
     ) -> (Option<PartitionChange>, Answer) {
         use PartitionChange as Change;
         let (first, next) = (self.first, self.next);
@@ -91,7 +103,65 @@ impl Partition {
                 _ => (Some(Change::SetPosition(name, offset)), Ok(Reply::Done)),
             },
             Command::Delete => (Some(Change::Delete), Ok(Reply::Done)),
+            Command::If(condition, command) => match self.check(condition, &command) {
+                Ok(()) => self.decide(group, *command, (last_time, now)),
+                Err(refusal) => (None, Err(refusal)),
+            },
+            Command::SetPolicy(policy) => {
+                let change = (policy != self.policy).then_some(Change::SetPolicy(policy));
+                (change, Ok(Reply::Done))
+            }
+            Command::Import(offset, records) => match records.times() {
+                None if offset > next => (Some(Change::Skip(offset)), Ok(Reply::Offset(offset))),
+                _ if offset != next => (None, Outcome::WrongOffset(next).into()),
+                None => (None, Ok(Reply::Offset(offset))),
+                Some((oldest, newest)) if oldest < last_time || newest > now => {
+                    let text = "the records' times must lie between the partition's last change and now; import into a new partition";
+                    (None, Err(Reason::Conflict.because(text)))
+                }
+                Some(_) => (Some(Change::Append(records, None)), Ok(Reply::Offset(offset))),
+            },
+            Command::Expire(before, policy) if policy == self.policy => {
+                self.decide(group, Command::Trim(before), (last_time, now))
+            }
+            Command::Expire(..) => (None, Ok(Reply::Done)),
+            Command::Measured(from, runs) => {
+                let fits = self
+                    .unmeasured()
+                    .is_some_and(|rest| Some(rest.end) == runs.last().map(|run| run.0));
+                (fits.then_some(Change::Measured(from, runs)), Ok(Reply::Done))
+            }
         }
+    }
+
+    fn check(&self, condition: Condition, command: &Command) -> Result<(), Refusal> {
+        match (condition, command.unconditional()) {
+            (Condition::NextOffset(expected), _) if expected != self.next => {
+                Answer::from(Outcome::WrongOffset(self.next)).map(drop)
+            }
+            (Condition::Position(expected), Command::SetPosition(name, _)) => {
+                let position = self.positions.get(name).copied();
+                let wrong = || {
+                    Reason::WrongPosition { position }
+                        .because("not stored: the position does not have the expected value")
+                };
+                (position == expected).then_some(()).ok_or_else(wrong)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The kept records that count towards the limit of size, and whose size is not yet known.
+    pub(crate) fn unmeasured(&self) -> Option<Range<u64>> {
+        self.policy
+            .max_bytes
+            .map(|_| self.first..self.sizes.start())
+            .filter(|rest| !rest.is_empty())
+    }
+
+    /// Passes over offsets whose records are lost or were never here.
+    pub(super) fn skip_to(&mut self, next: u64) {
+        self.next = self.next.max(next);
     }
 
     /// The answer to an append, unless it is new to its session.
@@ -110,19 +180,46 @@ impl Partition {
                     self.sessions.remember(*id, Outcome::Stored(self.next), time);
                 }
                 self.next += records.count();
+                if let Some(limit) = self.policy.max_bytes {
+                    self.sizes.add(self.next, records.size().max(1) as u64, limit.get());
+                    self.enforce_size();
+                }
             }
             PartitionChange::Refuse(id) => {
                 self.sessions.remember(*id, Outcome::WrongOffset(self.next), time);
             }
             PartitionChange::OpenSession => self.sessions.open(time),
             PartitionChange::CloseSession(session) => self.sessions.close(session.serial),
-            PartitionChange::Trim(before) => self.first = *before,
+            PartitionChange::Trim(before) => {
+                self.first = *before;
+                self.sizes.trim(*before);
+            }
             PartitionChange::SetPosition(name, Some(offset)) => {
                 self.positions.insert(name.clone(), *offset);
             }
             PartitionChange::SetPosition(name, None) => drop(self.positions.remove(name)),
             PartitionChange::Delete => self.deleted = true,
+            PartitionChange::SetPolicy(policy) => {
+                if policy.max_bytes != self.policy.max_bytes {
+                    self.sizes = Sizes::from_offset(self.next);
+                }
+                self.policy = *policy;
+            }
+            PartitionChange::Skip(next) if self.first == self.next => {
+                (self.first, self.next) = (*next, *next)
+            }
+            PartitionChange::Skip(next) => self.skip_to(*next),
+            PartitionChange::Measured(from, runs) => {
+                // The primary has left out the runs before `from`, since the others reach the limit.
+                self.sizes.prepend(*from, runs);
+                self.enforce_size();
+            }
         }
+    }
+
+    fn enforce_size(&mut self) {
+        let first = self.policy.max_bytes.and_then(|limit| self.sizes.enforce(limit.get()));
+        self.first = self.first.max(first.unwrap_or(0));
     }
 }
 

@@ -18,10 +18,11 @@ use crate::http::error::Problem;
 use crate::http::extract::{Dispatcher, Path, Query, Upload};
 use crate::ids::{GroupId, NodeId};
 use crate::node::Node;
-use crate::peer::PROTOCOL;
+use crate::peer::{PROTOCOL, VERSION};
 use crate::refusal::Reason;
 use crate::roster::{Roster, parse_address};
 use crate::task;
+use crate::version::Version;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -163,6 +164,6 @@ pub(super) async fn peer(
         }
         drop(permit);
     });
-    Ok((StatusCode::SWITCHING_PROTOCOLS, [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)])
-        .into_response())
+    let headers = [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)];
+    Ok((StatusCode::SWITCHING_PROTOCOLS, headers, [(VERSION, Version::CURRENT.0)]).into_response())
 }

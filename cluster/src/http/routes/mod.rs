@@ -4,6 +4,7 @@ mod cluster;
 mod monitoring;
 mod partitions;
 mod records;
+mod upkeep;
 
 use std::sync::Arc;
 
@@ -47,7 +48,10 @@ fn table() -> OpenApiRouter<Arc<Api>> {
     OpenApiRouter::with_openapi(Description::openapi())
         .routes(routes!(records::append, records::read_range))
         .routes(routes!(records::append_batch))
+        .routes(routes!(records::import))
         .routes(routes!(records::read_one))
+        .routes(routes!(partitions::list))
+        .routes(routes!(partitions::set_policy))
         .routes(routes!(partitions::describe, partitions::create, partitions::delete))
         .routes(routes!(partitions::trim))
         .routes(routes!(partitions::positions))
@@ -61,6 +65,8 @@ fn table() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(cluster::status))
         .routes(routes!(cluster::members))
         .routes(routes!(cluster::add_member, cluster::remove_member))
+        .routes(routes!(upkeep::scrub))
+        .routes(routes!(upkeep::version, upkeep::adopt_version))
         .routes(routes!(monitoring::health))
         .routes(routes!(cluster::peer))
         .routes(routes!(monitoring::metrics))

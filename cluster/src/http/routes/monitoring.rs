@@ -17,6 +17,10 @@ use crate::refusal::Refusal;
 pub(super) struct Health {
     /// Always `ready`.
     state: &'static str,
+    /// What is wrong although it serves, if anything.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schema(required = false)]
+    warnings: Vec<String>,
 }
 
 /// Say whether this node is a member with a working disk and a quorum in reach
@@ -24,14 +28,13 @@ pub(super) struct Health {
     responses((status = 200, description = "It is", body = Health),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<Health>, Problem> {
-    // It needs no token, so it tells no details.
-    let is_ready = api.node.get().is_ok_and(|node| node.health().is_ready());
-    let unready = || {
-        Refusal::unavailable(
-            "this one is not a member, or has no working disk or no quorum; see its log",
-        )
-    };
-    Ok(Json(Health { state: is_ready.then_some("ready").ok_or_else(unready)? }))
+    // It needs no token, so it tells of no path or address.
+    let node = api
+        .node
+        .get()
+        .map_err(|_| Refusal::unavailable("its store is being opened or rebuilt; see its log"))?;
+    node.health().check_ready().map_err(Refusal::unavailable)?;
+    Ok(Json(Health { state: "ready", warnings: node.health().warnings() }))
 }
 
 /// Report this node's metrics

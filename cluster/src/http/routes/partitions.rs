@@ -1,17 +1,22 @@
 //! The routes for partitions, their consumers' positions and their sessions.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 
 use axum::Json;
 use serde::{Deserialize, Serialize};
-use utoipa::ToSchema;
+use utoipa::{IntoParams, ToSchema};
 
-use crate::command::Command;
+use crate::command::{CatalogCommand, Command};
+use crate::http::conditions::Identity;
 use crate::http::error::Problem;
-use crate::http::extract::{Dispatcher, Name, Path, Upload};
+use crate::http::extract::{Dispatcher, Name, Path, Query, Upload};
 use crate::ids::NodeId;
+use crate::policy::Policy;
 use crate::refusal::Reason;
 use crate::request::{Read, Reply, Request};
+
+const MAX_PAGE: usize = 1000;
 
 type Answer<T> = Result<Json<T>, Problem>;
 
@@ -23,6 +28,55 @@ pub(super) struct Partition {
     pub(super) primary: Option<NodeId>,
     pub(super) first_offset: u64,
     pub(super) next_offset: u64,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Described {
+    #[serde(flatten)]
+    partition: Partition,
+    #[serde(flatten)]
+    details: Option<Details>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Details {
+    /// It differs from that of any other partition that has had the name.
+    id: String,
+    policy: Policy,
+    positions: BTreeMap<String, u64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Detail {
+    /// Add the id, the policy and the consumers' positions, all as of the same moment.
+    details: Option<bool>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Paging {
+    /// The name that the page begins after.
+    after: Option<String>,
+    /// The most partitions: 1,000 by default, and at most.
+    #[param(value_type = Option<u64>, minimum = 1)]
+    limit: Option<NonZeroUsize>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub(super) struct Listed {
+    /// In the order of their names' bytes.
+    partitions: Vec<Named>,
+    /// The `after` of the next page, or null if this is the last.
+    #[schema(required)]
+    next: Option<String>,
+}
+
+#[derive(Serialize, ToSchema)]
+struct Named {
+    name: String,
+    id: String,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -52,40 +106,80 @@ pub(super) struct Session {
     session: String,
 }
 
-fn described(name: Name, reply: Reply) -> Answer<Partition> {
-    let Reply::Described { primary, first, next } = reply else {
-        return Err(Problem::unexpected());
+fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
+    let (primary, first_offset, next_offset, details) = match reply {
+        Reply::Described { primary, first, next } => (primary, first, next, None),
+        Reply::Details(all) => {
+            let details =
+                Details { id: all.id.to_string(), policy: all.policy, positions: all.positions };
+            (all.primary, all.first, all.next, Some(details))
+        }
+        _ => return Err(Problem::unexpected()),
     };
-    Ok(Json(Partition {
-        name: name.0,
-        primary: Some(primary),
-        first_offset: first,
-        next_offset: next,
-    }))
+    let partition = Partition { name, primary: Some(primary), first_offset, next_offset };
+    Ok(Json(Described { partition, details }))
 }
 
 async fn change(dispatcher: &Dispatcher, name: Name, command: Command) -> Answer<Done> {
     dispatcher.dispatch(Request::write(name.0, command)).await.map(|_| Json(Done {}))
 }
 
-/// Describe a partition
-#[utoipa::path(get, path = "/v1/partitions/{name}", params(("name" = String, Path)),
-    responses((status = 200, description = "As it is now", body = Partition),
+/// List the partitions, a page at a time
+#[utoipa::path(get, path = "/v1/partitions", params(Paging),
+    responses((status = 200, description = "A page, as it is now", body = Listed),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn describe(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Partition> {
-    described(name.clone(), dispatcher.dispatch(Request::read(name.0, Read::Describe)).await?)
+pub(super) async fn list(
+    Query(Paging { after, limit }): Query<Paging>,
+    dispatcher: Dispatcher,
+) -> Answer<Listed> {
+    let limit = limit.map_or(MAX_PAGE, NonZeroUsize::get).min(MAX_PAGE);
+    let reply =
+        dispatcher.dispatch(Request::Catalog(CatalogCommand::List { after, limit })).await?;
+    let Reply::Listed(page, has_more) = reply else { return Err(Problem::unexpected()) };
+    let next = page.last().filter(|_| has_more).map(|(name, _)| name.clone());
+    let partitions =
+        page.into_iter().map(|(name, id)| Named { name, id: id.to_string() }).collect();
+    Ok(Json(Listed { partitions, next }))
+}
+
+/// Set how long a partition keeps its records, and how it stores them
+#[utoipa::path(put, path = "/v1/partitions/{name}/policy", params(("name" = String, Path), Identity), request_body = Policy,
+    responses((status = 200, description = "A quorum has it durably", body = Policy),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn set_policy(
+    Path(name): Path<Name>,
+    dispatcher: Dispatcher,
+    upload: Upload,
+) -> Answer<Policy> {
+    let policy = upload
+        .json(r#"{"max_age_ms": 86400000, "max_bytes": 1000000000, "compression": "zstd"}"#)?;
+    change(&dispatcher, name, Command::SetPolicy(policy)).await.map(|_| Json(policy))
+}
+
+/// Describe a partition
+#[utoipa::path(get, path = "/v1/partitions/{name}", params(("name" = String, Path), Detail, Identity),
+    responses((status = 200, description = "As it is now", body = Described),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn describe(
+    Path(name): Path<Name>,
+    Query(detail): Query<Detail>,
+    dispatcher: Dispatcher,
+) -> Answer<Described> {
+    let read = if detail.details == Some(true) { Read::Details } else { Read::Describe };
+    described(name.clone(), dispatcher.dispatch(Request::read(name.0, read)).await?)
 }
 
 /// Make a partition, if there is none
 #[utoipa::path(put, path = "/v1/partitions/{name}", params(("name" = String, Path)),
-    responses((status = 200, description = "As it is now", body = Partition),
+    responses((status = 200, description = "As it is now", body = Described),
         (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn create(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Partition> {
+pub(super) async fn create(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Described> {
     described(name.clone(), dispatcher.dispatch(Request::create(name.0)).await?)
 }
 
 /// Delete a partition
-#[utoipa::path(delete, path = "/v1/partitions/{name}", params(("name" = String, Path)),
+#[utoipa::path(delete, path = "/v1/partitions/{name}", params(("name" = String, Path), Identity,
+        ("expected_offset" = Option<u64>, Query, description = "Do it only if this is the partition's next offset")),
     responses((status = 200, description = "It is gone", body = Done),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn delete(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Done> {
@@ -93,14 +187,15 @@ pub(super) async fn delete(Path(name): Path<Name>, dispatcher: Dispatcher) -> An
 }
 
 /// Drop the older records
-#[utoipa::path(post, path = "/v1/partitions/{name}/trim", params(("name" = String, Path)), request_body = Trim,
-    responses((status = 200, description = "What is kept", body = Partition),
+#[utoipa::path(post, path = "/v1/partitions/{name}/trim", params(("name" = String, Path), Identity,
+        ("expected_offset" = Option<u64>, Query, description = "Do it only if this is the partition's next offset")), request_body = Trim,
+    responses((status = 200, description = "What is kept", body = Described),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn trim(
     Path(name): Path<Name>,
     dispatcher: Dispatcher,
     upload: Upload,
-) -> Answer<Partition> {
+) -> Answer<Described> {
     let Trim { before } = upload.json(r#"{"before": 100}"#)?;
     described(
         name.clone(),
@@ -133,7 +228,8 @@ pub(super) async fn position(
 }
 
 /// Store a consumer's position
-#[utoipa::path(put, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path)), request_body = Position,
+#[utoipa::path(put, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
+        ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")), request_body = Position,
     responses((status = 200, description = "A quorum has it durably", body = Position),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn set_position(
@@ -148,7 +244,8 @@ pub(super) async fn set_position(
 }
 
 /// Forget a consumer's position
-#[utoipa::path(delete, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path)),
+#[utoipa::path(delete, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
+        ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")),
     responses((status = 200, description = "It is gone", body = Done),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn remove_position(

@@ -15,6 +15,8 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::command::Command;
 use crate::http::api::Api;
+use crate::http::batch::{Batch, Framed};
+use crate::http::conditions::Identity;
 use crate::http::error::Problem;
 use crate::http::extract::{Dispatcher, Name, Path, Query, Upload, header};
 use crate::ids::AppendId;
@@ -26,6 +28,8 @@ use crate::time::Time;
 const FRAMED: &str = "application/vnd.barelog.records";
 const SESSION: &str = "barelog-session";
 const NUMBER: &str = "barelog-request";
+/// It leaves room for more appends than any cluster makes.
+const MAX_OFFSET: u64 = 1 << 62;
 const DEFAULT_BYTES: usize = 1 << 20;
 const MAX_BYTES: usize = 8 << 20;
 const MAX_WAIT: Duration = Duration::from_secs(30);
@@ -39,9 +43,12 @@ struct Binary(Vec<u8>);
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
 #[into_params(parameter_in = Query)]
+#[expect(dead_code, reason = "the dispatcher applies these, and this refuses all others")]
 pub(super) struct Condition {
     /// Store it only if its first record gets this offset.
     expected_offset: Option<u64>,
+    /// Store it only if the partition has this id.
+    partition_id: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -51,13 +58,6 @@ pub(super) struct Appended {
     /// For a batch.
     #[serde(skip_serializing_if = "Option::is_none")]
     count: Option<u64>,
-}
-
-#[derive(Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-struct Batch {
-    /// Each in base64.
-    records: Vec<String>,
 }
 
 /// Append one record
@@ -70,12 +70,12 @@ struct Batch {
 pub(super) async fn append(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
-    Query(condition): Query<Condition>,
+    _: Query<Condition>,
     headers: HeaderMap,
     dispatcher: Dispatcher,
     Upload(record): Upload,
 ) -> Result<Json<Appended>, Problem> {
-    let offset = store(&api, &dispatcher, name, Records::One(record), &condition, &headers).await?;
+    let offset = store(&api, &dispatcher, name, Records::One(record), &headers).await?;
     Ok(Json(Appended { offset, count: None }))
 }
 
@@ -89,35 +89,73 @@ pub(super) async fn append(
 pub(super) async fn append_batch(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
-    Query(condition): Query<Condition>,
+    _: Query<Condition>,
     headers: HeaderMap,
     dispatcher: Dispatcher,
     upload: Upload,
 ) -> Result<Json<Appended>, Problem> {
     let records = if names_framed(&headers, CONTENT_TYPE.as_str()) {
-        Records::from_framed(upload.0.clone()).ok_or_else(|| {
+        Records::from_framed(upload.0).ok_or_else(|| {
             Problem::bad_request("the last record is cut short; each is a big-endian length of 4 bytes, and its bytes")
         })?
     } else {
-        let batch: Batch = upload.json(r#"{"records": ["BASE64"]}"#)?;
-        let records: Result<Vec<_>, _> =
-            batch.records.iter().map(|text| BASE64_STANDARD.decode(text)).collect();
-        Records::from_each(&records.map_err(|error| {
-            Problem::bad_request(format_args!("a record is not base64: {error}"))
-        })?)
+        let Batch { records: Framed { count, bytes } } =
+            upload.json(r#"{"records": ["BASE64"]}"#)?;
+        drop(upload);
+        Records::Many { count: count as u32, framed: api.bodies.decoded(bytes)? }
     };
-    let count = records.count();
+    let count = check_count(&records)?;
     if count == 0 {
         return Err(Problem::bad_request("the batch has no record"));
     }
-    if count > Records::MAX_COUNT {
-        let text = format!(
-            "the batch has {count} records, over the limit of {}; split it",
-            Records::MAX_COUNT
-        );
-        return Err(Reason::TooLarge.because(text).into());
+    let offset = store(&api, &dispatcher, name, records, &headers).await?;
+    Ok(Json(Appended { offset, count: Some(count) }))
+}
+
+fn check_count(records: &Records) -> Result<u64, Problem> {
+    match records.count() {
+        count @ ..=Records::MAX_COUNT => Ok(count),
+        count => {
+            let text = format!(
+                "the batch has {count} records, over the limit of {}; split it",
+                Records::MAX_COUNT
+            );
+            Err(Reason::TooLarge.because(text).into())
+        }
     }
-    let offset = store(&api, &dispatcher, name, records, &condition, &headers).await?;
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Place {
+    /// The offset of the first record, which must be the partition's next. With no records, the
+    /// partition's next offset moves up to it.
+    offset: u64,
+    /// Store them only if the partition has this id.
+    #[expect(dead_code, reason = "the dispatcher applies it")]
+    partition_id: Option<String>,
+}
+
+/// Append records that have their times, as a restore does
+#[utoipa::path(post, path = "/v1/partitions/{name}/imports", params(("name" = String, Path), Place),
+    request_body(content = Binary, content_type = "application/vnd.barelog.records"),
+    responses((status = 200, description = "A quorum has them durably", body = Appended),
+        (status = "default", description = "Not done", body = Problem)))]
+pub(super) async fn import(
+    Path(name): Path<Name>,
+    Query(Place { offset, .. }): Query<Place>,
+    dispatcher: Dispatcher,
+    Upload(body): Upload,
+) -> Result<Json<Appended>, Problem> {
+    let records = Records::from_timed(body).ok_or_else(|| {
+        Problem::bad_request("each record must be a big-endian time of 8 bytes, a length of 4 and its bytes, and the times must not decrease")
+    })?;
+    let count = check_count(&records)?;
+    if offset > MAX_OFFSET {
+        return Err(Problem::bad_request(format_args!("the offset must be at most {MAX_OFFSET}")));
+    }
+    dispatcher.dispatch(Request::write(name.0, Command::Import(offset, records))).await?;
     Ok(Json(Appended { offset, count: Some(count) }))
 }
 
@@ -126,7 +164,6 @@ async fn store(
     dispatcher: &Dispatcher,
     name: Name,
     records: Records,
-    condition: &Condition,
     headers: &HeaderMap,
 ) -> Result<u64, Problem> {
     let session = header(headers, SESSION, "an id from POST /v1/partitions/{name}/sessions")?;
@@ -136,7 +173,7 @@ async fn store(
         _ => return Err(Problem::bad_request(format_args!("{SESSION} and {NUMBER} go together"))),
     };
     let (count, size) = (records.count(), records.size());
-    let command = Command::Append { records, expected: condition.expected_offset, id };
+    let command = Command::Append { records, expected: None, id };
     let reply = dispatcher.dispatch(Request::write(name.0, command)).await?;
     let Reply::Offset(offset) = reply else { return Err(Problem::unexpected()) };
     api.metrics.count_appended(count, size);
@@ -152,7 +189,7 @@ fn names_framed(headers: &HeaderMap, name: &str) -> bool {
 
 /// Read one record
 #[utoipa::path(get, path = "/v1/partitions/{name}/records/{offset}",
-    params(("name" = String, Path), ("offset" = u64, Path)),
+    params(("name" = String, Path), ("offset" = u64, Path), Identity),
     responses((status = 200, description = "Its bytes", body = Binary, content_type = "application/octet-stream"),
         (status = "default", description = "Not done", body = Problem)))]
 pub(super) async fn read_one(
@@ -185,6 +222,9 @@ pub(super) struct Wanted {
     max_bytes: Option<u64>,
     /// How long to wait for a record at the end: at most 30,000.
     wait_ms: Option<u64>,
+    /// Read only if the partition has this id.
+    #[expect(dead_code, reason = "the dispatcher applies it")]
+    partition_id: Option<String>,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -236,6 +276,7 @@ pub(super) async fn read_range(
         true => (FRAMED, as_frames(&page)),
         false => ("application/json", as_json(&page)?),
     };
+    drop(page);
     Ok(([(CONTENT_TYPE, kind)], api.bodies.outgoing(body)?).into_response())
 }
 
@@ -270,5 +311,7 @@ fn as_json(page: &Page) -> Result<Vec<u8>, Problem> {
     });
     let fetched =
         Fetched { records: records.collect(), next_offset: page.next, end_offset: page.end };
-    serde_json::to_vec(&fetched).map_err(|_| Problem::unexpected())
+    // A buffer that doubles could take twice what it is charged for.
+    let mut body = Vec::with_capacity(page.weight() / 3 * 4 + 32 * page.records.len() + 128);
+    serde_json::to_writer(&mut body, &fetched).map(|()| body).map_err(|_| Problem::unexpected())
 }

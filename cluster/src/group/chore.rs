@@ -1,0 +1,161 @@
+//! The work that a group may need without being asked, and the doing of it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use tokio::time::sleep;
+
+use super::election::Election;
+use super::retention::Retention;
+use super::running::Running;
+use super::slot::{IfCrowded, Phase, Slot};
+use super::standing::Standing;
+use crate::ids::{GroupId, Member};
+use crate::refusal::Refusal;
+use crate::sync::lock;
+
+const POLL_EVERY: Duration = Duration::from_millis(10);
+/// A chore that has come no further for so many election timeouts gives way to others.
+const PATIENCE: u32 = 5;
+/// So does one that has taken this long.
+const MAX_TURN: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Chore {
+    /// Load the log, and mend what is in the way.
+    Load,
+    /// Stop openraft although it is in use.
+    Restart,
+    Elect {
+        /// The group is in use, or a caller waits for it.
+        is_urgent: bool,
+    },
+    /// Send a parked group's entries to a follower that is back.
+    CatchUp,
+    /// Ask the primary whether the last entries are committed.
+    LearnCommit,
+    ChangeMembers,
+    /// Take the deleted partition out of the catalog. This one is the node's to do.
+    Unlist,
+    Retain,
+    /// Run the purger.
+    Tidy,
+}
+
+pub(super) struct Chores<'a> {
+    pub(super) slot: &'a Arc<Slot>,
+    pub(super) election: &'a Election,
+    pub(super) retention: &'a Retention,
+}
+
+impl Chores<'_> {
+    /// The most pressing one.
+    pub(super) fn due(&self, members: &BTreeSet<Member>) -> Option<Chore> {
+        let Slot { replica, context, .. } = &**self.slot;
+        let is_running = match &*lock(&self.slot.phase) {
+            Phase::Running(running)
+                if self.slot.needs_reload() || running.needs_restart(context) =>
+            {
+                return Some(Chore::Restart);
+            }
+            Phase::Running(_) => true,
+            Phase::Parked(..) if !self.slot.needs_reload() => false,
+            Phase::Parked(..) | Phase::Fenced(_) => return Some(Chore::Load),
+            Phase::Parking(_) | Phase::Stopped => return None,
+        };
+        let standing = self.slot.standing();
+        let is_urgent =
+            is_running || self.election.is_wanted() || replica.id() == GroupId::METADATA;
+        if self.election.is_due(&standing, is_urgent) {
+            return Some(Chore::Elect { is_urgent });
+        }
+        let (leads, is_parked) = (standing.is_primary(context), !is_running);
+        Some(match () {
+            () if leads && replica.applied().state.is_deleted() => Chore::Unlist,
+            () if leads && self.retention.is_due(replica) => Chore::Retain,
+            () if leads && is_parked && self.can_change_members(&standing, members) => {
+                Chore::ChangeMembers
+            }
+            () if leads && is_parked && self.has_live_laggard() => Chore::CatchUp,
+            () if !leads
+                && !replica.has_applied_all()
+                && self.election.is_silent()
+                && self.election.primary(&standing).is_some() =>
+            {
+                Chore::LearnCommit
+            }
+            () if is_parked && replica.is_untidy.load(Ordering::Relaxed) => Chore::Tidy,
+            () => return None,
+        })
+    }
+
+    /// Returns whether it has achieved its end.
+    pub(super) async fn perform(
+        &self,
+        chore: Chore,
+        members: &BTreeSet<Member>,
+    ) -> Result<bool, Refusal> {
+        let (replica, wake) =
+            (&self.slot.replica, async || self.slot.wake(IfCrowded::Refuse).await);
+        Ok(match chore {
+            Chore::Load => self.slot.load().await,
+            Chore::Restart => {
+                self.slot.park(true).await.is_ok() && self.slot.load().await && wake().await.is_ok()
+            }
+            Chore::Elect { .. } => self.election.campaign().await?,
+            Chore::CatchUp => self.until(&*wake().await?, || !self.has_live_laggard()).await,
+            Chore::LearnCommit => {
+                let running = wake().await?;
+                // The primary answers a pre-vote with a heartbeat.
+                running.raft.trigger().elect(true).await.map_err(Refusal::unavailable)?;
+                self.until(&running, || replica.has_applied_all()).await
+            }
+            Chore::ChangeMembers => {
+                let running = wake().await?;
+                let is_done = || {
+                    running.membership.request_step();
+                    running.leadership.term().is_none()
+                        || running.leadership.standing().is_settled(members)
+                };
+                self.until(&running, is_done).await
+            }
+            Chore::Unlist => false,
+            Chore::Retain => {
+                match self.retention.command(replica).await.map_err(Refusal::unavailable)? {
+                    Some(command) => wake().await?.proposer.propose(command).await.is_ok(),
+                    None => !self.retention.is_due(replica),
+                }
+            }
+            Chore::Tidy => {
+                self.until(&*wake().await?, || !replica.is_untidy.load(Ordering::Relaxed)).await
+            }
+        })
+    }
+
+    fn has_live_laggard(&self) -> bool {
+        self.slot.lag().keys().any(|&member| self.slot.context.peers.is_live(member))
+    }
+
+    /// Nothing is to be done while all that is missing is a member that is down.
+    fn can_change_members(&self, standing: &Standing, members: &BTreeSet<Member>) -> bool {
+        if standing.is_settled(members) {
+            return false;
+        }
+        let voters = standing.voters();
+        !voters.is_subset(members)
+            || members.difference(&voters).all(|&member| self.slot.context.peers.is_live(member))
+    }
+
+    async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
+        let (began, patience) = (Instant::now(), PATIENCE * self.slot.context.election_timeout());
+        while !is_done() {
+            if lock(&running.used).elapsed() > patience || began.elapsed() > MAX_TURN {
+                return false;
+            }
+            sleep(POLL_EVERY).await;
+        }
+        true
+    }
+}

@@ -1,0 +1,341 @@
+//! Mends damaged entries with copies from the group's other replicas.
+//!
+//! A copy is taken only if it is certain to be the entry that was here: either both replicas know
+//! its index to be committed, or both logs have a later entry in common, the *anchor*. Raft's log
+//! matching then makes them the same up to there.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, io};
+
+use barelog::{Error, Part};
+use openraft::entry::RaftEntry;
+
+use super::context::Context;
+use super::damage::{self, Stored};
+use super::log::{LogStore, first_entry};
+use crate::counters::COUNTERS;
+use crate::entry::{Entry, LogId};
+use crate::ids::{GroupId, Member};
+use crate::peer::{Call, Channel, Copies, Fetch, Response};
+use crate::sync::lock;
+
+/// The stored key of the ranges of indexes that no replica has a copy of.
+const LOST: &str = "lost";
+/// As many as fit in a value.
+const MAX_LOST: usize = 128;
+const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
+
+pub(super) struct Repairer {
+    group: GroupId,
+    store: LogStore,
+    context: Arc<Context>,
+    pub(super) known: Mutex<Known>,
+    /// Damage that the peers have purged, so that only their snapshot can replace it.
+    pub(super) outdated: Mutex<Option<Range<u64>>>,
+    /// What openraft believes of the log no longer holds, or it has been given an error.
+    pub(super) needs_reload: AtomicBool,
+    turn: tokio::sync::Mutex<()>,
+}
+
+/// What is known of a log without reading it.
+#[derive(Clone, Default)]
+pub(super) struct Known {
+    /// The entries before this index are committed.
+    pub(super) committed: u64,
+    /// The last entry, or while the log is loaded, the last that was ever applied.
+    pub(super) last: Option<LogId>,
+    pub(super) voters: BTreeSet<Member>,
+}
+
+/// Damage that cannot be mended now, as the source of an I/O error.
+#[derive(Debug)]
+pub(super) struct Unmended {
+    pub(super) indexes: Range<u64>,
+    pub(super) cause: String,
+}
+
+/// What came of a repair.
+pub(super) struct Repaired {
+    /// The entries from the first that was asked for on. A blank stands in for one that is lost.
+    pub(super) entries: Vec<Entry>,
+    /// Why they are still damaged in the store, if they are.
+    pub(super) failure: Option<String>,
+}
+
+impl Unmended {
+    pub(super) fn of(error: &io::Error) -> Option<&Self> {
+        error.get_ref()?.downcast_ref()
+    }
+
+    pub(super) fn error(indexes: &Range<u64>, cause: impl fmt::Display) -> io::Error {
+        io::Error::other(Self { indexes: indexes.clone(), cause: cause.to_string() })
+    }
+}
+
+impl fmt::Display for Unmended {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "entries {:?} are damaged, and {}", self.indexes, self.cause)
+    }
+}
+
+impl std::error::Error for Unmended {}
+
+impl Repairer {
+    pub(super) fn new(group: GroupId, store: &LogStore, context: &Arc<Context>) -> Self {
+        let (known, outdated, needs_reload, turn) = Default::default();
+        Self {
+            group,
+            store: store.clone(),
+            context: Arc::clone(context),
+            known,
+            outdated,
+            needs_reload,
+            turn,
+        }
+    }
+
+    /// The other members, of the roster and of the group.
+    pub(super) fn others(&self) -> BTreeSet<Member> {
+        let mut members = &self.context.roster.borrow().members() | &lock(&self.known).voters;
+        members.remove(&self.context.peers.me());
+        members
+    }
+
+    pub(super) async fn fetch(
+        &self,
+        from: Member,
+        indexes: &Range<u64>,
+        anchor: Option<LogId>,
+    ) -> Option<Copies> {
+        let fetch = Fetch { indexes: indexes.clone(), anchor };
+        let call = Call::Fetch { to: from, group: self.group, fetch };
+        match self.context.peers.call(from.node, Channel::Bulk, call, FETCH_TIMEOUT).await {
+            Ok(Response::Copies(copies)) => Some(*copies),
+            _ => None,
+        }
+    }
+
+    /// The range around this index of which every copy is known to be lost.
+    pub(super) fn lost_at(&self, index: u64) -> io::Result<Option<Range<u64>>> {
+        let lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
+        Ok(lost.into_iter().find(|range| range.contains(&index)))
+    }
+
+    /// Without one of its entries, the catalog would give names to the wrong groups.
+    pub(super) fn check_dispensable(&self, indexes: &Range<u64>) -> io::Result<()> {
+        let cause = "no replica has this part of the metadata; existing partitions are served, so copy them to a new cluster";
+        if self.group == GroupId::METADATA { Err(Unmended::error(indexes, cause)) } else { Ok(()) }
+    }
+
+    /// Gives up on entries. Their bytes stay as they are, for whoever wants to look at them.
+    pub(super) async fn lose(&self, indexes: Range<u64>) -> io::Result<()> {
+        self.check_dispensable(&indexes)?;
+        let mut lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
+        if lost.iter().any(|known| known.start <= indexes.start && indexes.end <= known.end) {
+            return Ok(());
+        }
+        tracing::error!(
+            group = self.group.0,
+            "no replica has an intact copy of entries {indexes:?}; their records are lost, and the others are served"
+        );
+        COUNTERS.lost.inc_by(indexes.end - indexes.start);
+        let before = damage::intact_before(&self.store, indexes.start).await?;
+        if before.map(|id| id.leader_id)
+            != Some(damage::stand_in(&self.store, indexes.start).await?.leader_id)
+        {
+            self.needs_reload.store(true, Ordering::Relaxed);
+        }
+        let start =
+            lost.pop_if(|last| last.end == indexes.start).map_or(indexes.start, |last| last.start);
+        lost.drain(..(lost.len() + 1).saturating_sub(MAX_LOST));
+        lost.push(start..indexes.end);
+        self.store.set_value(LOST, &lost).await
+    }
+
+    pub(super) fn is_at_work(&self) -> bool {
+        self.turn.try_lock().is_err()
+    }
+
+    /// Mends all the damage among these entries.
+    pub(super) async fn repair_all(&self, mut indexes: Range<u64>) -> io::Result<()> {
+        let mut outcome = Ok(());
+        while !indexes.is_empty() {
+            let kept = self.store.purged().map_or(0, |purged| purged.index);
+            indexes.start = match damage::read(&self.store, indexes.clone(), 1).await? {
+                Stored::Entries(_) if indexes.start < kept => kept,
+                Stored::Entries(entries) if entries.is_empty() => break,
+                Stored::Entries(entries) => indexes.start + entries.len() as u64,
+                Stored::Discarded(range) => range.end,
+                Stored::Damaged(range) | Stored::Unreadable(range) => {
+                    let Repaired { entries, failure } =
+                        self.repair(indexes.start..range.end).await?;
+                    outcome = failure.map_or(outcome, |cause| Err(Unmended::error(&range, cause)));
+                    self.lost_at(indexes.start)?
+                        .map_or(indexes.start + entries.len().max(1) as u64, |lost| lost.end)
+                }
+            };
+        }
+        outcome
+    }
+
+    /// Mends the first of these entries, at least one, or finds that they are lost.
+    pub(super) async fn repair(&self, indexes: Range<u64>) -> io::Result<Repaired> {
+        let _turn = self.turn.lock().await;
+        let first = match damage::read(&self.store, indexes.clone(), 1).await? {
+            Stored::Entries(entries) => return Ok(Repaired { entries, failure: None }),
+            _ => self.gather(indexes).await.inspect_err(|_| COUNTERS.unmended.inc())?,
+        };
+        let failure = match first
+            .iter()
+            .all(|entry| self.lost_at(entry.log_id.index).is_ok_and(|lost| lost.is_some()))
+        {
+            true => Some("no replica has an intact copy".into()),
+            false => self.mend(first.clone()).await.err().map(|error| {
+                COUNTERS.unmended.inc();
+                tracing::warn!(
+                    group = self.group.0,
+                    "damaged entries are read from a peer, and are not mended: {error}"
+                );
+                error.to_string()
+            }),
+        };
+        Ok(Repaired { entries: first, failure })
+    }
+
+    /// The engine writes entries anew together with their neighbours, so it may need more copies.
+    async fn mend(&self, mut entries: Vec<Entry>) -> io::Result<()> {
+        loop {
+            let first = entries.first().map_or(0, |entry| entry.log_id.index);
+            let held = first..first + entries.len() as u64;
+            let Err(error) = self.store.mend(&entries).await else {
+                tracing::warn!(
+                    group = self.group.0,
+                    "entries {held:?} were damaged, and are mended from a peer"
+                );
+                COUNTERS.mended.inc();
+                return Ok(());
+            };
+            let Some(Error::Damaged(damage)) = damage::engine_error(&error) else {
+                return Err(error);
+            };
+            let wanted = match (damage.part, &damage.records) {
+                (Part::Records, Some((_, more))) => {
+                    held.start.min(more.start)..held.end.max(more.end)
+                }
+                _ => held.clone(),
+            };
+            if wanted == held {
+                self.context.beyond_repair.get_or_init(|| error.to_string());
+                return Err(error);
+            }
+            entries.clear();
+            while let Some(rest) = Some(wanted.start + entries.len() as u64..wanted.end)
+                .filter(|rest| !rest.is_empty())
+            {
+                entries.extend(match damage::read(&self.store, rest.clone(), usize::MAX).await? {
+                    Stored::Entries(own) if !own.is_empty() => own,
+                    // These are purged, so only their place matters.
+                    Stored::Entries(_) | Stored::Discarded(_) => {
+                        vec![Entry::new_blank(damage::stand_in(&self.store, rest.start).await?)]
+                    }
+                    Stored::Damaged(range) | Stored::Unreadable(range) => {
+                        self.gather(rest.start..range.end.min(rest.end)).await?
+                    }
+                });
+            }
+        }
+    }
+
+    /// The first of these entries, at least one, from whichever replicas have them.
+    async fn gather(&self, indexes: Range<u64>) -> io::Result<Vec<Entry>> {
+        let Known { committed, last, .. } = lock(&self.known).clone();
+        let anchor = damage::intact_from(&self.store, indexes.end).await?;
+        let anchor = anchor.or(last.filter(|last| last.index + 1 >= indexes.end));
+        let (others, mut is_ours) = (self.others(), indexes.start < committed);
+        let (mut doubt, mut missing) = (None, indexes.end);
+        for &member in &others {
+            let Some(copies) = self.fetch(member, &indexes, anchor).await else {
+                doubt = Some(format!("node {} gives no copy", member.node));
+                continue;
+            };
+            let until = certain_until(&copies, committed, anchor);
+            is_ours |= copies.has_anchor == Some(true);
+            let lacks = copies.entries.iter().take_while(|copy| copy.is_none()).count() as u64;
+            let found = copies
+                .entries
+                .into_iter()
+                .map_while(|copy| copy.filter(|copy| copy.log_id.index < until));
+            let found: Vec<_> = found.collect();
+            if !found.is_empty() {
+                return Ok(found);
+            } else if copies.base.is_some_and(|base| base.log_id.index > indexes.start) {
+                *lock(&self.outdated) = Some(indexes.clone());
+                doubt = Some(format!("node {} has purged them", member.node));
+            } else if lacks == 0 {
+                doubt = Some(format!("those of node {} may be others", member.node));
+            }
+            missing = missing.min(indexes.start + lacks);
+        }
+        let is_damaged =
+            matches!(damage::read(&self.store, indexes.clone(), 1).await?, Stored::Damaged(_));
+        match doubt {
+            Some(doubt) => return Err(Unmended::error(&indexes, doubt)),
+            None if !is_damaged => {
+                return Err(Unmended::error(&indexes, "no replica can read them"));
+            }
+            None if !is_ours && !others.is_empty() => {
+                return Err(Unmended::error(&indexes, "no peer has them"));
+            }
+            // It only names the first members, and any later change of them is in the log.
+            None if indexes.start == 0 => {
+                return Ok(vec![first_entry(&(&others | &[self.context.peers.me()].into()))]);
+            }
+            None => self.lose(indexes.start..missing).await?,
+        }
+        Ok(vec![Entry::new_blank(damage::stand_in(&self.store, indexes.start).await?)])
+    }
+}
+
+/// The index before which a peer's copies are certain to be the entries that were here.
+fn certain_until(copies: &Copies, committed: u64, anchor: Option<LogId>) -> u64 {
+    let of_its_leader = copies.entries.iter().flatten().map(|copy| copy.log_id);
+    let of_its_leader =
+        of_its_leader.filter(|id| anchor.is_some_and(|anchor| anchor.leader_id == id.leader_id));
+    let in_common = anchor.filter(|_| copies.has_anchor == Some(true)).or(of_its_leader.max());
+    committed.min(copies.committed).max(in_common.map_or(0, |id| id.index + 1))
+}
+
+#[cfg(test)]
+mod tests {
+    use openraft::vote::RaftLeaderId;
+
+    use super::*;
+    use crate::entry::Term;
+
+    fn id(term: u64, index: u64) -> LogId {
+        LogId::new(Term::new(term, Member::default()), index)
+    }
+
+    #[test]
+    fn a_copy_counts_only_if_it_is_committed_on_both_or_lies_before_a_common_entry() {
+        let entries = [id(1, 5), id(2, 6), id(2, 7)].map(|id| Some(Entry::new_blank(id))).into();
+        let mut copies = Copies {
+            entries,
+            has_anchor: Some(false),
+            committed: 6,
+            base: None,
+            last: None,
+            end: 8,
+        };
+        assert_eq!(certain_until(&copies, 2, None), 2);
+        assert_eq!(certain_until(&copies, 8, Some(id(3, 8))), 6);
+        assert_eq!(certain_until(&copies, 2, Some(id(1, 8))), 6);
+        assert_eq!(certain_until(&copies, 2, Some(id(2, 8))), 8);
+        copies.has_anchor = Some(true);
+        assert_eq!(certain_until(&copies, 2, Some(id(3, 8))), 9);
+    }
+}

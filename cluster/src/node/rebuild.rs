@@ -1,0 +1,167 @@
+//! Replaces a store that cannot be mended by a blank one, which the peers then fill.
+//!
+//! A blank store has forgotten its votes, so it joins as a new member in the place of the old. The old
+//! store is given up only once the other members serve every group without it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Context, bail, ensure};
+use barelog::{Locator, Options, Store};
+use futures_util::future::join_all;
+use tokio::task::spawn_blocking;
+use tokio::time::{Instant, sleep};
+use tokio_util::sync::CancellationToken;
+
+use super::forward::forward;
+use super::persistent::{PersistentState, Rejoin};
+use crate::command::CatalogCommand;
+use crate::counters::COUNTERS;
+use crate::ids::{Member, NodeId};
+use crate::peer::{Call, Channel, Dialer, Generations, Handshake, Peers, Response};
+use crate::refusal::Refusal;
+use crate::report::Report;
+use crate::request::{Reply, Request};
+use crate::roster::Roster;
+use crate::settings::Settings;
+use crate::values::Values;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The need for a new store.
+#[derive(Clone, Debug)]
+pub(crate) struct Rebuild {
+    pub(super) cause: String,
+    /// The id of the store that is to go.
+    pub(super) store: u128,
+    pub(super) addresses: BTreeMap<NodeId, String>,
+    /// Whether the old store can go on serving if the peers cannot do without it.
+    pub(crate) can_wait: bool,
+}
+
+impl fmt::Display for Rebuild {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "the store is to be rebuilt from its peers, because {}", self.cause)
+    }
+}
+
+impl std::error::Error for Rebuild {}
+
+impl Rebuild {
+    /// What an error of the start calls for, if anything. With fewer than three nodes the others have
+    /// no quorum.
+    pub(crate) async fn after(error: &anyhow::Error, settings: &Settings) -> Option<Self> {
+        let (Some(barelog::Error::Damaged(damage)), 3..) =
+            (error.downcast_ref(), settings.roster.len())
+        else {
+            return error.downcast_ref().cloned();
+        };
+        let (device, options) = (settings.device.clone(), settings.options.clone());
+        let store = spawn_blocking(move || barelog::store_id(device, options)).await.ok()?.ok()?;
+        let cause = format!("its {} is damaged at bytes {:?}", damage.part, damage.bytes);
+        Some(Self { cause, store, addresses: settings.roster.clone(), can_wait: false })
+    }
+
+    /// Returns the blank store, or says what the peers lack.
+    pub(crate) async fn attempt(&self, settings: &Settings) -> anyhow::Result<Store> {
+        let roster = self.ask_peers(settings).await.with_context(|| self.to_string())?;
+        let rejoin = Rejoin { replaces: self.store };
+        let (device, options) = (settings.device.clone(), settings.options.clone().overwrite(true));
+        let file = match &device {
+            Locator::Path(path) if path.is_file() => path.canonicalize()?,
+            _ => {
+                tracing::warn!("{self}; the device is overwritten");
+                return create(device, options, &roster, &rejoin).await;
+            }
+        };
+        let (new, aside) = (file.with_added_extension("new"), file.with_added_extension("damaged"));
+        create(Locator::Path(new.clone()), options, &roster, &rejoin).await?.close_async().await?;
+        swap(&file, &new, &aside).with_context(|| format!("{file:?} cannot be set aside"))?;
+        tracing::warn!("{self}; the old one is now {aside:?}, and can be deleted");
+        Ok(Store::open_async(device, settings.options.clone()).await?)
+    }
+
+    /// The roster, if it still has the old store, and every group has a primary without it.
+    async fn ask_peers(&self, settings: &Settings) -> anyhow::Result<Roster> {
+        let (stopped, member) =
+            (CancellationToken::new(), Member { node: settings.node, store: 0 });
+        let _hangs_up = stopped.clone().drop_guard();
+        let blank = Handshake { member, cluster: None, bootstrap: None };
+        let peers = Peers::new(
+            blank,
+            true,
+            Generations::default(),
+            Dialer::new(&settings.security),
+            stopped,
+        );
+        peers.connect_to(&self.addresses);
+        let deadline = Instant::now() + CONNECT_TIMEOUT;
+        while peers.nodes().into_iter().any(|node| peers.peer(node).is_none())
+            && Instant::now() < deadline
+        {
+            sleep(CONNECT_TIMEOUT / 100).await;
+        }
+        let asked = forward(
+            &peers,
+            Request::Catalog(CatalogCommand::Roster),
+            Err(Refusal::not_primary(None)),
+        );
+        let Ok(Reply::Roster(roster)) = asked.await else {
+            bail!(
+                "the other members have no quorum yet, so it is untouched; start them. If every store was put back from a copy, start all nodes once with --accept-old-store"
+            );
+        };
+        ensure!(
+            roster.nodes.get(&member.node).is_some_and(|entry| entry.store == self.store),
+            "it is not that of this cluster's node {}, so it is untouched; give the node a blank store, and add it",
+            member.node
+        );
+        let ask = async |node| match peers
+            .call(node, Channel::Bulk, Call::Report, REPORT_TIMEOUT)
+            .await
+        {
+            Ok(Response::Report(report)) => Some(report),
+            _ => None,
+        };
+        let reports = join_all(peers.nodes().into_iter().map(ask)).await.into_iter().flatten();
+        let all = reports.reduce(|mut all: Report, other| {
+            all.merge(other);
+            all
+        });
+        let is_served = |all: Report| {
+            all.groups.values().all(|group| group.primary.is_some_and(|node| node != member.node))
+        };
+        ensure!(
+            all.is_some_and(is_served),
+            "some partitions have no primary yet, so it is untouched"
+        );
+        Ok(roster)
+    }
+}
+
+async fn create(
+    device: Locator,
+    options: Options,
+    roster: &Roster,
+    rejoin: &Rejoin,
+) -> anyhow::Result<Store> {
+    let store = Store::create_async(device, options).await?;
+    PersistentState::new(Values::open(&store, &store.info()?).await?)
+        .set_rejoin(roster, rejoin)
+        .await?;
+    COUNTERS.rebuilds.inc();
+    Ok(store)
+}
+
+/// After a crash the store's path has the old file or the new one, and is never missing.
+fn swap(file: &Path, new: &Path, aside: &Path) -> std::io::Result<()> {
+    if aside.exists() {
+        std::fs::remove_file(aside)?;
+    }
+    std::fs::hard_link(file, aside)?;
+    std::fs::rename(new, file)?;
+    std::fs::File::open(file.parent().unwrap_or(file))?.sync_all()
+}
