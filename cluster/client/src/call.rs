@@ -1,6 +1,6 @@
 //! A request, before it is known which node gets it.
 
-use std::fmt::Write;
+use std::fmt::{Display, Write};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -63,7 +63,7 @@ impl Call {
         self.body("application/json", value.to_string().into())
     }
 
-    pub(crate) fn query(mut self, name: &str, value: Option<u64>) -> Self {
+    pub(crate) fn query(mut self, name: &str, value: Option<impl Display>) -> Self {
         value.into_iter().for_each(|value| add_query(&mut self.path, name, value));
         self
     }
@@ -102,9 +102,10 @@ impl Call {
     }
 }
 
-fn add_query(path: &mut String, name: &str, value: u64) {
-    let separator = if path.contains('?') { '&' } else { '?' };
-    write!(path, "{separator}{name}={value}").expect("a string takes any text");
+pub(crate) fn add_query(path: &mut String, name: &str, value: impl Display) {
+    let (separator, value) = (if path.contains('?') { '&' } else { '?' }, value.to_string());
+    write!(path, "{separator}{name}={}", utf8_percent_encode(&value, ENCODED))
+        .expect("a string takes any text");
 }
 
 /// A name as one segment of a path. `what` says whose it is.

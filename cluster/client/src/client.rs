@@ -14,7 +14,7 @@ use crate::options::FOREVER;
 use crate::partition::State;
 use crate::router::{Deadline, Primary, Router};
 use crate::sync::lock;
-use crate::{Members, Options, Partition, Result, Status};
+use crate::{Listing, Members, Options, Partition, Result, Status};
 
 /// How many partitions are remembered, beyond those that have a handle.
 const REMEMBERED: usize = 16_384;
@@ -76,6 +76,12 @@ impl Client {
             .router
             .json(&Primary::default(), &Call::read("/v1/status"), self.deadline())
             .await
+    }
+
+    /// Up to 1,000 partitions whose names come after this one.
+    pub async fn list(&self, after: Option<&str>) -> Result<Listing> {
+        let call = Call::read("/v1/partitions").query("after", after);
+        self.shared.router.json(&self.shared.metadata_primary, &call, self.deadline()).await
     }
 
     /// The nodes of the cluster.

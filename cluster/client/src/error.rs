@@ -12,6 +12,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Error {
     kind: ErrorKind,
     unknown: bool,
+    lost_until: Option<u64>,
     message: String,
 }
 
@@ -58,7 +59,7 @@ pub enum ErrorKind {
     Full,
     /// The record or the batch is over the server's limit.
     TooLarge,
-    /// The primary cannot read its copy.
+    /// The primary cannot read its copy, and has got none from another node.
     Damaged,
     /// The token is missing or wrong.
     Unauthorized,
@@ -68,11 +69,18 @@ pub enum ErrorKind {
     Protocol,
     /// A refusal for which this version has no kind.
     Other,
+    /// The partition with that id was deleted.
+    WrongPartition,
+    /// A consumer's position is not the expected one.
+    WrongPosition {
+        /// The one that it has.
+        position: Option<u64>,
+    },
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self { kind, unknown: false, message: message.into() }
+        Self { kind, unknown: false, lost_until: None, message: message.into() }
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
@@ -86,6 +94,11 @@ impl Error {
     /// Why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.kind
+    }
+
+    /// With [`ErrorKind::Damaged`], if every copy of the records is lost: the offset to read on from.
+    pub fn lost_until(&self) -> Option<u64> {
+        self.lost_until
     }
 
     /// Whether the write may have taken effect, or may yet. If not, it is *not stored*: it has
@@ -117,6 +130,7 @@ pub(crate) struct Refusal {
     pub(crate) primary_address: Option<String>,
     next_offset: Option<u64>,
     first_offset: Option<u64>,
+    position: Option<u64>,
 }
 
 impl Refusal {
@@ -131,6 +145,8 @@ impl Refusal {
             ("out_of_range", Some(next_offset), _) => ErrorKind::OutOfRange { next_offset },
             ("trimmed", _, Some(first_offset)) => ErrorKind::Trimmed { first_offset },
             ("not_primary" | "unavailable" | "too_slow", ..) => ErrorKind::Unavailable,
+            ("wrong_partition", ..) => ErrorKind::WrongPartition,
+            ("wrong_position", ..) => ErrorKind::WrongPosition { position: self.position },
             ("busy", ..) => ErrorKind::Busy,
             ("no_answer", ..) => ErrorKind::NoAnswer,
             ("session_gone", ..) => ErrorKind::SessionGone,
@@ -145,6 +161,7 @@ impl Refusal {
             ("unauthorized" | "forbidden", ..) => ErrorKind::Unauthorized,
             _ => ErrorKind::Other,
         };
-        Error::new(kind, self.message.unwrap_or(self.code))
+        let lost_until = self.next_offset.filter(|_| kind == ErrorKind::Damaged);
+        Error { lost_until, ..Error::new(kind, self.message.unwrap_or(self.code)) }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use http::Method;
@@ -17,7 +17,9 @@ use crate::reports::Offset;
 use crate::router::{Deadline, Router};
 use crate::sessions::Pool;
 use crate::target::Target;
-use crate::{Error, ErrorKind, Fetch, Fetched, PartitionInfo, Result, append, records};
+use crate::{
+    Details, Error, ErrorKind, Fetch, Fetched, PartitionInfo, Policy, Result, append, records,
+};
 
 /// A partition's name in a cluster, whether or not there is such a partition. Clones are cheap.
 ///
@@ -63,6 +65,19 @@ impl Partition {
         &self.state.name
     }
 
+    /// A handle on the partition that has this name and this [id](Details::id). Once that one is
+    /// deleted, its calls fail with [`ErrorKind::WrongPartition`], and make no new partition. Keep the
+    /// handle, since it has sessions of its own.
+    #[must_use]
+    pub fn with_id(&self, id: &str) -> Self {
+        let state = State {
+            name: self.state.name.clone(),
+            target: self.state.target.with_id(id),
+            sessions: Pool::default(),
+        };
+        Self::new(Arc::new(state), self.timeout)
+    }
+
     /// Appends a record, and returns its offset once a quorum has it durably. It makes the
     /// partition if there is none.
     ///
@@ -85,6 +100,19 @@ impl Partition {
         self.store_batch(Some(offset), records).await
     }
 
+    /// Appends records with their own times, only if the first gets `offset`. The times must not
+    /// decrease, and must lie between the partition's last change and now. With no records, the next
+    /// offset moves up to `offset`.
+    pub async fn import(
+        &self,
+        offset: u64,
+        records: &[(SystemTime, impl AsRef<[u8]>)],
+    ) -> Result<()> {
+        let call = Call::new(Method::POST, self.path("/imports"), Replay::Never)
+            .query("offset", Some(offset));
+        self.tell(call.body(records::MEDIA_TYPE, records::encode_timed(records)?)).await
+    }
+
     /// The record at `offset`, or `None` if there is none yet.
     pub async fn get(&self, offset: u64) -> Result<Option<Bytes>> {
         let call = Call::read(self.path(format_args!("/records/{offset}")));
@@ -103,6 +131,17 @@ impl Partition {
     /// Its primary and offsets.
     pub async fn info(&self) -> Result<PartitionInfo> {
         self.ask(Call::read(self.path(""))).await
+    }
+
+    /// Its id, offsets, policy and positions. A server of release 0.1 has none to give.
+    pub async fn details(&self) -> Result<Details> {
+        self.ask(Call::read(self.path("")).query("details", Some(true))).await
+    }
+
+    /// Replaces its limits and its compression. It makes the partition if there is none.
+    pub async fn set_policy(&self, policy: Policy) -> Result<()> {
+        self.tell(Call::new(Method::PUT, self.path("/policy"), Replay::Never).json(json!(policy)))
+            .await
     }
 
     /// Makes the partition if there is none.
@@ -140,6 +179,20 @@ impl Partition {
     pub async fn set_position(&self, consumer: &str, offset: u64) -> Result<()> {
         let call = Call::new(Method::PUT, self.position_path(consumer)?, Replay::Never);
         self.tell(call.json(json!({ "offset": offset }))).await
+    }
+
+    /// Stores a consumer's position only if `expected` is the one that it has, and otherwise fails with
+    /// [`ErrorKind::WrongPosition`]. A server of release 0.1 ignores the condition.
+    pub async fn set_position_if(
+        &self,
+        consumer: &str,
+        expected: Option<u64>,
+        offset: u64,
+    ) -> Result<()> {
+        let expected = expected.map_or("none".into(), |offset| offset.to_string());
+        let call = Call::new(Method::PUT, self.position_path(consumer)?, Replay::Never);
+        self.tell(call.query("expected_position", Some(expected)).json(json!({ "offset": offset })))
+            .await
     }
 
     /// Drops a consumer's position, if it has one.

@@ -112,6 +112,23 @@ pub(crate) fn encode(records: &[impl AsRef<[u8]>]) -> Result<Bytes> {
     Ok(body.into())
 }
 
+pub(crate) fn encode_timed(records: &[(SystemTime, impl AsRef<[u8]>)]) -> Result<Bytes> {
+    let mut body = Vec::new();
+    for (time, record) in records {
+        let (micros, record) =
+            (time.duration_since(UNIX_EPOCH).unwrap_or_default().as_micros(), record.as_ref());
+        body.put_u64(micros.try_into().unwrap_or(u64::MAX));
+        body.put_u32(
+            record
+                .len()
+                .try_into()
+                .map_err(|_| Error::new(ErrorKind::TooLarge, "a record is over 4 GiB"))?,
+        );
+        body.put_slice(record);
+    }
+    Ok(body.into())
+}
+
 pub(crate) fn decode(mut body: Bytes) -> Option<Fetched> {
     let (next_offset, end_offset) = (body.try_get_u64().ok()?, body.try_get_u64().ok()?);
     let mut records = Vec::new();

@@ -1,6 +1,10 @@
 //! What a server tells of its partitions and its cluster.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use crate::Policy;
 
 /// A partition's primary and offsets.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -14,6 +18,42 @@ pub struct PartitionInfo {
     pub first_offset: u64,
     /// The offset that the next record gets.
     pub next_offset: u64,
+}
+
+/// All about a partition but its records, as of one moment.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Details {
+    /// It differs from that of any other partition that has had the name.
+    pub id: String,
+    /// The first offset that is kept.
+    pub first_offset: u64,
+    /// The offset that the next record gets.
+    pub next_offset: u64,
+    /// Its limits and compression.
+    pub policy: Policy,
+    /// Each consumer's position.
+    pub positions: BTreeMap<String, u64>,
+}
+
+/// One page of a cluster's partitions.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// In the order of their names' bytes.
+    pub partitions: Vec<Listed>,
+    /// The name that the next page begins after, if there is one.
+    pub next: Option<String>,
+}
+
+/// A partition in a [`Listing`].
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// Its name.
+    pub name: String,
+    /// Its [id](Details::id).
+    pub id: String,
 }
 
 /// One node's report on the cluster. It may lag behind the latest writes.

@@ -7,24 +7,37 @@ use bytes::Bytes;
 use serde::de::DeserializeOwned;
 
 use crate::Result;
-use crate::call::{Call, segment};
+use crate::call::{Call, add_query, segment};
 use crate::router::{Deadline, Primary, Router};
 
 pub(crate) struct Target {
     router: Arc<Router>,
     path: String,
+    /// The id that the partition must have.
+    id: Option<String>,
     primary: Primary,
 }
 
 impl Target {
     pub(crate) fn new(router: &Arc<Router>, partition: &str) -> Result<Self> {
         let path = format!("/v1/partitions/{}", segment("partition", partition)?);
-        Ok(Self { router: Arc::clone(router), path, primary: Primary::default() })
+        Ok(Self { router: Arc::clone(router), path, id: None, primary: Primary::default() })
+    }
+
+    pub(crate) fn with_id(&self, id: &str) -> Self {
+        Self {
+            router: Arc::clone(&self.router),
+            path: self.path.clone(),
+            id: Some(id.into()),
+            primary: Primary::default(),
+        }
     }
 
     /// The partition's path, followed by `rest`.
     pub(crate) fn path(&self, rest: impl fmt::Display) -> String {
-        format!("{}{rest}", self.path)
+        let mut path = format!("{}{rest}", self.path);
+        self.id.iter().for_each(|id| add_query(&mut path, "partition_id", id));
+        path
     }
 
     pub(crate) async fn send(&self, call: &Call, deadline: Deadline) -> Result<Bytes> {
