@@ -130,7 +130,8 @@ class Kills : public Database, public testing::WithParamInterface<std::string> {
     std::minstd_rand random(kills);
     std::array<uint64_t, 4> counts{};
     for (int kill = 0; kill < kills; ++kill) {
-      Child writer({BUILD "/checker", "write", Path("store"), Path("db"), GetParam()});
+      const std::string checker = BUILD "/checker";
+      Child writer({checker, "write", Path("store"), Path("db"), GetParam()});
       // One in eight is killed in its recovery.
       size_t lines = kill % 8 == 7 ? 0 : 1 + random() % 2500;
       if (lines == 0) {
