@@ -21,7 +21,8 @@ pub(crate) struct Settings {
     /// This node is always in it.
     pub(crate) roster: BTreeMap<NodeId, String>,
     pub(crate) bootstrap: bool,
-    accepts_old_store: AtomicBool,
+    pub(crate) has_old_stores: bool,
+    has_opened: AtomicBool,
     pub(crate) security: Arc<Security>,
     pub(crate) budget: Arc<Budget>,
     pub(crate) max_body: usize,
@@ -34,7 +35,7 @@ pub(crate) struct Settings {
 impl Settings {
     /// It holds for the first opening of the store, and for no later one.
     pub(crate) fn accepts_old_store(&self) -> bool {
-        self.accepts_old_store.swap(false, Ordering::Relaxed)
+        !self.has_opened.swap(true, Ordering::Relaxed) && self.has_old_stores
     }
 
     pub(crate) fn new(
@@ -64,7 +65,8 @@ impl Settings {
             node,
             bootstrap: arguments.bootstrap || arguments.roster.is_none(),
             roster: arguments.roster.unwrap_or_else(|| [(node, listening.to_string())].into()),
-            accepts_old_store: arguments.accept_old_store.into(),
+            has_old_stores: arguments.accept_old_store,
+            has_opened: AtomicBool::new(false),
             security: Arc::new(security),
             budget: Arc::new(budget),
             max_body: arguments.max_body,

@@ -53,6 +53,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         &[
             "barelog backup orders.barelog monday.backup",
             "barelog backup orders.barelog tuesday.backup --since monday.backup",
+            "barelog backup http://10.0.0.1:7401,10.0.0.2:7401 cluster.backup",
         ],
     ),
     (
@@ -61,6 +62,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "barelog restore orders.backup orders.barelog",
             "barelog restore orders.backup /dev/nvme0n1 --force",
             "barelog restore monday.backup tuesday.backup orders.barelog",
+            "barelog restore cluster.backup http://10.0.1.1:7401",
         ],
     ),
     (

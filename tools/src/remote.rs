@@ -39,6 +39,16 @@ pub(crate) struct Remote {
 impl ServerOptions {
     /// Returns `None` for a local store.
     pub(crate) fn connect(&self, target: &Target) -> anyhow::Result<Option<Remote>> {
+        if let Some(roster) = target.roster().filter(|_| target.has_local_options()) {
+            bail!(
+                "{roster}: --key-file and --wait are for a local store; a server has its own key"
+            );
+        }
+        self.connect_for_backup(target)
+    }
+
+    /// The same, where a key is that of a backup.
+    pub(crate) fn connect_for_backup(&self, target: &Target) -> anyhow::Result<Option<Remote>> {
         let Some(roster) = target.roster() else {
             ensure!(
                 self.token_file.is_none() && self.tls_ca.is_none() && self.timeout.is_none(),
@@ -48,10 +58,6 @@ impl ServerOptions {
             );
             return Ok(None);
         };
-        ensure!(
-            !target.has_local_options(),
-            "{roster}: --key-file and --wait are for a local store; a server has its own key"
-        );
         let client = Client::new(roster, self.options()?)?;
         // A thread of its own answers the server while this one waits for input or output.
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();

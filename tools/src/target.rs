@@ -45,7 +45,7 @@ impl Target {
     pub(crate) fn locator(&self) -> anyhow::Result<Locator> {
         anyhow::ensure!(
             self.roster().is_none(),
-            "{}: this command needs a local store; on a server, use append, read, info, trim or delete",
+            "{}: this command needs a local store; on a server, use append, read, info, trim, delete, backup or restore",
             self.name()
         );
         Ok(Locator::parse(&self.device)?)

@@ -1,55 +1,124 @@
-//! What partitions cost while nobody uses them, and how soon many of them fail over.
+//! What partitions cost while nobody uses them, and how soon the most that a cluster holds fail over.
 //!
-//! Each partition gets a record, which is read back. Each figure is that of the costliest node.
+//! Each partition gets a record, which is read back. Each cost is that of the costliest node. A node is
+//! killed twice: once while a single caller waits, and once while callers write to all partitions.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use barelog_client::Client;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::time::sleep;
 
 use crate::nodes::Nodes;
-use crate::process::Process;
-use crate::report::figure;
+use crate::process::{Process, metric, until};
+use crate::report::{Target, claim, figure};
 
+const PARTITIONS: usize = 10_000;
 const CALLERS: usize = 64;
-/// Two periods of an idle primary's heartbeats.
-const WATCH: Duration = Duration::from_secs(20);
+/// Groups are parked by then.
+const SETTLE: Duration = Duration::from_secs(8);
+const WATCH: Duration = Duration::from_secs(10);
+const VICTIM: usize = 1;
 
 pub(crate) async fn measure(dir: &Path) -> Result<()> {
-    for partitions in [1, 1000] {
-        println!("Partitions: {partitions}");
-        let mut nodes = Nodes::start(dir).await?;
-        let (client, started) = (nodes.client()?, Instant::now());
-        write_to_each(&client, partitions, 0).await?;
-        figure("to make, write and read them all, s", started.elapsed().as_secs_f64());
+    let mut nodes = Nodes::start(dir).await?;
+    let client = nodes.client()?;
+    let one = idle_cost(&nodes, &client, 1).await?;
+    client.partition("log-0")?.delete().await?;
+    let many = idle_cost(&nodes, &client, PARTITIONS).await?;
+    claim(
+        "for each idle partition, KiB",
+        1024.0 * (many - one) / PARTITIONS as f64,
+        Target::AtMost(64.0),
+    );
 
-        sleep(Duration::from_secs(3)).await;
-        let of_each = |look: fn(&Process) -> Result<f64>| -> Result<Vec<f64>> {
-            nodes.processes.iter().map(look).collect()
-        };
-        let before = of_each(Process::cpu_seconds)?;
-        sleep(WATCH).await;
-        let used = of_each(Process::cpu_seconds)?.into_iter().zip(before).map(|(a, b)| a - b);
-        figure("idle, percent of a core", 100.0 * used.fold(0.0, f64::max) / WATCH.as_secs_f64());
-        figure("resident, MiB", of_each(Process::resident_mib)?.into_iter().fold(0.0, f64::max));
-
-        let killed = Instant::now();
-        nodes.processes[1].kill();
-        write_to_each(&client, partitions, 1).await?;
-        figure("to write and read them all after a node's kill, s", killed.elapsed().as_secs_f64());
+    println!("A node is killed, and one caller writes to partitions that it led");
+    let mut led = client.status().await?.partitions;
+    led.retain(|partition| partition.primary == Some(VICTIM as u64 + 1));
+    let killed = Instant::now();
+    nodes.processes[VICTIM].kill();
+    let mut longest = Duration::ZERO;
+    // The last in the queue of elections, and others while that queue is being worked off.
+    for partition in led.iter().rev().step_by(led.len() / 10) {
+        let asked = Instant::now();
+        client.partition(&partition.name)?.set_position("waits", 1).await?;
+        longest = longest.max(asked.elapsed());
     }
+    claim("the longest wait of a write, s", longest.as_secs_f64(), Target::AtMost(3.0));
+    until_led(&nodes, &[0, 2], |led| led.iter().sum::<f64>() == PARTITIONS as f64).await?;
+    claim("until all have a primary, s", killed.elapsed().as_secs_f64(), Target::AtMost(30.0));
+
+    println!("It is started again");
+    let started = Instant::now();
+    nodes.restart(VICTIM)?;
+    nodes.until_whole().await?;
+    figure("until it follows all, s", started.elapsed().as_secs_f64());
+    until_led(&nodes, &[VICTIM], |led| led[0] > 0.33 * PARTITIONS as f64).await?;
+    figure("until it leads a third, s", started.elapsed().as_secs_f64());
+
+    println!("It is killed again, and {CALLERS} callers write to all partitions");
+    let killed = Instant::now();
+    nodes.processes[VICTIM].kill();
+    let longest = write_to_each(&client, PARTITIONS, 1).await?;
+    claim("the longest wait of a write, s", longest.as_secs_f64(), Target::AtMost(3.0));
+    claim(
+        "until all are written and read, s",
+        killed.elapsed().as_secs_f64(),
+        Target::AtMost(30.0),
+    );
+    figure(
+        "the most that was ever resident, MiB",
+        nodes.processes[0].peak_mib()?.max(nodes.processes[2].peak_mib()?),
+    );
     Ok(())
 }
 
-async fn write_to_each(client: &Client, partitions: usize, offset: u64) -> Result<()> {
-    let write = async |number| {
-        let (name, log) = (format!("log-{number}"), client.partition(&format!("log-{number}"))?);
-        log.append_at(offset, &[&name]).await?;
-        ensure!(log.get(offset).await?.is_some_and(|record| record == name), "{name} differs");
-        Ok(())
+/// Returns what is resident, in MiB.
+async fn idle_cost(nodes: &Nodes, client: &Client, partitions: usize) -> Result<f64> {
+    println!("Partitions: {partitions}");
+    let started = Instant::now();
+    write_to_each(client, partitions, 0).await?;
+    figure("to make, write and read them all, s", started.elapsed().as_secs_f64());
+    sleep(SETTLE).await;
+    let of_each = |look: fn(&Process) -> Result<f64>| -> Result<Vec<f64>> {
+        nodes.processes.iter().map(look).collect()
     };
-    stream::iter(0..partitions).map(write).buffer_unordered(CALLERS).try_collect().await
+    let before = of_each(Process::cpu_seconds)?;
+    sleep(WATCH).await;
+    let used = of_each(Process::cpu_seconds)?.into_iter().zip(before).map(|(a, b)| a - b);
+    figure("idle, percent of a core", 100.0 * used.fold(0.0, f64::max) / WATCH.as_secs_f64());
+    let resident = of_each(Process::resident_mib)?.into_iter().fold(0.0, f64::max);
+    figure("resident, MiB", resident);
+    Ok(resident)
+}
+
+async fn until_led(
+    nodes: &Nodes,
+    indexes: &[usize],
+    is_enough: impl Fn(&[f64]) -> bool,
+) -> Result<()> {
+    let look = async || {
+        // A scrape visits every group, so it must not crowd the elections out.
+        sleep(Duration::from_millis(250)).await;
+        let led = stream::iter(indexes)
+            .then(|&index| metric(nodes.addresses[index], "barelog_partitions_led"));
+        is_enough(&led.try_collect::<Vec<_>>().await.ok()?).then_some(())
+    };
+    until("the primaries", look).await
+}
+
+/// Returns how long the slowest append took.
+async fn write_to_each(client: &Client, partitions: usize, offset: u64) -> Result<Duration> {
+    let write = async |number| {
+        let (name, asked) = (format!("log-{number}"), Instant::now());
+        let log = client.partition(&name)?;
+        log.append_at(offset, &[&name]).await.with_context(|| name.clone())?;
+        let took = asked.elapsed();
+        ensure!(log.get(offset).await?.is_some_and(|record| record == name), "{name} differs");
+        Ok(took)
+    };
+    let times = stream::iter(0..partitions).map(write).buffer_unordered(CALLERS);
+    times.try_fold(Duration::ZERO, async |longest, took| Ok(longest.max(took))).await
 }

@@ -1,7 +1,7 @@
 //! Three nodes on this machine: how fast they commit, how soon they resume, and what they cost.
 //!
 //! ```text
-//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|failover|bytes|idle]...]
+//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|failover|bytes|idle|memory]...]
 //! ```
 //!
 //! Each claim is printed with its figure, its target, and whether it is met. The modules give the
@@ -12,6 +12,7 @@ mod etcd;
 mod failover;
 mod idle;
 mod load;
+mod memory;
 mod nodes;
 mod process;
 mod report;
@@ -22,6 +23,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Parser, ValueEnum};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 /// The callers of both systems take less from the nodes' cores.
 #[global_allocator]
@@ -33,13 +35,14 @@ enum Name {
     Failover,
     Bytes,
     Idle,
+    Memory,
 }
 
 #[derive(Parser)]
 struct Arguments {
     /// What to measure; by default, all.
     names: Vec<Name>,
-    /// Where to put the stores, which take up to 4 GiB and are deleted afterwards.
+    /// Where to put the stores, which take up to 7 GiB and are deleted afterwards.
     #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
     dir: PathBuf,
     /// The interleaved rounds of `throughput`. `failover` makes four times as many trials.
@@ -61,6 +64,8 @@ async fn main() -> Result<()> {
         println!("replication: skipped, since it is for `cargo bench`");
         return Ok(());
     }
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit })?;
     tempfile::tempdir_in(&dir)
         .with_context(|| format!("cannot make a folder in {dir:?}; choose one with --dir"))?;
     for name in if names.is_empty() { Name::value_variants() } else { &names } {
@@ -71,6 +76,7 @@ async fn main() -> Result<()> {
             Name::Failover => failover::measure(&dir, 4 * usize::from(rounds)).await,
             Name::Bytes => bytes_written::measure(&dir).await,
             Name::Idle => idle::measure(&dir).await,
+            Name::Memory => memory::measure(&dir).await,
         }?;
     }
     Ok(())

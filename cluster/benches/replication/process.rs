@@ -50,6 +50,10 @@ impl Process {
         Ok(field(&self.proc("status")?, "VmRSS:")? / 1024.0)
     }
 
+    pub(crate) fn peak_mib(&self) -> Result<f64> {
+        Ok(field(&self.proc("status")?, "VmHWM:")? / 1024.0)
+    }
+
     /// By the kernel's count, which is exact for direct I/O.
     pub(crate) fn bytes_written(&self) -> Result<f64> {
         field(&self.proc("io")?, "write_bytes:")

@@ -72,6 +72,7 @@ impl Chores<'_> {
             return Some(Chore::Elect { is_urgent });
         }
         let (leads, is_parked) = (standing.is_primary(context), !is_running);
+        let has_primary = || self.election.primary(&standing).is_some();
         Some(match () {
             () if leads && replica.applied().state.is_deleted() => Chore::Unlist,
             () if leads && self.retention.is_due(replica) => Chore::Retain,
@@ -82,11 +83,13 @@ impl Chores<'_> {
             () if !leads
                 && !replica.has_applied_all()
                 && self.election.is_silent()
-                && self.election.primary(&standing).is_some() =>
+                && has_primary() =>
             {
                 Chore::LearnCommit
             }
-            () if is_parked && replica.is_untidy.load(Ordering::Relaxed) => Chore::Tidy,
+            () if is_parked && has_primary() && replica.is_untidy.load(Ordering::Relaxed) => {
+                Chore::Tidy
+            }
             () => return None,
         })
     }
@@ -151,7 +154,14 @@ impl Chores<'_> {
     async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
         let (began, patience) = (Instant::now(), PATIENCE * self.slot.context.election_timeout());
         while !is_done() {
-            if lock(&running.used).elapsed() > patience || began.elapsed() > MAX_TURN {
+            // A group has one chore at a time, and an election must not wait for this one.
+            let is_overtaken = self.election.primary(&self.slot.standing()).is_none()
+                || self.slot.needs_reload()
+                || running.needs_restart(&self.slot.context);
+            if is_overtaken
+                || lock(&running.used).elapsed() > patience
+                || began.elapsed() > MAX_TURN
+            {
                 return false;
             }
             sleep(POLL_EVERY).await;

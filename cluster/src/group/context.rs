@@ -26,6 +26,8 @@ pub(crate) struct Context {
     pub(crate) budget: Arc<Budget>,
     /// Cancelled when the server is about to stop, so that no read waits for records.
     pub(crate) draining: CancellationToken,
+    /// The operator has said that the stores are old copies of themselves.
+    pub(super) has_old_stores: bool,
     election_timeout: Duration,
 
     /// A permit for each group that may run.
@@ -61,6 +63,7 @@ impl Context {
             values: values.clone(),
             budget: Arc::clone(&settings.budget),
             draining: draining.clone(),
+            has_old_stores: settings.has_old_stores,
             election_timeout: settings.election_timeout,
             running: Arc::new(Semaphore::new(settings.budget.groups)),
             crowded: Notify::new(),

@@ -140,6 +140,9 @@ impl Election {
 
     /// Stands for election, and returns whether the group then has a primary.
     pub(super) async fn campaign(&self) -> Result<bool, Refusal> {
+        if self.slot.context.has_old_stores && !self.has_the_newest_copy().await {
+            return Ok(false);
+        }
         let (running, context) = (self.slot.wake(IfCrowded::Refuse).await?, &self.slot.context);
         if let Some(end) = self.lease_end() {
             sleep_until(end.into()).await;
@@ -163,5 +166,25 @@ impl Election {
             COUNTERS.election_time.observe(began.elapsed().as_secs_f64());
         }
         Ok(has_primary())
+    }
+
+    /// A majority of old copies may lack what another copy has committed. So until a primary has
+    /// committed something new, only the most up-to-date of all the logs may stand.
+    async fn has_the_newest_copy(&self) -> bool {
+        let (replica, log) = (&self.slot.replica, self.slot.replica.log());
+        if self.slot.inherited.get().is_some_and(|&inherited| replica.applied().last > inherited) {
+            return true;
+        }
+        for member in log.repairer().others() {
+            if log
+                .repairer()
+                .fetch(member, &(0..0), None)
+                .await
+                .is_none_or(|theirs| theirs.last > log.last())
+            {
+                return false;
+            }
+        }
+        true
     }
 }

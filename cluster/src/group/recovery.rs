@@ -5,7 +5,6 @@
 //! logs. So the end of that log takes the place of the end of this one.
 
 use std::io;
-use std::ops::Range;
 
 use futures_util::future::join_all;
 use openraft::LogIdOptionExt;
@@ -26,7 +25,7 @@ pub(super) async fn settle(
     group: GroupId,
     log: &Log,
     context: &Context,
-    indexes: &Range<u64>,
+    Unmended { indexes, cause }: &Unmended,
 ) -> io::Result<Option<Entry>> {
     let (repairer, store) = (log.repairer(), log.store());
     let unmended = |cause: &str| Unmended::error(indexes, cause);
@@ -44,7 +43,7 @@ pub(super) async fn settle(
         return Ok(Some(base.clone()));
     }
     if first < lock(&repairer.known).committed {
-        return Err(unmended("no peer in reach is known to have them"));
+        return Err(unmended(cause));
     }
     let voted = store
         .vote()

@@ -35,7 +35,7 @@ pub(super) struct Repairer {
     context: Arc<Context>,
     pub(super) known: Mutex<Known>,
     /// Damage that the peers have purged, so that only their snapshot can replace it.
-    pub(super) outdated: Mutex<Option<Range<u64>>>,
+    pub(super) outdated: Mutex<Option<Unmended>>,
     /// What openraft believes of the log no longer holds, or it has been given an error.
     pub(super) needs_reload: AtomicBool,
     turn: tokio::sync::Mutex<()>,
@@ -52,7 +52,7 @@ pub(super) struct Known {
 }
 
 /// Damage that cannot be mended now, as the source of an I/O error.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Unmended {
     pub(super) indexes: Range<u64>,
     pub(super) cause: String,
@@ -256,7 +256,7 @@ impl Repairer {
         let anchor = damage::intact_from(&self.store, indexes.end).await?;
         let anchor = anchor.or(last.filter(|last| last.index + 1 >= indexes.end));
         let (others, mut is_ours) = (self.others(), indexes.start < committed);
-        let (mut doubt, mut missing) = (None, indexes.end);
+        let (mut doubt, mut outdated, mut missing) = (None, None, indexes.end);
         for &member in &others {
             let Some(copies) = self.fetch(member, &indexes, anchor).await else {
                 doubt = Some(format!("node {} gives no copy", member.node));
@@ -273,12 +273,15 @@ impl Repairer {
             if !found.is_empty() {
                 return Ok(found);
             } else if copies.base.is_some_and(|base| base.log_id.index > indexes.start) {
-                *lock(&self.outdated) = Some(indexes.clone());
-                doubt = Some(format!("node {} has purged them", member.node));
+                let cause = doubt.insert(format!("node {} has purged them", member.node)).clone();
+                outdated = Some(Unmended { indexes: indexes.clone(), cause });
             } else if lacks == 0 {
                 doubt = Some(format!("those of node {} may be others", member.node));
             }
             missing = missing.min(indexes.start + lacks);
+        }
+        if outdated.is_some() {
+            *lock(&self.outdated) = outdated;
         }
         let is_damaged =
             matches!(damage::read(&self.store, indexes.clone(), 1).await?, Stored::Damaged(_));

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
@@ -20,6 +20,7 @@ use super::replica::Replica;
 use super::running::Running;
 use super::standing::Standing;
 use crate::counters::COUNTERS;
+use crate::entry::LogId;
 use crate::ids::Member;
 use crate::refusal::{Reason, Refusal};
 use crate::sync::lock;
@@ -32,6 +33,8 @@ pub(super) struct Slot {
     pub(super) replica: Arc<Replica>,
     pub(super) context: Arc<Context>,
     pub(super) phase: Mutex<Phase>,
+    /// The last entry when the log was first loaded.
+    pub(super) inherited: OnceLock<Option<LogId>>,
     /// Held from the beginning of each change of the phase to its end.
     changing: tokio::sync::Mutex<()>,
 }
@@ -64,6 +67,7 @@ impl Slot {
             replica,
             context: Arc::clone(context),
             phase,
+            inherited: OnceLock::new(),
             changing: tokio::sync::Mutex::default(),
         }
     }
@@ -206,28 +210,26 @@ impl Slot {
         let membership = loop {
             let loaded = replica.load().await;
             let outdated = lock(&log.repairer().outdated).take();
-            let indexes = match (loaded, outdated) {
+            let damage = match (loaded, outdated) {
                 (_, Some(outdated))
-                    if outdated.start >= log.store().purged().index().unwrap_or(0) =>
+                    if outdated.indexes.start >= log.store().purged().index().unwrap_or(0) =>
                 {
                     outdated
                 }
                 (Ok(membership), _) => break membership,
-                (Err(error), _) => {
-                    Unmended::of(&error).map(|found| found.indexes.clone()).ok_or(error)?
-                }
+                (Err(error), _) => Unmended::of(&error).cloned().ok_or(error)?,
             };
-            if settled.replace(indexes.start) > Some(indexes.start) {
-                return Err(Unmended::error(&indexes, "too many others are lost"));
+            if settled.replace(damage.indexes.start) > Some(damage.indexes.start) {
+                return Err(Unmended::error(&damage.indexes, "too many others are lost"));
             }
-            if let Some(base) = recovery::settle(replica.id(), log, &self.context, &indexes).await?
-            {
+            if let Some(base) = recovery::settle(replica.id(), log, &self.context, &damage).await? {
                 replica.install(base).await?;
             }
         };
         if membership.log_id().is_none() {
             return Err(io::Error::other("its log has lost the group's members"));
         }
+        self.inherited.get_or_init(|| log.last());
         log.repairer().needs_reload.store(false, Ordering::Relaxed);
         // A leader's entries are sent before they are durable, so its term ends with its process.
         let leader =

@@ -99,11 +99,7 @@ impl Follower {
         mut request: Request,
         send: impl Fn(Request) -> BoxFuture<'a, Sent>,
     ) -> Result<(StreamAppendResult<Types>, bool), RPCError<Types>> {
-        if let Some(guess) =
-            self.guess.filter(
-                |&guess| Some(guess) > request.prev_log_id && !cfg!(debug_assertions), /*TEMP*/
-            )
-        {
+        if let Some(guess) = self.guess.filter(|&guess| Some(guess) > request.prev_log_id) {
             let Request { vote, leader_commit, .. } = request;
             let response = send(Request {
                 vote,

@@ -5,6 +5,9 @@ use std::time::Duration;
 use barelog_client::ErrorKind;
 use futures_util::future::{join_all, select_all};
 use futures_util::{StreamExt, stream};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
 
 use crate::rig::{Cluster, MIB, Plan, Wire, eventually, until};
 
@@ -35,6 +38,71 @@ async fn a_connection_too_many_is_told_busy_while_peers_and_health_checks_get_in
         http.get("/v1/status").send().await.is_ok_and(|it| it.is_ok())
     })
     .await;
+}
+
+#[tokio::test]
+async fn connections_without_the_token_lock_no_caller_out() {
+    let limit = getrlimit(Resource::Nofile);
+    setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }).unwrap();
+    let (token, flags) = (Some("a-token-of-this-test"), &["--caller-timeout=60"]);
+    let cluster = Plan { nodes: 1, token, flags, ..Plan::default() }.start().await;
+    let (orders, mut wires) = (cluster.client().partition("orders").unwrap(), Vec::new());
+    orders.append("before").await.unwrap();
+
+    for first in ["", STATUS, "GET /health HTTP/1.1\r\n\r\n"].into_iter().cycle().take(1500) {
+        wires.push(Wire::open(cluster.node(1).address, first).await);
+    }
+
+    assert_eq!(cluster.http(1).append("orders", "on a new connection").await.offset(), 1);
+    assert_eq!(orders.append("on the old one").await.unwrap(), 2);
+    assert!(wires[0].answer().await.is_none());
+}
+
+#[tokio::test]
+async fn a_connection_goes_on_after_its_caller_cancels_a_thousand_requests_at_once() {
+    const HEADERS: u8 = 1;
+    const RESET: u8 = 3;
+    const SETTINGS: u8 = 4;
+    const GO_AWAY: u8 = 7;
+    let frame = |kind: u8, flags: u8, stream: u32, body: &[u8]| {
+        [&(body.len() as u32).to_be_bytes()[1..], &[kind, flags], &stream.to_be_bytes(), body]
+            .concat()
+    };
+    // GET http /health, as the whole of a request.
+    let request = |stream| frame(HEADERS, 5, stream, b"\x82\x86\x04\x07/health");
+    let mut sent = [&b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"[..], &frame(SETTINGS, 0, 0, b"")].concat();
+    for stream in (1..2000).step_by(2) {
+        sent.extend([request(stream), frame(RESET, 0, stream, &8u32.to_be_bytes())].concat());
+    }
+    sent.extend(request(2001));
+    let cluster = Cluster::of(1).await;
+
+    let mut connection = TcpStream::connect(cluster.node(1).address).await.unwrap();
+    connection.write_all(&sent).await.unwrap();
+
+    loop {
+        let (length_and_kind, _flags) =
+            (connection.read_u32().await.unwrap(), connection.read_u8().await.unwrap());
+        let (kind, stream) = (length_and_kind as u8, connection.read_u32().await.unwrap());
+        connection.read_exact(&mut vec![0; length_and_kind as usize >> 8]).await.unwrap();
+        assert_ne!(kind, GO_AWAY);
+        if (kind, stream) == (HEADERS, 2001) {
+            break;
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_batch_of_millions_of_empty_records_is_refused() {
+    let cluster = Cluster::of(1).await;
+    let batch = |count: usize| format!(r#"{{"records": [{}"AA=="]}}"#, r#""","#.repeat(count - 1));
+    let send = |count| cluster.http(1).post("/v1/partitions/orders/batches", batch(count));
+
+    send(5_000_000).await.refused_saying("too_large", "5000000 records");
+    send(65_537).await.refused("too_large");
+
+    assert_eq!(send(65_536).await.ok()["count"], 65_536);
+    assert_eq!(cluster.http(1).get("/v1/partitions/orders/records/65535").await.bytes(), [0]);
 }
 
 #[tokio::test]

@@ -109,7 +109,7 @@ async fn a_damaged_record_is_reported_and_the_others_are_served() {
     for (offset, record) in records.enumerate() {
         let read = cluster.http(1).get(format!("/v1/partitions/orders/records/{offset}"));
         match (offset, read.served().await) {
-            (2, answer) => answer.refused_saying("damaged", "wipe it"),
+            (2, answer) => answer.refused_saying("damaged", "read on from 3"),
             (_, answer) => assert!(answer.bytes() == record, "record {offset} is wrong"),
         }
     }

@@ -2,14 +2,23 @@
 
 mod admission;
 mod api;
+mod backups;
 mod bad_input;
 mod bounds;
 mod chaos;
+mod conditions;
 mod disks;
+mod distance;
 mod lifecycle;
 mod members;
+mod operations;
 mod outcomes;
+mod parking;
+mod policies;
+mod rebuilds;
 mod recovery;
+mod repairs;
 mod rig;
 mod security;
 mod stores;
+mod upgrades;

@@ -139,6 +139,10 @@ async fn with_tls_callers_and_peers_check_each_nodes_certificate() {
     }
     assert_eq!(trusting(&authority).append("a secret").await.unwrap(), 1);
     assert!(!cluster.node(3).has_written("a secret"));
+
+    authority.certify(site, 3, site.address(3).ip().to_string());
+    cluster.node(3).signal(rustix::process::Signal::HUP);
+    until("its new certificate is in use", async || cluster.node(3).has_written("a secret")).await;
 }
 
 #[tokio::test]

@@ -1,8 +1,10 @@
 //! Stores from elsewhere: from a backup, from an earlier release, from a later one.
 
 use std::fs;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use barelog::{Options, Store};
+use barelog_client::{Compression, Policy};
 use miniz_oxide::{deflate, inflate};
 
 use crate::members::add;
@@ -94,7 +96,7 @@ async fn a_store_of_a_later_server_is_refused() {
         .partition("node")
         .unwrap()
         .writer()
-        .set_metadata(b"format", &[2])
+        .set_metadata(b"format", &[3])
         .unwrap()
         .wait()
         .unwrap();
@@ -104,7 +106,7 @@ async fn a_store_of_a_later_server_is_refused() {
     let (status, said) =
         Process::run(&cluster.site, &[node.store.to_str().unwrap(), &listen]).await;
 
-    assert!(status == Some(1) && said.contains("format 2") && said.contains("upgrade"), "{said}");
+    assert!(status == Some(1) && said.contains("format 3") && said.contains("upgrade"), "{said}");
 }
 
 #[tokio::test]
@@ -162,21 +164,86 @@ async fn check_the_story(cluster: &Cluster) {
     assert_eq!(orders.append("later").await.unwrap(), 7);
 }
 
+async fn start_on(format: &str) -> Cluster {
+    let cluster = Plan { nodes: 1, ..Plan::default() }.prepare();
+    let golden = fs::read(GOLDEN.replace("format-1", format)).unwrap();
+    fs::write(&cluster.node(1).store, inflate::decompress_to_vec_zlib(&golden).unwrap()).unwrap();
+    cluster.launch().await;
+    cluster
+}
+
 #[tokio::test]
 async fn a_store_of_format_1_opens_whole() {
-    let cluster = Plan { nodes: 1, ..Plan::default() }.prepare();
-    let golden = inflate::decompress_to_vec_zlib(&fs::read(GOLDEN).unwrap()).unwrap();
-    fs::write(&cluster.node(1).store, golden).unwrap();
-    cluster.launch().await;
+    check_the_story(&start_on("format-1").await).await;
+}
+
+#[tokio::test]
+async fn a_store_of_format_1_keeps_its_format_until_the_cluster_adopts_the_next() {
+    let cluster = start_on("format-1").await;
+    let (node, http) = (cluster.node(1), cluster.http(1));
+    let format = async || {
+        node.stop().await;
+        let store = Store::open(&node.store, Options::default().read_only(true)).unwrap();
+        let found = (
+            store.partition("node").unwrap().metadata(b"format").unwrap().unwrap()[0],
+            store.info().unwrap().can_upgrade,
+        );
+        store.close().unwrap();
+        node.start().await;
+        found
+    };
+    http.append("others", "as in the first release").served().await.ok();
+    assert_eq!(format().await, (1, true));
+    http.put("/v1/version", r#"{"version": 3}"#).await.refused("bad_request");
+
+    http.put("/v1/version", r#"{"version": 2}"#).served().await.ok();
+
+    assert_eq!(format().await, (2, true));
+    assert_eq!(http.get("/v1/version").await.ok()["version"], 2);
+    assert_eq!(format().await, (2, false));
     check_the_story(&cluster).await;
 }
 
-/// With `BARELOG_KEEP_GOLDEN=format-2`, what it writes becomes the golden file of that name.
+#[tokio::test]
+async fn a_store_of_format_2_opens_whole() {
+    let cluster = start_on("format-2").await;
+    check_the_story(&cluster).await;
+    check_the_sequel(&cluster).await;
+}
+
+fn sequel_policy() -> Policy {
+    Policy::default().max_bytes(4 * MIB as u64).compression(Compression::Lz4)
+}
+
+/// What format 2 adds, in a snapshot and after it.
+async fn tell_the_sequel(cluster: &Cluster) {
+    let sequel = cluster.client().partition("sequel").unwrap();
+    sequel.import(5, &[(UNIX_EPOCH, ""); 0]).await.unwrap();
+    sequel.import(5, &[(UNIX_EPOCH, "dropped")]).await.unwrap();
+    sequel.append(vec![b'x'; 3 * MIB]).await.unwrap();
+    sequel.set_policy(sequel_policy().compression(Compression::Zstd)).await.unwrap();
+    sequel.append(vec![b'y'; MIB]).await.unwrap();
+    cluster.applies(1, "sequel", 5..8).await;
+    sequel.set_policy(sequel_policy()).await.unwrap();
+    sequel.import(8, &[(SystemTime::now(), "imported")]).await.unwrap();
+    sequel.import(10, &[(UNIX_EPOCH, ""); 0]).await.unwrap();
+}
+
+async fn check_the_sequel(cluster: &Cluster) {
+    let sequel = cluster.client().partition("sequel").unwrap();
+    assert_eq!(sequel.details().await.unwrap().policy, sequel_policy());
+    assert_eq!(sequel.get(8).await.unwrap().unwrap(), "imported");
+    assert_eq!(sequel.append(vec![b'z'; 3 * MIB]).await.unwrap(), 10);
+    cluster.applies(1, "sequel", 7..11).await;
+}
+
+/// With `BARELOG_KEEP_GOLDEN=format-3`, what it writes becomes the golden file of that name.
 #[tokio::test]
 async fn a_store_of_today_holds_the_same() {
-    let flags = &["--wal-size=1MiB", "--size=24MiB"];
+    let flags = &["--wal-size=1MiB", "--size=40MiB"];
     let cluster = Plan { nodes: 1, flags, ..Plan::default() }.start().await;
     tell_the_story(&cluster).await;
+    tell_the_sequel(&cluster).await;
     cluster.node(1).kill();
     if let Ok(format) = std::env::var("BARELOG_KEEP_GOLDEN") {
         let place = GOLDEN.replace("format-1", &format);
@@ -186,4 +253,5 @@ async fn a_store_of_today_holds_the_same() {
     }
     cluster.node(1).start().await;
     check_the_story(&cluster).await;
+    check_the_sequel(&cluster).await;
 }

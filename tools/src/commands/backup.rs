@@ -2,16 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use barelog::{BackupError, BackupInfo, Error, Locator};
+use anyhow::ensure;
+use barelog::{BackupError, BackupInfo, Error, Locator, Store};
 use serde_json::json;
 
+use super::cluster::{self, Scratch};
 use crate::output::{Output, passes};
+use crate::remote::ServerOptions;
+use crate::stop::Stop;
 use crate::target::{Access, Target};
 
-/// Write a verified copy of a store to a file
+/// Write a verified copy of a store or a cluster to a file
 ///
 /// It writes nothing to the store, which may be in use. An earlier backup at FILE is replaced once the new one is
-/// durable and verified, and any other file is refused.
+/// durable and verified, and any other file is refused. Of a cluster it has each partition as it was at one
+/// moment, and --key-file encrypts it.
 #[derive(clap::Args)]
 pub(crate) struct Backup {
     #[command(flatten)]
@@ -24,23 +29,44 @@ pub(crate) struct Backup {
     /// Print what the backup holds as one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    scratch: Scratch,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 impl Backup {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { target, file, since, json } = self;
-        let (destination, store) = (locate(&file)?, target.open(Access::ReadOnly)?);
+        let Self { target, file, since, json, scratch, server } = self;
+        let (destination, mut is_whole) = (locate(&file)?, true);
+        let folder;
+        ensure!(
+            since.is_none() || target.roster().is_none(),
+            "a cluster's backup is always a full one; leave out --since"
+        );
+        let store = match server.connect_for_backup(&target)? {
+            None => target.open(Access::ReadOnly)?,
+            Some(remote) => {
+                folder = scratch.beside(&file)?;
+                let store = Store::create(folder.path().join("store"), target.options()?)?;
+                is_whole = cluster::download(&remote, &store)?;
+                store
+            }
+        };
         let made = match since {
             Some(base) => store.backup_since(locate(&base)?, destination, passes("verified")),
             None => store.backup(destination, passes("verified")),
         };
         let backup = made.map_err(|error| blame(error, &[file], &target))?;
-        if json { describe(&backup) } else { Ok(()) }
+        if json {
+            describe(&backup)?;
+        }
+        if is_whole { Ok(()) } else { Err(Stop::Damage.into()) }
     }
 }
 
 pub(super) fn locate(file: &Path) -> anyhow::Result<Locator> {
-    anyhow::ensure!(
+    ensure!(
         file != "-",
         "a backup is read twice, so it cannot go through a pipe; name a file (./- for one named -)"
     );

@@ -3,6 +3,7 @@
 mod append;
 mod backup;
 mod checkpoint;
+mod cluster;
 mod compact;
 mod create;
 mod delete;

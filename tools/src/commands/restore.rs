@@ -3,18 +3,20 @@
 use std::path::PathBuf;
 
 use anyhow::anyhow;
-use barelog::{BackupError, Error};
+use barelog::{BackupError, Error, Store};
 
 use super::backup::{blame, describe, locate};
+use super::cluster::{self, Scratch};
 use crate::output::{note, passes};
+use crate::remote::ServerOptions;
 use crate::sizes::Sizes;
 use crate::target::Target;
 
-/// Make a store from a backup
+/// Make a store from a backup, or fill a cluster from one
 ///
 /// Every backup is verified, and so is their chain, before DEVICE is touched. Without --force it accepts only a
 /// missing file, or a file or device whose first and last MiB are zeros and which has no trace of a
-/// store.
+/// store. A cluster must have none of the backup's partitions.
 #[derive(clap::Args)]
 pub(crate) struct Restore {
     /// A full backup, and any incremental ones that follow it
@@ -24,20 +26,33 @@ pub(crate) struct Restore {
     target: Target,
     #[command(flatten)]
     sizes: Sizes,
-    /// Replace whatever the file or device holds
+    /// Replace whatever the file or device holds, or a cluster's partitions of the same names
     #[arg(long)]
     force: bool,
     /// Print what the backup holds as one JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    scratch: Scratch,
+    #[command(flatten)]
+    server: ServerOptions,
 }
 
 impl Restore {
     pub(super) fn run(self) -> anyhow::Result<()> {
-        let Self { files, target, sizes, force, json } = self;
+        let Self { files, target, sizes, force, json, scratch, server } = self;
         let options = sizes.of(target.options()?).overwrite(force);
         let explain = |text: &str| anyhow!("{}: {text}", target.name());
         let backups = files.iter().map(|file| locate(file)).collect::<Result<Vec<_>, _>>()?;
+        if let Some(remote) = server.connect_for_backup(&target)? {
+            let folder = scratch.beside(&files[0])?;
+            let path = folder.path().join("store");
+            let restored =
+                barelog::restore_chain(backups, &path, options.clone(), passes("verified"));
+            let backup = restored.map_err(|error| blame(error, &files, &target))?;
+            cluster::upload(&Store::open(path, options.read_only(true))?, &remote, force)?;
+            return if json { describe(&backup) } else { Ok(()) };
+        }
         match barelog::restore_chain(backups, target.locator()?, options, passes("verified")) {
             Ok(backup) => {
                 if let (Some(cap), None) = (backup.max_size, sizes.size) {

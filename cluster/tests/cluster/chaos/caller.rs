@@ -77,6 +77,7 @@ fn failure(error: &barelog_client::Error) -> Outcome {
         | ErrorKind::Unavailable
         | ErrorKind::NoAnswer
         | ErrorKind::Busy
+        | ErrorKind::Full
         | ErrorKind::Damaged => Outcome::NotStored,
         _ => panic!("no fault explains {error:?}"),
     }
@@ -146,7 +147,7 @@ fn refusal(answer: &rig::Answer) -> Outcome {
         "out_of_range" => Outcome::OutOfRange { next: number(&body, "next_offset") },
         "trimmed" => Outcome::Trimmed { first: number(&body, "first_offset") },
         "no_position" => Outcome::Position(None),
-        "not_primary" | "unavailable" | "busy" | "damaged" if answer.is_not_stored() => {
+        "not_primary" | "unavailable" | "busy" | "full" | "damaged" if answer.is_not_stored() => {
             Outcome::NotStored
         }
         _ => panic!("no fault explains {answer:?}"),

@@ -5,14 +5,16 @@ use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::caller::Caller;
+use super::deletions;
 use super::history::{Outcome, Request};
 use super::journal::{Journal, record};
-use crate::rig::{Cluster, until};
+use crate::rig::{Cluster, NodeId, until};
 
 /// Each name, and how many records a trim leaves. The first is purged under replicas that lag.
 pub(super) const PARTITIONS: [(&str, u64); 3] =
@@ -28,6 +30,8 @@ pub(super) struct Load {
     reader: Caller,
     callers: JoinSet<()>,
     ended: CancellationToken,
+    /// A test that fails must not wait for its callers for ever.
+    _ends: DropGuard,
 }
 
 impl Load {
@@ -39,8 +43,8 @@ impl Load {
         let began = Instant::now();
         let journals = PARTITIONS.map(|(name, keeps)| Arc::new(Journal::new(name, keeps, began)));
         let (reader, callers, ended) = (cluster.client(), JoinSet::new(), CancellationToken::new());
-        let mut load =
-            Self { journals: journals.into(), reader: Caller::Routing(reader), callers, ended };
+        let (reader, _ends) = (Caller::Routing(reader), ended.clone().drop_guard());
+        let mut load = Self { journals: journals.into(), reader, callers, ended, _ends };
 
         // One client sends copies of its appends early, and one gives up before a failover is over.
         let brief = Duration::from_millis(500);
@@ -61,6 +65,10 @@ impl Load {
                 }
             });
         }
+        // Its future cannot be shown to be `Send`, so it gets a thread.
+        let (client, ended, runtime) = (cluster.client(), load.ended.clone(), Handle::current());
+        load.callers
+            .spawn_blocking(move || runtime.block_on(deletions::keep_deleting(client, ended)));
         load
     }
 
@@ -80,6 +88,14 @@ impl Load {
             until("a record is stored", is_stored).await;
         }
         until("the log is trimmed", async || journal.read_and_trim(caller).await).await;
+    }
+
+    /// Has one node lead each partition in turn, and reads all that it keeps.
+    pub(super) async fn read_all_from(&self, cluster: &Cluster, id: NodeId) {
+        for journal in &self.journals {
+            cluster.promote(id, journal.partition).await;
+            journal.read_all(&self.reader).await;
+        }
     }
 
     /// Passes on the panic of a caller.

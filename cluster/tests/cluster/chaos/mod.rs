@@ -5,6 +5,7 @@
 
 mod caller;
 mod check;
+mod deletions;
 mod history;
 mod journal;
 mod load;
@@ -79,8 +80,15 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
 
     let logs: String = cluster.initial_nodes().map(|id| cluster.node(id).log()).collect();
     let logged = |text| logs.lines().filter(|line| line.contains(text)).collect::<Vec<_>>();
-    let (installs, reopenings) =
+    let (installs, mut reopenings) =
         (logged("installed a snapshot").len(), logged("store is reopened"));
+    reopenings.retain(|line| !line.contains("is to be rebuilt"));
+    let (repairs, rebuilds) = (
+        logged("mended from a peer").len(),
+        logged("can be deleted").len() + logged("is overwritten").len(),
+    );
+    println!("{repairs} repairs, and {rebuilds} rebuilds");
+    assert_eq!([logged("old copy"), logged("are lost")], [[""; 0]; 2]);
     println!("{installs} installs, and {} reopenings of a failed store", reopenings.len());
     // A node gets over a bug in its log store in the same way, and no caller would notice.
     for line in &reopenings {
@@ -88,6 +96,8 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
     }
     if rounds >= faults.len() {
         assert!(installs > 0 || !faults.contains(&Fault::Outrun), "no replica was outrun");
+        assert!(repairs > 0 || !faults.contains(&Fault::Rot), "no rot was mended");
+        assert!(rebuilds > 0 || !faults.contains(&Fault::RotOfWal), "no store was rebuilt");
         assert!(!reopenings.is_empty() || !needs_disks, "no disk error has reached a store");
     }
 }

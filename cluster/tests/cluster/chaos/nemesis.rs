@@ -3,9 +3,14 @@
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
+use futures_util::future::join_all;
+use rustix::process::Signal;
 
 use super::load::{Load, PARTITIONS};
-use crate::rig::{Cluster, NodeId, Relay};
+use crate::members::add;
+use crate::rig::{Cluster, MIB, NodeId, Relay, until};
+
+const FILLER: &str = "filler";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Fault {
@@ -33,12 +38,22 @@ pub(super) enum Fault {
     Bridge,
     /// It is down while the log is purged, and is killed again as it catches up.
     Outrun,
+    /// Bytes of its records flip while it is down. It then has to serve them.
+    Rot,
+    /// Its WAL is damaged, so it is rebuilt.
+    RotOfWal,
+    /// It is removed from the roster, and added again.
+    Leave,
     Disk(&'static str),
     Stall,
+    PowerCut,
+    PowerCutOfAll,
+    /// Another partition fills every disk, and is then deleted.
+    Full,
 }
 
 impl Fault {
-    pub(super) const OF_NODES_AND_LINKS: [Self; 13] = [
+    pub(super) const OF_NODES_AND_LINKS: [Self; 16] = [
         Self::Kill,
         Self::Stop,
         Self::Restart,
@@ -52,19 +67,29 @@ impl Fault {
         Self::NoReplies,
         Self::Bridge,
         Self::Outrun,
+        Self::Rot,
+        Self::RotOfWal,
+        Self::Leave,
     ];
-    pub(super) const OF_DISKS: [Self; 6] = [
+    pub(super) const OF_DISKS: [Self; 9] = [
         Self::Disk("write once"),
         Self::Disk("write lasting"),
         Self::Disk("flush once"),
         Self::Disk("flush lasting"),
         Self::Disk("read lasting"),
         Self::Stall,
+        Self::PowerCut,
+        Self::PowerCutOfAll,
+        Self::Full,
     ];
 
     /// Whether it needs nothing of the other nodes, and so can strike beside another fault.
     fn mixes(self) -> bool {
-        !matches!(self, Self::Stop | Self::Rejoin | Self::KillAll | Self::Outrun)
+        use Fault::{Full, KillAll, Leave, Outrun, PowerCutOfAll, Rejoin, Rot, RotOfWal, Stop};
+        !matches!(
+            self,
+            Stop | Rejoin | KillAll | Outrun | Rot | RotOfWal | Leave | PowerCutOfAll | Full
+        )
     }
 }
 
@@ -91,7 +116,7 @@ impl<'a> Nemesis<'a> {
             self.strike(fault, victim, load).await;
             self.linger(300).await;
         }
-        let spares_a_majority = matches!(faults[..], [(fault, _)] if fault != Fault::KillAll);
+        let spares_a_majority = matches!(faults[..], [(fault, _)] if !matches!(fault, Fault::KillAll | Fault::PowerCutOfAll | Fault::Full));
         if spares_a_majority && outlasts_failover {
             load.resumes().await;
             self.linger(400).await;
@@ -99,7 +124,7 @@ impl<'a> Nemesis<'a> {
             tokio::time::sleep(Duration::from_millis(lasts)).await;
         }
         for (fault, victim) in faults {
-            self.mend(fault, victim).await;
+            self.mend(fault, victim, load).await;
         }
         let mended = Instant::now();
         load.resumes().await;
@@ -166,15 +191,90 @@ impl<'a> Nemesis<'a> {
             }
             Fault::Disk(how) => node.disk().fail(how),
             Fault::Stall => node.disk().stall(),
+            Fault::Rot => {
+                cluster.scrub(victim).await;
+                if self.rng.bool() {
+                    node.kill()
+                } else {
+                    node.stop().await
+                }
+                let spans = node.places_of("span");
+                for _ in 0..self.rng.usize(4..12) {
+                    let span = self.rng.choice(&spans).unwrap().clone();
+                    node.flip(if self.rng.bool() { self.rng.u64(span) } else { span.end - 1 });
+                }
+            }
+            Fault::RotOfWal => {
+                let enough = async || node.places_of("group").len() > 40;
+                until("the WAL has groups that were acknowledged long ago", enough).await;
+                node.kill();
+                let groups = node.places_of("group");
+                groups[..groups.len().saturating_sub(20)]
+                    .iter()
+                    .for_each(|group| node.flip(group.start + 100));
+            }
+            Fault::Leave => {
+                let remove = cluster.http(peers[0]).delete(format!("/v1/members/{victim}"));
+                until("it is removed", async || remove.clone().await.is_ok()).await;
+                if self.rng.bool() {
+                    cluster.settles_on(&peers).await;
+                }
+            }
+            Fault::PowerCut | Fault::PowerCutOfAll => {
+                let all = cluster
+                    .initial_nodes()
+                    .filter(|&id| id == victim || fault == Fault::PowerCutOfAll);
+                let nodes: Vec<_> = all.map(|id| cluster.node(id)).collect();
+                nodes.iter().for_each(|node| node.disk().record());
+                self.linger(1000).await;
+                nodes.iter().for_each(|node| node.signal(Signal::STOP));
+                nodes.iter().for_each(|node| node.cut_power(self.rng.u64(..)));
+            }
+            Fault::Full => {
+                let fill = cluster.http(victim).append(FILLER, vec![0; MIB]);
+                let is_full = async || {
+                    join_all([(); 4].map(|()| fill.clone().into_future()))
+                        .await
+                        .iter()
+                        .any(|it| it.is("full"))
+                };
+                until("the disks are full", is_full).await;
+            }
         }
     }
 
-    async fn mend(&mut self, fault: Fault, victim: NodeId) {
+    async fn mend(&mut self, fault: Fault, victim: NodeId, load: &Load) {
         let node = self.cluster.node(victim);
         match fault {
-            Fault::Kill | Fault::Stop => node.start().await,
+            Fault::Kill | Fault::Stop | Fault::PowerCut => node.start().await,
+            Fault::Rot => {
+                node.start().await;
+                self.cluster.healthy().await;
+                if self.rng.bool() {
+                    self.cluster.scrub(victim).await;
+                }
+                load.read_all_from(self.cluster, victim).await;
+                self.cluster.scrub(victim).await;
+            }
+            Fault::RotOfWal => {
+                node.start().await;
+                self.cluster.healthy().await;
+                self.cluster.settles_on(&[1, 2, 3]).await;
+            }
+            Fault::Leave => {
+                let through = self.cluster.others(victim)[0];
+                until("it is added", async || {
+                    add(self.cluster, through, victim, victim).await.is_ok()
+                })
+                .await;
+                self.cluster.settles_on(&[1, 2, 3]).await;
+            }
+            Fault::Full => {
+                let delete = self.cluster.http(victim).delete(format!("/v1/partitions/{FILLER}"));
+                until("the filler is gone", async || delete.clone().await.is("no_partition")).await;
+            }
             Fault::Rejoin => self.cluster.node(self.cluster.others(victim)[0]).start().await,
-            Fault::KillAll => self.cluster.launch().await,
+            Fault::KillAll | Fault::PowerCutOfAll => self.cluster.launch().await,
             Fault::Pause => node.resume(),
             Fault::Outrun => {
                 node.start().await;

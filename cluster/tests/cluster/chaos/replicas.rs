@@ -17,6 +17,11 @@ type Logs = BTreeMap<String, BTreeMap<u64, u64>>;
 /// the same one. They may begin at different ones, since each node purges its own.
 pub(super) async fn compare(cluster: &Cluster) -> usize {
     eventually("the replicas end at the same entries", async || {
+        for listed in cluster.client().list(None).await.unwrap().partitions {
+            if PARTITIONS.iter().all(|(name, _)| *name != listed.name) {
+                drop(cluster.client().partition(&listed.name).unwrap().delete().await);
+            }
+        }
         for (name, _) in PARTITIONS {
             let info = cluster.client().partition(name).unwrap().info().await.unwrap();
             for id in cluster.initial_nodes() {
@@ -26,7 +31,9 @@ pub(super) async fn compare(cluster: &Cluster) -> usize {
         cluster.initial_nodes().for_each(|id| cluster.node(id).pause());
         cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
         let all: Vec<_> = cluster.initial_nodes().map(|id| logs_of(cluster.node(id))).collect();
-        if all.iter().all(|logs| ends(logs) == ends(&all[0])) {
+        // There is one log for each partition, and the metadata's.
+        if all.iter().all(|logs| logs.len() == PARTITIONS.len() + 1 && ends(logs) == ends(&all[0]))
+        {
             return Some(all[0].keys().map(|group| compare_group(&all, group)).sum());
         }
         println!("the logs end at {:?}", all.iter().map(ends).collect::<Vec<_>>());
@@ -59,12 +66,17 @@ fn logs_of(node: &Node) -> Logs {
         entry[..].hash(&mut hasher);
         (entry.offset(), hasher.finish())
     };
+    let is_kept = |read: &barelog::Result<_>| !matches!(read, Err(barelog::Error::Damaged(gone)) if gone.part == barelog::Part::Lost);
     let groups =
         store.partitions().unwrap().into_iter().filter(|it| it.name().starts_with("group-"));
     let logs: Logs = groups
-        .map(|log| (log.name().into(), log.read(..).map(Result::unwrap).map(digest).collect()))
+        .map(|log| {
+            (
+                log.name().into(),
+                log.read(..).filter(is_kept).map(Result::unwrap).map(digest).collect(),
+            )
+        })
         .collect();
-    assert_eq!(logs.len(), PARTITIONS.len() + 1, "one for each partition, and the metadata's");
     store.close().unwrap();
     logs
 }

@@ -10,6 +10,7 @@ const RIG: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tools/rigs/faulty-dis
 
 pub(crate) struct Disk {
     pub(crate) device: PathBuf,
+    pub(super) image: PathBuf,
     rig: Mutex<(Child, BufReader<ChildStdout>)>,
 }
 
@@ -21,7 +22,11 @@ impl Disk {
             command.arg(image).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
         let (mut answers, mut device) = (BufReader::new(rig.stdout.take().unwrap()), String::new());
         answers.read_line(&mut device).unwrap();
-        let disk = Self { device: device.trim().into(), rig: Mutex::new((rig, answers)) };
+        let disk = Self {
+            device: device.trim().into(),
+            image: image.into(),
+            rig: Mutex::new((rig, answers)),
+        };
         assert!(!device.is_empty(), "faulty-disk has made no device; it needs root");
         disk
     }
@@ -34,6 +39,11 @@ impl Disk {
     /// No request is answered until the disk is healed.
     pub(crate) fn stall(&self) {
         self.try_tell("stall").unwrap();
+    }
+
+    /// A power cut can follow.
+    pub(crate) fn record(&self) {
+        self.try_tell("record").unwrap();
     }
 
     pub(crate) fn heal(&self) {

@@ -7,6 +7,7 @@ mod node;
 mod observe;
 mod process;
 mod relay;
+mod rot;
 mod site;
 mod wire;
 
@@ -16,7 +17,7 @@ pub(crate) use self::cluster::{Cluster, Plan};
 pub(crate) use self::disk::Disk;
 pub(crate) use self::http::{Answer, Caller, Request};
 pub(crate) use self::node::{Node, NodeId};
-pub(crate) use self::process::Process;
+pub(crate) use self::process::{Process, SERVER};
 pub(crate) use self::relay::Relay;
 pub(crate) use self::site::Site;
 pub(crate) use self::wire::Wire;

@@ -1,14 +1,15 @@
 //! One node: its store, its command line, and the process that runs them now, if any.
 
 use std::net::SocketAddr;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::Signal;
 use tokio::net::TcpStream;
 
-use super::{Disk, Process, Site, contains, until};
+use super::{Disk, Process, SERVER, Site, contains, until};
 
 pub(crate) type NodeId = u64;
 
@@ -20,6 +21,7 @@ pub(crate) struct Node {
     pub(crate) address: SocketAddr,
     /// A file, or the device of its disk.
     pub(crate) store: PathBuf,
+    program: Mutex<PathBuf>,
     flags: Mutex<Vec<String>>,
     log: PathBuf,
     /// How much of the log is from earlier processes.
@@ -35,6 +37,7 @@ impl Node {
             id,
             address: site.address(id),
             store: disk.as_ref().map_or_else(file, |disk| disk.device.clone()),
+            program: Mutex::new(SERVER.into()),
             flags: Mutex::new(flags),
             log: site.path(&format!("{id}.log")),
             logged_before: AtomicUsize::new(0),
@@ -54,8 +57,13 @@ impl Node {
         flags.push(format!("{name}={value}"));
     }
 
+    /// Runs another server from the next start on.
+    pub(crate) fn set_program(&self, program: impl Into<PathBuf>) {
+        *self.program.lock().unwrap() = program.into();
+    }
+
     /// Adds a flag that takes none.
-    pub(super) fn add_switch(&self, name: &str) {
+    pub(crate) fn add_switch(&self, name: &str) {
         self.flags.lock().unwrap().push(name.into());
     }
 
@@ -64,7 +72,8 @@ impl Node {
         let mut arguments = self.flags.lock().unwrap().clone();
         arguments.push(self.store.to_str().unwrap().into());
         self.logged_before.store(self.log().len(), Ordering::Relaxed);
-        let earlier = self.process().replace(Process::start(&arguments, &self.log));
+        let mut command = Command::new(&*self.program.lock().unwrap());
+        let earlier = self.process().replace(Process::of(command.args(arguments), &self.log));
         assert!(earlier.is_none(), "node {} was running already", self.id);
     }
 
@@ -93,6 +102,19 @@ impl Node {
         self.process().take();
     }
 
+    /// Ends it, and drops what its disk had not flushed. The disk must be recording.
+    pub(crate) fn cut_power(&self, seed: u64) {
+        self.disk().stall();
+        self.signal(Signal::KILL);
+        self.disk().try_tell(&format!("cut {seed}")).unwrap();
+        self.process().take();
+    }
+
+    /// The file that has its store's bytes.
+    pub(super) fn image(&self) -> &Path {
+        self.disk.as_ref().map_or(&self.store, |disk| &disk.image)
+    }
+
     /// With SIGTERM, after which it must end with success.
     pub(crate) async fn stop(&self) {
         self.signal(Signal::TERM);
@@ -114,7 +136,7 @@ impl Node {
         self.signal(Signal::CONT);
     }
 
-    fn signal(&self, signal: Signal) {
+    pub(crate) fn signal(&self, signal: Signal) {
         self.process().as_mut().expect("the node is not running").signal(signal);
     }
 

@@ -89,6 +89,24 @@ impl Cluster {
         value.map_or(0.0, |value| value.parse().unwrap())
     }
 
+    /// Has a node scrub its store until nothing is left to mend. Returns how much was mended.
+    pub(crate) async fn scrub(&self, id: NodeId) -> usize {
+        let mut mended = 0;
+        until(&format!("node {id} is mended"), async || {
+            let found = self.http(id).post("/v1/scrub", "").served().await.ok();
+            mended += found["mended"].as_array().unwrap().len();
+            found["unmended"].as_array().unwrap().is_empty()
+        })
+        .await;
+        mended
+    }
+
+    /// The id of the store that the roster names for a node.
+    pub(crate) async fn store_id(&self, id: NodeId) -> String {
+        let members = self.client().members().await.unwrap().members;
+        members.into_iter().find(|member| member.node == id).unwrap().store_id.unwrap()
+    }
+
     /// All records that are kept, as text.
     pub(crate) async fn records(&self, partition: &str) -> Vec<String> {
         let partition = self.client().partition(partition).unwrap();

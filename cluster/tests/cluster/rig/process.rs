@@ -10,14 +10,19 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::{Site, eventually};
 
+pub(crate) const SERVER: &str = env!("CARGO_BIN_EXE_barelog-server");
+
 pub(crate) struct Process(Child);
 
 impl Process {
     /// All that it prints is appended to `log`. It dies with the calling thread.
     pub(crate) fn start(arguments: &[impl AsRef<OsStr>], log: &Path) -> Self {
+        Self::of(Command::new(SERVER).args(arguments), log)
+    }
+
+    pub(crate) fn of(command: &mut Command, log: &Path) -> Self {
         let log = File::options().create(true).append(true).open(log).unwrap();
-        let mut command = Command::new(env!("CARGO_BIN_EXE_barelog-server"));
-        command.args(arguments).stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
+        command.stdin(Stdio::null()).stdout(log.try_clone().unwrap()).stderr(log);
         let die_along =
             || Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?);
         // SAFETY: it makes one system call and allocates nothing, as a forked child may.

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock, Mutex};
+use std::time::Duration;
 
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::tcp::{OwnedReadHalf, OwnedWriteHalf};
@@ -10,6 +11,7 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinHandle;
+use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
 use super::contains;
@@ -66,6 +68,7 @@ struct Shared {
     /// A copy of what was held back since the mode last changed.
     held: Mutex<Vec<u8>>,
     accepted: AtomicUsize,
+    delay: Mutex<Duration>,
 }
 
 impl Relay {
@@ -73,13 +76,18 @@ impl Relay {
         let listener = std::net::TcpListener::bind((server.ip(), 0)).unwrap();
         listener.set_nonblocking(true).unwrap();
         let (address, mode) = (listener.local_addr().unwrap(), watch::Sender::new(Mode::Open));
-        let (hang_up, held, accepted) = Default::default();
-        let shared = Arc::new(Shared { mode, hang_up, held, accepted });
+        let (hang_up, held, accepted, delay) = Default::default();
+        let shared = Arc::new(Shared { mode, hang_up, held, accepted, delay });
         Self {
             address,
             accepting: RUNTIME.spawn(Arc::clone(&shared).accept(listener, server)),
             shared,
         }
+    }
+
+    /// Each byte takes so long to pass, either way.
+    pub(crate) fn delay(&self, delay: Duration) {
+        *self.shared.delay.lock().unwrap() = delay;
     }
 
     /// Delivers what was held, even if its sender has hung up since, and all that follows.
@@ -212,13 +220,18 @@ impl Shared {
                 if mode.holds(way, marked) {
                     self.held.lock().unwrap().extend(&chunk);
                 }
-                if queue.send((chunk, marked)).await.is_err() {
+                let delay = *self.delay.lock().unwrap();
+                let due = (!delay.is_zero()).then(|| Instant::now() + delay);
+                if queue.send((chunk, marked, due)).await.is_err() {
                     break;
                 }
             }
         };
         let deliver = async move {
-            while let Some((chunk, marked)) = queued.recv().await {
+            while let Some((chunk, marked, due)) = queued.recv().await {
+                if let Some(due) = due {
+                    sleep_until(due).await;
+                }
                 self.passes(way, marked).await;
                 if to.write_all(&chunk).await.is_err() {
                     return;

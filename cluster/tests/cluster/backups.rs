@@ -1,0 +1,118 @@
+//! The backup of a running cluster, and its restore into another, with the `barelog` command.
+
+use std::path::Path;
+use std::process::Output;
+
+use barelog_client::{Compression, Fetch, Partition, Policy, Record};
+use tokio::process::Command;
+
+use crate::rig::{Cluster, MIB, SERVER, pending_during};
+
+/// `@` stands for the cluster. It runs in the folder of `home`.
+async fn barelog(home: &Cluster, cluster: &Cluster, arguments: &str) -> (Option<i32>, String) {
+    let program = Path::new(SERVER).with_file_name("barelog");
+    assert!(program.exists(), "this test needs the command too; run it with --workspace");
+    let roster: Vec<_> =
+        cluster.initial_nodes().map(|id| cluster.node(id).address.to_string()).collect();
+    let arguments = arguments.replace('@', &format!("http://{}", roster.join(",")));
+    let mut command = Command::new(program);
+    command.args(arguments.split(' ')).current_dir(home.site.path("")).env_remove("BARELOG_TOKEN");
+    let Output { status, stderr, .. } = command.output().await.unwrap();
+    (status.code(), String::from_utf8(stderr).unwrap())
+}
+
+async fn all_of(partition: &Partition) -> Vec<Record> {
+    let (mut records, mut fetch) = (Vec::new(), Fetch::first());
+    loop {
+        let page = partition.fetch(fetch).await.unwrap();
+        records.extend(page.records);
+        if page.next_offset == page.end_offset {
+            return records;
+        }
+        fetch = Fetch::from(page.next_offset);
+    }
+}
+
+#[tokio::test]
+async fn a_cluster_under_load_is_restored_into_one_of_another_size() {
+    let (old, new) = (Cluster::of(3).await, Cluster::of(1).await);
+    let (client, policy) =
+        (old.client(), Policy::default().max_bytes(1 << 30).compression(Compression::Lz4));
+    let [orders, busy, empty] =
+        ["orders", "busy", "empty / odd"].map(|name| client.partition(name).unwrap());
+    orders.append_many(&["trimmed", "", "kept"]).await.unwrap();
+    orders.append(vec![7; 16 * MIB]).await.unwrap();
+    orders.append("last").await.unwrap();
+    orders.trim(1).await.unwrap();
+    orders.set_position("reader", 2).await.unwrap();
+    orders.set_policy(policy).await.unwrap();
+    empty.append("trimmed").await.unwrap();
+    empty.trim(1).await.unwrap();
+    let write = async || {
+        let offset = busy.append("under load").await.unwrap();
+        busy.set_position("follows", offset + 1).await.unwrap();
+    };
+    write().await;
+    old.site.file("key", "5".repeat(64));
+
+    let load = async {
+        loop {
+            write().await
+        }
+    };
+    let made =
+        pending_during(load, barelog(&old, &old, "backup @ all.backup --key-file key")).await;
+    let restored = barelog(&old, &new, "restore all.backup @ --key-file key").await;
+
+    assert_eq!([made, restored], [(Some(0), String::new()), (Some(0), String::new())]);
+    let copy = |of: &Partition| new.client().partition(of.name()).unwrap();
+    for original in [&orders, &empty] {
+        let (ours, theirs) =
+            (copy(original).details().await.unwrap(), original.details().await.unwrap());
+        assert_eq!(
+            (ours.first_offset, ours.next_offset),
+            (theirs.first_offset, theirs.next_offset)
+        );
+        assert_eq!((ours.policy, ours.positions), (theirs.policy, theirs.positions));
+        assert_ne!(ours.id, theirs.id);
+        assert!(all_of(&copy(original)).await == all_of(original).await);
+    }
+    let (records, position) =
+        (all_of(&copy(&busy)).await, copy(&busy).position("follows").await.unwrap().unwrap());
+    assert!(all_of(&busy).await.starts_with(&records));
+    assert!(
+        (0..=1).contains(&(records.len() as i64 - position as i64)),
+        "{position} of {}",
+        records.len()
+    );
+
+    assert_eq!(copy(&orders).append("new").await.unwrap(), 5);
+    let (status, said) = barelog(&old, &new, "restore all.backup @ --key-file key").await;
+    assert!(status == Some(1) && said.contains("--force"), "{said}");
+    assert_eq!(barelog(&old, &new, "restore all.backup @ --key-file key --force").await.0, Some(0));
+    assert_eq!(copy(&orders).info().await.unwrap().next_offset, 5);
+    let mut left = std::fs::read_dir(old.site.path("")).unwrap();
+    assert!(!left.any(|entry| entry.unwrap().file_name().to_string_lossy().contains("scratch")));
+}
+
+#[tokio::test]
+async fn a_backup_says_which_records_are_lost_and_a_restore_keeps_the_offsets_of_the_others() {
+    let (old, new) = (Cluster::of(1).await, Cluster::of(3).await);
+    let orders = old.client().partition("orders").unwrap();
+    for record in ["before", "<rotten>", "after"] {
+        orders.append(record).await.unwrap();
+    }
+    let after = orders.fetch(Fetch::from(2)).await.unwrap();
+    old.node(1).stop().await;
+    old.node(1).rot("<rotten>");
+    old.node(1).start().await;
+
+    let (status, said) = barelog(&old, &old, "backup @ all.backup").await;
+    assert!(status != Some(0) && said.contains("1..2 are lost"), "{said}");
+    assert_eq!(barelog(&old, &new, "restore all.backup @").await, (Some(0), String::new()));
+
+    let copy = new.client().partition("orders").unwrap();
+    assert_eq!(copy.get(0).await.unwrap().unwrap(), "before");
+    assert_eq!(copy.get(1).await.unwrap_err().lost_until(), Some(2));
+    assert_eq!(copy.fetch(Fetch::from(2)).await.unwrap(), after);
+}

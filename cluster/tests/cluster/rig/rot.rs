@@ -1,0 +1,49 @@
+//! Damage to a node's store.
+
+use std::fs::File;
+use std::ops::{ControlFlow, Range};
+use std::os::unix::fs::FileExt;
+
+use barelog::{Damage, Options};
+
+use super::Node;
+
+impl Node {
+    pub(crate) fn flip(&self, place: u64) {
+        let (file, mut byte) =
+            (File::options().read(true).write(true).open(self.image()).unwrap(), [0]);
+        file.read_exact_at(&mut byte, place).unwrap();
+        file.write_all_at(&[!byte[0]], place).unwrap();
+        file.sync_data().unwrap();
+    }
+
+    /// Flips a byte of this text, which must be among the records that a checkpoint has stored.
+    pub(crate) fn rot(&self, text: &str) {
+        let (stored, mut count) = (std::fs::read(self.image()).unwrap(), 0);
+        for span in self.places_of("span") {
+            let bytes = &stored[span.start as usize..span.end as usize];
+            if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes())
+            {
+                self.flip(span.start + at as u64 + 1);
+                count += 1;
+            }
+        }
+        assert_eq!(count, 1, "node {} should have {text:?} once", self.id);
+    }
+
+    /// The bytes of all structures of a kind, such as `span` or `group`.
+    pub(crate) fn places_of(&self, kind: &str) -> Vec<Range<u64>> {
+        let mut places = Vec::new();
+        let visit = |found: barelog::Structure| {
+            places.extend(found.bytes.into_iter().filter(|_| found.kind == kind));
+            ControlFlow::Continue(())
+        };
+        barelog::dump(&self.store, Options::default(), visit).unwrap();
+        places
+    }
+
+    /// What `barelog verify` finds.
+    pub(crate) fn damage(&self) -> Vec<Damage> {
+        barelog::verify(&self.store, Options::default(), |_| ()).unwrap().damage
+    }
+}
