@@ -43,7 +43,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
     // The last in the queue of elections, and others while that queue is being worked off.
     for partition in led.iter().rev().step_by(led.len() / 10) {
         let asked = Instant::now();
-        client.partition(&partition.name)?.set_position("waits", 1).await?;
+        client.partition(&partition.name)?.append("waits").await?;
         longest = longest.max(asked.elapsed());
     }
     claim("the longest wait of a write, s", longest.as_secs_f64(), Target::AtMost(3.0));
@@ -61,7 +61,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
     println!("It is killed again, and {CALLERS} callers write to all partitions");
     let killed = Instant::now();
     nodes.processes[VICTIM].kill();
-    let longest = write_to_each(&client, PARTITIONS, 1).await?;
+    let longest = write_to_each(&client, PARTITIONS).await?;
     claim("the longest wait of a write, s", longest.as_secs_f64(), Target::AtMost(3.0));
     claim(
         "until all are written and read, s",
@@ -79,7 +79,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
 async fn idle_cost(nodes: &Nodes, client: &Client, partitions: usize) -> Result<f64> {
     println!("Partitions: {partitions}");
     let started = Instant::now();
-    write_to_each(client, partitions, 0).await?;
+    write_to_each(client, partitions).await?;
     figure("to make, write and read them all, s", started.elapsed().as_secs_f64());
     sleep(SETTLE).await;
     let of_each = |look: fn(&Process) -> Result<f64>| -> Result<Vec<f64>> {
@@ -110,11 +110,11 @@ async fn until_led(
 }
 
 /// Returns how long the slowest append took.
-async fn write_to_each(client: &Client, partitions: usize, offset: u64) -> Result<Duration> {
+async fn write_to_each(client: &Client, partitions: usize) -> Result<Duration> {
     let write = async |number| {
         let (name, asked) = (format!("log-{number}"), Instant::now());
         let log = client.partition(&name)?;
-        log.append_at(offset, &[&name]).await.with_context(|| name.clone())?;
+        let offset = log.append(&name).await.with_context(|| name.clone())?;
         let took = asked.elapsed();
         ensure!(log.get(offset).await?.is_some_and(|record| record == name), "{name} differs");
         Ok(took)

@@ -28,15 +28,27 @@ pub(super) struct Leadership {
     context: Arc<Context>,
     successor: Mutex<Option<Member>>,
     transfer_requested: Notify,
+    /// Held by the writer for each round.
+    pub(super) round: tokio::sync::Mutex<()>,
+    is_ending: AtomicBool,
     /// Openraft takes no write after a transfer that has failed, until it is started again.
     pub(super) is_stuck: AtomicBool,
 }
 
 impl Leadership {
     pub(super) fn new(raft: &Raft, context: &Arc<Context>) -> Self {
-        let (successor, transfer_requested, is_stuck) = Default::default();
+        let (successor, transfer_requested, round, is_ending, is_stuck) = Default::default();
         let (server, context) = (raft.server_metrics(), Arc::clone(context));
-        Self { raft: raft.clone(), server, context, successor, transfer_requested, is_stuck }
+        Self {
+            raft: raft.clone(),
+            server,
+            context,
+            successor,
+            transfer_requested,
+            round,
+            is_ending,
+            is_stuck,
+        }
     }
 
     pub(super) fn standing(&self) -> Standing {
@@ -76,7 +88,9 @@ impl Leadership {
     /// committed by then is applied.
     pub(super) async fn confirm(&self) -> Result<Term, Refusal> {
         let confirmed = async {
-            while self.standing().is_primary(&self.context) {
+            while self.standing().is_primary(&self.context)
+                && !self.is_ending.load(Ordering::Relaxed)
+            {
                 match self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
                     Ok(read) => return Some(*read.committed_leader_id()),
                     Err(RaftError::APIError(LinearizableReadError::QuorumNotEnough(_))) => {}
@@ -102,6 +116,13 @@ impl Leadership {
             outcome = work => Some(outcome),
             () = ended => None,
         }
+    }
+
+    /// Lets the round that is under way end, so that a restart leaves no write with an unknown outcome.
+    /// No other begins while the result is held.
+    pub(super) async fn end_rounds(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
+        self.is_ending.store(true, Ordering::Relaxed);
+        timeout(2 * self.context.election_timeout(), self.round.lock()).await.ok()
     }
 
     /// Each other member, and the index after the last entry that it is known to have. It is empty

@@ -201,6 +201,7 @@ impl Group {
         running.leadership.request_transfer(successor);
         let ended = running.leadership.during(term, std::future::pending::<()>());
         tokio::time::timeout(3 * self.slot.context.election_timeout(), ended).await.is_ok()
+            && !running.leadership.is_stuck.load(Ordering::Relaxed)
     }
 
     /// The periodic work of a running group. It fails if openraft has, for a reason other than damage.

@@ -60,13 +60,17 @@ pub(super) async fn respond(
         }
         RaftCall::Transfer(request) => {
             election.note_candidate();
-            wake()
-                .await?
-                .raft
-                .handle_transfer_leader(request)
-                .await
-                .map(Response::Transfer)
-                .map_err(text)
+            let (running, vote, prev_log_id) =
+                (wake().await?, *request.from_leader(), request.last_log_id().copied());
+            // Openraft does not count its log as flushed until an append has come since its start.
+            let heartbeat = AppendEntriesRequest {
+                vote,
+                prev_log_id,
+                entries: Vec::new(),
+                leader_commit: None,
+            };
+            running.raft.append_entries(heartbeat).await.map_err(text)?;
+            running.raft.handle_transfer_leader(request).await.map(Response::Transfer).map_err(text)
         }
     }
 }

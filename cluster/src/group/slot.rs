@@ -163,6 +163,7 @@ impl Slot {
             *phase = Phase::Parking(running.leadership.standing());
             running
         };
+        let _no_round = running.leadership.end_rounds().await;
         // Openraft clears its metrics as it stops.
         let (term, mut standing) = (running.leadership.term(), running.leadership.standing());
         let (last, lag) = (self.replica.log().last(), self.lag_in(&running));

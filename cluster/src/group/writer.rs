@@ -96,6 +96,7 @@ impl Writer {
         first: Proposal,
         queue: &mut Queue,
     ) -> Option<LeaderState> {
+        let _round = self.leadership.round.lock().await;
         let resumed = self.resume(leader).await;
         queue.gather().await;
         let mut waiting = queue.drain(first);

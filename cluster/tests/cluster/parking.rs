@@ -50,6 +50,21 @@ async fn a_parked_primary_goes_on_without_an_election_and_ends_a_long_poll() {
 }
 
 #[tokio::test]
+async fn a_node_that_stops_transfers_its_parked_groups() {
+    let cluster = Cluster::of(3).await;
+    append_to_each(&cluster, 6, 0).await;
+    all_are_parked(&cluster).await;
+    let metadata = cluster.view(1).await.unwrap().metadata_primary.unwrap();
+    let [stopped, other] = cluster.others(metadata);
+    let campaigns = sum(&cluster, &[metadata, other], "barelog_campaigns_total").await;
+
+    cluster.node(stopped).stop().await;
+
+    append_to_each(&cluster, 6, 1).await;
+    assert_eq!(sum(&cluster, &[metadata, other], "barelog_campaigns_total").await, campaigns);
+}
+
+#[tokio::test]
 async fn a_parked_primary_that_was_deposed_gives_no_stale_answer() {
     let cluster = Cluster::of(3).await;
     append_to_each(&cluster, 1, 0).await;
