@@ -17,12 +17,14 @@ pub(super) struct Problem {
     outcome: Outcome,
     /// Such as `not_primary` or `wrong_offset`. Later versions may add codes.
     code: &'static str,
-    message: String,
+    #[schema(value_type = String)]
+    message: Box<str>,
     /// The node that is likely to be the primary.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) primary: Option<NodeId>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(super) primary_address: Option<String>,
+    #[schema(value_type = Option<String>)]
+    pub(super) primary_address: Option<Box<str>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     first_offset: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -88,7 +90,7 @@ impl From<Refusal> for Problem {
             status,
             outcome,
             code,
-            message,
+            message: message.into(),
             primary,
             primary_address: None,
             first_offset,

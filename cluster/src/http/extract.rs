@@ -132,7 +132,8 @@ impl Dispatcher {
         };
         answer.map_err(|refusal| {
             let mut problem = Problem::from(refusal);
-            problem.primary_address = problem.primary.and_then(|node| self.node.address_of(node));
+            problem.primary_address =
+                problem.primary.and_then(|node| self.node.address_of(node)).map(Into::into);
             problem
         })
     }
