@@ -90,10 +90,16 @@ async fn a_caller_with_an_id_notices_that_its_partition_was_made_again() {
 #[tokio::test]
 async fn an_append_to_a_name_that_was_just_deleted_makes_a_new_partition() {
     let cluster = Cluster::of(3).await;
-    for round in 0..90 {
-        assert_eq!(cluster.http(1 + round % 3).append("orders", "new").await.offset(), 0);
-        cluster.http(1 + round / 3 % 3).delete(ORDERS).await.ok();
-    }
+    let churn = async |name: u32| {
+        for round in 0..45 {
+            assert_eq!(
+                cluster.http(1 + round % 3).append(&name.to_string(), "new").await.offset(),
+                0
+            );
+            cluster.http(1 + round / 3 % 3).delete(format!("/v1/partitions/{name}")).await.ok();
+        }
+    };
+    join_all((0..8).map(churn)).await;
 }
 
 #[tokio::test]
