@@ -169,9 +169,16 @@ impl Server {
         }
     }
 
-    async fn rebuild(&self, rebuild: &Rebuild) -> anyhow::Result<Running> {
+    /// If the peers cannot do without the store, they may be waiting for it in the same plight.
+    async fn rebuild(&self, rebuild: &Rebuild, attempts: u32) -> anyhow::Result<Running> {
         drop(self.current.send_replace(Err(Refusal::unavailable(rebuild))));
-        self.start_on(rebuild.attempt(&self.settings).boxed().await?).await
+        let store = match rebuild.attempt(&self.settings).boxed().await {
+            Err(_) if rebuild.can_salvage && attempts == 1 => {
+                rebuild.salvage(&self.settings).boxed().await?
+            }
+            attempted => attempted?,
+        };
+        self.start_on(store).await
     }
 
     /// A node whose store fails hangs up on its peers, which elect other primaries. Only an open can
@@ -201,11 +208,11 @@ impl Server {
             };
             let started = match (running.take().zip(end), &rebuild) {
                 (Some((ended, end)), _) => self.restart(ended, end).await,
-                (None, Some(rebuild)) => self.rebuild(rebuild).await,
+                (None, Some(rebuild)) => self.rebuild(rebuild, attempts).await,
                 (None, None) => self.start(Store::open).await,
             };
             match started {
-                Ok(started) => (*running, rebuild) = (Some(started), None),
+                Ok(started) => (*running, rebuild, attempts) = (Some(started), None, 0),
                 Err(error) => {
                     attempts = if rebuild.is_some() { attempts + 1 } else { 0 };
                     let goes_on =

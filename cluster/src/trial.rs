@@ -80,6 +80,8 @@ fn passed_on(arguments: &Arguments) -> Vec<String> {
         format!("--election-timeout={}", arguments.election_timeout.as_secs_f64()),
     ];
     flags.extend(io.map(|io| format!("--io={}", io.get_name())));
+    flags.extend(arguments.key_file.as_ref().map(|path| format!("--key-file={}", path.display())));
+    flags.extend(arguments.accept_old_store.then(|| "--accept-old-store".into()));
     flags.extend(arguments.threads.map(|threads| format!("--threads={threads}")));
     flags.extend(arguments.size.map(|size| format!("--size={size}")));
     flags.extend(arguments.wal_size.map(|size| format!("--wal-size={size}")));

@@ -102,6 +102,18 @@ impl Client {
         self.ask_metadata(call).await
     }
 
+    /// Has the cluster adopt a version of the protocol, after which no node can go back to an earlier
+    /// release. It fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) while a member is older or down.
+    pub async fn adopt_version(&self, version: u32) -> Result<()> {
+        let call = Call::new(Method::PUT, "/v1/version", Replay::Never)
+            .json(json!({ "version": version }));
+        self.shared
+            .router
+            .send(&self.shared.metadata_primary, &call, self.deadline())
+            .await
+            .map(drop)
+    }
+
     /// Ends the sessions that have no append in flight, which leaves their places to other clients.
     /// It tries for 2 s at most. A later append opens a session anew, and the connections close
     /// when the last handle is dropped.

@@ -67,7 +67,8 @@ impl Partition {
 
     /// A handle on the partition that has this name and this [id](Details::id). Once that one is
     /// deleted, its calls fail with [`ErrorKind::WrongPartition`], and make no new partition. Keep the
-    /// handle, since it has sessions of its own.
+    /// handle, since it has sessions of its own. A server of release 0.1 ignores the id in all but
+    /// appends and fetches, so use it only once every node is upgraded.
     #[must_use]
     pub fn with_id(&self, id: &str) -> Self {
         let state = State {

@@ -62,6 +62,7 @@ pub(super) async fn copies(
             Some(purged) => store.entry(purged.index).await.ok().flatten(),
             None => None,
         },
+        voted: vote.map(|vote| vote.leader_id),
         last: damage::intact_before(store, end).await?,
         end,
     };

@@ -6,7 +6,7 @@ use std::ops::Range;
 use barelog::{Error, Part};
 use openraft::LogIdOptionExt;
 
-use super::log::LogStore;
+use super::log::{LogStore, salvaged};
 use crate::entry::{Entry, LogId};
 
 /// What the store has from an index on.
@@ -15,7 +15,7 @@ pub(super) enum Stored {
     Entries(Vec<Entry>),
     /// Entries without records, which a later snapshot has made needless.
     Discarded(Range<u64>),
-    /// They fail their checksum.
+    /// They fail their checksum, or a salvage has lost them.
     Damaged(Range<u64>),
     /// The device gives an error, which may pass.
     Unreadable(Range<u64>),
@@ -48,7 +48,12 @@ pub(super) async fn read(
         let (kind, range): (fn(_) -> _, _) = match engine_error(&error) {
             Some(Error::Unreadable { offsets, .. }) => (Stored::Unreadable, offsets.clone()),
             Some(Error::Damaged(damage)) => match (damage.part, &damage.records) {
-                (Part::Lost, Some((_, offsets))) => (Stored::Discarded, offsets.clone()),
+                (Part::Lost, Some((_, offsets))) => match salvaged(store)? {
+                    Some(holes) if holes.start < offsets.end && offsets.start < holes.end => {
+                        (Stored::Damaged, offsets.clone())
+                    }
+                    _ => (Stored::Discarded, offsets.clone()),
+                },
                 (_, Some((_, offsets))) => (Stored::Damaged, offsets.clone()),
                 (_, None) => return Err(error),
             },

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io;
+use std::ops::Range;
 
 use barelog::Store;
 use openraft::entry::RaftEntry;
@@ -15,6 +16,8 @@ pub(super) type LogStore = barelog_raft_log::LogStore<Types>;
 
 /// The key of the partition's name among a log's values.
 const NAME: &str = "name";
+/// The stored key of the indexes among which a salvage has left holes.
+const SALVAGED: &str = "salvaged";
 /// What the names of the store's partitions begin with.
 const PREFIX: &str = "group-";
 
@@ -57,6 +60,13 @@ impl GroupLog {
         self.log.blocking_append([first_entry(members)]).await.map_err(io::Error::other)
     }
 
+    /// Fences the log until the other members have made it whole. It keeps the holes of an earlier salvage.
+    pub(crate) async fn mark_salvaged(self, holes: Range<u64>) -> io::Result<()> {
+        let all = salvaged(&self.log)?.into_iter().chain([holes]).filter(|holes| !holes.is_empty());
+        let all = all.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
+        set_salvaged(&self.log, Some(all.unwrap_or_default())).await
+    }
+
     pub(crate) async fn delete(self) -> io::Result<()> {
         self.log.delete().await
     }
@@ -78,4 +88,13 @@ impl GroupLog {
 pub(super) fn first_entry(members: &BTreeSet<Member>) -> Entry {
     let membership = RaftMembership::new_with_defaults(vec![members.clone()], []);
     Entry::new_membership(LogId::new(Term::new(0, Member::default()), 0), membership)
+}
+
+/// `None` unless the log was salvaged, and has yet to be made whole.
+pub(super) fn salvaged(store: &LogStore) -> io::Result<Option<Range<u64>>> {
+    Ok(store.value(SALVAGED)?.flatten())
+}
+
+pub(super) async fn set_salvaged(store: &LogStore, holes: Option<Range<u64>>) -> io::Result<()> {
+    store.set_value(SALVAGED, &holes).await
 }

@@ -10,6 +10,7 @@
 //! | [`tail`], [`storage`] | The log as openraft and readers see it |
 //! | [`recovery`] | Settles damage at the end of the log |
 //! | [`applied`], [`replica`], [`index`], [`search`] | The state that the log is applied to, and the way from an offset to its entry |
+//! | [`salvaged`] | Makes a log whole that was saved from a damaged WAL |
 //! | [`reader`], [`retention`] | Read records, and find those that are to go |
 //! | [`state_machine`], [`network`], [`stream`], [`raft`] | Connect openraft to the replica and to the peers |
 //! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the cluster's roster |
@@ -41,6 +42,7 @@ mod replica;
 mod retention;
 mod rpc;
 mod running;
+mod salvaged;
 mod search;
 mod slot;
 mod standing;

@@ -331,6 +331,7 @@ mod tests {
             has_anchor: Some(false),
             committed: 6,
             base: None,
+            voted: None,
             last: None,
             end: 8,
         };

@@ -14,11 +14,11 @@ use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
 use super::context::Context;
-use super::recovery;
 use super::repair::Unmended;
 use super::replica::Replica;
 use super::running::Running;
 use super::standing::Standing;
+use super::{log, recovery, salvaged};
 use crate::counters::COUNTERS;
 use crate::entry::LogId;
 use crate::ids::Member;
@@ -207,7 +207,8 @@ impl Slot {
 
     async fn recover(&self) -> io::Result<Standing> {
         let (replica, log) = (&self.replica, self.replica.log());
-        let mut settled = None;
+        let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
+        let newest = if holes.is_some() { salvaged::raise_vote(log).await? } else { None };
         let membership = loop {
             let loaded = replica.load().await;
             let outdated = lock(&log.repairer().outdated).take();
@@ -217,7 +218,13 @@ impl Slot {
                 {
                     outdated
                 }
-                (Ok(membership), _) => break membership,
+                (Ok(membership), _) => match holes.take() {
+                    Some(holes) => {
+                        salvaged::complete(replica, holes, newest).await?;
+                        continue;
+                    }
+                    None => break membership,
+                },
                 (Err(error), _) => Unmended::of(&error).cloned().ok_or(error)?,
             };
             if settled.replace(damage.indexes.start) > Some(damage.indexes.start) {

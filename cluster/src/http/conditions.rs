@@ -35,6 +35,9 @@ impl Conditions {
             Request::Partition { creates: true, .. } if self.expected_offset.is_some() => {
                 return Err(misplaced_offset());
             }
+            Request::Partition { creates: true, .. } if self.expected_position.is_some() => {
+                return Err(misplaced_position());
+            }
             other => other,
         };
         let Some(id) = &self.partition_id else { return Ok(request) };
@@ -63,7 +66,7 @@ impl Conditions {
                 Ok(Command::If(Condition::Position(position), Box::new(command)))
             }
             (_, Some(_), None) | (Command::SetPosition(..), Some(_), _) => Err(misplaced_offset()),
-            _ => Err(Problem::bad_request("expected_position is only for a change of a position")),
+            _ => Err(misplaced_position()),
         }
     }
 }
@@ -72,4 +75,8 @@ fn misplaced_offset() -> Problem {
     Problem::bad_request(
         "expected_offset is only for an append, a trim or a deletion; a position takes expected_position",
     )
+}
+
+fn misplaced_position() -> Problem {
+    Problem::bad_request("expected_position is only for a change of a position")
 }

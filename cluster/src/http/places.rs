@@ -10,11 +10,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::sync::lock;
 
-/// How many connections may have no place yet. The oldest is ended to make room for another.
-const MAX_WAITING: usize = 1024;
+/// So many connections may have no place yet, or as many as there are places and some for peers.
+const MIN_WAITING: usize = 1024;
+const FOR_PEERS: usize = 128;
 
 pub(super) struct Places {
     free: Arc<Semaphore>,
+    /// Beyond it, the oldest is ended to make room for another.
+    max_waiting: usize,
     /// By their order of arrival.
     waiting: Mutex<BTreeMap<u64, CancellationToken>>,
     arrivals: AtomicU64,
@@ -35,6 +38,7 @@ impl Places {
     pub(super) fn new(count: usize) -> Self {
         Self {
             free: Arc::new(Semaphore::new(count)),
+            max_waiting: MIN_WAITING.max(count + FOR_PEERS),
             waiting: Mutex::default(),
             arrivals: AtomicU64::new(0),
         }
@@ -44,7 +48,7 @@ impl Places {
         let (number, displaced) =
             (self.arrivals.fetch_add(1, Ordering::Relaxed), CancellationToken::new());
         let mut waiting = lock(&self.waiting);
-        if waiting.len() == MAX_WAITING {
+        if waiting.len() == self.max_waiting {
             waiting.pop_first().inspect(|(_, oldest)| oldest.cancel());
         }
         waiting.insert(number, displaced.clone());

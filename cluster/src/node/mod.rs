@@ -8,7 +8,7 @@
 //! | [`persistent`], [`generations`] | Store the node's identity, its roster, which groups it has made, and its generation |
 //! | [`groups`] | Lists the groups |
 //! | [`forward`] | Passes a request on to another node |
-//! | [`rebuild`] | Replaces a store that cannot be mended |
+//! | [`salvage`], [`rebuild`] | Replace a store that cannot be mended |
 //! | [`tasks`] | Runs the background tasks, and ends the node when one fails |
 //! | [`space`] | Refuses writes before any member's store is full |
 //! | [`bootstrap`] | Brings a blank node into a cluster |
@@ -40,6 +40,7 @@ mod reconciler;
 mod reporter;
 mod roster;
 mod router;
+mod salvage;
 mod scrubber;
 mod space;
 mod tasks;

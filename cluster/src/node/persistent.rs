@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use barelog::Info;
 use serde::{Deserialize, Serialize};
 
@@ -86,6 +86,22 @@ impl PersistentState {
         let identity = Identity { member: stored.member, cluster, holder };
         self.0.set(IDENTITY, &identity).await?;
         Ok(identity)
+    }
+
+    /// Lets a salvaged copy of a store act as the member that the original was.
+    pub(super) async fn hand_over(
+        &self,
+        node: NodeId,
+        original: u128,
+        copy: u128,
+    ) -> anyhow::Result<()> {
+        let identity = self
+            .0
+            .get::<Identity>(IDENTITY)?
+            .filter(|stored| stored.member.node == node && stored.holder == original);
+        self.0
+            .set(IDENTITY, &Identity { holder: copy, ..identity.context("it is not this node's")? })
+            .await
     }
 
     pub(super) async fn join(&self, member: Member, cluster: Cluster) -> anyhow::Result<()> {

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
-use barelog::{Locator, Options, Store};
+use barelog::{Locator, Options, Part, Store};
 use futures_util::future::join_all;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
@@ -17,6 +17,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::forward::forward;
 use super::persistent::{PersistentState, Rejoin};
+use super::salvage::salvage;
 use crate::command::CatalogCommand;
 use crate::counters::COUNTERS;
 use crate::ids::{Member, NodeId};
@@ -40,6 +41,8 @@ pub(crate) struct Rebuild {
     pub(super) addresses: BTreeMap<NodeId, String>,
     /// Whether the old store can go on serving if the peers cannot do without it.
     pub(crate) can_wait: bool,
+    /// Whether it is a file of which only the WAL is damaged.
+    pub(crate) can_salvage: bool,
 }
 
 impl fmt::Display for Rebuild {
@@ -62,7 +65,14 @@ impl Rebuild {
         let (device, options) = (settings.device.clone(), settings.options.clone());
         let store = spawn_blocking(move || barelog::store_id(device, options)).await.ok()?.ok()?;
         let cause = format!("its {} is damaged at bytes {:?}", damage.part, damage.bytes);
-        Some(Self { cause, store, addresses: settings.roster.clone(), can_wait: false })
+        let can_salvage = damage.part == Part::Wal && file_of(&settings.device).is_some();
+        Some(Self {
+            cause,
+            store,
+            addresses: settings.roster.clone(),
+            can_wait: false,
+            can_salvage,
+        })
     }
 
     /// Returns the blank store, or says what the peers lack.
@@ -70,18 +80,26 @@ impl Rebuild {
         let roster = self.ask_peers(settings).await.with_context(|| self.to_string())?;
         let rejoin = Rejoin { replaces: self.store };
         let (device, options) = (settings.device.clone(), settings.options.clone().overwrite(true));
-        let file = match &device {
-            Locator::Path(path) if path.is_file() => path.canonicalize()?,
-            _ => {
-                tracing::warn!("{self}; the device is overwritten");
-                return create(device, options, &roster, &rejoin).await;
-            }
+        let Some(file) = file_of(&device) else {
+            tracing::warn!("{self}; the device is overwritten");
+            return create(device, options, &roster, &rejoin).await;
         };
-        let (new, aside) = (file.with_added_extension("new"), file.with_added_extension("damaged"));
+        let new = file.with_added_extension("new");
         create(Locator::Path(new.clone()), options, &roster, &rejoin).await?.close_async().await?;
-        swap(&file, &new, &aside).with_context(|| format!("{file:?} cannot be set aside"))?;
-        tracing::warn!("{self}; the old one is now {aside:?}, and can be deleted");
-        Ok(Store::open_async(device, settings.options.clone()).await?)
+        replace(settings, &file, &new, &self.to_string()).await
+    }
+
+    /// Returns a copy of all that is intact in the store, which has taken its place.
+    pub(crate) async fn salvage(&self, settings: &Settings) -> anyhow::Result<Store> {
+        let file = file_of(&settings.device).context("the store is no file")?;
+        let new = file.with_added_extension("new");
+        remove_if_there(&new)?;
+        if let Err(error) = salvage(settings, &file, self.store, &new).await {
+            remove_if_there(&new)?;
+            return Err(error.context(format!("{self}; it cannot be salvaged meanwhile")));
+        }
+        replace(settings, &file, &new, &format!("the store is salvaged, because {}", self.cause))
+            .await
     }
 
     /// The roster, if it still has the old store, and every group has a primary without it.
@@ -156,11 +174,27 @@ async fn create(
     Ok(store)
 }
 
+fn file_of(device: &Locator) -> Option<PathBuf> {
+    match device {
+        Locator::Path(path) if path.is_file() => path.canonicalize().ok(),
+        _ => None,
+    }
+}
+
+async fn replace(settings: &Settings, file: &Path, new: &Path, why: &str) -> anyhow::Result<Store> {
+    let aside = file.with_added_extension("damaged");
+    swap(file, new, &aside).with_context(|| format!("{file:?} cannot be set aside"))?;
+    tracing::warn!("{why}; the old one is now {aside:?}, and can be deleted");
+    Ok(Store::open_async(settings.device.clone(), settings.options.clone()).await?)
+}
+
+fn remove_if_there(file: &Path) -> std::io::Result<()> {
+    if file.exists() { std::fs::remove_file(file) } else { Ok(()) }
+}
+
 /// After a crash the store's path has the old file or the new one, and is never missing.
 fn swap(file: &Path, new: &Path, aside: &Path) -> std::io::Result<()> {
-    if aside.exists() {
-        std::fs::remove_file(aside)?;
-    }
+    remove_if_there(aside)?;
     std::fs::hard_link(file, aside)?;
     std::fs::rename(new, file)?;
     std::fs::File::open(file.parent().unwrap_or(file))?.sync_all()

@@ -69,6 +69,12 @@ impl Watchdog {
     fn rebuild(&self, cause: &str, can_wait: bool) -> anyhow::Result<Rebuild> {
         let addresses =
             self.persistent.roster()?.addresses().chain(self.configured.clone()).collect();
-        Ok(Rebuild { cause: cause.into(), store: self.store, addresses, can_wait })
+        Ok(Rebuild {
+            cause: cause.into(),
+            store: self.store,
+            addresses,
+            can_wait,
+            can_salvage: false,
+        })
     }
 }

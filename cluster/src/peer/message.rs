@@ -10,7 +10,7 @@ use openraft::raft::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::entry::{Entry, LogId, Types, Vote};
+use crate::entry::{Entry, LogId, Term, Types, Vote};
 use crate::generation::{Generation, History};
 use crate::ids::{GroupId, Member, NodeId};
 use crate::report::Report;
@@ -109,6 +109,8 @@ pub(crate) struct Copies {
     pub(crate) committed: u64,
     /// The snapshot that the log begins with, if the first index lies at or before it.
     pub(crate) base: Option<Entry>,
+    /// Whom it has last voted for.
+    pub(crate) voted: Option<Term>,
     /// The last entry that is intact.
     pub(crate) last: Option<LogId>,
     /// The index after the last entry, intact or not.

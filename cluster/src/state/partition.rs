@@ -16,6 +16,8 @@ use crate::request::{Answer, Reply};
 use crate::time::Time;
 
 pub(super) const MAX_POSITIONS: usize = 1024;
+/// A backup has to spell each offset of a gap out.
+const MAX_GAP: u64 = 1 << 24;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Partition {
@@ -112,6 +114,12 @@ impl Partition {
                 (change, Ok(Reply::Done))
             }
             Command::Import(offset, records) => match records.times() {
+                None if first < next && offset > next.saturating_add(MAX_GAP) => {
+                    let text = format!(
+                        "an import leaves out at most {MAX_GAP} offsets after other records"
+                    );
+                    (None, Err(Reason::Conflict.because(text)))
+                }
                 None if offset > next => (Some(Change::Skip(offset)), Ok(Reply::Offset(offset))),
                 _ if offset != next => (None, Outcome::WrongOffset(next).into()),
                 None => (None, Ok(Reply::Offset(offset))),

@@ -2,11 +2,12 @@
 
 use std::path::Path;
 use std::process::Output;
+use std::time::{Duration, SystemTime};
 
 use barelog_client::{Compression, Fetch, Partition, Policy, Record};
 use tokio::process::Command;
 
-use crate::rig::{Cluster, MIB, SERVER, pending_during};
+use crate::rig::{Cluster, MIB, Plan, SERVER, pending_during};
 
 /// `@` stands for the cluster. It runs in the folder of `home`.
 async fn barelog(home: &Cluster, cluster: &Cluster, arguments: &str) -> (Option<i32>, String) {
@@ -115,4 +116,38 @@ async fn a_backup_says_which_records_are_lost_and_a_restore_keeps_the_offsets_of
     assert_eq!(copy.get(0).await.unwrap().unwrap(), "before");
     assert_eq!(copy.get(1).await.unwrap_err().lost_until(), Some(2));
     assert_eq!(copy.fetch(Fetch::from(2)).await.unwrap(), after);
+}
+
+#[tokio::test]
+async fn a_local_stores_backup_is_restored_into_a_cluster_that_takes_small_bodies() {
+    let cluster = Plan { nodes: 1, flags: &["--max-body=1KiB"], ..Plan::default() }.start().await;
+    let store = barelog::Store::create(cluster.site.path("local"), Default::default()).unwrap();
+    let (mut writer, records) = (
+        store.partition("orders").unwrap().writer(),
+        (0..500).map(|number| number.to_string()).collect::<Vec<_>>(),
+    );
+    writer.append_many(&records).unwrap().wait().unwrap();
+    store.backup(cluster.site.path("good.backup"), |_| ()).unwrap();
+    let mut batch = barelog::Batch::new();
+    batch.timestamp(SystemTime::now() + Duration::from_secs(3600)).append(&writer, b"too early");
+    store.submit(&mut batch).unwrap().wait().unwrap();
+    store.backup(cluster.site.path("bad.backup"), |_| ()).unwrap();
+
+    assert_eq!(
+        barelog(&cluster, &cluster, "restore good.backup @").await,
+        (Some(0), String::new())
+    );
+    let (status, said) = barelog(&cluster, &cluster, "restore bad.backup @ --force").await;
+
+    assert!(status == Some(1) && said.contains("is untouched"), "{said}");
+    assert_eq!(cluster.records("orders").await, records);
+    cluster.site.file("notes", "precious");
+    assert!(barelog(&cluster, &cluster, "backup @ notes").await.1.contains("other than a backup"));
+    assert!(barelog(&cluster, &cluster, "backup @ /dev/null").await.1.contains("--scratch"));
+    assert_eq!(barelog(&cluster, &cluster, "backup @ good.backup").await.0, Some(0));
+    cluster
+        .http(1)
+        .post("/v1/partitions/orders/imports?offset=99999999", "")
+        .await
+        .refused("conflict");
 }

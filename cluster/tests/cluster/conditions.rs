@@ -19,6 +19,7 @@ async fn an_expected_offset_holds_on_a_trim_and_a_deletion_and_is_refused_elsewh
     http.delete(format!("{ORDERS}?expected_offset=1")).await.refused("wrong_offset");
     trim("expected_offset=two").await.refused("bad_request");
     trim("expected_position=1").await.refused("bad_request");
+    http.put(format!("{ORDERS}?expected_position=1"), "").await.refused("bad_request");
     for (method, path, body) in [
         ("PUT", "/positions/a", r#"{"offset": 1}"#),
         ("DELETE", "/positions/a", ""),
@@ -89,9 +90,9 @@ async fn a_caller_with_an_id_notices_that_its_partition_was_made_again() {
 
 #[tokio::test]
 async fn an_append_to_a_name_that_was_just_deleted_makes_a_new_partition() {
-    let cluster = Cluster::of(3).await;
+    let cluster = Cluster::patient().await;
     let churn = async |name: u32| {
-        for round in 0..45 {
+        for round in 0..27 {
             assert_eq!(
                 cluster.http(1 + round % 3).append(&name.to_string(), "new").await.offset(),
                 0

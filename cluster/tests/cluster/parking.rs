@@ -35,7 +35,7 @@ async fn sum(cluster: &Cluster, ids: &[NodeId], metric: &str) -> f64 {
 
 #[tokio::test]
 async fn a_parked_primary_goes_on_without_an_election_and_ends_a_long_poll() {
-    let cluster = Cluster::of(3).await;
+    let cluster = Cluster::patient().await;
     append_to_each(&cluster, 3, 0).await;
     let poll = tokio::spawn(
         cluster.http(1).get("/v1/partitions/log-0/records?from=1&wait_ms=30000").into_future(),
@@ -51,7 +51,7 @@ async fn a_parked_primary_goes_on_without_an_election_and_ends_a_long_poll() {
 
 #[tokio::test]
 async fn a_node_that_stops_transfers_its_parked_groups() {
-    let cluster = Cluster::of(3).await;
+    let cluster = Cluster::patient().await;
     append_to_each(&cluster, 6, 0).await;
     all_are_parked(&cluster).await;
     let metadata = cluster.view(1).await.unwrap().metadata_primary.unwrap();

@@ -8,7 +8,7 @@ use crate::rig::{Cluster, NodeId, until};
 async fn append(cluster: &Cluster, records: &mut Vec<String>, count: usize) {
     let orders = cluster.client().partition("orders").unwrap();
     for _ in 0..count {
-        records.push(format!("record {}", records.len()));
+        records.push(format!("record {};", records.len()));
         orders.append(records.last().unwrap()).await.unwrap();
     }
 }
@@ -26,14 +26,66 @@ async fn is_rebuilt(cluster: &Cluster, id: NodeId, old_store: &str, records: &mu
 }
 
 #[tokio::test]
-async fn a_node_whose_wal_has_rotted_rebuilds_itself_once_its_peers_can_do_without_it() {
+async fn a_node_whose_wal_has_rotted_rebuilds_itself() {
     let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
     append(&cluster, &mut records, 50).await;
     let (node, old_store) = (cluster.node(3), cluster.store_id(3).await);
     node.kill();
+    node.rot_in("group", "record 5;");
+    append(&cluster, &mut records, 1).await;
+
+    node.start().await;
+
+    is_rebuilt(&cluster, 3, &old_store, &mut records).await;
+}
+
+#[tokio::test]
+async fn nodes_whose_wals_have_all_rotted_in_different_records_lose_none() {
+    let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
+    append(&cluster, &mut records, 50).await;
+    cluster.promote(1, "orders").await;
+    // The last record is on nodes 1 and 2 alone, and node 1 loses it without a trace.
+    cluster.applies(3, "orders", 0..50).await;
+    cluster.isolate(3);
+    append(&cluster, &mut records, 1).await;
+    for _ in 0..10 {
+        cluster.client().partition("others").unwrap().append("later in the WAL").await.unwrap();
+    }
+    cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
+    for (id, numbers) in [(1, [0, 20, 50]), (2, [1, 20, 49]), (3, [2, 21, 40])] {
+        numbers.iter().for_each(|&number| cluster.node(id).rot_in("group", &records[number]));
+    }
+    cluster.heal_network();
+
+    for id in [1, 3] {
+        cluster.node(id).start().await;
+    }
+    for id in [1, 3] {
+        cluster.node(id).logs("waits for all other members").await;
+    }
+    assert!(cluster.http(1).append("orders", "in the place of the last").await.is_not_stored());
+    cluster.node(2).start().await;
+
+    append(&cluster, &mut records, 1).await;
+    for id in cluster.initial_nodes() {
+        assert!(cluster.node(id).log().contains("the store is salvaged"));
+        cluster.promote(id, "orders").await;
+        assert_eq!(cluster.records("orders").await, records, "on node {id}");
+        cluster.scrub(id).await;
+        let verified =
+            barelog::verify(&cluster.node(id).store, Default::default(), |_| ()).unwrap();
+        assert_eq!((verified.damage, verified.lost), (vec![], vec![]));
+    }
+}
+
+#[tokio::test]
+async fn a_store_is_untouched_until_its_peers_can_do_without_it() {
+    let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
+    append(&cluster, &mut records, 5).await;
+    let (node, old_store) = (cluster.node(3), cluster.store_id(3).await);
+    node.stop().await;
     cluster.node(2).kill();
-    // A lone flip would be mended from the group's echo.
-    node.places_of("group").iter().take(20).for_each(|group| node.flip(group.start + 100));
+    node.places_of("catalog").iter().for_each(|place| node.flip(place.start + 20));
     let damaged = fs::read(&node.store).unwrap();
 
     node.start().await;
@@ -46,26 +98,24 @@ async fn a_node_whose_wal_has_rotted_rebuilds_itself_once_its_peers_can_do_witho
 }
 
 #[tokio::test]
-async fn a_node_whose_metadata_has_rotted_rebuilds_itself() {
-    for kind in ["catalog", "index"] {
-        let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
-        append(&cluster, &mut records, 5).await;
-        // Enough for a segment with an index of its own.
-        for _ in 0..80 {
-            cluster.http(1).append("large", vec![1; 1 << 20]).served().await.ok();
-        }
-        cluster.applies(1, "large", 0..80).await;
-        let (node, old_store) = (cluster.node(1), cluster.store_id(1).await);
-        node.stop().await;
-        let places = node.places_of(kind);
-        assert!(!places.is_empty(), "the store has no {kind}");
-        places.iter().for_each(|place| node.flip(place.start + 20));
-
-        node.start().await;
-        drop(cluster.http(1).post("/v1/scrub", "").send().await);
-
-        is_rebuilt(&cluster, 1, &old_store, &mut records).await;
+async fn a_node_whose_index_has_rotted_rebuilds_itself() {
+    let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
+    append(&cluster, &mut records, 5).await;
+    // Enough for a segment with an index of its own.
+    for _ in 0..80 {
+        cluster.http(1).append("large", vec![1; 1 << 20]).served().await.ok();
     }
+    cluster.applies(1, "large", 0..80).await;
+    let (node, old_store) = (cluster.node(1), cluster.store_id(1).await);
+    node.stop().await;
+    let places = node.places_of("index");
+    assert!(!places.is_empty(), "the store has no index");
+    places.iter().for_each(|place| node.flip(place.start + 20));
+
+    node.start().await;
+    drop(cluster.http(1).post("/v1/scrub", "").send().await);
+
+    is_rebuilt(&cluster, 1, &old_store, &mut records).await;
 }
 
 #[tokio::test]

@@ -74,7 +74,7 @@ impl Patch {
     /// The most bytes that a span takes once it is patched.
     pub(super) fn length_of(&self, span: &Span, offsets: &Range<Offset>) -> usize {
         let copies = self.copies_of(offsets).map(|(_, copy)| Pack::most_for(copy.len()));
-        span.size().original() as usize + copies.sum::<usize>() + Pack::most_for(LOST.len())
+        span.size().original() as usize + copies.sum::<usize>() + 2 * Pack::most_for(LOST.len())
     }
 
     fn copies_of(&self, offsets: &Range<Offset>) -> impl Iterator<Item = (Offset, &Bytes)> {
@@ -104,6 +104,24 @@ impl Patch {
                     time = batch.timestamp;
                     if self.copies.is_none() && self.covers(&offsets) {
                         push_lost(&mut pieces, offsets, time);
+                    } else if self.copies.is_some()
+                        && self.touches(&offsets)
+                        && *frames.records(bytes, batch.records.clone()) == *LOST
+                    {
+                        push_lost(
+                            &mut pieces,
+                            offsets.start..self.offsets.start.max(offsets.start),
+                            time,
+                        );
+                        pieces.extend(
+                            self.copies_of(&offsets)
+                                .map(|(offset, copy)| piece(offset, time, 1, copy.clone())),
+                        );
+                        push_lost(
+                            &mut pieces,
+                            self.offsets.end.min(offsets.end)..offsets.end,
+                            time,
+                        );
                     } else {
                         let batch = batch.with(frames.records(bytes, batch.records.clone()));
                         let earlier = mem::replace(&mut frame_end, frames.frame_end());

@@ -7,7 +7,7 @@ use super::token::Token;
 use crate::Result;
 
 impl Partition {
-    /// Replaces damaged records by copies from elsewhere, such as a replica. `records` have the
+    /// Replaces damaged or lost records by copies from elsewhere, such as a replica. `records` have the
     /// offsets from `first` on. Those that are intact on the device stay as they are. One that is
     /// replaced gets the time of the record before it.
     ///

@@ -164,3 +164,15 @@ fn a_fault_at_any_step_of_a_mend_loses_nothing_more_and_the_next_one_finishes() 
         }
     }
 }
+
+#[test]
+fn a_mend_fills_in_part_of_a_range_that_is_lost() {
+    let mut rig = written(orderly(), Options::default());
+    discard(&mut rig, 10..20).unwrap();
+
+    mend(&mut rig, 13..15).unwrap();
+
+    assert_eq!(losses(&mut rig), [(Part::Lost, 10..13), (Part::Lost, 15..20)]);
+    mend(&mut rig, 5..25).unwrap();
+    assert_eq!(losses(&mut rig), []);
+}

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use barelog::{BackupError, BackupInfo, Error, Locator, Store};
+use barelog::{BackupError, BackupInfo, Error, Locator, Options, Store};
 use serde_json::json;
 
 use super::cluster::{self, Scratch};
@@ -47,6 +47,7 @@ impl Backup {
         let store = match server.connect_for_backup(&target)? {
             None => target.open(Access::ReadOnly)?,
             Some(remote) => {
+                check_replaceable(&file)?;
                 folder = scratch.beside(&file)?;
                 let store = Store::create(folder.path().join("store"), target.options()?)?;
                 is_whole = cluster::download(&remote, &store)?;
@@ -63,6 +64,22 @@ impl Backup {
         }
         if is_whole { Ok(()) } else { Err(Stop::Damage.into()) }
     }
+}
+
+/// The backup itself checks this too, but only once all of a cluster has been copied.
+fn check_replaceable(file: &Path) -> anyhow::Result<()> {
+    let has_data = file.metadata().is_ok_and(|found| found.is_file() && found.len() > 0);
+    let is_other = || {
+        matches!(
+            Store::open(file, Options::default().read_only(true)),
+            Ok(_) | Err(Error::NotAStore)
+        )
+    };
+    ensure!(
+        !has_data || !is_other(),
+        "{file:?} holds something other than a backup, and is untouched; choose another name"
+    );
+    Ok(())
 }
 
 pub(super) fn locate(file: &Path) -> anyhow::Result<Locator> {

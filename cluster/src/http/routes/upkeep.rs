@@ -95,11 +95,11 @@ pub(super) async fn adopt_version(
     let (Wanted { version }, Version(latest)) =
         (upload.json(r#"{"version": 2}"#)?, Version::CURRENT);
     let Version(adopted) = dispatcher.node.router().versions().adopted();
-    if !(adopted..=latest).contains(&version) {
+    if !(1..=latest).contains(&version) {
         return Err(Problem::bad_request(format_args!(
-            "the cluster has version {adopted}, and this node speaks up to {latest}; ask for one of those"
+            "this node speaks versions 1 to {latest}; ask for one of those"
         )));
     }
     dispatcher.dispatch(Request::Catalog(CatalogCommand::Adopt(Version(version)))).await?;
-    Ok(Json(Versions { version, latest }))
+    Ok(Json(Versions { version: version.max(adopted), latest }))
 }

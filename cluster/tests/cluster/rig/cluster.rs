@@ -93,6 +93,11 @@ impl Cluster {
         Plan { nodes, ..Plan::default() }.start().await
     }
 
+    /// Three nodes that hold no needless election on a busy machine.
+    pub(crate) async fn patient() -> Self {
+        Plan { flags: &["--election-timeout=1.5"], relayed: false, ..Plan::default() }.start().await
+    }
+
     pub(crate) fn initial_nodes(&self) -> impl Iterator<Item = NodeId> + use<> {
         1..=self.plan.nodes
     }

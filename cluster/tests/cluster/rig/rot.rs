@@ -19,8 +19,12 @@ impl Node {
 
     /// Flips a byte of this text, which must be among the records that a checkpoint has stored.
     pub(crate) fn rot(&self, text: &str) {
+        self.rot_in("span", text);
+    }
+
+    pub(crate) fn rot_in(&self, kind: &str, text: &str) {
         let (stored, mut count) = (std::fs::read(self.image()).unwrap(), 0);
-        for span in self.places_of("span") {
+        for span in self.places_of(kind) {
             let bytes = &stored[span.start as usize..span.end as usize];
             if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes())
             {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use barelog::{Batch, Partition, Store};
 use barelog_client::{Details, ErrorKind, Fetch, Listed, MAX_BATCH_RECORDS};
 use indicatif::ProgressBar;
@@ -63,11 +63,18 @@ impl Download<'_> {
                         next = first.min(end);
                         writer.trim(next)?.wait()?;
                     }
+                    ensure!(
+                        next == end || !page.records.is_empty(),
+                        "its end has moved back; try again"
+                    );
                     page.records
                 }
                 Err(error) => {
                     match (error.kind(), error.lost_until()) {
-                        (ErrorKind::Trimmed { .. }, _) => is_trimmed = true,
+                        (ErrorKind::Trimmed { first_offset }, _) => {
+                            (next, is_trimmed) = (first_offset.min(end), true);
+                            writer.trim(next)?.wait()?;
+                        }
                         (ErrorKind::WrongPartition, _) => return Ok(writer.delete()?.wait()?),
                         (_, Some(until)) => {
                             self.leave_out(&copy, next..until.min(end))?;

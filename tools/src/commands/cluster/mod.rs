@@ -7,7 +7,7 @@ mod upload;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use tempfile::TempDir;
 
 pub(super) use self::download::download;
@@ -24,6 +24,10 @@ pub(super) struct Scratch {
 impl Scratch {
     /// A folder that goes when it is dropped.
     pub(super) fn beside(&self, file: &Path) -> anyhow::Result<TempDir> {
+        ensure!(
+            self.scratch.is_some() || file.is_file() || !file.exists(),
+            "{file:?} is no file, so its folder has no room; give --scratch"
+        );
         let own = file.parent().filter(|folder| *folder != "").unwrap_or(Path::new("."));
         let folder = self.scratch.as_deref().unwrap_or(own);
         TempDir::with_prefix_in("barelog-scratch-", folder).with_context(|| {

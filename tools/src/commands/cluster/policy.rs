@@ -1,5 +1,7 @@
 //! A cluster's policy for a partition, as a store keeps it.
 
+use std::time::Duration;
+
 use barelog::{Compression, Partition, Retention, Token};
 use barelog_client::Policy;
 
@@ -21,6 +23,9 @@ pub(super) fn load(partition: &Partition) -> anyhow::Result<Policy> {
         Compression::Zstd => barelog_client::Compression::Zstd,
         _ => barelog_client::Compression::None,
     });
+    // A cluster takes no limit of zero.
+    let (max_age, max_bytes) =
+        (max_age.map(|age| age.max(Duration::from_millis(1))), max_bytes.map(|bytes| bytes.max(1)));
     Ok(max_bytes
         .into_iter()
         .fold(max_age.into_iter().fold(policy, Policy::max_age), Policy::max_bytes))

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use barelog::{Error, Part, Partition, Record, Store};
 use barelog_client::{ErrorKind, MAX_BATCH_RECORDS, Policy};
 use indicatif::ProgressBar;
@@ -11,6 +11,10 @@ use super::policy;
 use crate::output::progress;
 use crate::remote::Remote;
 
+/// The version of the protocol that has imports, and what a server takes of a partition.
+const VERSION: u32 = 2;
+const MAX_POSITIONS: usize = 1024;
+const MAX_GAP: u64 = 1 << 24;
 const BATCH_BYTES: usize = 1 << 20;
 /// A record's time and length.
 const HEADER: usize = 12;
@@ -23,6 +27,8 @@ struct Upload<'a> {
     next: u64,
     pending: Vec<(SystemTime, Record)>,
     bytes: usize,
+    /// It shrinks to what the server takes.
+    max_count: usize,
 }
 
 /// Nothing is written unless all the names are free, or `replaces`.
@@ -46,11 +52,23 @@ pub(crate) fn upload(store: &Store, remote: &Remote, replaces: bool) -> anyhow::
             first.name
         );
     }
-    for listed in taken {
-        remote.run(remote.partition(&listed.name)?.with_id(&listed.id).delete())?;
+    let partitions = store.partitions()?;
+    for partition in &partitions {
+        check(partition).with_context(|| {
+            format!(
+                "partition {:?} cannot be restored, and the cluster is untouched",
+                partition.name()
+            )
+        })?;
     }
+    settled(remote, async || remote.client.adopt_version(VERSION).await)?;
     let bar = progress("restored");
-    for partition in store.partitions()? {
+    for partition in partitions {
+        if let Ok(place) =
+            taken.binary_search_by(|listed| listed.name.as_str().cmp(partition.name()))
+        {
+            remote.run(remote.partition(partition.name())?.with_id(&taken[place].id).delete())?;
+        }
         copy(&partition, remote, &bar).with_context(|| {
             format!(
                 "partition {:?} and those after it are not whole; to begin again, add --force",
@@ -61,14 +79,32 @@ pub(crate) fn upload(store: &Store, remote: &Remote, replaces: bool) -> anyhow::
     Ok(())
 }
 
+fn check(source: &Partition) -> anyhow::Result<()> {
+    ensure!(source.positions()?.len() <= MAX_POSITIONS, "it has over {MAX_POSITIONS} positions");
+    ensure!(
+        source.offset_at(SystemTime::now())? == source.next_offset()?,
+        "it has records of the future; check the clocks"
+    );
+    policy::load(source).map(drop)
+}
+
 fn copy(source: &Partition, remote: &Remote, bar: &ProgressBar) -> anyhow::Result<()> {
     let named = remote.partition(source.name())?;
     settled(remote, async || named.create().await)?;
     let id = remote.run(named.details())?.id;
-    let mut upload =
-        Upload { remote, target: named.with_id(&id), next: 0, pending: Vec::new(), bytes: 0 };
+    let mut upload = Upload {
+        remote,
+        target: named.with_id(&id),
+        next: 0,
+        pending: Vec::new(),
+        bytes: 0,
+        max_count: MAX_BATCH_RECORDS,
+    };
     let offsets = source.offsets()?;
-    upload.skip_to(offsets.start)?;
+    upload.next = offsets.start;
+    if offsets.start > 0 {
+        upload.import(0)?;
+    }
     for record in source.read(offsets) {
         match record {
             Ok(record) => {
@@ -119,31 +155,44 @@ impl Upload<'_> {
 
     fn skip_to(&mut self, offset: u64) -> anyhow::Result<()> {
         self.flush()?;
-        if std::mem::replace(&mut self.next, offset) < offset { self.import() } else { Ok(()) }
+        while self.next < offset {
+            self.next = offset.min(self.next + MAX_GAP);
+            self.import(0)?;
+        }
+        Ok(())
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {
-        if self.pending.is_empty() { Ok(()) } else { self.import() }
+        while !self.pending.is_empty() {
+            self.import(self.pending.len().min(self.max_count))?;
+        }
+        self.bytes = 0;
+        Ok(())
     }
 
-    fn import(&mut self) -> anyhow::Result<()> {
-        let (end, is_repeated) =
-            (self.next + self.pending.len() as u64, std::cell::Cell::new(false));
+    /// Sends the first of the pending records, or finds that they are too many.
+    fn import(&mut self, count: usize) -> anyhow::Result<()> {
+        let (end, is_repeated) = (self.next + count as u64, std::cell::Cell::new(false));
         let records: Vec<_> =
-            self.pending.iter().map(|(time, record)| (*time, &record[..])).collect();
-        settled(self.remote, async || {
+            self.pending[..count].iter().map(|(time, record)| (*time, &record[..])).collect();
+        let is_stored = settled(self.remote, async || {
             match (self.target.import(self.next, &records).await, is_repeated.replace(true)) {
                 // An earlier attempt has stored them.
                 (Err(error), true)
                     if error.kind() == (ErrorKind::WrongOffset { next_offset: end }) =>
                 {
-                    Ok(())
+                    Ok(true)
                 }
-                (outcome, _) => outcome,
+                (Err(error), _) if error.kind() == ErrorKind::TooLarge && count > 1 => Ok(false),
+                (outcome, _) => outcome.map(|()| true),
             }
         })?;
-        (self.next, self.bytes) = (end, 0);
-        self.pending.clear();
+        if is_stored {
+            self.next = end;
+            self.pending.drain(..count);
+        } else {
+            self.max_count = count / 2;
+        }
         Ok(())
     }
 }
