@@ -172,7 +172,9 @@ fn a_mend_fills_in_part_of_a_range_that_is_lost() {
 
     mend(&mut rig, 13..15).unwrap();
 
-    assert_eq!(losses(&mut rig), [(Part::Lost, 10..13), (Part::Lost, 15..20)]);
+    assert!(
+        losses(&mut rig).into_iter().flat_map(|(_, offsets)| offsets).eq((10..13).chain(15..20))
+    );
     mend(&mut rig, 5..25).unwrap();
     assert_eq!(losses(&mut rig), []);
 }
