@@ -33,6 +33,11 @@ impl History {
         self.0.last_mut().into_iter().for_each(|current| current.count += 1);
     }
 
+    /// For a store that may have lost its last generations, and has made good what they stood for.
+    pub(crate) fn include_rest_of_start(&mut self) {
+        self.0.last_mut().into_iter().for_each(|current| current.count = u64::MAX);
+    }
+
     /// Whether the store may once have had this generation.
     pub(crate) fn includes(&self, seen: Generation) -> bool {
         let is_forgotten = self.0.len() == STARTS && seen.start < self.0[0].start;

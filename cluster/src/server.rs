@@ -31,6 +31,9 @@ const REOPEN_BACKOFF: std::ops::Range<Duration> =
 /// A store that can still serve is put back to work after so many attempts to rebuild it.
 const REBUILD_ATTEMPTS: u32 = 6;
 
+/// In attempts to rebuild. The first salvage follows the second.
+const SALVAGE_EVERY: u32 = 16;
+
 struct Server {
     settings: Arc<Settings>,
     current: watch::Sender<Current>,
@@ -170,15 +173,14 @@ impl Server {
     }
 
     /// If the peers cannot do without the store, they may be waiting for it in the same plight.
-    async fn rebuild(&self, rebuild: &Rebuild, attempts: u32) -> anyhow::Result<Running> {
+    async fn rebuild(&self, rebuild: &Rebuild, attempts: u32) -> anyhow::Result<Store> {
         drop(self.current.send_replace(Err(Refusal::unavailable(rebuild))));
-        let store = match rebuild.attempt(&self.settings).boxed().await {
-            Err(_) if rebuild.can_salvage && attempts == 1 => {
-                rebuild.salvage(&self.settings).boxed().await?
+        match rebuild.attempt(&self.settings).boxed().await {
+            Err(_) if rebuild.can_salvage && attempts % SALVAGE_EVERY == 1 => {
+                rebuild.salvage(&self.settings).boxed().await
             }
-            attempted => attempted?,
-        };
-        self.start_on(store).await
+            attempted => attempted,
+        }
     }
 
     /// A node whose store fails hangs up on its peers, which elect other primaries. Only an open can
@@ -208,7 +210,13 @@ impl Server {
             };
             let started = match (running.take().zip(end), &rebuild) {
                 (Some((ended, end)), _) => self.restart(ended, end).await,
-                (None, Some(rebuild)) => self.rebuild(rebuild, attempts).await,
+                (None, Some(needed)) => match self.rebuild(needed, attempts).await {
+                    Ok(store) => {
+                        rebuild = None;
+                        self.start_on(store).await
+                    }
+                    Err(error) => Err(error),
+                },
                 (None, None) => self.start(Store::open).await,
             };
             match started {

@@ -4,10 +4,11 @@
 use std::io;
 use std::ops::Range;
 
+use openraft::LogIdOptionExt;
 use openraft::entry::RaftEntry;
 
 use super::damage::{self, Stored};
-use super::log::LogStore;
+use super::log::{LogStore, salvaged};
 use crate::entry::{Entry, LogId, weight};
 use crate::peer::{Copies, Fetch};
 
@@ -51,6 +52,12 @@ pub(super) async fn copies(
         }
     }
     let end = damage::end(store)?;
+    let last = damage::intact_before(store, end).await?;
+    for index in [last.next_index(), end.saturating_sub(1)] {
+        if let Stored::Unreadable(_) = damage::read(store, index..end, 1).await? {
+            return Err(io::Error::other("its device cannot read the end of its log"));
+        }
+    }
     let copies = Copies {
         entries,
         has_anchor: match anchor {
@@ -63,7 +70,8 @@ pub(super) async fn copies(
             None => None,
         },
         voted: vote.map(|vote| vote.leader_id),
-        last: damage::intact_before(store, end).await?,
+        is_salvaged: salvaged(store)?.is_some(),
+        last,
         end,
     };
     // Only a new leader makes a log lose entries, and a purge makes them look missing.

@@ -64,6 +64,16 @@ pub(super) async fn settle(
     else {
         return Err(unmended("not all of the peers that may have them answer"));
     };
+    // A salvaged peer may have had what now only this log has.
+    let is_newest = damage::intact_before(store, end).await? > best.last;
+    if is_newest && answers.iter().any(|(_, copies)| copies.is_salvaged) {
+        return match answers.len() == others.len()
+            && answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
+        {
+            true => repairer.lose(first..first + 1).await.map(|()| None),
+            false => Err(unmended("a peer's copies may be others")),
+        };
+    }
     // A log whose end is damaged may be the most up-to-date one.
     let hides_more = |(_, copies): &(Member, Copies)| {
         copies.end > copies.last.next_index().max(best.last.next_index()).max(first)

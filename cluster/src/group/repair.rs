@@ -27,6 +27,7 @@ use crate::sync::lock;
 const LOST: &str = "lost";
 /// As many as fit in a value.
 const MAX_LOST: usize = 128;
+const NO_COPY: &str = "no replica has an intact copy";
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) struct Repairer {
@@ -170,6 +171,10 @@ impl Repairer {
                 Stored::Entries(entries) if entries.is_empty() => break,
                 Stored::Entries(entries) => indexes.start + entries.len() as u64,
                 Stored::Discarded(range) => range.end,
+                Stored::Damaged(range) if self.lost_at(indexes.start)?.is_some() => {
+                    outcome = outcome.and(Err(Unmended::error(&range, NO_COPY)));
+                    self.lost_at(indexes.start)?.map_or(range.end, |lost| lost.end)
+                }
                 Stored::Damaged(range) | Stored::Unreadable(range) => {
                     let Repaired { entries, failure } =
                         self.repair(indexes.start..range.end).await?;
@@ -193,7 +198,7 @@ impl Repairer {
             .iter()
             .all(|entry| self.lost_at(entry.log_id.index).is_ok_and(|lost| lost.is_some()))
         {
-            true => Some("no replica has an intact copy".into()),
+            true => Some(NO_COPY.into()),
             false => self.mend(first.clone()).await.err().map(|error| {
                 COUNTERS.unmended.inc();
                 tracing::warn!(
@@ -332,6 +337,7 @@ mod tests {
             committed: 6,
             base: None,
             voted: None,
+            is_salvaged: false,
             last: None,
             end: 8,
         };

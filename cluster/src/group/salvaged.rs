@@ -11,9 +11,8 @@ use futures_util::future::join_all;
 use openraft::LogIdOptionExt;
 use openraft::storage::RaftLogStorage;
 
-use super::damage;
+use super::damage::{self, Stored};
 use super::log::set_salvaged;
-use super::repair::Unmended;
 use super::replica::Replica;
 use super::storage::Log;
 use crate::entry::{Entry, LogId, Vote};
@@ -52,9 +51,9 @@ pub(super) async fn complete(
     newest: Option<(LogId, Member)>,
 ) -> io::Result<()> {
     let (log, repairer) = (replica.log(), replica.log().repairer());
-    if let Err(error) = repairer.repair_all(holes).await {
-        let first = Unmended::of(&error).map(|damage| damage.indexes.start);
-        first.map(|first| repairer.lost_at(first)).transpose()?.flatten().ok_or(error)?;
+    let mended = repairer.repair_all(holes.clone()).await;
+    if has_holes(log, holes).await? {
+        return mended.and(Err(waiting("still has holes")));
     }
     while let Some((_, member)) = newest.filter(|&(theirs, _)| Some(theirs) > log.last()) {
         let (last, end) = (log.last(), log.last().next_index());
@@ -72,7 +71,9 @@ pub(super) async fn complete(
                 replica.install(base).await?;
                 continue;
             }
-            (None, Some(true)) => (end, entries.collect()),
+            (None, has_anchor) if has_anchor == Some(true) || last.is_none() => {
+                (end, entries.collect())
+            }
             // The last entry here was never committed.
             (None, Some(false)) if end > lock(&repairer.known).committed => (end - 1, Vec::new()),
             _ => (end, Vec::new()),
@@ -88,4 +89,20 @@ pub(super) async fn complete(
         lock(&repairer.known).last = last;
     }
     set_salvaged(log.store(), None).await
+}
+
+/// Those of which no replica has a copy do not count.
+async fn has_holes(log: &Log, mut indexes: Range<u64>) -> io::Result<bool> {
+    indexes.start = indexes.start.max(log.store().purged().index().unwrap_or(0));
+    while !indexes.is_empty() {
+        indexes.start = match damage::read(log.store(), indexes.clone(), 1).await? {
+            Stored::Entries(entries) if entries.is_empty() => break,
+            Stored::Entries(_) => indexes.start + 1,
+            _ => match log.repairer().lost_at(indexes.start)? {
+                Some(lost) => lost.end,
+                None => return Ok(true),
+            },
+        };
+    }
+    Ok(false)
 }

@@ -208,7 +208,9 @@ impl Slot {
     async fn recover(&self) -> io::Result<Standing> {
         let (replica, log) = (&self.replica, self.replica.log());
         let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
-        let newest = if holes.is_some() { salvaged::raise_vote(log).await? } else { None };
+        if holes.is_some() {
+            salvaged::raise_vote(log).await?;
+        }
         let membership = loop {
             let loaded = replica.load().await;
             let outdated = lock(&log.repairer().outdated).take();
@@ -220,6 +222,9 @@ impl Slot {
                 }
                 (Ok(membership), _) => match holes.take() {
                     Some(holes) => {
+                        // Only now are the group's own voters known, who may differ from the roster.
+                        lock(&log.repairer().known).voters.extend(membership.voter_ids());
+                        let newest = salvaged::raise_vote(log).await?;
                         salvaged::complete(replica, holes, newest).await?;
                         continue;
                     }

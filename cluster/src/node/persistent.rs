@@ -101,7 +101,10 @@ impl PersistentState {
             .filter(|stored| stored.member.node == node && stored.holder == original);
         self.0
             .set(IDENTITY, &Identity { holder: copy, ..identity.context("it is not this node's")? })
-            .await
+            .await?;
+        let mut history: History = self.0.get(HISTORY)?.unwrap_or_default();
+        history.include_rest_of_start();
+        self.set_history(&history).await
     }
 
     pub(super) async fn join(&self, member: Member, cluster: Cluster) -> anyhow::Result<()> {

@@ -109,6 +109,8 @@ pub(crate) struct Copies {
     pub(crate) committed: u64,
     /// The snapshot that the log begins with, if the first index lies at or before it.
     pub(crate) base: Option<Entry>,
+    /// Whether its log may have lost its last entries without a trace.
+    pub(crate) is_salvaged: bool,
     /// Whom it has last voted for.
     pub(crate) voted: Option<Term>,
     /// The last entry that is intact.
