@@ -42,9 +42,11 @@ struct Lock final : rocksdb::FileLock {
 IOStatus RefuseStub(const std::string& path, const char* operation) {
   std::unique_ptr<Stub> stub;
   RETURN_IF_ERROR(Stub::Open(path, Stub::Access::kRead, &stub));
-  return stub ? IOStatus::NotSupported("barelog: " + Printable(path),
-                                       std::string("a WAL in a store cannot be ") + operation)
-              : IOStatus::OK();
+  if (!stub) {
+    return IOStatus::OK();
+  }
+  return IOStatus::NotSupported("barelog: " + Printable(path),
+                                std::string("a WAL in a store cannot be ") + operation);
 }
 
 [[gnu::constructor]] void Register() {
@@ -138,8 +140,10 @@ IOStatus FileSystem::ReopenWritableFile(const std::string& path, const FileOptio
                                         Context* context) {
   std::unique_ptr<Stub> stub;
   RETURN_IF_ERROR(Stub::Open(path, Stub::Access::kWrite, &stub));
-  return stub ? wals_.Reopen(std::move(stub), file)
-              : target()->ReopenWritableFile(path, options, file, context);
+  if (stub) {
+    return wals_.Reopen(std::move(stub), file);
+  }
+  return target()->ReopenWritableFile(path, options, file, context);
 }
 
 IOStatus FileSystem::ReuseWritableFile(const std::string& path, const std::string& old_path,

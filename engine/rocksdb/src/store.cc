@@ -56,7 +56,10 @@ IOStatus Store::Open(const std::string& device, const Options& options, Mode mod
   raw.wal_size = options.wal_size;
   raw.memory_budget = options.memory_budget;
   raw.lock_timeout_us = kLockTimeoutUs;
-  IOStatus status = options.key_file.empty() ? IOStatus::OK() : ReadKey(options.key_file, raw);
+  IOStatus status;
+  if (!options.key_file.empty()) {
+    status = ReadKey(options.key_file, raw);
+  }
   if (status.ok()) {
     const auto open =
         mode == Mode::kWriteOrCreate ? barelog_store_open_or_create : barelog_store_open;
@@ -64,7 +67,10 @@ IOStatus Store::Open(const std::string& device, const Options& options, Mode mod
   }
   explicit_bzero(raw.key, sizeof raw.key);
   // RocksDB takes PathNotFound for a WAL that is no longer needed.
-  RETURN_IF_ERROR(status.IsPathNotFound() ? IOStatus::IOError(status.getState()) : status);
+  if (status.IsPathNotFound()) {
+    return IOStatus::IOError(status.getState());
+  }
+  RETURN_IF_ERROR(status);
   *result = std::move(store);
   return IOStatus::OK();
 }

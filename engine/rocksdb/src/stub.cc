@@ -265,8 +265,10 @@ IOStatus Stub::DropTail() {
 
 IOStatus Stub::Sync() const {
   // Never NoSpace: RocksDB would try again, and a second fdatasync forgets the lost pages.
-  return fdatasync(descriptor_) == 0 ? IOStatus::OK()
-                                     : IOStatus::IOError(FromErrno("syncing", path_).getState());
+  if (fdatasync(descriptor_) != 0) {
+    return IOStatus::IOError(FromErrno("syncing", path_).getState());
+  }
+  return IOStatus::OK();
 }
 
 IOStatus Stub::Read(size_t position, size_t length, std::string* bytes) const {

@@ -106,9 +106,10 @@ IOStatus WalWriter::Sync(const rocksdb::IOOptions& /*options*/,
 IOStatus WalWriter::Truncate(uint64_t size, const rocksdb::IOOptions& options,
                              rocksdb::IODebugContext* context) {
   // RocksDB truncates a WAL to its own size, to free what it has preallocated.
-  return size == GetFileSize(options, context)
-             ? IOStatus::OK()
-             : IOStatus::NotSupported("barelog: a WAL in a store cannot be truncated");
+  if (size == GetFileSize(options, context)) {
+    return IOStatus::OK();
+  }
+  return IOStatus::NotSupported("barelog: a WAL in a store cannot be truncated");
 }
 
 IOStatus WalWriter::Close(const rocksdb::IOOptions& /*options*/,
