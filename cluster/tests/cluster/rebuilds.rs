@@ -67,6 +67,11 @@ async fn nodes_whose_wals_have_all_rotted_in_different_records_lose_none() {
     cluster.node(2).start().await;
 
     append(&cluster, &mut records, 1).await;
+    // A replica that is still fenced would wait for the node that a promotion cuts off.
+    for id in cluster.initial_nodes() {
+        cluster.applies(id, "orders", 0..records.len() as u64).await;
+    }
+    cluster.healthy().await;
     for id in cluster.initial_nodes() {
         assert!(cluster.node(id).log().contains("the store is salvaged"));
         cluster.promote(id, "orders").await;
