@@ -234,7 +234,10 @@ impl Repairer {
                 _ => held.clone(),
             };
             if wanted == held {
-                self.context.beyond_repair.get_or_init(|| error.to_string());
+                // A read error may pass, and is no reason to give the store up.
+                if let Stored::Damaged(_) = damage::read(&self.store, held, 1).await? {
+                    self.context.beyond_repair.get_or_init(|| error.to_string());
+                }
                 return Err(error);
             }
             entries.clear();
