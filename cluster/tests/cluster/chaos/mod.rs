@@ -88,6 +88,8 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault]) {
         logged("can be deleted").len() + logged("is overwritten").len(),
     );
     println!("{repairs} repairs, and {rebuilds} rebuilds");
+    // No fault damages an index, though a disk may fail to read one.
+    assert_eq!(logged("rebuilt from its peers, because damage in the index"), [""; 0]);
     assert_eq!([logged("old copy"), logged("are lost")], [[""; 0]; 2]);
     println!("{installs} installs, and {} reopenings of a failed store", reopenings.len());
     // A node gets over a bug in its log store in the same way, and no caller would notice.
