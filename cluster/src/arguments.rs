@@ -5,6 +5,7 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use crate::placement::Placement;
 use crate::budget::Budget;
 use crate::ids::NodeId;
 use crate::roster::{Roster, parse_address};
@@ -12,6 +13,7 @@ use crate::roster::{Roster, parse_address};
 /// An entry must fit in a record of the engine's, with the rest of its round.
 const MAX_BODY: u64 = 32 << 20;
 const MIN_MEMORY: u64 = 128 << 20;
+const MAX_ZONE: usize = 64;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -53,7 +55,20 @@ pub(crate) struct Arguments {
     #[arg(short, long, action = clap::ArgAction::Count)]
     pub(crate) verbose: u8,
 
-    /// A file with the token that callers must give
+    /// How many nodes have each partition, from 1 to 9. It takes effect once all nodes have the same. By default every node has every partition
+#[arg(long, value_name = "N", value_parser = replicas, help_heading = "Placement")]
+pub(crate) replicas: Option<usize>,
+/// Where this node is, such as its rack. A partition's replicas are put in different zones
+#[arg(long, value_name = "NAME", value_parser = zone, conflicts_with = "trial", help_heading = "Placement")]
+pub(crate) zone: Option<String>,
+/// How long a node may be down before its replicas are made again on others
+#[arg(long, value_name = "SECONDS", default_value = "600", value_parser = long_seconds, help_heading = "Placement")]
+pub(crate) replace_after: Duration,
+/// How much the replicas that move to this node may copy in a second
+#[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = move_rate, help_heading = "Placement")]
+pub(crate) move_rate: u64,
+
+/// A file with the token that callers must give
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(crate) token_file: Option<PathBuf>,
     /// A file with the token that peers, and changes of members, must give. By default it is the callers'
@@ -108,7 +123,7 @@ pub(crate) struct Arguments {
     #[arg(long, value_name = "SIZE", value_parser = size, help_heading = "Store")]
     pub(crate) wal_size: Option<u64>,
     /// How long after the start, and after each scrub, the store is scrubbed in the background
-    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = scrub_interval, help_heading = "Store")]
+    #[arg(long, value_name = "SECONDS", default_value = "21600", value_parser = long_seconds, help_heading = "Store")]
     pub(crate) scrub_interval: Duration,
     /// How much such a scrub reads in a second
     #[arg(long, value_name = "SIZE", default_value = "8MiB", value_parser = size, help_heading = "Store")]
@@ -147,7 +162,9 @@ impl Arguments {
                 Err("peers' certificates must be checked; give their authority with --tls-ca"
                     .into())
             }
-            _ => Ok(()),
+            Some(roster) if self.bootstrap && self.replicas.is_none() && roster.len() > Placement::MAX_REPLICAS => Err(format!(
+"only {} nodes can each have every partition; say how many are to have each, with --replicas", Placement::MAX_REPLICAS)),
+_ => Ok(()),
         }
     }
 }
@@ -184,6 +201,27 @@ fn body_size(text: &str) -> Result<usize, String> {
     }
 }
 
+fn move_rate(text: &str) -> Result<u64, String> {
+    match size(text)? {
+        bytes @ 1_048_576.. => Ok(bytes),
+        _ => Err("it must be at least 1MiB".into()),
+    }
+}
+
+fn replicas(text: &str) -> Result<usize, String> {
+    match text.parse() {
+        Ok(count @ 1..=Placement::MAX_REPLICAS) => Ok(count),
+        _ => Err(format!("give 1 to {}", Placement::MAX_REPLICAS)),
+    }
+}
+
+fn zone(text: &str) -> Result<String, String> {
+    match text.len() {
+        1..=MAX_ZONE => Ok(text.into()),
+        _ => Err(format!("a zone's name has 1 to {MAX_ZONE} bytes")),
+    }
+}
+
 fn seconds(text: &str) -> Result<Duration, String> {
     match text.parse() {
         Ok(seconds @ 0.001..=86_400.0) => Ok(Duration::from_secs_f64(seconds)),
@@ -198,7 +236,7 @@ fn election_timeout(text: &str) -> Result<Duration, String> {
     }
 }
 
-fn scrub_interval(text: &str) -> Result<Duration, String> {
+fn long_seconds(text: &str) -> Result<Duration, String> {
     match text.parse() {
         Ok(seconds @ 0.1..=1e9) => Ok(Duration::from_secs_f64(seconds)),
         _ => Err("give 0.1 to 1000000000 seconds".into()),

@@ -8,6 +8,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use crate::ids::{AppendId, GroupId, Member, NodeId, SessionId};
+use crate::placement::{Duty, Presences};
 use crate::policy::Policy;
 use crate::records::Records;
 use crate::refusal::Refusal;
@@ -36,6 +37,8 @@ pub(crate) enum Command {
     /// Appends records that have their times, at this offset. With no records it moves the end of
     /// the partition there.
     Import(u64, Records),
+/// Opens a session that stores its appends in the order of their numbers.
+OpenOrderedSession,
 
     /// A trim of records that are too old, which holds only under the policy that called for it.
     #[serde(skip)]
@@ -47,9 +50,16 @@ pub(crate) enum Command {
     /// answer, and a new append gets the refusal.
     #[serde(skip)]
     RetryOnly(AppendId, Refusal),
-    /// A command for the metadata group, to which its primary has added that group's voters.
-    #[serde(skip)]
-    Catalog(CatalogCommand, BTreeSet<Member>),
+    /// A command for the metadata group, with what its primary knows beside the catalog.
+#[serde(skip)]
+Catalog(CatalogCommand, Outlook),
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outlook {
+    /// Those of the metadata.
+    pub(crate) voters: BTreeSet<Member>,
+    pub(crate) presences: Presences,
 }
 
 /// What must hold for a command to be carried out.
@@ -72,6 +82,28 @@ pub(crate) enum CatalogCommand {
     List { after: Option<String>, limit: usize },
     /// Has the cluster adopt a version, if every member speaks it.
     Adopt(Version),
+    /// Returns the partitions that a member has a replica of.
+    HeldBy(Member),
+    Layout(LayoutCommand),
+}
+
+/// A change of where the partitions are, or of what decides that. It is logged as it is, once it has
+/// been checked, so the encoding is stored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum LayoutCommand {
+    /// Sets how many replicas a partition has.
+    SetReplicas { count: usize, by_flag: bool },
+    SetZone(NodeId, Option<String>),
+    SetDuty(NodeId, Duty),
+    SetMetadataVoters(BTreeSet<NodeId>),
+    /// Begins a move, or redirects one, if the partition's placement still has this version.
+    Move { name: String, group: GroupId, version: u64, to: BTreeSet<Member> },
+    /// Ends a move: the group has committed exactly the voters of this version.
+    Settle { group: GroupId, version: u64 },
+    /// Takes a node that is leaving out of the roster, if it has no replica left.
+    Release(NodeId),
+    /// Deletes a partition that has lost its quorum for good, and so cannot log its own deletion.
+    Discard { name: String, group: GroupId },
 }
 
 impl Command {
@@ -81,13 +113,17 @@ impl Command {
         matches!(
             self,
             Self::Append { id: None, .. }
-                | Self::OpenSession
-                | Self::SetPolicy(_)
+                | Self::OpenSession | Self::OpenOrderedSession | Self::SetPolicy(_)
                 | Self::Import(..)
         )
     }
 
-    /// The command without its conditions.
+    /// The id of an append in a session.
+pub(crate) fn append_id(&self) -> Option<AppendId> {
+    if let Self::Append { id, .. } = self { *id } else { None }
+}
+
+/// The command without its conditions.
     pub(crate) fn unconditional(&self) -> &Self {
         match self {
             Self::If(_, command) => command.unconditional(),
@@ -102,7 +138,7 @@ impl Command {
 
     /// The version that the cluster must have adopted.
     pub(crate) fn logged_version(&self) -> Version {
-        Version::current_if(matches!(self.unconditional(), Self::SetPolicy(_) | Self::Import(..)))
+        Version::current_if(matches!(self.unconditional(), Self::SetPolicy(_) | Self::Import(..) | Self::OpenOrderedSession))
     }
 
     /// The time that it moves the partition to, if that is not the time of its decision.

@@ -10,14 +10,14 @@ use openraft::type_config::alias;
 use openraft::{EmptyNode, EntryPayload};
 use serde::{Deserialize, Serialize};
 
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 use crate::records::Records;
 use crate::state::{Change, State};
 use crate::time::Time;
 use crate::version::Version;
 
 openraft::declare_raft_types!(
-    pub(crate) Types: D = Payload, R = (), NodeId = Member, Node = EmptyNode
+    pub(crate) Types: D = Payload, R = (), NodeId = ReplicaId, Node = EmptyNode
 );
 
 pub(crate) type Entry = alias::EntryOf<Types>;
@@ -25,7 +25,7 @@ pub(crate) type LogId = alias::LogIdOf<Types>;
 pub(crate) type Vote = alias::VoteOf<Types>;
 /// One node's leadership, from its election to its end.
 pub(crate) type Term = alias::CommittedLeaderIdOf<Types>;
-pub(crate) type RaftMembership = openraft::Membership<Member, EmptyNode>;
+pub(crate) type RaftMembership = openraft::Membership<ReplicaId, EmptyNode>;
 pub(crate) type StoredMembership = alias::StoredMembershipOf<Types>;
 /// A snapshot as openraft passes it around. Its data is the entry that holds the [`Snapshot`].
 pub(crate) type RaftSnapshot = alias::SnapshotOf<Types, Entry>;

@@ -1,15 +1,16 @@
-//! The ids of nodes, groups, partitions, sessions and appends.
+//! The ids of nodes, replicas, groups, partitions, sessions and appends.
 
 use std::fmt;
 use std::str::FromStr;
 
-use serde::{Deserialize, Serialize};
+use serde::de::{self, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// What the operator calls a node.
 pub(crate) type NodeId = u64;
 
-/// A node with one particular store. Raft knows members, not nodes. A node that was wiped has
-/// forgotten its votes, and its new store keeps it out of every group until it is added again.
+/// A node with one particular store. A node that was wiped has forgotten its votes,
+/// and its new store keeps it out of every group until it is added again.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -21,6 +22,62 @@ pub(crate) struct Member {
 impl fmt::Display for Member {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(formatter, "node {} (store {:032x})", self.node, self.store)
+    }
+}
+
+/// One of a group's replicas, as Raft knows it. A replica that is moved away loses its log and its
+/// vote, so one that comes back to the same member has a new incarnation.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ReplicaId {
+    pub(crate) member: Member,
+    /// The version of the placement that made it, or 0 if it was made because every node has one.
+    pub(crate) incarnation: u64,
+}
+
+impl From<Member> for ReplicaId {
+    fn from(member: Member) -> Self {
+        Self { member, incarnation: 0 }
+    }
+}
+
+impl fmt::Display for ReplicaId {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}, incarnation {}", self.member, self.incarnation)
+    }
+}
+
+/// Incarnation 0 is encoded as the member alone, as in release 0.1. Any other goes before the member,
+/// as the store of node 0, which is no node's number.
+impl Serialize for ReplicaId {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.incarnation {
+            0 => self.member.serialize(serializer),
+            later => (Member { node: 0, store: later.into() }, self.member).serialize(serializer),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for ReplicaId {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_tuple(2, ReplicaIdVisitor)
+    }
+}
+
+struct ReplicaIdVisitor;
+
+impl<'de> Visitor<'de> for ReplicaIdVisitor {
+    type Value = ReplicaId;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str("a replica's id")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<ReplicaId, A::Error> {
+        let mut next = || parts.next_element()?.ok_or_else(|| de::Error::missing_field("member"));
+        Ok(match next()? {
+            Member { node: 0, store: later @ 1.. } => ReplicaId { member: next()?, incarnation: later as u64 },
+            member => member.into(),
+        })
     }
 }
 
@@ -39,7 +96,7 @@ impl GroupId {
 }
 
 /// A session. The id names its group, so it means nothing to a later partition of the same name.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct SessionId {
     pub(crate) group: GroupId,
     pub(crate) serial: u64,
@@ -64,7 +121,7 @@ impl FromStr for SessionId {
 }
 
 /// Identifies an append among all its retries: its session, and its number in that session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct AppendId {
     pub(crate) session: SessionId,
     pub(crate) number: u64,

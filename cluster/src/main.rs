@@ -8,8 +8,8 @@
 //! The modules form layers, and each uses only what stands before it in this list:
 //!
 //! 1. Plain data: [`ids`], [`time`], [`version`], [`generation`], [`policy`], [`records`], [`refusal`],
-//!    [`roster`], [`report`], [`command`] and [`request`].
-//! 2. The replicated [`state`], and the log [`entry`].
+//!    [`roster`], [`placement`], [`report`], [`command`] and [`request`].
+//! 2. The replicated [`state`], the log [`entry`], and the [`overview`] of a cluster.
 //! 3. The process's surroundings: [`budget`], [`counters`], [`arguments`], [`security`], [`settings`],
 //!    [`values`], [`disk`], [`stream`], [`sync`] and [`task`].
 //! 4. [`peer`], then [`group`], then [`node`], then [`http`].
@@ -28,7 +28,9 @@ mod group;
 mod http;
 mod ids;
 mod node;
+mod overview;
 mod peer;
+mod placement;
 mod policy;
 mod records;
 mod refusal;

@@ -86,6 +86,7 @@ pub(crate) enum Reply {
     Details(Box<Details>),
     /// Each name and its group, and whether there are more.
     Listed(Vec<(String, PartitionId)>, bool),
+Groups(Vec<GroupId>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -167,7 +168,7 @@ impl Request {
 
     /// Whether it may be sent again when nobody knows what became of it.
     pub(crate) fn is_repeatable(&self) -> bool {
-        !matches!(self, Self::Catalog(CatalogCommand::SetNode(..)))
+        !matches!(self, Self::Catalog(CatalogCommand::SetNode(..) | CatalogCommand::Layout(_)))
             && !matches!(self.operation(), Some(Operation::Write(_)))
     }
 
@@ -182,9 +183,8 @@ impl Request {
     /// The version that a node must speak to be sent it.
     pub(crate) fn version(&self) -> Version {
         match (self, self.operation()) {
-            (Self::Identified { .. }, _)
-            | (Self::Catalog(CatalogCommand::List { .. } | CatalogCommand::Adopt(_)), _)
-            | (_, Some(Operation::Read(Read::Details))) => Version::CURRENT,
+            (Self::Catalog(CatalogCommand::Find { .. } | CatalogCommand::SetNode(..) | CatalogCommand::Roster), _) => Version::FIRST,
+(Self::Identified { .. } | Self::Catalog(_), _) | (_, Some(Operation::Read(Read::Details))) => Version::CURRENT,
             (_, Some(Operation::Write(command))) => command.version(),
             _ => Version::FIRST,
         }

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ids::{Member, NodeId};
 
-/// So that a roster fits in a value of the store's metadata.
+/// So that the rosters that a node keeps fit in the metadata of one partition.
 const MAX_ADDRESS: usize = 260;
 
 /// What a cluster was given at its bootstrap. It never changes.
@@ -19,7 +19,7 @@ pub(crate) struct Cluster {
     pub(crate) initial_roster: Roster,
 }
 
-/// The members that every group has, or is moving to.
+/// The members of a cluster.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Roster {
     pub(crate) version: u64,
@@ -33,13 +33,17 @@ pub(crate) struct RosterEntry {
 }
 
 impl Roster {
-    pub(crate) const MAX_NODES: usize = 9;
+    pub(crate) const MAX_NODES: usize = 64;
 
     pub(crate) fn members(&self) -> BTreeSet<Member> {
         self.nodes.iter().map(|(&node, entry)| Member { node, store: entry.store }).collect()
     }
 
-    pub(crate) fn addresses(&self) -> impl Iterator<Item = (NodeId, String)> {
+    pub(crate) fn has(&self, member: Member) -> bool {
+    self.nodes.get(&member.node).is_some_and(|entry| entry.store == member.store)
+}
+
+pub(crate) fn addresses(&self) -> impl Iterator<Item = (NodeId, String)> {
         self.nodes.iter().map(|(&node, entry)| (node, entry.address.clone()))
     }
 
@@ -60,7 +64,7 @@ pub(crate) fn parse_address(text: &str) -> Result<String, String> {
     }) {
         true => Ok(text.into()),
         false => Err(format!(
-            "{text:?} is no address; command it like 10.0.0.2:7401 or db2.example:7401"
+            "{text:?} is no address; write it like 10.0.0.2:7401 or db2.example:7401"
         )),
     }
 }

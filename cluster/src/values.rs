@@ -4,7 +4,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use anyhow::{Context, bail, ensure};
-use barelog::{Info, Partition, Store};
+use barelog::limits::MAX_METADATA_VALUE;
+use barelog::{Batch, Info, Partition, Store};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -16,8 +17,7 @@ const FORMAT: &str = "format";
 
 #[derive(Clone)]
 pub(crate) struct Values {
-    partition: Partition,
-    format: Arc<AtomicU32>,
+    store: Store, partition: Partition, format: Arc<AtomicU32>,
 }
 
 impl Values {
@@ -30,7 +30,7 @@ impl Values {
              a new store, and copy records with `barelog read` and `barelog append`"
         );
         let values =
-            Self { partition: store.partition_async(PARTITION).await?, format: Arc::default() };
+            Self { store: store.clone(), partition: store.partition_async(PARTITION).await?, format: Arc::default() };
         match values.get(FORMAT)? {
             Some(format @ (Version::FIRST | Version::CURRENT)) => {
                 values.format.store(format.0, Ordering::Relaxed)
@@ -58,18 +58,30 @@ impl Values {
     }
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> anyhow::Result<Option<T>> {
-        let value =
-            self.partition.metadata(key.as_bytes())?.map(|bytes| postcard::from_bytes(&bytes));
-        value.transpose().with_context(|| format!("the store's {key:?} is not a server's"))
-    }
+        let Some(mut bytes) = self.partition.metadata(key.as_bytes())? else { return Ok(None) };
+for piece in 1.. {
+    if bytes.len() < piece * MAX_METADATA_VALUE { break; }
+    bytes.extend(self.partition.metadata(key_of(key, piece).as_bytes())?.iter().flatten());
+}
+postcard::from_bytes(&bytes).map(Some).with_context(|| format!("the store's {key:?} is not a server's"))
+}
 
-    pub(crate) async fn set(
+/// A value that is too long for the engine, as a large roster is, goes in pieces. The last is not full.
+pub(crate) async fn set(
         &self,
         key: &'static str,
         value: &(impl Serialize + Sync),
     ) -> anyhow::Result<()> {
-        let (mut writer, value) = (self.partition.writer(), postcard::to_allocvec(value)?);
-        let write = move || writer.set_metadata(key.as_bytes(), &value)?.wait();
-        Ok(tokio::task::spawn_blocking(write).await??)
-    }
+        let (value, store) = (postcard::to_allocvec(value)?, self.store.clone());
+let (writer, mut batch) = (self.partition.writer(), Batch::new());
+for (piece, start) in (0..=value.len()).step_by(MAX_METADATA_VALUE).enumerate() {
+    let bytes = &value[start..value.len().min(start + MAX_METADATA_VALUE)];
+    batch.set_metadata(&writer, key_of(key, piece).as_bytes(), bytes);
+}
+Ok(tokio::task::spawn_blocking(move || store.submit(&mut batch)?.wait()).await??)
+}
+}
+
+fn key_of(value: &str, piece: usize) -> String {
+    if piece == 0 { value.into() } else { format!("{value}/{piece}") }
 }

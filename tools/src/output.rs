@@ -111,6 +111,11 @@ pub(crate) fn passes(checking: &'static str) -> impl FnMut(Progress) {
     }
 }
 
+/// A bar for work that is not counted in bytes.
+pub(crate) fn steps(doing: &'static str) -> ProgressBar {
+    line_of(doing, "{prefix} {percent}% {wide_bar} {msg}, {elapsed}")
+}
+
 /// Shows the time that work takes which cannot say how far it has come.
 pub(crate) fn waiting<T>(doing: &'static str, work: impl FnOnce() -> T) -> T {
     let _line = line_of(doing, "{spinner} {prefix}, {elapsed}");

@@ -1,8 +1,7 @@
 //! Sends each append under a session, so that a retry stores nothing twice.
 
 use http::Method;
-use http::header::{HeaderName, HeaderValue};
-use serde::Deserialize;
+
 use tokio::time::timeout_at;
 
 use crate::call::{Call, Replay};
@@ -11,9 +10,6 @@ use crate::router::{Backoff, Deadline};
 use crate::sessions::{Pool, Session};
 use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
-
-const SESSION: HeaderName = HeaderName::from_static("barelog-session");
-const REQUEST: HeaderName = HeaderName::from_static("barelog-request");
 
 /// Sends an append, and returns the offset of its first record.
 ///
@@ -31,14 +27,11 @@ pub(crate) async fn store(
     let mut backoff = Backoff::new();
     loop {
         let Some((session, number)) = lease.next_request() else {
-            lease.session = Some(Box::pin(find_session(target, pool, deadline)).await?);
+            lease.session = Some(Box::pin(open_session(target, false, || pool.take(), deadline)).await?);
             continue;
         };
-        // This keeps it out of HTTP/2's table of headers, where it would push the others out.
-        let mut number = HeaderValue::from(number);
-        number.set_sensitive(true);
-        call = call.header(SESSION, session).header(REQUEST, number);
-        let error = match target.json(&call, deadline).await {
+        call = call.in_session(session, number);
+let error = match target.json(&call, deadline).await {
             Ok(Offset { offset }) => return Ok(offset),
             Err(error) => error,
         };
@@ -52,17 +45,13 @@ pub(crate) async fn store(
     }
 }
 
-/// Opens a session. While the partition has too many, one that falls idle will do.
-async fn find_session(target: &Target, pool: &Pool, deadline: Deadline) -> Result<Session> {
-    #[derive(Deserialize)]
-    struct Opened {
-        session: String,
-    }
-    let call = Call::new(Method::POST, target.path("/sessions"), Replay::OpensSession);
-    let mut backoff = Backoff::new();
+/// Opens a session. While the partition has too many, a `spare` one will do.
+pub(crate) async fn open_session(target: &Target, is_ordered: bool, spare: impl Fn() -> Option<Session>, deadline: Deadline) -> Result<Session> {
+let call = Call::new(Method::POST, target.path("/sessions"), Replay::OpensSession).query("ordered", is_ordered.then_some(true));
+let mut backoff = Backoff::new();
     loop {
         let error = match target.json(&call, deadline).await {
-            Ok(Opened { session }) => return Session::new(&session),
+            Ok(opened) => return Session::new(opened),
             Err(error) => error,
         };
         // An open finds no partition when a delete overtakes it.
@@ -70,7 +59,7 @@ async fn find_session(target: &Target, pool: &Pool, deadline: Deadline) -> Resul
         if !is_transient || !backoff.sleep(deadline).await {
             return Err(error);
         }
-        if let Some(session) = pool.take() {
+        if let Some(session) = spare() {
             return Ok(session);
         }
     }

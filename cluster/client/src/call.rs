@@ -13,6 +13,8 @@ use tokio::time::Instant;
 use crate::connection::Endpoint;
 use crate::{Error, ErrorKind, Result};
 
+const SESSION: HeaderName = HeaderName::from_static("barelog-session");
+const REQUEST: HeaderName = HeaderName::from_static("barelog-request");
 const MAX_NAME: usize = 255;
 /// Dots are encoded too, since "." and ".." mean something in a path.
 const ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
@@ -24,8 +26,8 @@ pub(crate) enum Replay {
     Harmless,
     /// The same, but `busy` goes back to the caller, who may find an idle session by then.
     OpensSession,
-    /// The session stores it at most once.
-    InSession,
+    /// It takes effect at most once, because of its session or its condition.
+Guarded,
     /// It might undo a later write, or hit a new partition of the same name.
     Never,
 }
@@ -63,7 +65,14 @@ impl Call {
         self.body("application/json", value.to_string().into())
     }
 
-    pub(crate) fn query(mut self, name: &str, value: Option<impl Display>) -> Self {
+    pub(crate) fn in_session(self, session: HeaderValue, number: u64) -> Self {
+    // This keeps it out of HTTP/2's table of headers, where it would push the others out.
+    let mut number = HeaderValue::from(number);
+    number.set_sensitive(true);
+    self.header(SESSION, session).header(REQUEST, number)
+}
+
+pub(crate) fn query(mut self, name: &str, value: Option<impl Display>) -> Self {
         value.into_iter().for_each(|value| add_query(&mut self.path, name, value));
         self
     }
@@ -78,7 +87,7 @@ impl Call {
     }
 
     pub(crate) fn is_write(&self) -> bool {
-        matches!(self.replay, Replay::InSession | Replay::Never)
+        matches!(self.replay, Replay::Guarded | Replay::Never)
     }
 
     pub(crate) fn request(&self, endpoint: &Endpoint) -> Request<Bytes> {

@@ -41,7 +41,7 @@ pub(crate) struct Endpoint {
 /// Why an attempt got no answer.
 #[derive(Clone)]
 pub(crate) enum Failure {
-    /// The request never left.
+    /// The request never left, or the node has said that it will not take it up.
     Unsent(String),
     /// The same, for a reason that waiting does not mend.
     Tls(String),
@@ -145,7 +145,8 @@ impl Connection {
         let answer = timeout_at(deadline.min(Instant::now() + max_silence + allowance), sent).await;
         let answer = answer.map_err(|_| Failure::TimedOut)?.map_err(|error| {
             // hyper hands back a request that it has not begun to write.
-            let failure = if error.message().is_some() { Failure::Unsent } else { Failure::Lost };
+            let is_unsent = error.message().is_some() || was_turned_away(error.error());
+let failure = if is_unsent { Failure::Unsent } else { Failure::Lost };
             failure(root_cause(error.error()))
         })?;
         let (head, body) = answer.into_parts();
@@ -185,6 +186,15 @@ async fn receive(
             return Err(Failure::Lost(format!("the answer is over {} MiB", MAX_ANSWER >> 20)));
         }
     }
+}
+
+/// HTTP/2 promises that a stream was not processed if it was refused, or lies after a `GOAWAY`'s last.
+/// Only those streams get the error of an orderly `GOAWAY`.
+fn was_turned_away(error: &hyper::Error) -> bool {
+    let cause = error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
+    cause.filter(|cause| cause.is_remote()).is_some_and(|cause| {
+        cause.reason() == Some(if cause.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM })
+    })
 }
 
 /// hyper's own messages say little more than "connection error".

@@ -55,7 +55,7 @@ pub enum ErrorKind {
     NoPosition,
     /// A change of members cannot be made, or a partition has too many positions.
     Conflict,
-    /// A member is out of space.
+    /// A node that has the partition is out of space.
     Full,
     /// The record or the batch is over the server's limit.
     TooLarge,
@@ -91,7 +91,17 @@ impl Error {
         Self { unknown, ..self }
     }
 
-    /// Why the call failed.
+    /// The error of what cannot be done after this has failed.
+pub(crate) fn consequence(&self) -> Self {
+    Self::new(self.kind, format!("an earlier record has failed: {}", self.message))
+}
+
+/// Whether the cluster may serve the same call later, with nothing changed by the caller.
+pub(crate) fn is_transient(&self) -> bool {
+    matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Busy | ErrorKind::NoAnswer)
+}
+
+/// Why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -12,13 +12,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 
-use crate::call::{Call, Replay, segment};
+use crate::call::{Call, Replay};
 use crate::reports::Offset;
 use crate::router::{Deadline, Router};
 use crate::sessions::Pool;
 use crate::target::Target;
 use crate::{
-    Details, Error, ErrorKind, Fetch, Fetched, PartitionInfo, Policy, Result, append, records,
+    Consumer, ConsumerOptions, Details, ErrorKind, Fetch, Fetched, PartitionInfo, Policy, Producer, ProducerOptions, Result, append, positions, records,
 };
 
 /// A partition's name in a cluster, whether or not there is such a partition. Clones are cheap.
@@ -83,9 +83,9 @@ impl Partition {
     /// partition if there is none.
     ///
     /// The record is stored at most once. Appends that are in flight together are stored in any
-    /// order; use a batch, or await each, to keep one.
+    /// order; use a [producer](Self::producer) to keep one.
     pub async fn append(&self, record: impl AsRef<[u8]>) -> Result<u64> {
-        let call = Call::new(Method::POST, self.path("/records"), Replay::InSession);
+        let call = Call::new(Method::POST, self.path("/records"), Replay::Guarded);
         let record = Bytes::copy_from_slice(record.as_ref());
         self.store(call.body("application/octet-stream", record)).await
     }
@@ -122,14 +122,25 @@ impl Partition {
 
     /// Reads a run of records.
     pub async fn fetch(&self, fetch: Fetch) -> Result<Fetched> {
-        let call = fetch.call(self.path("/records"));
-        let body =
-            self.state.target.send(&call, Deadline::after(self.timeout + call.wait())).await?;
-        records::decode(body)
-            .ok_or_else(|| Error::new(ErrorKind::Protocol, "the answer is not a range of records"))
-    }
+        fetch.send(&self.state.target, self.timeout).await
+}
 
-    /// Its primary and offsets.
+/// A producer, which stores records in the order in which it is given them, with many in flight.
+/// It makes the partition if there is none.
+///
+/// # Panics
+///
+/// Outside a tokio runtime.
+pub fn producer(&self, options: ProducerOptions) -> Producer {
+    Producer::start(self.state.target.clone(), self.timeout, options)
+}
+
+/// A consumer, which reads the partition in order and waits at its end.
+pub async fn consumer(&self, options: ConsumerOptions) -> Result<Consumer> {
+    Consumer::start(&self.state.target, self.timeout, options).await
+}
+
+/// Its primary and offsets.
     pub async fn info(&self) -> Result<PartitionInfo> {
         self.ask(Call::read(self.path(""))).await
     }
@@ -190,13 +201,10 @@ impl Partition {
         expected: Option<u64>,
         offset: u64,
     ) -> Result<()> {
-        let expected = expected.map_or("none".into(), |offset| offset.to_string());
-        let call = Call::new(Method::PUT, self.position_path(consumer)?, Replay::Never);
-        self.tell(call.query("expected_position", Some(expected)).json(json!({ "offset": offset })))
-            .await
-    }
+        self.tell(positions::set_if(self.position_path(consumer)?, expected, offset, Replay::Never)).await
+}
 
-    /// Drops a consumer's position, if it has one.
+/// Drops a consumer's position, if it has one.
     pub async fn remove_position(&self, consumer: &str) -> Result<()> {
         let call = Call::new(Method::DELETE, self.position_path(consumer)?, Replay::Never);
         none_if(ErrorKind::NoPosition, self.tell(call).await).map(drop)
@@ -207,7 +215,7 @@ impl Partition {
         expected: Option<u64>,
         batch: &[impl AsRef<[u8]>],
     ) -> Result<Range<u64>> {
-        let call = Call::new(Method::POST, self.path("/batches"), Replay::InSession)
+        let call = Call::new(Method::POST, self.path("/batches"), Replay::Guarded)
             .query("expected_offset", expected)
             .body(records::MEDIA_TYPE, records::encode(batch)?);
         let first = self.store(call).await?;
@@ -227,7 +235,7 @@ impl Partition {
     }
 
     fn position_path(&self, consumer: &str) -> Result<String> {
-        Ok(self.path(format_args!("/positions/{}", segment("consumer", consumer)?)))
+        self.state.target.position_path(consumer)
     }
 
     async fn ask<T: DeserializeOwned>(&self, call: Call) -> Result<T> {

@@ -6,6 +6,8 @@ use bytes::{Buf, BufMut, Bytes};
 use http::HeaderValue;
 use http::header::ACCEPT;
 
+use crate::target::Target;
+use crate::router::Deadline;
 use crate::call::Call;
 use crate::{Error, ErrorKind, Result};
 
@@ -85,8 +87,13 @@ impl Fetch {
         Self { wait: wait.min(MAX_WAIT), ..self }
     }
 
-    pub(crate) fn call(self, path: String) -> Call {
-        Call::read(path)
+    pub(crate) async fn send(self, target: &Target, timeout: Duration) -> Result<Fetched> {
+let call = self.call(target.path("/records"));
+let body = target.send(&call, Deadline::after(timeout + call.wait())).await?;
+decode(body).ok_or_else(|| Error::new(ErrorKind::Protocol, "the answer is not a range of records"))
+}
+
+fn call(self, path: String) -> Call { Call::read(path)
             .header(ACCEPT, HeaderValue::from_static(MEDIA_TYPE))
             .query("from", self.from)
             .query("since", self.since)
@@ -129,7 +136,7 @@ pub(crate) fn encode_timed(records: &[(SystemTime, impl AsRef<[u8]>)]) -> Result
     Ok(body.into())
 }
 
-pub(crate) fn decode(mut body: Bytes) -> Option<Fetched> {
+fn decode(mut body: Bytes) -> Option<Fetched> {
     let (next_offset, end_offset) = (body.try_get_u64().ok()?, body.try_get_u64().ok()?);
     let mut records = Vec::new();
     while !body.is_empty() {

@@ -1,7 +1,9 @@
 //! A partition's pool of sessions.
 
+use std::time::Duration;
 use std::sync::Mutex;
 
+use serde::Deserialize;
 use http::HeaderValue;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -11,18 +13,29 @@ use crate::{Error, ErrorKind, Result};
 
 /// A quarter of what a partition keeps for all its clients.
 const MAX_SESSIONS: usize = 256;
+/// How long the ending of sessions may hold up a close.
+pub(crate) const MAX_CLOSE: Duration = Duration::from_secs(2);
 
 pub(crate) struct Session {
-    id: HeaderValue,
+    pub(crate) id: HeaderValue,
     /// The id, for a path.
     pub(crate) segment: String,
-    last_number: u64,
+    /// How many appends it may have in flight.
+    pub(crate) window: usize,
+    pub(crate) last_number: u64,
+}
+
+/// The answer to the opening of a session.
+#[derive(Deserialize)]
+pub(crate) struct Opened {
+    session: String,
+    window: Option<usize>,
 }
 
 impl Session {
-    pub(crate) fn new(id: &str) -> Result<Self> {
-        match (HeaderValue::from_str(id), segment("session", id)) {
-            (Ok(id), Ok(segment)) => Ok(Self { id, segment, last_number: 0 }),
+    pub(crate) fn new(Opened { session, window }: Opened) -> Result<Self> {
+        match (HeaderValue::from_str(&session), segment("session", &session)) {
+            (Ok(id), Ok(segment)) => Ok(Self { id, segment, window: window.unwrap_or(1).max(1), last_number: 0 }),
             _ => Err(Error::new(ErrorKind::Protocol, "the session's id does not fit a header")),
         }
     }

@@ -8,20 +8,21 @@ use serde::de::DeserializeOwned;
 
 use crate::Result;
 use crate::call::{Call, add_query, segment};
-use crate::router::{Deadline, Primary, Router};
+use crate::router::{Deadline, Doubt, Primary, Router};
 
+/// Clones share what they learn of the primary.
+#[derive(Clone)]
 pub(crate) struct Target {
     router: Arc<Router>,
     path: String,
     /// The id that the partition must have.
     id: Option<String>,
-    primary: Primary,
-}
+    primary: Arc<Primary> }
 
 impl Target {
     pub(crate) fn new(router: &Arc<Router>, partition: &str) -> Result<Self> {
         let path = format!("/v1/partitions/{}", segment("partition", partition)?);
-        Ok(Self { router: Arc::clone(router), path, id: None, primary: Primary::default() })
+        Ok(Self { router: Arc::clone(router), path, id: None, primary: Arc::default() })
     }
 
     pub(crate) fn with_id(&self, id: &str) -> Self {
@@ -29,11 +30,15 @@ impl Target {
             router: Arc::clone(&self.router),
             path: self.path.clone(),
             id: Some(id.into()),
-            primary: Primary::default(),
+            primary: Arc::default(),
         }
     }
 
-    /// The partition's path, followed by `rest`.
+    pub(crate) fn position_path(&self, consumer: &str) -> Result<String> {
+    Ok(self.path(format_args!("/positions/{}", segment("consumer", consumer)?)))
+}
+
+/// The partition's path, followed by `rest`.
     pub(crate) fn path(&self, rest: impl fmt::Display) -> String {
         let mut path = format!("{}{rest}", self.path);
         self.id.iter().for_each(|id| add_query(&mut path, "partition_id", id));
@@ -44,7 +49,11 @@ impl Target {
         self.router.send(&self.primary, call, deadline).await
     }
 
-    pub(crate) async fn json<T: DeserializeOwned>(
+    pub(crate) async fn send_once(&self, call: &Call, deadline: Deadline) -> std::result::Result<Bytes, Doubt> {
+    self.router.send_once(&self.primary, call, deadline).await
+}
+
+pub(crate) async fn json<T: DeserializeOwned>(
         &self,
         call: &Call,
         deadline: Deadline,

@@ -109,7 +109,9 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// durable, and so is every entry that was appended before.
     pub async fn set_value(&self, key: &str, value: &(impl Serialize + Sync)) -> io::Result<()> {
         let (key, value) = (codec::users_key(key), codec::encode(value)?);
-        self.writer.lock().await.set_metadata(&key, &value).await
+        // Appends go on while it becomes durable.
+let token = self.writer.lock().await.submit_metadata(&key, &value).await?;
+token.await.map_err(io::Error::other)
     }
 
     /// Deletes the log, with its vote. The group must have been shut down for good.

@@ -8,7 +8,7 @@ use crate::entry::{Entry, LogId, Payload, StoredMembership};
 use crate::state::State;
 
 /// What an entry costs a restart beside its records, in bytes.
-const ENTRY_WEIGHT: usize = 2 << 10;
+pub(super) const ENTRY_WEIGHT: usize = 2 << 10;
 
 pub(super) struct Applied {
     pub(super) last: Option<LogId>,

@@ -1,6 +1,6 @@
 //! The work that a group may need without being asked, and the doing of it.
 
-use std::collections::BTreeSet;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -11,8 +11,9 @@ use super::election::Election;
 use super::retention::Retention;
 use super::running::Running;
 use super::slot::{IfCrowded, Phase, Slot};
-use super::standing::Standing;
-use crate::ids::{GroupId, Member};
+use super::standing::{Standing, matches_placement};
+use crate::ids::GroupId;
+use crate::placement::Placement;
 use crate::refusal::Refusal;
 use crate::sync::lock;
 
@@ -37,7 +38,9 @@ pub(crate) enum Chore {
     /// Ask the primary whether the last entries are committed.
     LearnCommit,
     ChangeMembers,
-    /// Take the deleted partition out of the catalog. This one is the node's to do.
+    /// Tell the catalog that the move to the placement of this version is done. This is the node's to do.
+Settle(u64),
+/// Take the deleted partition out of the catalog. So is this.
     Unlist,
     Retain,
     /// Run the purger.
@@ -52,7 +55,7 @@ pub(super) struct Chores<'a> {
 
 impl Chores<'_> {
     /// The most pressing one.
-    pub(super) fn due(&self, members: &BTreeSet<Member>) -> Option<Chore> {
+    pub(super) fn due(&self) -> Option<Chore> {
         let Slot { replica, context, .. } = &**self.slot;
         let is_running = match &*lock(&self.slot.phase) {
             Phase::Running(running)
@@ -71,15 +74,14 @@ impl Chores<'_> {
         if self.election.is_due(&standing, is_urgent) {
             return Some(Chore::Elect { is_urgent });
         }
-        let (leads, is_parked) = (standing.is_primary(context), !is_running);
+        let (leads, is_parked, placement) = (standing.is_primary(context), !is_running, self.slot.placement());
         let has_primary = || self.election.primary(&standing).is_some();
         Some(match () {
             () if leads && replica.applied().state.is_deleted() => Chore::Unlist,
             () if leads && self.retention.is_due(replica) => Chore::Retain,
-            () if leads && is_parked && self.can_change_members(&standing, members) => {
-                Chore::ChangeMembers
-            }
-            () if leads && is_parked && self.has_live_laggard() => Chore::CatchUp,
+            () if leads && self.has_arrived(&placement) => Chore::Settle(placement.version),
+() if leads && is_parked && self.can_change_members(&standing, &placement) => Chore::ChangeMembers,
+() if leads && is_parked && self.has_live_laggard() => Chore::CatchUp,
             () if !leads
                 && !replica.has_applied_all()
                 && self.election.is_silent()
@@ -97,8 +99,7 @@ impl Chores<'_> {
     /// Returns whether it has achieved its end.
     pub(super) async fn perform(
         &self,
-        chore: Chore,
-        members: &BTreeSet<Member>,
+        chore: Chore
     ) -> Result<bool, Refusal> {
         let (replica, wake) =
             (&self.slot.replica, async || self.slot.wake(IfCrowded::Refuse).await);
@@ -117,14 +118,10 @@ impl Chores<'_> {
             }
             Chore::ChangeMembers => {
                 let running = wake().await?;
-                let is_done = || {
-                    running.membership.request_step();
-                    running.leadership.term().is_none()
-                        || running.leadership.standing().is_settled(members)
-                };
-                self.until(&running, is_done).await
+                let is_done = || running.leadership.term().is_none() || !self.advance_membership(&running);
+self.until(&running, is_done).await
             }
-            Chore::Unlist => false,
+            Chore::Settle(_) | Chore::Unlist => false,
             Chore::Retain => {
                 match self.retention.command(replica).await.map_err(Refusal::unavailable)? {
                     Some(command) => wake().await?.proposer.propose(command).await.is_ok(),
@@ -137,21 +134,44 @@ impl Chores<'_> {
         })
     }
 
-    fn has_live_laggard(&self) -> bool {
-        self.slot.lag().keys().any(|&member| self.slot.context.peers.is_live(member))
+    /// Asks for the next step towards the placement. Returns whether the group has yet to get there.
+pub(super) fn advance_membership(&self, running: &Running) -> bool {
+    let placement = self.slot.placement();
+    let has_to = self.has_to_move(&running.leadership.standing(), &placement);
+    if has_to {
+        running.membership.advance(&placement);
     }
+    has_to
+}
 
-    /// Nothing is to be done while all that is missing is a member that is down.
-    fn can_change_members(&self, standing: &Standing, members: &BTreeSet<Member>) -> bool {
-        if standing.is_settled(members) {
-            return false;
-        }
+fn has_live_laggard(&self) -> bool {
+    self.slot.lag().keys().any(|replica| self.slot.context.peers.is_live(replica.member))
+}
+
+/// A move is logged even if it changes no voter, so that no primary goes on with an earlier one.
+fn has_to_move(&self, standing: &Standing, placement: &Placement) -> bool {
+    !standing.is_settled(placement)
+        || (placement.is_moving() && self.slot.replica.applied().state.placement_version < placement.version)
+}
+
+/// Both the version and the members are committed, so the other replicas will never be needed again.
+fn has_arrived(&self, placement: &Placement) -> bool {
+    placement.is_moving() && {
+        let applied = self.slot.replica.applied();
+        applied.state.placement_version == placement.version && matches_placement(&applied.membership, placement)
+    }
+}
+
+/// Nothing is to be done while all that is missing is a member that is down.
+fn can_change_members(&self, standing: &Standing, placement: &Placement) -> bool {
+    self.has_to_move(standing, placement) && {
         let voters = standing.voters();
-        !voters.is_subset(members)
-            || members.difference(&voters).all(|&member| self.slot.context.peers.is_live(member))
+        let may_shrink = !placement.is_moving() && !voters.is_subset(&placement.voters);
+        may_shrink || placement.voters.difference(&voters).all(|replica| self.slot.context.peers.is_live(replica.member))
     }
+}
 
-    async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
+async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
         let (began, patience) = (Instant::now(), PATIENCE * self.slot.context.election_timeout());
         while !is_done() {
             // A group has one chore at a time, and an election must not wait for this one.

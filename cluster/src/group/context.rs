@@ -8,6 +8,8 @@ use std::time::Duration;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::placement::Placement;
+use super::throttle::Throttle;
 use crate::budget::{Budget, Pool};
 use crate::disk::DiskStatus;
 use crate::ids::NodeId;
@@ -44,7 +46,9 @@ pub(crate) struct Context {
     pub(crate) beyond_repair: OnceLock<String>,
     /// The entries that reads are taking records from.
     pub(super) reads: Pool,
-    catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
+    pub(crate) throttle: Throttle,
+everywhere: Mutex<Arc<Placement>>,
+catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Context {
@@ -72,7 +76,9 @@ impl Context {
             has_purged: AtomicBool::new(false),
             beyond_repair: OnceLock::new(),
             reads: settings.budget.reads.clone(),
-            catch_ups: Mutex::default(),
+            throttle: Throttle::new(settings.move_rate),
+everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
+catch_ups: Mutex::default(),
         }
     }
 
@@ -81,7 +87,16 @@ impl Context {
         self.election_timeout + 2 * self.peers.round_trip()
     }
 
-    /// Whoever holds this may send old entries to the node, so one group does at a time.
+    /// The placement of the groups that follow the roster.
+pub(crate) fn everywhere(&self) -> Arc<Placement> {
+    let (roster, mut known) = (self.roster.borrow(), lock(&self.everywhere));
+    if known.version != roster.version {
+        *known = Arc::new(Placement::everywhere(&roster));
+    }
+    Arc::clone(&known)
+}
+
+/// Whoever holds this may send old entries to the node, so one group does at a time.
     pub(super) fn catch_up_of(&self, node: NodeId) -> Arc<tokio::sync::Mutex<()>> {
         Arc::clone(lock(&self.catch_ups).entry(node).or_default())
     }

@@ -74,7 +74,7 @@ impl Election {
     /// The primary, if that is this node or one in reach. A new one is heard before its claim is.
     pub(super) fn primary(&self, standing: &Standing) -> Option<Member> {
         let (peers, group) = (&self.slot.context.peers, self.slot.replica.id());
-        standing.leader.filter(|&leader| match leader == peers.me() {
+        standing.leader.map(|leader| leader.member).filter(|&leader| match leader == peers.me() {
             true => standing.is_primary(&self.slot.context),
             false => {
                 peers.claims_to_lead(leader, group) || (peers.is_live(leader) && !self.is_silent())
@@ -109,8 +109,8 @@ impl Election {
     /// another, so that candidates seldom collide and primaries are spread.
     pub(super) fn is_due(&self, standing: &Standing, is_urgent: bool) -> bool {
         let (context, group) = (&self.slot.context, self.slot.replica.id());
-        let (peers, me) = (&context.peers, context.peers.me());
-        if standing.leader == Some(me) || self.primary(standing).is_some() {
+        let (peers, me) = (&context.peers, self.slot.replica.log().assignment().me);
+        if standing.leads(context) || self.primary(standing).is_some() {
             lock(&self.times).vacant = None;
             return false;
         }
@@ -118,7 +118,7 @@ impl Election {
         let mut live = standing
             .membership
             .voter_ids()
-            .filter(|&voter| voter == me || peers.is_live(voter))
+            .filter(|&voter| voter == me || peers.is_live(voter.member))
             .collect::<Vec<_>>();
         let first = group.0.checked_rem(live.len() as u64).unwrap_or(0);
         live.rotate_left(first as usize);

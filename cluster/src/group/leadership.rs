@@ -15,7 +15,7 @@ use super::context::Context;
 use super::raft::{Raft, ServerMetrics};
 use super::standing::Standing;
 use crate::entry::Term;
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 use crate::refusal::Refusal;
 use crate::sync::lock;
 
@@ -26,9 +26,9 @@ pub(super) struct Leadership {
     raft: Raft,
     server: ServerMetrics,
     context: Arc<Context>,
-    successor: Mutex<Option<Member>>,
+    successor: Mutex<Option<ReplicaId>>,
     transfer_requested: Notify,
-    /// Held by the writer for each round.
+    /// Held by the writer while it has rounds in flight.
     pub(super) round: tokio::sync::Mutex<()>,
     is_ending: AtomicBool,
     /// Openraft takes no write after a transfer that has failed, until it is started again.
@@ -52,7 +52,7 @@ impl Leadership {
     }
 
     pub(super) fn standing(&self) -> Standing {
-        let (server, me) = (self.server.borrow_watched(), self.context.peers.me());
+        let (server, me) = (self.server.borrow_watched(), *self.raft.node_id());
         Standing {
             leader: server
                 .current_leader
@@ -80,8 +80,7 @@ impl Leadership {
 
     /// The refusal that sends a caller to another node.
     pub(super) fn not_primary(&self) -> Refusal {
-        let other = self.standing().leader.filter(|&leader| self.context.peers.is_live(leader));
-        Refusal::not_primary(other.map(|primary| primary.node))
+        let other = self.standing().leader.filter(|leader| self.context.peers.is_live(leader.member)); Refusal::not_primary(other.map(|primary| primary.member.node))
     }
 
     /// Returns once a quorum has confirmed, after this call, that this node leads, and all that was
@@ -89,7 +88,7 @@ impl Leadership {
     pub(super) async fn confirm(&self) -> Result<Term, Refusal> {
         let confirmed = async {
             while self.standing().is_primary(&self.context)
-                && !self.is_ending.load(Ordering::Relaxed)
+                && !self.is_ending()
             {
                 match self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
                     Ok(read) => return Some(*read.committed_leader_id()),
@@ -118,25 +117,28 @@ impl Leadership {
         }
     }
 
-    /// Lets the round that is under way end, so that a restart leaves no write with an unknown outcome.
+    pub(super) fn is_ending(&self) -> bool {
+self.is_ending.load(Ordering::Relaxed)
+}
+
+/// Lets the rounds that are in flight end, so that a restart leaves no write with an unknown outcome.
     /// No other begins while the result is held.
     pub(super) async fn end_rounds(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         self.is_ending.store(true, Ordering::Relaxed);
         timeout(2 * self.context.election_timeout(), self.round.lock()).await.ok()
     }
 
-    /// Each other member, and the index after the last entry that it is known to have. It is empty
+    /// Each other replica, and the index after the last entry that it is known to have. It is empty
     /// unless this node leads.
-    pub(super) fn followers(&self) -> Vec<(Member, u64)> {
-        let (metrics, me) = (self.raft.data_metrics(), self.context.peers.me());
+    pub(super) fn followers(&self) -> Vec<(ReplicaId, u64)> {
+        let (metrics, me) = (self.raft.data_metrics(), *self.raft.node_id());
         let metrics = metrics.borrow_watched();
-        let others = metrics.replication.iter().flatten().filter(|(member, _)| **member != me);
-        others.map(|(&member, matched)| (member, matched.next_index())).collect()
+        let others = metrics.replication.iter().flatten().filter(|(replica, _)| **replica != me); others.map(|(&replica, matched)| (replica, matched.next_index())).collect()
     }
 
-    /// Has the writer [transfer](Self::transfer) the leadership between two rounds, so that no write
-    /// is left with an unknown outcome.
-    pub(super) fn request_transfer(&self, successor: Member) {
+    /// Has the writer [transfer](Self::transfer) the leadership when no round is in flight, so
+/// that no write is left with an unknown outcome.
+    pub(super) fn request_transfer(&self, successor: ReplicaId) {
         *lock(&self.successor) = Some(successor);
         self.transfer_requested.notify_one();
     }

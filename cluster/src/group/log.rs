@@ -10,7 +10,7 @@ use openraft::storage::RaftLogStorageExt;
 use openraft::vote::RaftLeaderId;
 
 use crate::entry::{Entry, LogId, RaftMembership, Term, Types};
-use crate::ids::{GroupId, Member};
+use crate::ids::{GroupId, ReplicaId};
 
 pub(super) type LogStore = barelog_raft_log::LogStore<Types>;
 
@@ -18,17 +18,16 @@ pub(super) type LogStore = barelog_raft_log::LogStore<Types>;
 const NAME: &str = "name";
 /// The stored key of the indexes among which a salvage has left holes.
 const SALVAGED: &str = "salvaged";
-/// What the names of the store's partitions begin with.
+/// A log's partition in the store has this name, the group's number, and any incarnation but 0 after a dot.
 const PREFIX: &str = "group-";
 
-pub(crate) struct GroupLog {
-    id: GroupId,
+pub(crate) struct GroupLog { id: GroupId, incarnation: u64,
     log: LogStore,
 }
 
 impl GroupLog {
-    /// The groups that have a log in the store.
-    pub(crate) fn list(store: &Store) -> barelog::Result<Vec<GroupId>> {
+    /// The group and the incarnation of each log in the store.
+pub(crate) fn list(store: &Store) -> barelog::Result<Vec<(GroupId, u64)>> {
         Ok(store
             .partitions()?
             .iter()
@@ -36,22 +35,28 @@ impl GroupLog {
             .collect())
     }
 
-    /// The group whose log is the store's partition of this name.
-    pub(crate) fn id_of(partition: &str) -> Option<GroupId> {
-        partition.strip_prefix(PREFIX)?.parse().ok().map(GroupId)
-    }
+    /// The group and the incarnation whose log is the store's partition of this name.
+pub(crate) fn id_of(partition: &str) -> Option<(GroupId, u64)> {
+    let numbers = partition.strip_prefix(PREFIX)?;
+    let (group, incarnation) = numbers.split_once('.').unwrap_or((numbers, "0"));
+    Some((GroupId(group.parse().ok()?), incarnation.parse().ok()?))
+}
 
-    /// Opens the group's log, or makes an empty one.
-    pub(crate) async fn open(store: &Store, id: GroupId) -> io::Result<Self> {
-        Ok(Self { id, log: LogStore::open(store, &format!("{PREFIX}{}", id.0)).await? })
-    }
+/// Opens the replica's log, or makes an empty one.
+pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Result<Self> {
+    let name = match incarnation {
+        0 => format!("{PREFIX}{}", id.0),
+        _ => format!("{PREFIX}{}.{incarnation}", id.0),
+    };
+    Ok(Self { id, incarnation, log: LogStore::open(store, &name).await? })
+}
 
-    /// Gives an empty log its first entry. That entry is the same on every node, so a group needs
+/// Gives an empty log its first entry. That entry is the same on every node, so a group needs
     /// no one node to begin it, and a node that joins later starts from it too.
     pub(crate) async fn initialize(
         &mut self,
         name: &str,
-        members: &BTreeSet<Member>,
+        members: &BTreeSet<ReplicaId>,
     ) -> io::Result<()> {
         if self.log.partition().next_offset().map_err(io::Error::other)? > 0 {
             return Ok(());
@@ -61,8 +66,8 @@ impl GroupLog {
     }
 
     /// Fences the log until the other members have made it whole. It keeps the holes of an earlier salvage.
-    pub(crate) async fn mark_salvaged(self, holes: Range<u64>) -> io::Result<()> {
-        let all = salvaged(&self.log)?.into_iter().chain([holes]).filter(|holes| !holes.is_empty());
+    pub(crate) async fn mark_salvaged(self, holes: impl IntoIterator<Item = Range<u64>>) -> io::Result<()> {
+        let all = salvaged(&self.log)?.into_iter().chain(holes).filter(|holes| !holes.is_empty());
         let all = all.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
         set_salvaged(&self.log, Some(all.unwrap_or_default())).await
     }
@@ -75,7 +80,9 @@ impl GroupLog {
         self.id
     }
 
-    /// The name of the group's partition. The metadata group's is empty.
+    pub(super) fn incarnation(&self) -> u64 { self.incarnation }
+
+/// The name of the group's partition. The metadata group's is empty.
     pub(super) fn name(&self) -> io::Result<String> {
         Ok(self.log.value(NAME)?.unwrap_or_default())
     }
@@ -85,9 +92,9 @@ impl GroupLog {
     }
 }
 
-pub(super) fn first_entry(members: &BTreeSet<Member>) -> Entry {
+pub(super) fn first_entry(members: &BTreeSet<ReplicaId>) -> Entry {
     let membership = RaftMembership::new_with_defaults(vec![members.clone()], []);
-    Entry::new_membership(LogId::new(Term::new(0, Member::default()), 0), membership)
+    Entry::new_membership(LogId::new(Term::new(0, ReplicaId::default()), 0), membership)
 }
 
 /// `None` unless the log was salvaged, and has yet to be made whole.

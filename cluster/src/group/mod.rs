@@ -4,8 +4,9 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | [`context`] | What all groups of the node share |
+//! | [`throttle`], [`context`] | What all groups of the node share |
 //! | [`log`] | Opens the group's log in the store, and gives it its first entry |
+//! | [`assignment`] | Knows which replica this is, and keeps the group's placement |
 //! | [`damage`], [`copies`], [`repair`] | Find damaged entries, give copies to peers, and mend with theirs |
 //! | [`tail`], [`storage`] | The log as openraft and readers see it |
 //! | [`recovery`] | Settles damage at the end of the log |
@@ -13,15 +14,17 @@
 //! | [`salvaged`] | Makes a log whole that was saved from a damaged WAL |
 //! | [`reader`], [`retention`] | Read records, and find those that are to go |
 //! | [`state_machine`], [`network`], [`stream`], [`raft`] | Connect openraft to the replica and to the peers |
-//! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the cluster's roster |
-//! | [`proposals`], [`writer`] | Queue commands, decide them, and commit them in rounds |
+//! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the placement |
+//! | [`proposals`], [`pipeline`], [`writer`] | Queue commands, decide them, and commit them in rounds |
 //! | [`purger`] | Drops the log that has become needless |
 //! | [`running`], [`slot`] | Run openraft while the group is in use, and park it otherwise |
 //! | [`election`] | Knows who the primary is, and stands for election |
-//! | [`rpc`] | Answers the Raft calls of other members |
+//! | [`arrivals`], [`rpc`] | Answer the Raft calls of other members, in order |
 //! | [`chore`] | Finds and does the work that nobody asks for |
 
 mod applied;
+mod arrivals;
+mod assignment;
 mod chore;
 mod context;
 mod copies;
@@ -32,6 +35,7 @@ mod leadership;
 mod log;
 mod membership;
 mod network;
+mod pipeline;
 mod proposals;
 mod purger;
 mod raft;
@@ -50,6 +54,7 @@ mod state_machine;
 mod storage;
 mod stream;
 mod tail;
+mod throttle;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -64,6 +69,8 @@ use futures_util::{FutureExt, Stream};
 use openraft::LogIdOptionExt;
 use tokio_util::sync::CancellationToken;
 
+use self::arrivals::Arrivals;
+pub(crate) use self::arrivals::Ticket;
 pub(crate) use self::chore::Chore;
 use self::chore::Chores;
 pub(crate) use self::context::Context;
@@ -75,7 +82,9 @@ use self::retention::Retention;
 use self::slot::{IfCrowded, Phase, Slot};
 use self::storage::Log;
 use crate::command::Command;
-use crate::ids::{GroupId, Member};
+use crate::ids::{GroupId, Member, ReplicaId};
+use crate::placement::Placement;
+use crate::report::Replication;
 use crate::peer::{Copies, Fetch, RaftCall, Response};
 use crate::refusal::Refusal;
 use crate::request::{Answer, Read};
@@ -91,6 +100,7 @@ pub(crate) struct Group {
     slot: Arc<Slot>,
     election: Election,
     retention: Retention,
+arrivals: Arrivals,
     made: Instant,
     stopped: CancellationToken,
 }
@@ -102,17 +112,15 @@ impl Group {
         log: GroupLog,
         initial: Contents,
     ) -> io::Result<Self> {
-        let (id, name) = (log.id(), log.name()?);
+        let (id, incarnation, name) = (log.id(), log.incarnation(), log.name()?);
         let replica =
-            Replica::new(id, Log::new(id, log.into_store(), context), State::new(initial));
+            Replica::new(id, Log::new(id, incarnation, log.into_store(), context)?, State::new(initial));
         let slot = Arc::new(Slot::new(Arc::new(replica), context));
-        let (retention, stopped) = Default::default();
+        let (retention, arrivals, stopped) = Default::default();
         Ok(Self {
             name,
             election: Election::new(&slot),
-            slot,
-            retention,
-            made: Instant::now(),
+            slot, retention, arrivals, made: Instant::now(),
             stopped,
         })
     }
@@ -154,16 +162,30 @@ impl Group {
         .boxed()
     }
 
-    /// Answers another member's Raft call, or says why not.
-    pub(crate) async fn respond(&self, call: RaftCall) -> Result<Response, String> {
-        rpc::respond(&self.slot, &self.election, call).await
-    }
+    /// The place of a request for appends that has just arrived.
+pub(crate) fn ticket(&self) -> Ticket {
+    self.arrivals.ticket()
+}
 
-    /// Gives a peer this replica's copies of entries. Damage that it meets here is mended too.
+/// Answers another member's Raft call, or says why not.
+pub(crate) async fn respond(&self, call: RaftCall, ticket: Option<Ticket>) -> Result<Response, String> {
+    rpc::respond(&self.slot, &self.election, call, ticket).await
+}
+
+/// Stores a placement and has the group move to it, unless it knows a later one.
+pub(crate) async fn place(&self, placement: Placement) -> io::Result<()> {
+    self.replica().log().assignment().set(placement).await
+}
+
+pub(crate) fn placement(&self) -> Arc<Placement> {
+    self.slot.placement()
+}
+
+/// Gives a peer this replica's copies of entries. Damage that it meets here is mended too.
     pub(crate) async fn copies(self: &Arc<Self>, fetch: Fetch) -> io::Result<Copies> {
         let log = self.replica().log();
         let committed = lock(&log.repairer().known).committed;
-        let (copies, damage) = copies::copies(log.store(), committed, fetch).await?;
+        let (copies, damage) = copies::copies(log.store(), committed, log.assignment().version(), fetch).await?;
         if let Some(indexes) = damage.filter(|_| !log.repairer().is_at_work()) {
             let group = Arc::clone(self);
             task::spawn(async move {
@@ -193,10 +215,10 @@ impl Group {
         let live = standing
             .membership
             .voter_ids()
-            .filter(|&voter| peers.is_live(voter) && successor.is_none_or(|one| one == voter));
+            .filter(|voter| peers.is_live(voter.member) && successor.is_none_or(|one| one == voter.member));
         // Among equals, groups choose differently.
         let successor =
-            live.min_by_key(|voter| (lag.get(voter), voter.node.wrapping_add(self.id().0) % 2));
+            live.min_by_key(|voter| (lag.get(voter), voter.member.node.wrapping_add(self.id().0) % 2));
         let Some(successor) = successor.filter(|_| self.is_primary()) else { return false };
         let Ok(running) = self.slot.wake(IfCrowded::Refuse).await else { return false };
         let Some(term) = running.leadership.term() else { return false };
@@ -207,29 +229,28 @@ impl Group {
     }
 
     /// The periodic work of a running group. It fails if openraft has, for a reason other than damage.
-    pub(crate) fn tick(&self, members: &BTreeSet<Member>) -> Result<(), String> {
+    pub(crate) fn tick(&self) -> Result<(), String> {
         let Phase::Running(running) = self.slot.phase() else { return Ok(()) };
         let followers = running.leadership.followers().into_iter();
         let sent = followers
-            .filter(|&(member, _)| self.slot.context.peers.is_live(member))
+            .filter(|(replica, _)| self.slot.context.peers.is_live(replica.member))
             .map(|(_, next)| next);
         let applied = self.replica().applied().last.next_index();
         self.replica().log().tail().forget_before(sent.fold(applied, u64::min));
-        let standing = running.leadership.standing();
-        if standing.is_primary(&self.slot.context) && !standing.is_settled(members) {
-            running.membership.request_step();
-        }
-        running.failure().filter(|_| !self.slot.needs_reload()).map_or(Ok(()), Err)
+        if running.leadership.standing().is_primary(&self.slot.context) {
+self.chores().advance_membership(&running);
+}
+running.failure().filter(|_| !self.slot.needs_reload()).map_or(Ok(()), Err)
     }
 
-    /// The most pressing work that the group needs, with these members as its goal.
-    pub(crate) fn chore(&self, members: &BTreeSet<Member>) -> Option<Chore> {
-        self.chores().due(members)
+    /// The most pressing work that the group needs.
+pub(crate) fn chore(&self) -> Option<Chore> {
+        self.chores().due()
     }
 
     /// Returns whether the chore has achieved its end. It must not be cancelled while the node runs.
-    pub(crate) async fn perform(&self, chore: Chore, members: &BTreeSet<Member>) -> bool {
-        self.chores().perform(chore, members).boxed().await.unwrap_or(false)
+    pub(crate) async fn perform(&self, chore: Chore) -> bool {
+        self.chores().perform(chore).boxed().await.unwrap_or(false)
     }
 
     /// Stops openraft until the group is used again, unless it is in use now.
@@ -256,7 +277,11 @@ impl Group {
         self.replica().id()
     }
 
-    pub(crate) fn name(&self) -> &str {
+    pub(crate) fn replica_id(&self) -> ReplicaId {
+self.replica().log().assignment().me
+}
+
+pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
@@ -270,20 +295,47 @@ impl Group {
     }
 
     pub(crate) fn voters(&self) -> BTreeSet<Member> {
-        self.slot.standing().voters()
-    }
+    self.slot.standing().membership.voter_ids().map(|voter| voter.member).collect()
+}
 
-    /// Whether exactly these members are known to be the voters, with no change under way.
-    pub(crate) fn is_settled(&self, members: &BTreeSet<Member>) -> bool {
-        self.slot.standing().is_settled(members)
-    }
+/// The members that store what is appended.
+pub(crate) fn members(&self) -> Vec<Member> {
+    self.slot.standing().members().collect()
+}
 
-    /// The followers that lack entries, and how many, if this node leads.
-    pub(crate) fn lag(&self) -> Arc<BTreeMap<Member, u64>> {
-        self.slot.lag()
-    }
+/// Whether the voters in reach are a quorum.
+pub(crate) fn reaches_quorum(&self) -> bool {
+    self.slot.standing().can_lead(&self.slot.context)
+}
 
-    pub(crate) fn has_applied_all(&self) -> bool {
+/// Whether it is known to have the replicas of its placement, with no change under way.
+pub(crate) fn is_settled(&self) -> bool {
+    let placement = self.placement();
+    !placement.is_moving() && self.slot.standing().is_settled(&placement)
+}
+
+/// The followers that lack entries, and how many, if this node leads.
+pub(crate) fn lag(&self) -> Arc<BTreeMap<ReplicaId, u64>> {
+    self.slot.lag()
+}
+
+/// How far the followers are, if this node is the primary.
+pub(crate) fn replication(&self) -> Option<Replication> {
+    let (standing, context, replica) = (self.slot.standing(), &self.slot.context, self.replica());
+    let (lag, first, end) = (self.lag(), replica.bounds().0.index, replica.log().last().next_index());
+    let behind = standing.membership.nodes().filter_map(|(follower, _)| {
+        let next = end.saturating_sub(lag.get(follower).copied().unwrap_or(0));
+        let percent = 100 * next.saturating_sub(first) / end.saturating_sub(first).max(1);
+        let is_in_sync = context.peers.reaches(follower.member) && replica.is_in_sync(next);
+        (!is_in_sync).then_some((follower.member, percent as u8))
+    });
+    let quorums = standing.membership.get_joint_config().iter();
+    let quorums = quorums.map(|voters| voters.iter().map(|voter| voter.member).collect());
+    let learners = standing.membership.membership().learner_ids().map(|learner| learner.member);
+standing.is_primary(context).then(|| Replication { quorums: quorums.collect(), learners: learners.collect(), behind: behind.collect() })
+}
+
+pub(crate) fn has_applied_all(&self) -> bool {
         self.replica().has_applied_all()
     }
 

@@ -17,9 +17,9 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::replica::Replica;
-use super::stream::{Follower, Sent, coalesce_commits};
+use super::stream::{Follower, Sent, Window, coalesce_commits};
 use crate::entry::{Entry, RaftSnapshot, Types, Vote};
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 use crate::peer::{Call, Channel, RaftCall, Response};
 
 /// This is for a follower that answers pings and is slow to store. Calls to a dead one end sooner.
@@ -44,7 +44,7 @@ pub(super) struct Network {
 
 struct Route {
     from: NetworkFactory,
-    to: Member,
+    to: ReplicaId,
 }
 
 impl NetworkFactory {
@@ -61,12 +61,12 @@ impl NetworkFactory {
 impl RaftNetworkFactory<Types> for NetworkFactory {
     type Network = Network;
 
-    async fn new_client(&mut self, to: Member, _: &EmptyNode) -> Network {
+    async fn new_client(&mut self, to: ReplicaId, _: &EmptyNode) -> Network {
         let follower = Follower::new(to, self.replica.log(), &self.context, &self.used);
         Network { route: Route { from: self.clone(), to }, follower: Some(follower) }
     }
 
-    async fn new_heartbeat_client(&mut self, to: Member, _: &EmptyNode) -> Network {
+    async fn new_heartbeat_client(&mut self, to: ReplicaId, _: &EmptyNode) -> Network {
         Network { route: Route { from: self.clone(), to }, follower: None }
     }
 }
@@ -86,7 +86,7 @@ impl Route {
     /// Silence is how a primary with a stalled disk steps down: its followers elect another.
     fn check(&self) -> Result<(), Unreachable<Types>> {
         let Context { peers, disk, .. } = &*self.from.context;
-        (!disk.is_stalled() && peers.is_live(self.to))
+        (!disk.is_stalled() && peers.is_live(self.to.member))
             .then_some(())
             .ok_or_else(|| unreachable("it is out of reach, or a disk has stalled"))
     }
@@ -97,7 +97,7 @@ impl Route {
         self.from
             .context
             .peers
-            .call(self.to.node, channel, call, CALL_TIMEOUT)
+            .call(self.to.member.node, channel, call, CALL_TIMEOUT)
             .await
             .map_err(unreachable)
     }
@@ -105,6 +105,10 @@ impl Route {
     async fn append(&self, channel: Channel, request: AppendEntriesRequest<Types>) -> Sent {
         match self.call(channel, RaftCall::Append(request)).await? {
             Response::Append(response) => Ok(response),
+Response::AppendAndPause(response, pause) => {
+    self.from.context.throttle.pause(self.to.member.node, pause);
+    Ok(response)
+}
             other => Err(unexpected(other).into()),
         }
     }
@@ -146,19 +150,18 @@ impl RaftNetworkV2<Types> for Network {
             return stream_append_sequential(self, requests, option);
         }
         let start =
-            self.follower.as_mut().map(|follower| (follower, coalesce_commits(requests).boxed()));
+            self.follower.as_mut().map(|follower| (follower, coalesce_commits(requests).boxed().fuse(), Window::default()));
         let route = &self.route;
         let outcomes = stream::unfold(start, move |state| async move {
-            let (follower, mut requests) = state?;
+            let (follower, mut requests, mut window) = state?;
             if let Err(error) = route.wait_until_in_reach().await {
                 return Some((Err(error.into()), None));
             }
-            match follower
-                .send_next(&mut requests, |request| route.append(Channel::Bulk, request).boxed())
-                .await?
+            let send = |request| route.append(Channel::Bulk, request).boxed();
+match follower.next(&mut requests, &mut window, send).await?
             {
                 Ok((outcome, goes_on)) => {
-                    Some((Ok(outcome), goes_on.then_some((follower, requests))))
+                    Some((Ok(outcome), goes_on.then_some((follower, requests, window))))
                 }
                 Err(error) => {
                     sleep(RETRY).await;

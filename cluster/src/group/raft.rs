@@ -13,7 +13,7 @@ use super::network::NetworkFactory;
 use super::state_machine::StateMachine;
 use super::storage::Log;
 use crate::entry::Types;
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 
 pub(super) type Raft = openraft::Raft<Types, StateMachine>;
 /// The role, vote and membership of a [`Raft`], as they change.
@@ -21,7 +21,7 @@ pub(super) type ServerMetrics = WatchReceiverOf<Types, RaftServerMetrics<Types>>
 
 /// Returns once the metrics tell of the log, and no longer of a blank node.
 pub(super) async fn start(
-    me: Member,
+    me: ReplicaId,
     config: Config,
     network: NetworkFactory,
     log: &Log,

@@ -15,7 +15,7 @@ use super::repair::Unmended;
 use super::storage::Log;
 use crate::counters::COUNTERS;
 use crate::entry::{Entry, Term};
-use crate::ids::{GroupId, Member};
+use crate::ids::{GroupId, ReplicaId};
 use crate::peer::Copies;
 use crate::sync::lock;
 
@@ -33,7 +33,7 @@ pub(super) async fn settle(
     let before = damage::intact_before(store, first).await?;
     let others = repairer.others();
     let ask =
-        async |&member| Some((member, repairer.fetch(member, &(first..first + 1), before).await?));
+        async |&peer| Some((peer, repairer.fetch(peer, &(first..first + 1), before).await?));
     let answers: Vec<_> = join_all(others.iter().map(ask)).await.into_iter().flatten().collect();
 
     let bases = answers.iter().filter_map(|(_, copies)| copies.base.as_ref());
@@ -48,18 +48,18 @@ pub(super) async fn settle(
     let voted = store
         .vote()
         .map(|vote| vote.leader_id)
-        .unwrap_or(Term { term: 0, node_id: Member::default() });
+        .unwrap_or(Term { term: 0, node_id: ReplicaId::default() });
     // Such a log has all that this node can have acknowledged, and that is or may be committed.
-    let is_decisive = |(member, copies): &(Member, Copies)| {
+    let is_decisive = |(peer, copies): &(ReplicaId, Copies)| {
         copies.last.is_some_and(|last| {
             let still_leads =
-                *member == voted.node_id && context.peers.claims_to_lead(*member, group);
+                *peer == voted.node_id && context.peers.claims_to_lead(peer.member, group);
             last.index + 1 == copies.end
                 && (last.leader_id > voted || (last.leader_id == voted && still_leads))
         })
     };
     let best = answers.iter().max_by_key(|(_, copies)| copies.last);
-    let Some((member, best)) =
+    let Some((peer, best)) =
         best.filter(|best| answers.len() == others.len() || is_decisive(best))
     else {
         return Err(unmended("not all of the peers that may have them answer"));
@@ -75,7 +75,7 @@ pub(super) async fn settle(
         };
     }
     // A log whose end is damaged may be the most up-to-date one.
-    let hides_more = |(_, copies): &(Member, Copies)| {
+    let hides_more = |(_, copies): &(ReplicaId, Copies)| {
         copies.end > copies.last.next_index().max(best.last.next_index()).max(first)
     };
     if answers.iter().any(hides_more) && !answers.iter().any(is_decisive) {
@@ -95,7 +95,7 @@ pub(super) async fn settle(
     while let Some(rest) = Some(first + entries.len() as u64..until).filter(|rest| !rest.is_empty())
     {
         let copies = repairer
-            .fetch(*member, &rest, best.last)
+            .fetch(*peer, &rest, best.last)
             .await
             .filter(|copies| copies.has_anchor == Some(true));
         let copies: Option<Vec<_>> = copies.and_then(|copies| copies.entries.into_iter().collect());
@@ -119,7 +119,7 @@ pub(super) async fn settle(
 }
 
 /// Whether a peer has had an entry at this index, and none can read one.
-fn is_damaged_on_all(answers: &[(Member, Copies)], index: u64) -> bool {
+fn is_damaged_on_all(answers: &[(ReplicaId, Copies)], index: u64) -> bool {
     answers.iter().any(|(_, copies)| copies.end > index)
         && answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
 }
@@ -130,10 +130,7 @@ async fn replace(
     first: u64,
     entries: Vec<Entry>,
 ) -> io::Result<Option<Entry>> {
-    for entry in &entries {
-        log.require_version_of(entry).await?;
-    }
-    log.store().replace_from(first, &entries).await?;
+    log.replace_from(first, &entries).await?;
     tracing::warn!(
         group = group.0,
         "the log was damaged at entry {first}, and its end is mended from a peer"

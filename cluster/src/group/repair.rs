@@ -14,12 +14,13 @@ use std::{fmt, io};
 use barelog::{Error, Part};
 use openraft::entry::RaftEntry;
 
+use super::assignment::Assignment;
 use super::context::Context;
 use super::damage::{self, Stored};
 use super::log::{LogStore, first_entry};
 use crate::counters::COUNTERS;
 use crate::entry::{Entry, LogId};
-use crate::ids::{GroupId, Member};
+use crate::ids::{GroupId, ReplicaId};
 use crate::peer::{Call, Channel, Copies, Fetch, Response};
 use crate::sync::lock;
 
@@ -30,8 +31,7 @@ const MAX_LOST: usize = 128;
 const NO_COPY: &str = "no replica has an intact copy";
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct Repairer {
-    group: GroupId,
+pub(super) struct Repairer { group: GroupId, assignment: Arc<Assignment>,
     store: LogStore,
     context: Arc<Context>,
     pub(super) known: Mutex<Known>,
@@ -49,7 +49,7 @@ pub(super) struct Known {
     pub(super) committed: u64,
     /// The last entry, or while the log is loaded, the last that was ever applied.
     pub(super) last: Option<LogId>,
-    pub(super) voters: BTreeSet<Member>,
+    pub(super) voters: BTreeSet<ReplicaId>,
 }
 
 /// Damage that cannot be mended now, as the source of an I/O error.
@@ -86,11 +86,10 @@ impl fmt::Display for Unmended {
 impl std::error::Error for Unmended {}
 
 impl Repairer {
-    pub(super) fn new(group: GroupId, store: &LogStore, context: &Arc<Context>) -> Self {
+    pub(super) fn new(group: GroupId, assignment: &Arc<Assignment>, store: &LogStore, context: &Arc<Context>) -> Self {
         let (known, outdated, needs_reload, turn) = Default::default();
         Self {
-            group,
-            store: store.clone(),
+            group, assignment: Arc::clone(assignment), store: store.clone(),
             context: Arc::clone(context),
             known,
             outdated,
@@ -99,23 +98,22 @@ impl Repairer {
         }
     }
 
-    /// The other members, of the roster and of the group.
-    pub(super) fn others(&self) -> BTreeSet<Member> {
-        let mut members = &self.context.roster.borrow().members() | &lock(&self.known).voters;
-        members.remove(&self.context.peers.me());
-        members
-    }
+    /// The other replicas that may have a vote.
+pub(super) fn others(&self) -> BTreeSet<ReplicaId> {
+    self.assignment.others(&lock(&self.known).voters)
+}
 
-    pub(super) async fn fetch(
+/// A peer that knows of a later move counts as silent, since `others` then lacks some replicas.
+pub(super) async fn fetch(
         &self,
-        from: Member,
+        from: ReplicaId,
         indexes: &Range<u64>,
         anchor: Option<LogId>,
     ) -> Option<Copies> {
         let fetch = Fetch { indexes: indexes.clone(), anchor };
         let call = Call::Fetch { to: from, group: self.group, fetch };
-        match self.context.peers.call(from.node, Channel::Bulk, call, FETCH_TIMEOUT).await {
-            Ok(Response::Copies(copies)) => Some(*copies),
+        match self.context.peers.call(from.member.node, Channel::Bulk, call, FETCH_TIMEOUT).await {
+            Ok(Response::Copies(copies)) if !self.assignment.is_behind(copies.placement) => Some(*copies),
             _ => None,
         }
     }
@@ -265,9 +263,9 @@ impl Repairer {
         let anchor = anchor.or(last.filter(|last| last.index + 1 >= indexes.end));
         let (others, mut is_ours) = (self.others(), indexes.start < committed);
         let (mut doubt, mut outdated, mut missing) = (None, None, indexes.end);
-        for &member in &others {
-            let Some(copies) = self.fetch(member, &indexes, anchor).await else {
-                doubt = Some(format!("node {} gives no copy", member.node));
+        for &peer in &others {
+            let Some(copies) = self.fetch(peer, &indexes, anchor).await else {
+                doubt = Some(format!("node {} gives no copy", peer.member.node));
                 continue;
             };
             let until = certain_until(&copies, committed, anchor);
@@ -281,10 +279,10 @@ impl Repairer {
             if !found.is_empty() {
                 return Ok(found);
             } else if copies.base.is_some_and(|base| base.log_id.index > indexes.start) {
-                let cause = doubt.insert(format!("node {} has purged them", member.node)).clone();
+                let cause = doubt.insert(format!("node {} has purged them", peer.member.node)).clone();
                 outdated = Some(Unmended { indexes: indexes.clone(), cause });
             } else if lacks == 0 {
-                doubt = Some(format!("those of node {} may be others", member.node));
+                doubt = Some(format!("those of node {} may be others", peer.member.node));
             }
             missing = missing.min(indexes.start + lacks);
         }
@@ -303,7 +301,7 @@ impl Repairer {
             }
             // It only names the first members, and any later change of them is in the log.
             None if indexes.start == 0 => {
-                return Ok(vec![first_entry(&(&others | &[self.context.peers.me()].into()))]);
+                return Ok(vec![first_entry(&(&others | &[self.assignment.me].into()))]);
             }
             None => self.lose(indexes.start..missing).await?,
         }
@@ -328,7 +326,7 @@ mod tests {
     use crate::entry::Term;
 
     fn id(term: u64, index: u64) -> LogId {
-        LogId::new(Term::new(term, Member::default()), index)
+        LogId::new(Term::new(term, ReplicaId::default()), index)
     }
 
     #[test]
@@ -342,7 +340,7 @@ mod tests {
             voted: None,
             is_salvaged: false,
             last: None,
-            end: 8,
+            end: 8, placement: 0,
         };
         assert_eq!(certain_until(&copies, 2, None), 2);
         assert_eq!(certain_until(&copies, 8, Some(id(3, 8))), 6);

@@ -1,20 +1,21 @@
 //! Answers the Raft calls of a group's other members.
 
+use std::time::Duration;
 use std::sync::Arc;
 
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
 
+use super::arrivals::Ticket;
 use super::election::Election;
 use super::slot::{IfCrowded, Phase, Slot};
-use crate::entry::{Types, to_raft_snapshot};
+use crate::entry::{Types, to_raft_snapshot, weight};
 use crate::peer::{RaftCall, Response};
 use crate::sync::lock;
 
 pub(super) async fn respond(
     slot: &Arc<Slot>,
     election: &Election,
-    call: RaftCall,
-) -> Result<Response, String> {
+    call: RaftCall, mut ticket: Option<Ticket>) -> Result<Response, String> {
     fn text(error: impl ToString) -> String {
         error.to_string()
     }
@@ -27,18 +28,34 @@ pub(super) async fn respond(
     };
     match call {
         RaftCall::Append(request) => {
-            let response = match changes_nothing(slot, &request) {
-                true => AppendEntriesResponse::Success,
-                false => wake().await?.raft.append_entries(request).await.map_err(text)?,
-            };
-            if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
-                election.note_leader();
+    
+    if let Some(ticket) = &mut ticket {
+        ticket.wait().await;
+    }
+    let pause = throttle(slot, &request)?;
+    let response = match changes_nothing(slot, &request) {
+        true => AppendEntriesResponse::Success,
+        false => {
+            let running = wake().await?;
+            let appended = running.raft.append_entries(request);
+            match ticket {
+                Some(ticket) => ticket.submit(appended).await,
+                None => appended.await,
             }
-            Ok(Response::Append(response))
+            .map_err(text)?
         }
-        // Openraft goes by the lease of the last heartbeat, which in an idle group has long run out.
+    };
+    if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
+        election.note_leader();
+    }
+    Ok(match pause {
+        Some(pause) => Response::AppendAndPause(response, pause),
+        None => Response::Append(response),
+    })
+}
+// Openraft goes by the lease of the last heartbeat, which in an idle group has long run out.
         RaftCall::PreVote(request) => match election.primary(&slot.standing()) {
-            Some(primary) if primary != request.vote.leader_id.node_id => {
+            Some(primary) if primary != request.vote.leader_id.node_id.member => {
                 if primary == slot.context.peers.me() {
                     // Either the candidate hears of this primary, or this one of a later term.
                     wake().await?.raft.trigger().heartbeat().await.map_err(text)?;
@@ -73,6 +90,20 @@ pub(super) async fn respond(
             running.raft.handle_transfer_leader(request).await.map(Response::Transfer).map_err(text)
         }
     }
+}
+
+/// The pause that a replica asks for while a move brings it the entries from before the move. It
+/// refuses entries that there is no room for, as long as it has no vote.
+fn throttle(slot: &Slot, request: &AppendEntriesRequest<Types>) -> Result<Option<Duration>, String> {
+    let (me, throttle) = (slot.replica.log().assignment().me, &slot.context.throttle);
+    if me.incarnation == 0 || request.entries.is_empty() || !slot.placement().is_joining(me) {
+        return Ok(None);
+    }
+    let (standing, bytes) = (slot.standing(), request.entries.iter().map(weight).sum::<usize>() as u64);
+    if !standing.voters().contains(&me) && !throttle.take_room(bytes) {
+        return Err("it has no room for another replica".into());
+    }
+    Ok(standing.membership.membership().get_node(&me).is_none().then(|| throttle.receive(bytes)))
 }
 
 /// Whether it is a heartbeat that tells a parked follower nothing new, as each read sends one.

@@ -51,11 +51,11 @@ impl Running {
         let network = NetworkFactory::new(replica, context, &used);
         let state_machine = StateMachine::new(replica, tasks.token());
         let config = raft::config(election_timeout, still_leads);
-        let raft = raft::start(context.peers.me(), config, network, replica.log(), state_machine)
+        let raft = raft::start(replica.log().assignment().me, config, network, replica.log(), state_machine)
             .boxed()
             .await?;
         let leadership = Arc::new(Leadership::new(&raft, context));
-        let membership = Arc::new(Membership::new(&raft, context));
+        let membership = Arc::new(Membership::new(&raft, replica, context));
 
         let (proposer, queue) = proposals::queue();
         let writer = Writer::new(&raft, replica, &leadership, &membership);

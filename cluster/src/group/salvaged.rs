@@ -16,7 +16,7 @@ use super::log::set_salvaged;
 use super::replica::Replica;
 use super::storage::Log;
 use crate::entry::{Entry, LogId, Vote};
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 use crate::sync::lock;
 
 fn waiting(what: &str) -> io::Error {
@@ -24,10 +24,10 @@ fn waiting(what: &str) -> io::Error {
 }
 
 /// Returns the member with the most up-to-date log, and that log's last entry.
-pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, Member)>> {
+pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, ReplicaId)>> {
     let (repairer, others) = (log.repairer(), log.repairer().others());
     let answers =
-        join_all(others.iter().map(|&member| repairer.fetch(member, &(0..0), None))).await;
+        join_all(others.iter().map(|&peer| repairer.fetch(peer, &(0..0), None))).await;
     let answers: Vec<_> = answers
         .into_iter()
         .collect::<Option<_>>()
@@ -41,24 +41,24 @@ pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, Member)>>
     {
         log.store().clone().save_vote(&Vote { leader_id, committed: false }).await?;
     }
-    Ok(answers.iter().zip(others).filter_map(|(theirs, member)| Some((theirs.last?, member))).max())
+    Ok(answers.iter().zip(others).filter_map(|(theirs, peer)| Some((theirs.last?, peer))).max())
 }
 
 /// The replica must be loaded before, and again afterwards.
 pub(super) async fn complete(
     replica: &Replica,
     holes: Range<u64>,
-    newest: Option<(LogId, Member)>,
+    newest: Option<(LogId, ReplicaId)>,
 ) -> io::Result<()> {
     let (log, repairer) = (replica.log(), replica.log().repairer());
     let mended = repairer.repair_all(holes.clone()).await;
     if has_holes(log, holes).await? {
         return mended.and(Err(waiting("still has holes")));
     }
-    while let Some((_, member)) = newest.filter(|&(theirs, _)| Some(theirs) > log.last()) {
+    while let Some((_, peer)) = newest.filter(|&(theirs, _)| Some(theirs) > log.last()) {
         let (last, end) = (log.last(), log.last().next_index());
         let copies = repairer
-            .fetch(member, &(end..u64::MAX), last)
+            .fetch(peer, &(end..u64::MAX), last)
             .await
             .ok_or_else(|| waiting("a peer gives no copies"))?;
         let voted = log.store().vote().map(|vote| vote.leader_id);
@@ -81,10 +81,7 @@ pub(super) async fn complete(
         if from == end && entries.is_empty() {
             return Err(waiting("a peer has yet to mend its own"));
         }
-        for entry in &entries {
-            log.require_version_of(entry).await?;
-        }
-        log.store().replace_from(from, &entries).await?;
+        log.replace_from(from, &entries).await?;
         let last = damage::intact_before(log.store(), from + entries.len() as u64).await?;
         lock(&repairer.known).last = last;
     }

@@ -13,6 +13,7 @@ use futures_util::FutureExt;
 use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
+use crate::placement::Placement;
 use super::context::Context;
 use super::repair::Unmended;
 use super::replica::Replica;
@@ -21,7 +22,7 @@ use super::standing::Standing;
 use super::{log, recovery, salvaged};
 use crate::counters::COUNTERS;
 use crate::entry::LogId;
-use crate::ids::Member;
+use crate::ids::ReplicaId;
 use crate::refusal::{Reason, Refusal};
 use crate::sync::lock;
 use crate::task;
@@ -44,7 +45,7 @@ pub(super) enum Phase {
     /// The log is not loaded, for this reason. The replica neither votes nor leads.
     Fenced(Arc<str>),
     /// With the followers that lack entries, and how many, if this node leads.
-    Parked(Standing, Arc<BTreeMap<Member, u64>>),
+    Parked(Standing, Arc<BTreeMap<ReplicaId, u64>>),
     /// Whoever holds a clone keeps it from being parked.
     Running(Arc<Running>),
     /// Openraft is being stopped.
@@ -76,7 +77,11 @@ impl Slot {
         lock(&self.phase).clone()
     }
 
-    pub(super) fn standing(&self) -> Standing {
+    pub(super) fn placement(&self) -> Arc<Placement> {
+    self.replica.log().assignment().placement()
+}
+
+pub(super) fn standing(&self) -> Standing {
         match &*lock(&self.phase) {
             Phase::Running(running) => running.leadership.standing(),
             Phase::Parked(standing, _) | Phase::Parking(standing) => standing.clone(),
@@ -85,7 +90,7 @@ impl Slot {
     }
 
     /// The followers that lack entries, and how many, if this node leads.
-    pub(super) fn lag(&self) -> Arc<BTreeMap<Member, u64>> {
+    pub(super) fn lag(&self) -> Arc<BTreeMap<ReplicaId, u64>> {
         match &*lock(&self.phase) {
             Phase::Running(running) => self.lag_in(running),
             Phase::Parked(_, lag) => Arc::clone(lag),
@@ -93,10 +98,9 @@ impl Slot {
         }
     }
 
-    fn lag_in(&self, running: &Running) -> Arc<BTreeMap<Member, u64>> {
+    fn lag_in(&self, running: &Running) -> Arc<BTreeMap<ReplicaId, u64>> {
         let end = self.replica.log().last().next_index();
-        let lagging = running.leadership.followers().into_iter().filter(|&(_, next)| next < end);
-        Arc::new(lagging.map(|(member, next)| (member, end - next)).collect())
+        let lagging = running.leadership.followers().into_iter().filter(|&(_, next)| next < end); Arc::new(lagging.map(|(replica, next)| (replica, end - next)).collect())
     }
 
     /// When it was last used, if it runs and nobody holds it.
@@ -126,7 +130,7 @@ impl Slot {
         let (_changing, context) = (self.changing.lock().await, &self.context);
         let still_leads = match self.phase() {
             Phase::Running(running) => return Ok(running),
-            Phase::Parked(standing, _) => standing.leader == Some(context.peers.me()),
+            Phase::Parked(standing, _) => standing.leads(context),
             Phase::Fenced(cause) => return Err(fenced(&cause)),
             Phase::Parking(_) | Phase::Stopped => return Err(Refusal::not_primary(None)),
         };
@@ -175,7 +179,7 @@ impl Slot {
         let is_at_rest = last == log.last()
             && self.replica.has_applied_all()
             && term == log.store().vote().map(|vote| vote.leader_id);
-        standing.leader.take_if(|leader| *leader == self.context.peers.me() && !is_at_rest);
+        standing.leader.take_if(|leader| *leader == log.assignment().me && !is_at_rest);
         *lock(&self.phase) = match saved.is_err() || self.needs_reload() {
             true => Phase::Fenced("it is being loaded again".into()),
             false => Phase::Parked(standing, lag),
@@ -207,7 +211,10 @@ impl Slot {
 
     async fn recover(&self) -> io::Result<Standing> {
         let (replica, log) = (&self.replica, self.replica.log());
-        let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
+        if !log.assignment().is_known() {
+    return Err(io::Error::other("it waits for the metadata to name the other replicas"));
+}
+let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
         if holes.is_some() {
             salvaged::raise_vote(log).await?;
         }
@@ -248,7 +255,7 @@ impl Slot {
         let leader =
             log.store().vote().filter(|vote| vote.committed).map(|vote| vote.leader_id.node_id);
         Ok(Standing {
-            leader: leader.filter(|&leader| leader != self.context.peers.me()),
+            leader: leader.filter(|&leader| leader != log.assignment().me),
             is_membership_committed: *membership.log_id() <= replica.applied().last,
             membership: Arc::new(membership),
         })

@@ -3,22 +3,26 @@
 //! Openraft finds the end of a follower's log by bisection, with entries in each probe. That is costly
 //! at each wake, so the first call asks whether the follower has the whole log, and later probes carry
 //! no entries. Old entries go to a node for one group at a time, and leave room for new ones.
+//! New ones are pipelined: a request does not wait for the responses to those before it.
 
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use tokio::sync::OwnedMutexGuard;
 use futures_util::future::BoxFuture;
-use futures_util::{Stream, StreamExt, stream};
+use futures_util::stream::{FusedStream, FuturesOrdered};
+use futures_util::{FutureExt, Stream, StreamExt, stream};
 use openraft::LogIdOptionExt;
 use openraft::errors::RPCError;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, StreamAppendResult};
-use tokio::time::{sleep, timeout};
+use tokio::time::{sleep, sleep_until, timeout};
 
 use super::context::Context;
 use super::storage::Log;
-use crate::entry::{LogId, Types};
-use crate::ids::Member;
+use crate::entry::{LogId, Types, weight};
+use crate::ids::ReplicaId;
+use crate::version::Version;
 use crate::sync::lock;
 
 type Request = AppendEntriesRequest<Types>;
@@ -30,9 +34,16 @@ const LINGER: Duration = Duration::from_millis(5);
 const TURN_TIMEOUT: Duration = Duration::from_secs(1);
 const MAX_PAUSE: Duration = Duration::from_secs(1);
 
+/// No further request is sent while so many, or so many bytes, await their responses.
+const MAX_REQUESTS: usize = 64;
+const MAX_BYTES: usize = 16 << 20;
+
+/// An outcome for openraft, and whether the stream goes on after it.
+type Step = Result<(StreamAppendResult<Types>, bool), RPCError<Types>>;
+
 /// What is known of one follower, for as long as this node leads.
 pub(super) struct Follower {
-    member: Member,
+    replica: ReplicaId,
     log: Log,
     context: Arc<Context>,
     used: Arc<Mutex<Instant>>,
@@ -40,90 +51,153 @@ pub(super) struct Follower {
     guess: Option<LogId>,
     /// The last entry that it has confirmed.
     matched: Option<LogId>,
+    /// The log's last entry when the follower was found to be behind, until it has caught up.
+    backlog: Option<LogId>,
+}
+
+/// The requests of one stream that await their responses.
+#[derive(Default)]
+pub(super) struct Window<'a> {
+    responses: FuturesOrdered<BoxFuture<'a, (Span, Sent)>>,
+    bytes: usize,
+    /// The last entry that has been sent.
+    end: Option<LogId>,
+}
+
+/// What a request has sent.
+#[derive(Clone, Copy)]
+struct Span {
+    prev: Option<LogId>,
+    last: Option<LogId>,
+    bytes: usize,
+}
+
+impl Span {
+    fn of(request: &Request) -> Self {
+        let (prev, entries) = (request.prev_log_id, &request.entries);
+        Self { prev, last: entries.last().map(|entry| entry.log_id).or(prev), bytes: entries.iter().map(weight).sum() }
+    }
+}
+
+impl<'a> Window<'a> {
+    /// The responses are first polled in this order, and that is the order on the connection.
+    fn push(&mut self, request: Request, send: impl Fn(Request) -> BoxFuture<'a, Sent>) {
+        let span = Span::of(&request);
+        (self.bytes, self.end) = (self.bytes + span.bytes, span.last);
+        self.responses.push_back(send(request).map(move |sent| (span, sent)).boxed());
+    }
 }
 
 impl Follower {
-    pub(super) fn new(
-        member: Member,
-        log: &Log,
-        context: &Arc<Context>,
-        used: &Arc<Mutex<Instant>>,
-    ) -> Self {
+    pub(super) fn new(replica: ReplicaId, log: &Log, context: &Arc<Context>, used: &Arc<Mutex<Instant>>) -> Self {
         let (context, used) = (Arc::clone(context), Arc::clone(used));
-        Self { member, log: log.clone(), context, used, guess: log.last(), matched: None }
+        Self { replica, log: log.clone(), context, used, guess: log.last(), matched: None, backlog: None }
     }
 
-    /// Sends openraft's next request, or what stands in for it. Returns the outcome, and whether the
-    /// stream goes on.
-    pub(super) async fn send_next<'a>(
+    /// Sends openraft's requests, or what stands in for them, until one has an outcome.
+    pub(super) async fn next<'a>(
+        &mut self,
+        requests: &mut (impl FusedStream<Item = Request> + Unpin),
+        window: &mut Window<'a>,
+        send: impl Fn(Request) -> BoxFuture<'a, Sent> + Copy,
+    ) -> Option<Step> {
+        if window.responses.is_empty() {
+            if self.guess.is_none() && self.is_old(self.matched) {
+                return self.catch_up(requests, send).await;
+            }
+            self.backlog = None;
+            let request = requests.next().await?;
+            if self.guess.is_some() || request.prev_log_id != self.matched {
+                return Some(self.exchange(request, send).await);
+            }
+            window.push(request, send);
+        }
+        // A node of version 1 takes a group's requests up in any order.
+        let pipelines = self.context.peers.speaks(self.replica.member.node, Version::CURRENT);
+        loop {
+            let has_room = pipelines && window.responses.len() < MAX_REQUESTS && window.bytes < MAX_BYTES;
+            tokio::select! {
+                biased;
+                response = window.responses.next() => {
+                    let (span, sent) = response?;
+                    window.bytes -= span.bytes;
+                    return Some(self.conclude(span, sent));
+                }
+                Some(request) = requests.next(), if has_room && !self.is_old(window.end) => window.push(request, send),
+            }
+        }
+    }
+
+    /// Whether the entry after this one would have to be read from the store.
+    fn is_old(&self, last: Option<LogId>) -> bool {
+        let next = last.next_index();
+        next < self.log.last().next_index() && !self.log.tail().has(next)
+    }
+
+    async fn catch_up<'a>(
         &mut self,
         requests: &mut (impl Stream<Item = Request> + Unpin),
         send: impl Fn(Request) -> BoxFuture<'a, Sent>,
-    ) -> Option<Result<(StreamAppendResult<Types>, bool), RPCError<Types>>> {
-        let mut turn = match self.is_behind() {
-            true => Some(self.context.catch_up_of(self.member.node).lock_owned().await),
-            false => None,
-        };
+    ) -> Option<Step> {
+        let mut turn = Some(self.take_turn().await);
         let (began, appended) = (Instant::now(), self.context.appended.load(Ordering::Relaxed));
-        let request = loop {
-            match turn {
-                None => break requests.next().await?,
-                Some(_) => match timeout(TURN_TIMEOUT, requests.next()).await {
-                    Ok(request) => break request?,
-                    Err(_) => turn = None,
-                },
+        let request = match timeout(TURN_TIMEOUT, requests.next()).await {
+            Ok(request) => request?,
+            Err(_) => {
+                turn = None;
+                requests.next().await?
             }
         };
-        let outcome = self.exchange(request, send).await;
-        if let Some(turn) =
-            turn.filter(|_| self.context.appended.load(Ordering::Relaxed) != appended)
-        {
+        let step = self.exchange(request, send).await;
+        // Without an end to the pauses, a follower would never catch up with a fast writer.
+        self.backlog = self.backlog.or(self.log.last());
+        if self.matched < self.backlog && self.context.appended.load(Ordering::Relaxed) != appended {
             // Callers are writing, so old entries get a third of the time.
-            let pause =
-                MAX_PAUSE.min(2 * began.elapsed().saturating_sub(self.context.peers.round_trip()));
+            let pause = MAX_PAUSE.min(2 * began.elapsed().saturating_sub(self.context.peers.round_trip()));
             crate::task::spawn(async move {
                 sleep(pause).await;
                 drop(turn);
             });
         }
-        Some(outcome)
+        Some(step)
     }
 
-    fn is_behind(&self) -> bool {
-        let next = self.matched.next_index();
-        self.guess.is_none() && next < self.log.last().next_index() && !self.log.tail().has(next)
+    /// A move does not hold the turn while it is throttled, so it holds up no other catch-up.
+    async fn take_turn(&self) -> OwnedMutexGuard<()> {
+        let node = self.replica.member.node;
+        loop {
+            let turn = self.context.catch_up_of(node).lock_owned().await;
+            let is_move = |_: &Instant| {
+                self.log.assignment().placement().is_joining(self.replica) && self.backlog.is_none_or(|end| self.matched < Some(end))
+            };
+            let Some(until) = self.context.throttle.paused_until(node).filter(is_move) else { return turn };
+            drop(turn);
+            *lock(&self.used) = until;
+            sleep_until(until.into()).await;
+        }
     }
 
-    async fn exchange<'a>(
-        &mut self,
-        mut request: Request,
-        send: impl Fn(Request) -> BoxFuture<'a, Sent>,
-    ) -> Result<(StreamAppendResult<Types>, bool), RPCError<Types>> {
+    async fn exchange<'a>(&mut self, mut request: Request, send: impl Fn(Request) -> BoxFuture<'a, Sent>) -> Step {
         if let Some(guess) = self.guess.filter(|&guess| Some(guess) > request.prev_log_id) {
             let Request { vote, leader_commit, .. } = request;
-            let response = send(Request {
-                vote,
-                prev_log_id: Some(guess),
-                entries: Vec::new(),
-                leader_commit,
-            })
-            .await?;
+            let response = send(Request { vote, prev_log_id: Some(guess), entries: Vec::new(), leader_commit }).await?;
             if response.is_success() {
                 (self.guess, self.matched) = (None, Some(guess));
                 return Ok((Ok(Some(guess)), false));
             }
         }
         self.guess = None;
-        let (prev, is_probe) = (request.prev_log_id, request.prev_log_id > self.matched);
-        if is_probe {
+        if request.prev_log_id > self.matched {
             request.entries.clear();
         }
-        let last = request.entries.last().map(|entry| entry.log_id).or(prev);
-        let outcome = send(request).await?.into_stream_result(prev, last);
+        let span = Span::of(&request);
+        self.conclude(span, send(request).await)
+    }
+
+    fn conclude(&mut self, Span { prev, last, .. }: Span, sent: Sent) -> Step {
+        let (is_probe, outcome) = (prev > self.matched, sent?.into_stream_result(prev, last));
         match &outcome {
-            Ok(matched) if *matched > self.matched => {
-                (self.matched, *lock(&self.used)) = (*matched, Instant::now())
-            }
+            Ok(matched) if *matched > self.matched => (self.matched, *lock(&self.used)) = (*matched, Instant::now()),
             // It has dropped entries that it had confirmed.
             Err(_) if !is_probe => self.matched = None,
             _ => {}
@@ -133,8 +207,8 @@ impl Follower {
     }
 }
 
-/// Openraft follows each commit with a request that has no entries, which would hold the next entry up
-/// for a round trip. Any later request says all that it does, so it is dropped if one comes soon.
+/// Openraft follows each commit with a request that has no entries, which costs both nodes
+/// nearly as much as one with entries. Any later request says all that it does, so it is dropped if one comes soon.
 pub(super) fn coalesce_commits(
     requests: impl Stream<Item = Request> + Unpin,
 ) -> impl Stream<Item = Request> {

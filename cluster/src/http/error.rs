@@ -46,7 +46,7 @@ enum Outcome {
 #[derive(Clone, Copy)]
 pub(super) struct Code(pub(super) &'static str);
 
-fn code_of(reason: Reason) -> (StatusCode, &'static str) {
+pub(super) fn code_of(reason: Reason) -> (StatusCode, &'static str) {
     match reason {
         Reason::NotPrimary { .. } => (StatusCode::SERVICE_UNAVAILABLE, "not_primary"),
         Reason::Unavailable => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),

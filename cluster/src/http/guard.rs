@@ -25,6 +25,8 @@ use crate::settings::Settings;
 
 const MAX_REQUESTS: usize = 32_768;
 const HEALTH: &str = "/health";
+/// A name may begin with this, which no UTF-8 has. URL libraries then leave the names `.` and `..` alone.
+const NAME_ESCAPE: &str = "/%FF";
 
 pub(super) struct Guard {
     settings: Arc<Settings>,
@@ -40,7 +42,7 @@ impl Guard {
 
     /// Peers and health checks are served on a connection that gets no place.
     pub(super) async fn handle(&self, request: Request<Incoming>, ticket: &Ticket) -> Response {
-        let (started, request) = (Instant::now(), request.map(Body::new));
+        let (started, request) = (Instant::now(), unescape_names(request.map(Body::new)));
         let permit = self.check(&request).and_then(|()| {
             let is_vital = [peer::PATH, HEALTH].contains(&request.uri().path());
             match self.requests.try_acquire() {
@@ -70,7 +72,7 @@ impl Guard {
             HEALTH => return Ok(()),
             peer::PATH => &security.peers_token,
             // A node that is added is told the peers' token.
-            path if path.starts_with("/v1/members/") => &security.peers_token,
+            path if path.starts_with("/v1/members/") || path.starts_with("/v1/cluster/") => &security.peers_token,
             _ => &security.callers_token,
         };
         match token {
@@ -97,4 +99,14 @@ impl Guard {
             || (self.settings.security.is_local
                 && !request.uri().authority().cloned().or_else(given).is_none_or(is_ours))
     }
+}
+
+fn unescape_names(mut request: Request) -> Request {
+    if request.uri().path().contains(NAME_ESCAPE) {
+        let (mut parts, path) = (request.uri().clone().into_parts(), request.uri().path().replace(NAME_ESCAPE, "/"));
+        let target = request.uri().query().map_or_else(|| path.clone(), |query| format!("{path}?{query}"));
+        parts.path_and_query = target.parse().ok();
+        *request.uri_mut() = parts.try_into().unwrap_or_default();
+    }
+    request
 }

@@ -22,6 +22,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use crate::roster::Roster;
 use self::api::Api;
 use self::body::Bodies;
 pub(crate) use self::current::Current;
@@ -31,7 +32,7 @@ use self::metrics::Metrics;
 use crate::settings::Settings;
 
 /// Two from each node, and as many again that are on their way out.
-const MAX_PEER_CONNECTIONS: usize = 64;
+const MAX_PEER_CONNECTIONS: usize = 4 * Roster::MAX_NODES;
 
 /// Serves until `draining` is cancelled and the last connection has ended.
 pub(crate) fn serve(

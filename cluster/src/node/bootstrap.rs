@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::forward::forward;
+use super::forward::ask_others;
 use super::persistent::{PersistentState, Rejoin};
 use super::tasks::{End, Tasks};
 use crate::command::CatalogCommand;
 use crate::ids::{Member, NodeId};
 use crate::peer::{Call, Channel, Handshake, Peers, Response};
-use crate::refusal::Refusal;
-use crate::request::{Reply, Request};
+
+use crate::request::Reply;
 use crate::roster::{Cluster, Roster, RosterEntry};
 
 const POLL_EVERY: Duration = Duration::from_millis(20);
@@ -92,9 +92,7 @@ impl Bootstrap {
     /// After a rebuild: asks to take the old store's place, unless an operator has changed that.
     async fn rejoin(&self, Rejoin { replaces }: Rejoin) -> anyhow::Result<()> {
         let me = self.peers.me();
-        let ask = |command| {
-            forward(&self.peers, Request::Catalog(command), Err(Refusal::not_primary(None)))
-        };
+        let ask = |command| ask_others(&self.peers, command);
         loop {
             if let Ok(Reply::Roster(mut roster)) = ask(CatalogCommand::Roster).await {
                 let Some(old) =

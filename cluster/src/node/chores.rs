@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::mpsc;
 
+use crate::command::{CatalogCommand, LayoutCommand};
 use super::router::Router;
 use super::tasks::Tasks;
 use crate::group::{Chore, Group};
-use crate::ids::{GroupId, Member};
-use crate::roster::Roster;
+use crate::ids::GroupId;
+
 use crate::sync::lock;
 use crate::task;
 use crate::time::Time;
@@ -34,7 +35,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Chores {
     queues: Vec<mpsc::UnboundedSender<Arc<Group>>>,
     progress: Mutex<HashMap<GroupId, Progress>>,
-    roster: watch::Receiver<Roster>,
+    
     router: Arc<Router>,
 }
 
@@ -62,7 +63,7 @@ fn place_of(chore: Chore) -> (Queue, Duration) {
         Chore::CatchUp | Chore::ChangeMembers | Chore::LearnCommit => {
             (Queue::Replication, Duration::from_secs(10))
         }
-        Chore::Load | Chore::Unlist => (Queue::Others, Duration::from_secs(1)),
+        Chore::Load | Chore::Settle(_) | Chore::Unlist => (Queue::Others, Duration::from_secs(1)),
         Chore::Retain | Chore::Tidy => (Queue::Others, Duration::from_secs(10)),
     }
 }
@@ -80,7 +81,7 @@ impl Progress {
 impl Chores {
     /// Starts the workers.
     pub(super) fn start(
-        roster: &watch::Receiver<Roster>,
+        
         router: &Arc<Router>,
         tasks: &Arc<Tasks>,
     ) -> Arc<Self> {
@@ -89,7 +90,7 @@ impl Chores {
         let chores = Arc::new(Self {
             queues,
             progress: Mutex::default(),
-            roster: roster.clone(),
+            
             router: Arc::clone(router),
         });
         for ((queue, workers), mut receiver) in WORKERS.into_iter().zip(receivers) {
@@ -113,8 +114,8 @@ impl Chores {
     }
 
     /// Queues the group if it has a chore.
-    pub(super) fn visit(&self, group: &Arc<Group>, members: &std::collections::BTreeSet<Member>) {
-        let Some(chore) = group.chore(members) else { return };
+    pub(super) fn visit(&self, group: &Arc<Group>) {
+        let Some(chore) = group.chore() else { return };
         let (queue, mut all) = (place_of(chore).0 as usize, lock(&self.progress));
         let progress = all.entry(group.id()).or_default();
         if progress.allows(chore) && !std::mem::replace(&mut progress.is_queued[queue], true) {
@@ -135,12 +136,14 @@ impl Chores {
 
     /// The chore that the group was queued for may have been done, or overtaken, meanwhile.
     async fn work_on(&self, group: &Group, queue: Queue) {
-        let members = self.roster.borrow().members();
-        let chore = group.chore(&members);
-        let Some(chore) = self.take(group.id(), queue, chore) else { return };
+        let Some(chore) = self.take(group.id(), queue, group.chore()) else { return };
         let is_done = match chore {
             Chore::Unlist => self.router.unlist(group).await,
-            _ => group.perform(chore, &members).await,
+            Chore::Settle(version) => {
+let settle = LayoutCommand::Settle { group: group.id(), version };
+self.router.ask_catalog(CatalogCommand::Layout(settle)).await.is_ok()
+}
+_ => group.perform(chore).await,
         };
         let mut all = lock(&self.progress);
         let progress = all.entry(group.id()).or_default();

@@ -6,12 +6,13 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use crate::state::Catalog;
 use crate::group::Group;
 use crate::ids::GroupId;
 
 pub(super) struct Groups {
     table: RwLock<Table>,
-    /// Every group before this one is here, or is deleted.
+    /// Every group before this one is here, or is deleted, or is placed on other nodes.
     next_group: watch::Sender<GroupId>,
 }
 
@@ -35,7 +36,16 @@ impl Groups {
         self.table().by_id.get(&id).cloned()
     }
 
-    pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
+    pub(super) fn replica(&self, id: GroupId, incarnation: u64) -> Option<Arc<Group>> {
+    self.get(id).filter(|group| group.replica_id().incarnation == incarnation)
+}
+
+/// Looks at the catalog, as far as this node has applied it. A blank node has none.
+pub(super) fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Option<T> {
+    self.get(GroupId::METADATA)?.catalog(look)
+}
+
+pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
         let table = self.table();
         table.by_id.get(table.by_name.get(name)?).cloned()
     }
@@ -49,9 +59,7 @@ impl Groups {
         self.table().by_id.values().cloned().collect()
     }
 
-    pub(super) fn count(&self) -> usize {
-        self.table().by_id.len()
-    }
+    
 
     pub(super) fn next_group(&self) -> GroupId {
         *self.next_group.borrow()

@@ -5,12 +5,14 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | [`persistent`], [`generations`] | Store the node's identity, its roster, which groups it has made, and its generation |
+//! | [`persistent`], [`generations`] | Store the node's identity, its roster, which replicas it has made, and its generation |
 //! | [`groups`] | Lists the groups |
-//! | [`forward`] | Passes a request on to another node |
+//! | [`directory`], [`forward`] | Find the nodes that have a partition, and pass a request on to them |
+//! | [`reporter`] | Reports on the replicas |
 //! | [`salvage`], [`rebuild`] | Replace a store that cannot be mended |
 //! | [`tasks`] | Runs the background tasks, and ends the node when one fails |
-//! | [`space`] | Refuses writes before any member's store is full |
+//! | [`space`] | Refuses writes before a replica's store is full |
+//! | [`presence`], [`flags`] | Say which members are up and have room, and what their flags ask for |
 //! | [`bootstrap`] | Brings a blank node into a cluster |
 //! | [`roster`] | Keeps the node's copy of the roster, and its links |
 //! | [`health`] | Says whether the node can serve |
@@ -18,9 +20,9 @@
 //! | [`versions`] | Says what the cluster may store |
 //! | [`router`] | Takes a request to its group's primary, here or on another node |
 //! | [`chores`], [`parker`], [`balancer`], [`scrubber`] | Do the groups' chores, park them, spread their primaries, and mend them |
-//! | [`reconciler`] | Makes and destroys groups as the catalog changes |
-//! | [`admin`] | Adds and removes members for an operator |
-//! | [`reporter`] | Reports on the replicas |
+//! | [`reconciler`] | Makes and destroys replicas as the catalog changes |
+//! | [`admin`] | Adds, drains and removes members for an operator |
+//! | [`mover`], [`surveyor`] | Begin the moves that the cluster needs, and tell how it stands |
 //! | [`ticker`] | Does the periodic work |
 //! | [`peer_service`] | Answers other nodes |
 
@@ -28,13 +30,17 @@ mod admin;
 mod balancer;
 mod bootstrap;
 mod chores;
+mod directory;
+mod flags;
 mod forward;
 mod generations;
 mod groups;
 mod health;
+mod mover;
 mod parker;
 mod peer_service;
 mod persistent;
+mod presence;
 mod rebuild;
 mod reconciler;
 mod reporter;
@@ -43,6 +49,7 @@ mod router;
 mod salvage;
 mod scrubber;
 mod space;
+mod surveyor;
 mod tasks;
 mod ticker;
 mod versions;
@@ -57,6 +64,8 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+use self::surveyor::Surveyor;
+use self::presence::Observer;
 use self::admin::Admin;
 use self::bootstrap::Bootstrap;
 use self::chores::Chores;
@@ -80,7 +89,7 @@ use self::watchdog::Watchdog;
 use crate::disk::DiskMonitor;
 use crate::group::{Context, Group};
 use crate::ids::NodeId;
-use crate::peer::{Claims, Dialer, Handshake, Peers};
+use crate::peer::{Claims, Dialer, Handshake, Peers, Profile};
 use crate::settings::Settings;
 use crate::values::Values;
 use crate::version::Version;
@@ -103,7 +112,7 @@ pub(crate) struct Node {
     health: Arc<Health>,
     router: Arc<Router>,
     admin: Admin,
-    reporter: Arc<Reporter>,
+    reporter: Arc<Reporter>, surveyor: Arc<Surveyor>,
     peer_service: Arc<PeerService>,
 }
 
@@ -134,8 +143,7 @@ impl Node {
         let (tasks, is_upgraded) =
             (Arc::new(Tasks::default()), !info.can_upgrade || values.format() > Version::FIRST);
         let peers = Arc::new(Peers::new(
-            handshake,
-            is_upgraded,
+            handshake, Profile { is_upgraded, zone: settings.zone.clone(), replicas: settings.replicas },
             generations,
             Dialer::new(&settings.security),
             tasks.stopped(),
@@ -145,7 +153,7 @@ impl Node {
         let (roster, claims) = (roster_keeper.subscribe(), watch::Sender::new(Claims::default()));
         let context =
             Arc::new(Context::new(settings, &peers, disk.status(), &roster, &values, draining));
-        let groups = Arc::new(Groups::new(persistent.next_group()?));
+        let groups = Arc::new(Groups::new(persistent.made()?.next_group));
         let space = Arc::new(Space::new(store, &settings.device, &info, &peers, &roster));
         let bootstrap = Arc::new(Bootstrap::new(
             cluster.clone(),
@@ -155,16 +163,17 @@ impl Node {
             &tasks,
         ));
         let health = Arc::new(Health::new(&bootstrap, &groups, &context));
-        let router = Arc::new(Router::new(
+        let observer = Arc::new(Observer::new(&context, &groups, &space, settings.replace_after));
+let surveyor = Arc::new(Surveyor { peers: Arc::clone(&peers), groups: Arc::clone(&groups), space: Arc::clone(&space), observer: Arc::clone(&observer) });
+let router = Arc::new(Router::new(
             &peers,
             &health,
             &groups,
-            &space,
-            Versions::new(&peers, &groups, &roster),
+            &space, &observer, Versions::new(&peers, &groups, &roster),
         ));
         let (reporter, chores) = (
             Arc::new(Reporter::new(&peers, &groups, &roster)),
-            Chores::start(&roster, &router, &tasks),
+            Chores::start(&router, &tasks),
         );
         let reconciler = Reconciler {
             store: store.clone(),
@@ -181,7 +190,7 @@ impl Node {
             groups: Arc::clone(&groups),
             space: Arc::clone(&space),
             router: Arc::clone(&router),
-            reporter: Arc::clone(&reporter),
+            reporter: Arc::clone(&reporter),surveyor: Arc::clone(&surveyor),
             budget: Arc::clone(&settings.budget),
             claims: claims.subscribe(),
             stopped: tasks.stopped(),
@@ -199,20 +208,16 @@ impl Node {
             store: store.clone(),
             backend: info.backend.to_string(),
             format_version: info.format_version,
-            admin: Admin::new(&peers, &health, &router),
+            admin: Admin::new(&peers, &health, &groups, &router),
             scrubber: Arc::new(Scrubber::new(store, &groups, &context)),
             tasks,
             context,
             groups,
             space,
             health,
-            router,
-            reporter,
-            peer_service,
-        };
+            router, reporter, surveyor, peer_service };
 
-        let loaded = reconciler.load(cluster.as_ref()).await;
-        if let Err(error) = loaded.and_then(|()| Ok(node.space.measure()?)) {
+        let loaded = reconciler.load(cluster.as_ref()).await; if let Err(error) = loaded.and_then(|()| Ok(node.space.measure()?)) {
             node.stop().await;
             return Err(error);
         }
@@ -222,7 +227,8 @@ impl Node {
                 node.tasks.spawn(reconciler.run());
                 node.tasks.spawn(ticker.run());
                 node.tasks.spawn(bootstrap.invite(roster));
-                node.spawn_upkeep(persistent, watchdog);
+                node.tasks.spawn(mover::run(Arc::clone(&node.groups), observer, Arc::clone(&node.router)));
+node.spawn_upkeep(persistent, watchdog);
             }
             None => node.tasks.spawn(bootstrap.run()),
         }
@@ -301,7 +307,11 @@ impl Node {
         &self.reporter
     }
 
-    pub(crate) fn peer_service(&self) -> Arc<PeerService> {
+    pub(crate) fn surveyor(&self) -> &Surveyor {
+&self.surveyor
+}
+
+pub(crate) fn peer_service(&self) -> Arc<PeerService> {
         Arc::clone(&self.peer_service)
     }
 

@@ -9,6 +9,7 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
+use super::surveyor::Surveyor;
 use super::bootstrap::Bootstrap;
 use super::groups::Groups;
 use super::health::Health;
@@ -16,9 +17,9 @@ use super::reporter::Reporter;
 use super::router::Router;
 use super::space::Space;
 use crate::budget::Budget;
-use crate::group::Group;
-use crate::ids::{GroupId, Member};
-use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, Response};
+use crate::group::{Group, Ticket};
+use crate::ids::{GroupId, ReplicaId};
+use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, RaftCall, Response, Vitals};
 use crate::records::Records;
 use crate::refusal::Refusal;
 use crate::version::Version;
@@ -35,6 +36,7 @@ pub(crate) struct PeerService {
     pub(super) space: Arc<Space>,
     pub(super) router: Arc<Router>,
     pub(super) reporter: Arc<Reporter>,
+pub(super) surveyor: Arc<Surveyor>,
     pub(super) budget: Arc<Budget>,
     pub(super) claims: watch::Receiver<Claims>,
     pub(super) stopped: CancellationToken,
@@ -75,7 +77,9 @@ impl PeerService {
                 ready(Response::Greeting(ours)).boxed()
             }
             (call, _) => match self.charge(call) {
-                Ok(call) => Arc::clone(&self).respond(call, caller).boxed(),
+                Ok(call) => {
+let ticket = self.ticket_for(&call);
+Arc::clone(&self).respond(call, caller, ticket).boxed() }
                 Err(busy) => ready(Response::Answer(Err(busy))).boxed(),
             },
         });
@@ -102,7 +106,12 @@ impl PeerService {
         Ok(call)
     }
 
-    async fn respond(self: Arc<Self>, call: Call, Caller { kind, version }: Caller) -> Response {
+    fn ticket_for(&self, call: &Call) -> Option<Ticket> {
+    let Call::Raft { group, call: RaftCall::Append(_), .. } = call else { return None };
+    Some(self.groups.get(*group)?.ticket())
+}
+
+async fn respond(self: Arc<Self>, call: Call, Caller { kind, version }: Caller, ticket: Option<Ticket>) -> Response {
         match (call, kind) {
             (Call::Hello(_) | Call::Greet(_), _)
             | (_, Kind::Foreign)
@@ -111,17 +120,19 @@ impl PeerService {
             }
             (Call::Ping(known), _) if version == Version::FIRST => Response::Pong(self.pong(known)),
             (Call::Ping(known), _) => {
-                Response::PongWith(self.pong(known), self.peers.generations().current())
+                let (generation, has_room) = (self.peers.generations().current(), self.space.room_for_moves() > 0);
+Response::PongWith(self.pong(known), Vitals { generation, has_room })
             }
             (Call::Request(request), _) => Response::Answer(
                 self.router.answer(request).await.map_err(|refusal| refusal.for_version(version)),
             ),
             (Call::Report, _) => Response::Report(self.reporter.local().await),
-            (Call::Invite(invited, cluster), Kind::InCluster) => {
+            (Call::Survey, _) => Response::Survey(Box::new(self.surveyor.local())),
+(Call::Invite(invited, cluster), Kind::InCluster) => {
                 self.bootstrap.accept_invitation(invited, cluster)
             }
             (Call::Raft { to, group, call }, Kind::InCluster) => {
-                let response = async { self.group(to, group).await?.respond(call).await };
+                let response = async { self.group(to, group).await?.respond(call, ticket).await };
                 response.await.unwrap_or_else(Response::Refused)
             }
             (Call::Fetch { to, group, fetch }, Kind::InCluster) => {
@@ -154,12 +165,12 @@ impl PeerService {
         }
     }
 
-    async fn group(&self, to: Member, id: GroupId) -> Result<Arc<Group>, String> {
-        if to != self.peers.me() {
+    async fn group(&self, to: ReplicaId, id: GroupId) -> Result<Arc<Group>, String> {
+        if to.member != self.peers.me() {
             return Err(format!("this is {}, and not {to}", self.peers.me()));
         }
         self.health.check_available().map_err(|refusal| refusal.message)?;
         let group = self.groups.wait_for(id, GROUP_START_WAIT).await;
-        group.ok_or_else(|| "it has no such group".into())
+        group.filter(|group| group.replica_id() == to).ok_or_else(|| "it has no such replica".into())
     }
 }

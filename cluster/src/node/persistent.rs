@@ -19,6 +19,7 @@ const IDENTITY: &str = "identity";
 const ROSTER: &str = "roster";
 const REMOVED: &str = "leavers";
 const NEXT_GROUP: &str = "planted";
+const LAST_INCARNATION: &str = "incarnation";
 const HISTORY: &str = "generations";
 const SEEN: &str = "peers' generations";
 const GONE_BACK: &str = "gone back";
@@ -37,6 +38,27 @@ pub(super) struct Identity {
     pub(super) cluster: Option<Cluster>,
     /// The id of the store that may act as `member`. A restore gives a store a new one.
     holder: u128,
+}
+
+/// Which replicas the node has made. None of them is ever given a new log: if it has none, it was
+/// destroyed, and to begin it again would be to forget votes. No other has ever run here.
+#[derive(Clone, Copy)]
+pub(super) struct Made {
+    /// Those of incarnation 0 in all groups before this one.
+    pub(super) next_group: GroupId,
+    /// Those of any other incarnation up to this one.
+    pub(super) last_incarnation: u64,
+}
+
+impl Made {
+    pub(super) fn has(&self, group: GroupId, incarnation: u64) -> bool {
+        if incarnation == 0 { group < self.next_group } else { incarnation <= self.last_incarnation }
+    }
+
+    pub(super) fn add(&mut self, group: GroupId, incarnation: u64) {
+        self.next_group = self.next_group.max(group.next());
+        self.last_incarnation = self.last_incarnation.max(incarnation);
+    }
 }
 
 #[derive(Clone)]
@@ -136,17 +158,25 @@ impl PersistentState {
         Ok(self.0.get(REMOVED)?.unwrap_or_default())
     }
 
-    /// No group before this one is ever given a new log here: if it has none, it was deleted, and to
-    /// begin it again would be to forget votes. No group from this one on has ever run here.
-    pub(super) fn next_group(&self) -> anyhow::Result<GroupId> {
-        Ok(self.0.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()))
-    }
+    pub(super) fn made(&self) -> anyhow::Result<Made> {
+    Ok(Made {
+        next_group: self.0.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()),
+        last_incarnation: self.0.get(LAST_INCARNATION)?.unwrap_or(0),
+    })
+}
 
-    pub(super) async fn set_next_group(&self, next: GroupId) -> anyhow::Result<()> {
-        self.0.set(NEXT_GROUP, &next).await
+pub(super) async fn set_made(&self, made: Made) -> anyhow::Result<()> {
+    let stored = self.made()?;
+    if made.last_incarnation > stored.last_incarnation {
+        self.0.set(LAST_INCARNATION, &made.last_incarnation).await?;
     }
+    if made.next_group > stored.next_group {
+        self.0.set(NEXT_GROUP, &made.next_group).await?;
+    }
+    Ok(())
+}
 
-    /// Begins a new generation, and stores it. With `forgets`, no store counts as an old copy.
+/// Begins a new generation, and stores it. With `forgets`, no store counts as an old copy.
     pub(super) async fn start_generation(&self, forgets: bool) -> anyhow::Result<Generations> {
         let mut history: History = self.0.get(HISTORY)?.unwrap_or_default();
         history.start(Time::now().0);

@@ -10,27 +10,27 @@ use std::time::Duration;
 
 use anyhow::{Context, bail, ensure};
 use barelog::{Locator, Options, Part, Store};
-use futures_util::future::join_all;
+
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::forward::forward;
+use super::reporter::reports_of;
+use super::forward::ask_others;
 use super::persistent::{PersistentState, Rejoin};
 use super::salvage::salvage;
 use crate::command::CatalogCommand;
 use crate::counters::COUNTERS;
-use crate::ids::{Member, NodeId};
-use crate::peer::{Call, Channel, Dialer, Generations, Handshake, Peers, Response};
-use crate::refusal::Refusal;
-use crate::report::Report;
-use crate::request::{Reply, Request};
+use crate::ids::{GroupId, Member, NodeId};
+use crate::peer::{Dialer, Generations, Handshake, Peers, Profile};
+use crate::refusal::Reason;
+use crate::request::Reply;
 use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::values::Values;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-const REPORT_TIMEOUT: Duration = Duration::from_secs(5);
+
 
 /// The need for a new store.
 #[derive(Clone, Debug)]
@@ -109,8 +109,7 @@ impl Rebuild {
         let _hangs_up = stopped.clone().drop_guard();
         let blank = Handshake { member, cluster: None, bootstrap: None };
         let peers = Peers::new(
-            blank,
-            true,
+            blank, Profile::default(),
             Generations::default(),
             Dialer::new(&settings.security),
             stopped,
@@ -122,12 +121,7 @@ impl Rebuild {
         {
             sleep(CONNECT_TIMEOUT / 100).await;
         }
-        let asked = forward(
-            &peers,
-            Request::Catalog(CatalogCommand::Roster),
-            Err(Refusal::not_primary(None)),
-        );
-        let Ok(Reply::Roster(roster)) = asked.await else {
+        let Ok(Reply::Roster(roster)) = ask_others(&peers, CatalogCommand::Roster).await else {
             bail!(
                 "the other members have no quorum yet, so it is untouched; start them. If every store was put back from a copy, start all nodes once with --accept-old-store"
             );
@@ -137,26 +131,21 @@ impl Rebuild {
             "it is not that of this cluster's node {}, so it is untouched; give the node a blank store, and add it",
             member.node
         );
-        let ask = async |node| match peers
-            .call(node, Channel::Bulk, Call::Report, REPORT_TIMEOUT)
-            .await
-        {
-            Ok(Response::Report(report)) => Some(report),
-            _ => None,
-        };
-        let reports = join_all(peers.nodes().into_iter().map(ask)).await.into_iter().flatten();
-        let all = reports.reduce(|mut all: Report, other| {
-            all.merge(other);
-            all
-        });
-        let is_served = |all: Report| {
-            all.groups.values().all(|group| group.primary.is_some_and(|node| node != member.node))
-        };
-        ensure!(
-            all.is_some_and(is_served),
-            "some partitions have no primary yet, so it is untouched"
-        );
-        Ok(roster)
+        let held = ask_others(&peers, CatalogCommand::HeldBy(Member { store: self.store, ..member })).await;
+let all = reports_of(&peers).await.into_iter().reduce(|mut all, other| {
+    all.merge(other);
+    all
+});
+let groups = all.map(|all| all.groups).unwrap_or_default();
+let held = match held {
+    Ok(Reply::Groups(held)) => held,
+    // The primary is of version 1, in which every node has every group.
+    Err(refusal) if refusal.reason == Reason::Conflict => groups.keys().copied().collect(),
+    _ => bail!("the metadata has no primary yet, so it is untouched"),
+};
+let is_served = |id: &GroupId| groups.get(id).and_then(|group| group.primary).is_some_and(|node| node != member.node);
+ensure!(held.iter().chain([&GroupId::METADATA]).all(is_served), "some partitions have no primary yet, so it is untouched");
+Ok(roster)
     }
 }
 

@@ -11,6 +11,8 @@ use crate::ids::NodeId;
 use crate::peer::Peers;
 use crate::roster::Roster;
 
+const MAX_REMOVED: usize = 9;
+
 /// The one writer of the node's roster. All others [subscribe](Self::subscribe).
 pub(super) struct RosterKeeper {
     current: watch::Sender<Roster>,
@@ -57,7 +59,7 @@ impl RosterKeeper {
         let mut removed = self.persistent.removed()?;
         removed.extend(old.addresses());
         removed.retain(|node, _| !roster.nodes.contains_key(node));
-        while removed.len() > Roster::MAX_NODES {
+        while removed.len() > MAX_REMOVED {
             removed.pop_first();
         }
         self.persistent.set_roster(roster, &removed).await?;
@@ -69,9 +71,8 @@ impl RosterKeeper {
     /// Drops the links to removed nodes, if no group has a vote for them any more.
     pub(super) async fn forget_removed(&self, groups: &Groups) -> anyhow::Result<()> {
         let roster = self.current.borrow().clone();
-        let members = roster.members();
         if self.persistent.removed()?.is_empty()
-            || !groups.all().iter().all(|group| group.is_settled(&members))
+            || !groups.all().iter().all(|group| group.is_settled())
         {
             return Ok(());
         }

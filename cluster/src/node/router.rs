@@ -4,17 +4,20 @@
 //! What an append does not pass through is boxed, which keeps the append's future small to move.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
+use super::presence::Observer;
+use super::flags;
+use super::directory::Directory;
 use super::forward::forward;
 use super::groups::Groups;
 use super::health::Health;
 use super::space::Space;
 use super::versions::Versions;
-use crate::command::{CatalogCommand, Command};
+use crate::command::{CatalogCommand, Command, LayoutCommand, Outlook};
 use crate::group::Group;
 use crate::ids::{GroupId, PartitionId};
 use crate::peer::Peers;
@@ -31,31 +34,31 @@ const RETRIES: u32 = 4;
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
 /// How long a group that the catalog lists may take to start here.
 const GROUP_START_WAIT: Duration = Duration::from_secs(1);
+/// For so long after a start, the members of a new cluster may still be finding each other.
+const FOUNDING: Duration = Duration::from_secs(5);
 /// How often a partition may turn out to be deleted under one request.
-const MAX_INCARNATIONS: usize = 4;
+const MAX_DELETIONS: usize = 4;
 
 pub(crate) struct Router {
     peers: Arc<Peers>,
     health: Arc<Health>,
     groups: Arc<Groups>,
     space: Arc<Space>,
-    versions: Versions,
-}
+    observer: Arc<Observer>, directory: Directory, versions: Versions, started: Instant }
 
 impl Router {
     pub(super) fn new(
         peers: &Arc<Peers>,
         health: &Arc<Health>,
         groups: &Arc<Groups>,
-        space: &Arc<Space>,
+        space: &Arc<Space>, observer: &Arc<Observer>,
         versions: Versions,
     ) -> Self {
         Self {
             peers: Arc::clone(peers),
             health: Arc::clone(health),
             groups: Arc::clone(groups),
-            space: Arc::clone(space),
-            versions,
+            space: Arc::clone(space), observer: Arc::clone(observer), directory: Directory { peers: Arc::clone(peers), groups: Arc::clone(groups) }, versions, started: Instant::now()
         }
     }
 
@@ -72,33 +75,31 @@ impl Router {
     pub(crate) fn route(&self, request: Request) -> BoxFuture<'_, Answer> {
         async move {
             let group = || request.name().and_then(|name| self.groups.id_of(name));
-            for retry in 0.. {
-                let (before, wait) = (group(), ELECTION_WAIT + 6 * self.peers.round_trip());
-                let own = self
-                    .answer_within(request.clone(), if retry == 0 { wait } else { BRIEF_WAIT })
-                    .await;
-                let refusal = match own {
-                    Err(own) if own.reason.is_local() => {
-                        match forward(&self.peers, request.clone(), Err(own)).await {
-                            Err(refusal) if refusal.reason.is_local() => refusal,
-                            answer => return answer,
-                        }
-                    }
-                    answer => return answer,
-                };
-                let has_moved = matches!(refusal.reason, Reason::NotPrimary { primary: Some(_) })
-                    || group() != before;
-                if !has_moved || retry == RETRIES {
-                    return Err(refusal);
-                }
-                tokio::time::sleep(RETRY_PAUSE * (1 << retry)).await;
-            }
-            Err(Refusal::not_primary(None))
-        }
-        .boxed()
+            let (began, mut retry) = (Instant::now(), 0);
+loop {
+    let (before, wait) = (group(), ELECTION_WAIT + 6 * self.peers.round_trip());
+    let own = match self.answer_within(request.clone(), if retry == 0 { wait } else { BRIEF_WAIT }).await {
+        Err(own) if own.reason.is_local() => own,
+        answer => return answer,
+    };
+    let holders = request.name().and_then(|name| self.directory.holders(name));
+    // With no replica here, it has not yet waited for an election.
+    let waits = holders.is_some() && before.is_none() && began.elapsed() < wait;
+    let nodes = holders.unwrap_or_else(|| self.peers.nodes());
+    let refusal = match forward(&self.peers, nodes, request.clone(), Err(own)).await {
+        Err(refusal) if refusal.reason.is_local() => refusal,
+        answer => return answer,
+    };
+    let has_moved = matches!(refusal.reason, Reason::NotPrimary { primary: Some(_) }) || group() != before;
+    if !waits && (!has_moved || retry >= RETRIES) {
+        return Err(refusal);
     }
+    tokio::time::sleep(RETRY_PAUSE * (1 << retry.min(RETRIES))).await;
+    retry += 1;
+}
+}.boxed() }
 
-    /// The answer of the metadata's primary.
+/// The answer of the metadata's primary.
     pub(crate) fn ask_catalog(&self, command: CatalogCommand) -> BoxFuture<'_, Answer> {
         self.route(Request::Catalog(command))
     }
@@ -122,7 +123,35 @@ impl Router {
         Ok(())
     }
 
-    /// Waits up to `wait` if the request's group has no primary.
+    /// Tells the catalog what the members' flags say. Only `--replicas` makes the cluster adopt a version.
+pub(super) fn publish_flags(&self) -> BoxFuture<'_, Result<(), Refusal>> {
+    async move {
+        let commands = self.groups.catalog(|catalog| flags::commands(catalog, &self.peers)).unwrap_or_default();
+        if commands.iter().any(|command| matches!(command, LayoutCommand::SetReplicas { .. })) {
+            self.require(Version::CURRENT).await?;
+        }
+        for command in commands.into_iter().filter(|_| self.versions.adopted() == Version::CURRENT) {
+            self.ask_catalog(CatalogCommand::Layout(command)).await?;
+        }
+        Ok(())
+    }
+    .boxed()
+}
+
+/// A new cluster's first partition must not come before its `--replicas`.
+async fn await_flags(&self) {
+    let is_early = || self.peers.own_profile().replicas.is_some() && !self.is_placed() && self.started.elapsed() < FOUNDING;
+    while is_early() {
+        drop(self.publish_flags().await);
+        tokio::time::sleep(RETRY_PAUSE).await;
+    }
+}
+
+pub(super) fn is_placed(&self) -> bool {
+    self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true)
+}
+
+/// Waits up to `wait` if the request's group has no primary.
     async fn answer_within(&self, request: Request, wait: Duration) -> Answer {
         self.health.check_available()?;
         match request {
@@ -140,13 +169,20 @@ impl Router {
         let metadata =
             self.groups.get(GroupId::METADATA).ok_or_else(|| Refusal::not_primary(None))?;
         metadata.admit(wait).await?;
-        match command {
-            CatalogCommand::Find { creates: true, .. } => self.space.check_small_write()?,
-            CatalogCommand::Adopt(version) => self.versions.check_adoption(version)?,
-            _ => {}
+        let mut outlook = Outlook::default();
+match command {
+    CatalogCommand::Find { creates: true, .. } => {
+        self.await_flags().await;
+        if !self.is_placed() {
+            self.space.check_small_write(&metadata.members())?;
         }
-        let mut reply = metadata.propose(Command::Catalog(command, metadata.voters())).await?;
-        if let Reply::Listed(page, _) = &mut reply {
+        outlook = Outlook { voters: metadata.voters(), presences: self.observer.presences() };
+    }
+    CatalogCommand::Adopt(version) => self.versions.check_adoption(version)?,
+    _ => {}
+}
+let mut reply = metadata.propose(Command::Catalog(command, outlook)).await?;
+if let Reply::Listed(page, _) = &mut reply {
             page.iter_mut().for_each(|(_, id)| *id = self.id_of(id.group));
         }
         Ok(reply)
@@ -165,19 +201,28 @@ impl Router {
         {
             self.require(command.logged_version()).boxed().await?;
         }
-        let is_wanted = |group: &Arc<Group>| id.is_none_or(|id| id == self.id_of(group.id()));
-        // This node's group of that name may be out of date.
-        let mut known = self.groups.named(name).filter(is_wanted);
-        for _ in 0..MAX_INCARNATIONS {
-            let group = match known {
-                Some(group) if !group.is_deleted() => group,
-                deleted => {
-                    let found =
-                        self.find(name, creates, deleted.map(|group| group.id())).boxed().await?;
-                    found.filter(is_wanted).ok_or_else(|| absent(name, id, &operation))?
-                }
-            };
-            let performed = async {
+        let is_wanted = |group: GroupId| id.is_none_or(|id| id == self.id_of(group));
+if matches!(operation, Operation::Write(Command::Delete))
+    && let Some(group) = self.directory.lost(name).filter(|&group| is_wanted(group))
+{
+    return self.ask_catalog(CatalogCommand::Layout(LayoutCommand::Discard { name: name.into(), group })).await;
+}
+// This node's group of that name may be out of date.
+let mut known = self.groups.named(name).filter(|group| is_wanted(group.id()));
+if known.is_none() && let Some((_, refusal)) = self.directory.elsewhere(name).filter(|&(group, _)| is_wanted(group)) {
+    return Err(refusal);
+}
+for _ in 0..MAX_DELETIONS {
+    let group = match known {
+        Some(group) if !group.is_deleted() => group,
+        deleted => {
+            let found = self.find(name, creates, deleted.map(|group| group.id())).boxed().await?;
+            let found = found.filter(|&group| is_wanted(group)).ok_or_else(|| absent(name, id, &operation))?;
+            let elsewhere = || self.directory.elsewhere(name).map_or(Refusal::not_primary(None), |(_, refusal)| refusal);
+            self.groups.wait_for(found, GROUP_START_WAIT).boxed().await.ok_or_else(elsewhere)?
+        }
+    };
+let performed = async {
                 group.admit(wait).await?;
                 self.perform(&group, operation.clone()).await
             };
@@ -197,7 +242,7 @@ impl Router {
         Err(Reason::Busy.because("the partition is deleted again and again; try again later"))
     }
 
-    async fn require(&self, version: Version) -> Result<(), Refusal> {
+    pub(super) async fn require(&self, version: Version) -> Result<(), Refusal> {
         if self.versions.adopted() >= version {
             return Ok(());
         }
@@ -217,22 +262,21 @@ impl Router {
                 self.unlist(group).boxed().await;
                 Ok(reply)
             }
-            Operation::Write(command) => group.propose(self.check_space(command)?).await,
+            Operation::Write(command) => group.propose(self.check_space(group, command)?).await,
         }
     }
 
     /// Returns the command if there is space for it. Commands that free space always pass.
-    fn check_space(&self, command: Command) -> Result<Command, Refusal> {
+    fn check_space(&self, group: &Group, command: Command) -> Result<Command, Refusal> {
         match command.unconditional() {
             Command::Append { records, id, .. } => {
-                match (self.space.charge_append(records.size()), id) {
+                match (self.space.charge_append(&group.members(), records.size()), id) {
                     (Err(refusal), Some(id)) => return Ok(Command::RetryOnly(*id, refusal)),
                     (charged, _) => charged?,
                 }
             }
-            Command::Import(_, records) => self.space.charge_append(records.size())?,
-            Command::OpenSession | Command::SetPosition(_, Some(_)) => {
-                self.space.check_small_write()?
+            Command::Import(_, records) => self.space.charge_append(&group.members(), records.size())?,
+            Command::OpenSession | Command::OpenOrderedSession | Command::SetPosition(_, Some(_)) => { self.space.check_small_write(&group.members())?
             }
             _ => {}
         }
@@ -245,13 +289,10 @@ impl Router {
         name: &str,
         creates: bool,
         deleted: Option<GroupId>,
-    ) -> Result<Option<Arc<Group>>, Refusal> {
+    ) -> Result<Option<GroupId>, Refusal> {
         match self.ask_catalog(CatalogCommand::Find { name: name.into(), creates, deleted }).await {
-            Ok(Reply::Group(Some(id))) => match self.groups.wait_for(id, GROUP_START_WAIT).await {
-                Some(group) => Ok(Some(group)),
-                None => Err(Refusal::not_primary(None)),
-            },
-            Ok(_) => Ok(None),
+            Ok(Reply::Group(group)) => Ok(group),
+Ok(_) => Ok(None),
             Err(refusal) => Err(before_the_request(refusal)),
         }
     }

@@ -12,7 +12,7 @@ use tokio::task::spawn_blocking;
 
 use super::persistent::PersistentState;
 use crate::group::GroupLog;
-use crate::ids::GroupId;
+
 use crate::settings::Settings;
 use crate::values::Values;
 
@@ -47,17 +47,14 @@ async fn mark(
     let persistent = PersistentState::new(Values::open(store, &info).await?);
     persistent.hand_over(settings.node, old, info.store_id).await?;
     // A log that this does not count would be deleted.
-    let next_group = ids.iter().map(|id| id.next()).fold(persistent.next_group()?, GroupId::max);
-    persistent.set_next_group(next_group).await?;
-    let mark = async |id| {
-        let holes = report
-            .lost
-            .iter()
-            .filter(|(log, _)| GroupLog::id_of(log) == Some(id))
-            .map(|(_, lost)| lost.clone());
-        let holes = holes.reduce(|all, more| all.start.min(more.start)..all.end.max(more.end));
-        GroupLog::open(store, id).await?.mark_salvaged(holes.unwrap_or_default()).await
-    };
-    let marks: Vec<_> = ids.into_iter().map(mark).collect();
+    let mut made = persistent.made()?;
+ids.iter().for_each(|&(group, incarnation)| made.add(group, incarnation));
+persistent.set_made(made).await?;
+let mark = async |(group, incarnation)| {
+    let holes = report.lost.iter().filter(|(log, _)| GroupLog::id_of(log) == Some((group, incarnation)));
+    let holes: Vec<_> = holes.map(|(_, lost)| lost.clone()).collect();
+    GroupLog::open(store, group, incarnation).await?.mark_salvaged(holes).await
+};
+let marks: Vec<_> = ids.into_iter().map(mark).collect();
     Ok(stream::iter(marks).buffer_unordered(AT_ONCE).try_collect::<()>().await?)
 }

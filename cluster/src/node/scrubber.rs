@@ -124,28 +124,19 @@ impl Scrubber {
         Finding { damage, partition, .. }: &mut Finding,
     ) -> Result<(), String> {
         match (damage.part, &damage.records) {
-            // The engine writes a lost copy again.
-            _ if damage.redundant => self
-                .store
-                .checkpoint()
-                .map_err(|error| error.to_string())?
-                .await
-                .map_err(|error| error.to_string()),
-            (Part::Records, Some((log, indexes))) => {
-                // Without its group, the damage has gone with a deleted partition.
-                let Some(group) = GroupLog::id_of(log).and_then(|id| self.groups.get(id)) else {
+            // A checkpoint writes a lost copy again, and all of these from memory.
+(part, _) if damage.redundant || matches!(part, Part::Wal | Part::Catalog | Part::Superblock) => {
+let checkpoint = async { self.store.checkpoint()?.await };
+checkpoint.await.map_err(|error| error.to_string())
+}
+(Part::Records, Some((log, indexes))) => {
+                // Without its group, the damage has gone with a deleted partition or a moved replica.
+let Some(group) = GroupLog::id_of(log).and_then(|(id, incarnation)| self.groups.replica(id, incarnation)) else {
                     return Ok(());
                 };
                 *partition = Some(group.name().into()).filter(|name: &String| !name.is_empty());
                 group.mend(indexes.clone()).await
             }
-            // What the WAL holds is in memory too, so a checkpoint leaves the damage behind.
-            (Part::Wal, _) => self
-                .store
-                .checkpoint()
-                .map_err(|error| error.to_string())?
-                .await
-                .map_err(|error| error.to_string()),
             (part, _) => {
                 self.context
                     .beyond_repair

@@ -1,18 +1,22 @@
-//! Refuses appends before any member's store is full.
+//! Refuses a partition's appends before the store of any of its replicas is full.
 //!
 //! A replica that cannot store an entry cannot take the trim that would make room either. So some
 //! space is always kept for trims, deletions and votes. Sessions, positions and new partitions may
-//! take half of that, so that consumers can go on and tell what may be trimmed.
+//! take half of that, so that consumers can go on and tell what may be trimmed. Moves stop well
+//! before that, so that they do not take the room of the partitions that a node has.
 
+use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex};
 
 use barelog::{Info, Locator, Store};
 use tokio::sync::watch;
 
+use crate::sync::lock;
+use crate::ids::Member;
 use crate::peer::{Headroom, Peers};
 use crate::refusal::{Reason, Refusal};
 use crate::roster::Roster;
@@ -27,20 +31,18 @@ pub(super) struct Space {
     /// The store's path, if it is a plain file, which may grow.
     file: Option<PathBuf>,
     max_size: u64,
-    measured: Measured,
+    /// This node's, at the last measurement.
+free: AtomicU64,
+/// Of this node and of the live members.
+quotas: Mutex<BTreeMap<Member, Quota>>,
 }
 
-/// The outcome of the last measurement.
-#[derive(Default)]
-struct Measured {
-    /// This node's [`Headroom`].
-    own_bytes: AtomicU64,
-    own_is_exhausted: AtomicBool,
-    any_is_exhausted: AtomicBool,
-    /// This node's share of what the fullest member can take.
-    quota: AtomicU64,
-    /// What appends have left of the quota since.
-    remaining: AtomicU64,
+/// This node's share of what a member can take. Every member may be a primary, and spend at the same time.
+struct Quota {
+    bytes: u64,
+    /// What appends have left of that since the last measurement.
+    remaining: u64,
+    is_exhausted: bool,
 }
 
 impl Space {
@@ -57,54 +59,68 @@ impl Space {
         };
         let max_size = info.max_size.unwrap_or(if file.is_some() { u64::MAX } else { info.size });
         let (store, peers, roster) = (store.clone(), Arc::clone(peers), roster.clone());
-        Self { store, peers, roster, file, max_size, measured: Measured::default() }
+        Self { store, peers, roster, file, max_size, free: AtomicU64::new(0), quotas: Mutex::default() }
     }
 
-    /// Checks that there is space for a write that stores something other than records.
-    pub(super) fn check_small_write(&self) -> Result<(), Refusal> {
-        if self.measured.any_is_exhausted.load(Relaxed) { Err(full()) } else { Ok(()) }
+    /// Checks that these members have space for a write that stores something other than records.
+pub(super) fn check_small_write(&self, members: &[Member]) -> Result<(), Refusal> {
+    if members.iter().any(|&member| self.is_exhausted(member)) { Err(Refusal::full()) } else { Ok(()) }
+}
+
+pub(super) fn is_exhausted(&self, member: Member) -> bool {
+    lock(&self.quotas).get(&member).is_some_and(|quota| quota.is_exhausted)
+}
+
+/// Charges an append to these members. A large record needs twice its size while it is written.
+pub(super) fn charge_append(&self, members: &[Member], bytes: usize) -> Result<(), Refusal> {
+    let (mut quotas, cost) = (lock(&self.quotas), 2 * bytes as u64 + 64);
+    let charged = || members.iter().filter_map(|member| quotas.get(member));
+    if charged().any(|quota| quota.remaining < cost) {
+        return Err(match charged().all(|quota| quota.bytes >= cost) {
+            true => Reason::Busy.because("not stored: space is running short; try again in a moment"),
+            false => Refusal::full(),
+        });
     }
-
-    /// Charges an append to the quota. A large record needs twice its size while it is written.
-    pub(super) fn charge_append(&self, bytes: usize) -> Result<(), Refusal> {
-        let (Measured { quota, remaining, .. }, cost) = (&self.measured, 2 * bytes as u64 + 64);
-        match remaining.fetch_update(Relaxed, Relaxed, |remaining| remaining.checked_sub(cost)) {
-            Ok(_) => Ok(()),
-            Err(_) if cost <= quota.load(Relaxed) => {
-                Err(Reason::Busy
-                    .because("not stored: space is running short; try again in a moment"))
-            }
-            Err(_) => Err(full()),
-        }
+    for member in members {
+        quotas.entry(*member).and_modify(|quota| quota.remaining = quota.remaining.saturating_sub(cost));
     }
+    Ok(())
+}
 
-    pub(super) fn headroom(&self) -> Headroom {
-        Headroom {
-            bytes: self.measured.own_bytes.load(Relaxed),
-            is_exhausted: self.measured.own_is_exhausted.load(Relaxed),
-        }
-    }
+pub(super) fn headroom(&self) -> Headroom {
+    let (free, reserve) = (self.free.load(Relaxed), self.reserve());
+    Headroom { bytes: free.saturating_sub(reserve), is_exhausted: free < reserve / 2 }
+}
 
-    /// Renews the quota. Returns whether this node's store is close to its reserve.
-    pub(super) fn measure(&self) -> barelog::Result<bool> {
-        let (measured, reserve) = (&self.measured, RESERVE.min(self.max_size / 8));
-        let free = self.store.metrics()?.space.free.saturating_add(self.growth());
-        measured.own_bytes.store(free.saturating_sub(reserve), Relaxed);
-        measured.own_is_exhausted.store(free < reserve / 2, Relaxed);
+pub(super) fn room_for_moves(&self) -> u64 {
+    self.free.load(Relaxed).saturating_sub(3 * self.reserve())
+}
 
-        let members = self.roster.borrow().members();
-        let others = members.iter().filter_map(|&member| self.peers.headroom_of(member));
-        let all: Vec<_> = others.chain([self.headroom()]).collect();
-        measured.any_is_exhausted.store(all.iter().any(|headroom| headroom.is_exhausted), Relaxed);
-        // Every member may be a primary, and spend at the same time.
-        let least = all.iter().map(|headroom| headroom.bytes).min().unwrap_or_default();
-        let quota = least / members.len().max(1) as u64;
-        measured.quota.store(quota, Relaxed);
-        measured.remaining.store(quota, Relaxed);
-        Ok(free < 5 * reserve)
-    }
+/// The bytes of records and their indexes, in the WAL too.
+pub(super) fn used(&self) -> u64 {
+    self.store.metrics().map_or(0, |metrics| metrics.space.records + metrics.space.wal)
+}
 
-    /// Starts a checkpoint. Trimmed space comes back with one, and a full store has no appends that
+fn reserve(&self) -> u64 {
+    RESERVE.min(self.max_size / 8)
+}
+
+/// Renews the quotas. Returns whether this node's store is close to its reserve.
+pub(super) fn measure(&self) -> barelog::Result<bool> {
+    let free = self.store.metrics()?.space.free.saturating_add(self.growth());
+    self.free.store(free, Relaxed);
+    let members = self.roster.borrow().members();
+    let others = members.iter().filter_map(|&member| Some((member, self.peers.headroom_of(member)?)));
+    let quota_of = |(member, Headroom { bytes, is_exhausted })| {
+        let bytes = bytes / members.len().max(1) as u64;
+        (member, Quota { bytes, remaining: bytes, is_exhausted })
+    };
+    let quotas = others.chain([(self.peers.me(), self.headroom())]).map(quota_of).collect();
+    *lock(&self.quotas) = quotas;
+    Ok(free < 5 * self.reserve())
+}
+
+/// Starts a checkpoint. Trimmed space comes back with one, and a full store has no appends that
     /// would bring it about.
     pub(super) fn reclaim(&self) -> barelog::Result<()> {
         self.store.checkpoint().map(drop)
@@ -119,9 +135,3 @@ impl Space {
     }
 }
 
-fn full() -> Refusal {
-    Reason::Full.because(
-        "not stored: a member's store has no room for this; trim or delete partitions, or give it \
-         more space",
-    )
-}

@@ -1,6 +1,6 @@
 //! The node's one timer. Ten times a second it checks the disk, the free space and the groups.
 
-use std::collections::BTreeSet;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -15,7 +15,7 @@ use super::health::{Census, Health};
 use super::space::Space;
 use crate::disk::DiskMonitor;
 use crate::group::Context;
-use crate::ids::{GroupId, Member};
+use crate::ids::GroupId;
 use crate::peer::Claims;
 
 const PERIOD: Duration = Duration::from_millis(100);
@@ -41,10 +41,10 @@ impl Ticker {
         timer.set_missed_tick_behavior(MissedTickBehavior::Delay);
         for tick in 0u64.. {
             timer.tick().await;
-            let members = self.context.roster.borrow().members();
-            self.disk.check(members.len() <= 1)?;
+            self.disk.check(self.context.roster.borrow().nodes.len() <= 1)?;
             let is_short_of_space = self.space.measure()?;
-            self.visit_groups(tick, &members, &mut census)?;
+self.context.throttle.set_room(self.space.room_for_moves());
+            self.visit_groups(tick, &mut census)?;
             if tick.is_multiple_of(SLOW_EVERY) {
                 self.chores.prune();
                 if self.context.has_purged.swap(false, Ordering::Relaxed) || is_short_of_space {
@@ -58,7 +58,7 @@ impl Ticker {
     fn visit_groups(
         &self,
         tick: u64,
-        members: &BTreeSet<Member>,
+        
         census: &mut Census,
     ) -> anyhow::Result<()> {
         let groups = self.groups.all();
@@ -68,10 +68,10 @@ impl Ticker {
             let has_turn = group.id().0 % stride == tick % stride;
             let leads = match has_turn || group.is_active() {
                 true => {
-                    group.tick(members).map_err(|failure| {
+                    group.tick().map_err(|failure| {
                         anyhow!("group {} has stopped: {failure}", group.id().0)
                     })?;
-                    self.chores.visit(group, members);
+                    self.chores.visit(group);
                     group.is_primary()
                 }
                 false => known.groups.contains(&group.id()),

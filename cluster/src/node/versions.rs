@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio::sync::watch;
 
 use super::groups::Groups;
-use crate::ids::GroupId;
+
 use crate::peer::{Peer, Peers};
 use crate::refusal::{Reason, Refusal};
 use crate::roster::Roster;
@@ -28,9 +28,7 @@ impl Versions {
 
     /// As far as this node has applied the metadata.
     pub(crate) fn adopted(&self) -> Version {
-        self.groups
-            .get(GroupId::METADATA)
-            .and_then(|metadata| metadata.catalog(|catalog| catalog.version))
+        self.groups.catalog(|catalog| catalog.version)
             .unwrap_or_default()
     }
 
@@ -47,7 +45,7 @@ impl Versions {
 
     /// Whether no member could go back to release 0.1 in any case, so that to adopt costs nothing.
     pub(super) fn is_adoption_free(&self) -> bool {
-        self.peers.is_upgraded() && self.first_that_fails(|peer| peer.is_upgraded).is_none()
+        self.peers.own_profile().is_upgraded && self.first_that_fails(|peer| peer.profile.is_upgraded).is_none()
     }
 
     fn first_that_fails(&self, holds: impl Fn(&Peer) -> bool) -> Option<u64> {

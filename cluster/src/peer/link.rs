@@ -63,6 +63,7 @@ pub(super) struct PeerStatus {
     pub(super) since: Instant,
     stalled: bool,
     pub(super) headroom: Headroom,
+pub(super) has_room: bool,
     pub(super) claims: Claims,
 }
 
@@ -170,28 +171,24 @@ impl Link {
             .call(Call::Ping(known), limit)
             .await
         {
-            Ok(Response::Pong(pong)) => Some(pong),
-            Ok(Response::PongWith(pong, generation)) => {
-                self.local.generations.note(peer.handshake.member, generation);
-                Some(pong)
-            }
+            Ok(Response::Pong(pong)) => Some((pong, true)), Ok(Response::PongWith(pong, vitals)) => { self.local.generations.note(peer.handshake.member, vitals.generation); Some((pong, vitals.has_room)) }
             _ => None,
         };
         let ping_control = async {
             let (mut known, mut sent) = (None, Instant::now());
-            while let Some(pong) = ping(control, known, PING_TIMEOUT).await {
+            while let Some((pong, has_room)) = ping(control, known, PING_TIMEOUT).await {
                 if let Some(claims) = &pong.claims {
                     known = Some(claims.version);
                     self.local.learn_roster(&claims.roster);
                 }
-                self.update_status(connections, peer, pong, sent.elapsed());
+                self.update_status(connections, peer, pong, has_room, sent.elapsed());
                 sleep(PING_EVERY).await;
                 sent = Instant::now();
             }
         };
         let ping_bulk = async {
             let mut known = None;
-            while let Some(pong) = ping(bulk, known, BULK_PING_TIMEOUT).await {
+            while let Some((pong, _)) = ping(bulk, known, BULK_PING_TIMEOUT).await {
                 known = pong.claims.map(|claims| claims.version).or(known);
                 sleep(BULK_PING_EVERY).await;
             }
@@ -205,7 +202,7 @@ impl Link {
         }
     }
 
-    fn update_status(&self, connections: &Connections, peer: &Peer, pong: Pong, took: Duration) {
+    fn update_status(&self, connections: &Connections, peer: &Peer, pong: Pong, has_room: bool, took: Duration) {
         let mut connected = self.connected.write().unwrap_or_else(PoisonError::into_inner);
         let (before, now) = (connected.take().map(|connected| connected.status), Instant::now());
         let was_here =
@@ -225,7 +222,7 @@ impl Link {
             round_trips,
             since: since.unwrap_or(now),
             stalled: pong.stalled,
-            headroom: pong.headroom,
+            headroom: pong.headroom,has_room,
             claims: pong.claims.unwrap_or(claims),
         };
         *connected = Some(Connected { connections: connections.clone(), status });

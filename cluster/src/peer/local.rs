@@ -9,7 +9,7 @@ use tokio::time::timeout;
 use super::connection::Connection;
 use super::dial::Dialer;
 use super::generations::Generations;
-use super::message::{Call, Greeting, Handshake, Response};
+use super::message::{Call, Greeting, Handshake, Profile, Response};
 use crate::roster::Roster;
 use crate::version::Version;
 
@@ -22,12 +22,12 @@ pub(crate) struct Peer {
     pub(crate) handshake: Handshake,
     /// The latest version that both speak.
     pub(crate) version: Version,
-    pub(crate) is_upgraded: bool,
+    pub(crate) profile: Profile,
 }
 
 pub(super) struct Local {
     handshake: Handshake,
-    pub(super) is_upgraded: bool,
+    pub(super) profile: Profile,
     pub(super) generations: Generations,
     dialer: Dialer,
     redial: Notify,
@@ -38,12 +38,11 @@ pub(super) struct Local {
 impl Local {
     pub(super) fn new(
         handshake: Handshake,
-        is_upgraded: bool,
-        generations: Generations,
+        profile: Profile, generations: Generations,
         dialer: Dialer,
     ) -> Self {
         let (redial, roster) = Default::default();
-        Self { handshake, is_upgraded, generations, dialer, redial, roster }
+        Self { handshake, profile, generations, dialer, redial, roster }
     }
 
     pub(super) fn handshake(&self) -> &Handshake {
@@ -71,7 +70,7 @@ impl Local {
         if !greets {
             return Ok((
                 connection,
-                Peer { handshake, version: Version::FIRST, is_upgraded: false },
+                Peer { handshake, version: Version::FIRST, profile: Profile::default() },
             ));
         }
         match connection.call(Call::Greet(self.greeting_for(&handshake)), DIAL_TIMEOUT).await {
@@ -84,7 +83,7 @@ impl Local {
 
     pub(super) fn greeting_for(&self, peer: &Handshake) -> Greeting {
         let (history, seen) = (self.generations.history(), self.generations.last_of(peer.member));
-        Greeting { version: Version::CURRENT, is_upgraded: self.is_upgraded, history, seen }
+        Greeting { version: Version::CURRENT, profile: self.profile.clone(), history, seen }
     }
 
     /// Fails if the store of either node has gone back.
@@ -93,7 +92,7 @@ impl Local {
             self.generations.check(handshake.member, &greeting.history, greeting.seen)?;
         }
         let version = greeting.version.min(Version::CURRENT);
-        Ok(Peer { handshake, version, is_upgraded: greeting.is_upgraded })
+        Ok(Peer { handshake, version, profile: greeting.profile.clone() })
     }
 
     pub(super) fn learn_roster(&self, roster: &Roster) {

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use openraft::raft::{
     AppendEntriesRequest, AppendEntriesResponse, SnapshotResponse, TransferLeaderRequest,
@@ -12,8 +13,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::entry::{Entry, LogId, Term, Types, Vote};
 use crate::generation::{Generation, History};
-use crate::ids::{GroupId, Member, NodeId};
-use crate::report::Report;
+use crate::ids::{GroupId, Member, NodeId, ReplicaId};
+use crate::report::{Report, Survey};
 use crate::request::{Answer, Request};
 use crate::roster::{Cluster, Roster};
 use crate::version::Version;
@@ -27,7 +28,7 @@ pub(crate) enum Call {
     /// Tells a node with a blank store that it is a member.
     Invite(Member, Cluster),
     Raft {
-        to: Member,
+        to: ReplicaId,
         group: GroupId,
         call: RaftCall,
     },
@@ -37,18 +38,16 @@ pub(crate) enum Call {
     /// The second call on a connection, from version 2 on.
     Greet(Greeting),
     Fetch {
-        to: Member,
+        to: ReplicaId,
         group: GroupId,
-        fetch: Fetch,
-    },
-}
+        fetch: Fetch, }, Survey, }
 
 impl Call {
     /// The version that a peer must speak to be sent it.
     pub(super) fn version(&self) -> Version {
         match self {
             Self::Request(request) => request.version(),
-            call => Version::current_if(matches!(call, Self::Greet(_) | Self::Fetch { .. })),
+            call => Version::current_if(matches!(call, Self::Greet(_) | Self::Fetch { .. } | Self::Survey)),
         }
     }
 }
@@ -76,19 +75,38 @@ pub(crate) enum Response {
     Report(Report),
     Greeting(Greeting),
     /// It takes the place of `Pong` after a greeting.
-    PongWith(Pong, Generation),
-    Copies(Box<Copies>),
+    PongWith(Pong, Vitals), Copies(Box<Copies>),
+Survey(Box<Survey>),
+/// From a replica that a move is filling: its node wants no more of any move for so long.
+AppendAndPause(AppendEntriesResponse<Types>, Duration),
 }
 
 /// What two nodes tell each other beyond the handshake.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Greeting {
     pub(crate) version: Version,
-    /// Whether the sender's store is too new for release 0.1 in any case.
-    pub(crate) is_upgraded: bool,
+    pub(crate) profile: Profile,
     pub(crate) history: History,
     /// The receiver's last generation that the sender has heard of.
     pub(crate) seen: Option<Generation>,
+}
+
+/// How a node was started. It holds for as long as a connection lasts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Profile {
+    /// Whether its store is too new for release 0.1 in any case.
+    pub(crate) is_upgraded: bool,
+    pub(crate) zone: Option<String>,
+    /// Its `--replicas`.
+    pub(crate) replicas: Option<usize>,
+}
+
+/// What version 2 adds to a pong.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Vitals {
+    pub(crate) generation: Generation,
+    /// Whether it has room for further replicas.
+    pub(crate) has_room: bool,
 }
 
 /// Asks a replica for its copies of entries that are damaged here.
@@ -117,6 +135,8 @@ pub(crate) struct Copies {
     pub(crate) last: Option<LogId>,
     /// The index after the last entry, intact or not.
     pub(crate) end: u64,
+/// The version of the placement that it has stored, or 0.
+pub(crate) placement: u64,
 }
 
 /// Who a node is. It holds for as long as a connection lasts.

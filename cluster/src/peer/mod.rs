@@ -14,6 +14,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
@@ -21,13 +22,14 @@ pub(crate) use self::connection::{Failure, serve};
 pub(crate) use self::dial::{Dialer, PATH, PROTOCOL, VERSION};
 pub(crate) use self::generations::{Generations, Seen};
 pub(crate) use self::link::Channel;
+use crate::placement::has_majority;
+use crate::version::Version;
 use self::link::{Link, PeerStatus};
 use self::local::Local;
 pub(crate) use self::local::Peer;
 pub(crate) use self::message::{
-    Call, Claims, Copies, Fetch, Greeting, Handshake, Headroom, Pong, RaftCall, Response,
-};
-use crate::ids::{GroupId, Member, NodeId};
+    Call, Claims, Copies, Fetch, Greeting, Handshake, Headroom, Pong, Profile, RaftCall, Response, Vitals };
+use crate::ids::{GroupId, Member, NodeId, ReplicaId};
 use crate::roster::Roster;
 
 /// The other nodes, and what was last heard from each.
@@ -40,12 +42,11 @@ pub(crate) struct Peers {
 impl Peers {
     pub(crate) fn new(
         own: Handshake,
-        is_upgraded: bool,
-        generations: Generations,
+        profile: Profile, generations: Generations,
         dialer: Dialer,
         stopped: CancellationToken,
     ) -> Self {
-        let local = Arc::new(Local::new(own, is_upgraded, generations, dialer));
+        let local = Arc::new(Local::new(own, profile, generations, dialer));
         Self { local, links: RwLock::default(), stopped }
     }
 
@@ -57,12 +58,24 @@ impl Peers {
         self.local.handshake()
     }
 
-    /// Whether this node's store is too new for release 0.1.
-    pub(crate) fn is_upgraded(&self) -> bool {
-        self.local.is_upgraded
-    }
+    pub(crate) fn own_profile(&self) -> &Profile {
+    &self.local.profile
+}
 
-    pub(crate) fn generations(&self) -> &Generations {
+/// That of this node, or of a live member.
+pub(crate) fn profile_of(&self, member: Member) -> Option<Profile> {
+    match member == self.me() {
+        true => Some(self.own_profile().clone()),
+        false => self.if_live(member, |status| status.peer.profile.clone()),
+    }
+}
+
+/// Whether a node that is answering speaks this version.
+pub(crate) fn speaks(&self, node: NodeId, version: Version) -> bool {
+    self.status(node, |status| status.peer.version >= version) == Some(true)
+}
+
+pub(crate) fn generations(&self) -> &Generations {
         &self.local.generations
     }
 
@@ -157,16 +170,30 @@ impl Peers {
         self.if_live(member, |status| status.headroom)
     }
 
-    /// How many of the members are live peers, or are this node.
-    pub(crate) fn count_in_reach(&self, members: &BTreeSet<Member>) -> usize {
-        members.iter().filter(|&&member| member == self.me() || self.is_live(member)).count()
-    }
+    /// Whether it is a live member with no room for further replicas.
+pub(crate) fn lacks_room(&self, member: Member) -> bool { self.if_live(member, |status| status.has_room) == Some(false)
+}
 
-    pub(crate) fn reaches_majority(&self, voters: &BTreeSet<Member>) -> bool {
-        self.count_in_reach(voters) > voters.len() / 2
-    }
+/// Whether it is a live peer, or is this node.
+pub(crate) fn reaches(&self, member: Member) -> bool {
+    member == self.me() || self.is_live(member)
+}
 
-    /// Nothing is sent to a node that is not answering, or that would not understand it.
+pub(crate) fn count_in_reach(&self, members: &BTreeSet<Member>) -> usize {
+    members.iter().filter(|&&member| self.reaches(member)).count()
+}
+
+pub(crate) fn reaches_majority(&self, voters: &BTreeSet<ReplicaId>) -> bool {
+    has_majority(voters, |member| self.reaches(member))
+}
+
+/// Asks every node, and returns the responses of those that answer in time.
+pub(crate) async fn call_all(&self, call: impl Fn() -> Call, timeout: Duration) -> Vec<Response> {
+    let calls = self.nodes().into_iter().map(|node| self.call(node, Channel::Bulk, call(), timeout));
+    join_all(calls).await.into_iter().flatten().collect()
+}
+
+/// Nothing is sent to a node that is not answering, or that would not understand it.
     pub(crate) async fn call(
         &self,
         node: NodeId,

@@ -7,19 +7,25 @@
 //! The encodings of [`State`] and [`Change`] are stored: variants are only ever added at the end.
 
 mod catalog;
+mod layout;
 mod partition;
 mod sessions;
 mod sizes;
 #[cfg(test)]
 mod tests;
 
+use std::mem::take;
+
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::catalog::{Catalog, CatalogChange, CatalogEntry};
+pub(crate) use self::catalog::{Catalog, CatalogChange};
+use self::layout::Layout;
 pub(crate) use self::partition::{Partition, PartitionChange};
+use self::sessions::Windows;
+pub(crate) use self::sessions::WINDOW;
 pub(crate) use self::sizes::Sizes;
 use crate::command::Command;
-use crate::ids::GroupId;
+use crate::ids::{AppendId, GroupId};
 use crate::policy::Policy;
 use crate::records::Records;
 use crate::refusal::Refusal;
@@ -31,9 +37,9 @@ use crate::version::Version;
 pub(crate) struct State {
     /// That of the last entry. It never decreases.
     pub(crate) time: Time,
-    /// The newest roster that the group has begun to move to. A primary that knows only an older
-    /// one leaves the membership alone.
-    pub(crate) roster_version: u64,
+    /// The version of the newest placement that the group has begun to move to. A primary that knows
+/// only an older one leaves the membership alone.
+pub(crate) placement_version: u64,
     pub(crate) contents: Contents,
 }
 
@@ -49,8 +55,7 @@ pub(crate) enum Contents {
 enum StoredContents {
     Partition(Partition),
     Catalog(Catalog),
-    PartitionWithPolicy(Partition, Policy, Sizes),
-    CatalogWithVersion(Catalog, Version),
+    ExtendedPartition(Partition, Policy, Sizes, Windows), ExtendedCatalog(Catalog, Version, Layout),
 }
 
 impl From<Contents> for StoredContents {
@@ -58,37 +63,34 @@ impl From<Contents> for StoredContents {
         match (contents.version(), contents) {
             (Version::FIRST, Contents::Partition(partition)) => Self::Partition(partition),
             (Version::FIRST, Contents::Catalog(catalog)) => Self::Catalog(catalog),
-            (_, Contents::Partition(partition)) => {
-                let (policy, sizes) = (partition.policy, partition.sizes.clone());
-                Self::PartitionWithPolicy(partition, policy, sizes)
-            }
-            (version, Contents::Catalog(catalog)) => Self::CatalogWithVersion(catalog, version),
-        }
-    }
+            (_, Contents::Partition(mut partition)) => {
+let (policy, sizes, windows) = (partition.policy, take(&mut partition.sizes), take(&mut partition.sessions.windows));
+Self::ExtendedPartition(partition, policy, sizes, windows)
 }
+(version, Contents::Catalog(mut catalog)) => {
+let layout = take(&mut catalog.layout);
+Self::ExtendedCatalog(catalog, version, layout)
+}
+}}}
 
 impl From<StoredContents> for Contents {
     fn from(stored: StoredContents) -> Self {
         match stored {
             StoredContents::Partition(partition) => Self::Partition(partition),
             StoredContents::Catalog(catalog) => Self::Catalog(catalog),
-            StoredContents::PartitionWithPolicy(mut partition, policy, sizes) => {
-                (partition.policy, partition.sizes) = (policy, sizes);
-                Self::Partition(partition)
-            }
-            StoredContents::CatalogWithVersion(catalog, version) => {
-                Self::Catalog(Catalog { version, ..catalog })
-            }
-        }
-    }
+            StoredContents::ExtendedPartition(mut partition, policy, sizes, windows) => {
+(partition.policy, partition.sizes, partition.sessions.windows) = (policy, sizes, windows);
+Self::Partition(partition)
 }
+StoredContents::ExtendedCatalog(catalog, version, layout) => Self::Catalog(Catalog { version, layout, ..catalog }),
+}}}
 
 impl Contents {
     /// The version that its encoding needs.
     pub(crate) fn version(&self) -> Version {
         match self {
             Self::Partition(partition) => {
-                Version::current_if(partition.policy != Policy::default())
+                Version::current_if(partition.policy != Policy::default() || !partition.sessions.windows.is_empty())
             }
             Self::Catalog(catalog) => catalog.version,
         }
@@ -100,12 +102,12 @@ impl Contents {
 pub(crate) enum Change {
     Partition(PartitionChange),
     Catalog(CatalogChange),
-    RosterVersion(u64),
+    PlacementVersion(u64),
 }
 
 impl State {
     pub(crate) fn new(contents: Contents) -> Self {
-        Self { time: Time::default(), roster_version: 0, contents }
+        Self { time: Time::default(), placement_version: 0, contents }
     }
 
     /// Returns the change to log, if any, and the answer to give once that change is committed.
@@ -120,22 +122,26 @@ impl State {
                 let (change, answer) = partition.decide(group, command, (self.time, now));
                 (change.map(Change::Partition), answer)
             }
-            (Contents::Catalog(catalog), Command::Catalog(command, voters)) => {
-                let (change, answer) = catalog.decide(command, voters);
+            (Contents::Catalog(catalog), Command::Catalog(command, outlook)) => { let (change, answer) = catalog.decide(command, outlook);
                 (change.map(Change::Catalog), answer)
             }
             (Contents::Catalog(_), _) => (None, Err(Refusal::wrong_group())),
         }
     }
 
-    pub(crate) fn apply(&mut self, change: &Change, time: Time) {
+    /// Whether the append has overtaken an earlier one of its ordered session.
+pub(crate) fn is_early(&self, group: GroupId, id: AppendId) -> bool {
+    self.partition().is_some_and(|partition| partition.sessions.is_early(group, id))
+}
+
+pub(crate) fn apply(&mut self, change: &Change, time: Time) {
         self.time = time;
         match (&mut self.contents, change) {
             (Contents::Partition(partition), Change::Partition(change)) => {
                 partition.apply(change, time);
             }
             (Contents::Catalog(catalog), Change::Catalog(change)) => catalog.apply(change),
-            (_, Change::RosterVersion(version)) => self.roster_version = *version,
+            (_, Change::PlacementVersion(version)) => self.placement_version = *version,
             // No primary decides on a change of the other kind.
             _ => {}
         }
@@ -179,12 +185,12 @@ impl State {
 impl Change {
     /// The version that its encoding needs.
     pub(crate) fn version(&self) -> Version {
-        use PartitionChange::{Append, Measured, SetPolicy, Skip};
+        use PartitionChange::{Append, Measured, OpenOrderedSession, SetPolicy, Skip};
         Version::current_if(matches!(
             self,
-            Self::Catalog(CatalogChange::Adopt(_))
+            Self::Catalog(CatalogChange::Adopt(_) | CatalogChange::Layout(_))
                 | Self::Partition(
-                    SetPolicy(_) | Skip(_) | Measured(..) | Append(Records::Timed { .. }, _)
+                    SetPolicy(_) | Skip(_) | OpenOrderedSession | Measured(..) | Append(Records::Timed { .. }, _)
                 )
         ))
     }

@@ -25,8 +25,8 @@ pub(crate) struct Partition {
     pub(crate) next: u64,
     pub(crate) positions: BTreeMap<String, u64>,
     pub(crate) deleted: bool,
-    sessions: Sessions,
-    /// A snapshot stores these two apart, and only if there is a policy.
+    pub(super) sessions: Sessions,
+    /// A snapshot stores these two apart, and only if it needs version 2.
     #[serde(skip)]
     pub(crate) policy: Policy,
     #[serde(skip)]
@@ -48,6 +48,7 @@ pub(crate) enum PartitionChange {
     /// The next record gets this offset. It is the last change of its round.
     Skip(u64),
     Measured(u64, Vec<(u64, u64)>),
+OpenOrderedSession,
 }
 
 impl Partition {
@@ -74,9 +75,10 @@ impl Partition {
                     _ => (Some(Change::Append(records, id)), Outcome::Stored(next).into()),
                 }
             }
-            Command::OpenSession => match self.sessions.next_serial(now) {
-                Some(serial) => {
-                    (Some(Change::OpenSession), Ok(Reply::Session(SessionId { group, serial })))
+            Command::OpenSession | Command::OpenOrderedSession => match self.sessions.next_serial(now) { Some(serial) => {
+let is_ordered = matches!(command, Command::OpenOrderedSession);
+let change = if is_ordered { Change::OpenOrderedSession } else { Change::OpenSession };
+(Some(change), Ok(Reply::Session(SessionId { group, serial })))
                 }
                 None => {
                     let text = "the partition has all the sessions that it can keep, and all are \
@@ -177,7 +179,8 @@ impl Partition {
         match self.sessions.check(group, id) {
             Seen::New => None,
             Seen::Repeated(outcome) => Some(outcome.into()),
-            Seen::Gone => Some(Err(Refusal::session_gone())),
+            Seen::Early => Some(Err(Reason::Busy.because("not stored: the append before it in its session has not come; send that first"))),
+Seen::Gone => Some(Err(Refusal::session_gone())),
         }
     }
 
@@ -196,7 +199,8 @@ impl Partition {
             PartitionChange::Refuse(id) => {
                 self.sessions.remember(*id, Outcome::WrongOffset(self.next), time);
             }
-            PartitionChange::OpenSession => self.sessions.open(time),
+            PartitionChange::OpenSession => self.sessions.open(time, false),
+PartitionChange::OpenOrderedSession => self.sessions.open(time, true),
             PartitionChange::CloseSession(session) => self.sessions.close(session.serial),
             PartitionChange::Trim(before) => {
                 self.first = *before;

@@ -1,7 +1,6 @@
 //! What each of a partition's clients last asked and was told, so that a retry stores nothing twice.
 
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
@@ -11,11 +10,19 @@ use crate::time::Time;
 pub(super) const MAX_SESSIONS: usize = 1024;
 /// For so many microseconds after its last use a session is not displaced: it may be retrying.
 pub(super) const GRACE: u64 = 10_000_000;
+/// How many answers an ordered session remembers, and so how many appends it may have in flight.
+pub(crate) const WINDOW: usize = 64;
+
+/// For each ordered session, the outcomes before its last, newest first.
+pub(super) type Windows = BTreeMap<u64, VecDeque<Outcome>>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Sessions {
     open: BTreeMap<u64, Session>,
     next_serial: u64,
+/// A snapshot stores them apart, and only if there are any.
+#[serde(skip)]
+pub(super) windows: Windows,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,6 +41,8 @@ pub(super) enum Outcome {
 pub(super) enum Seen {
     New,
     Repeated(Outcome),
+/// The session is ordered, and has yet to see the number before it.
+Early,
     /// What became of an earlier copy of the request is forgotten.
     Gone,
 }
@@ -44,14 +53,21 @@ impl Sessions {
         let Some(session) = session.filter(|_| id.session.group == group) else {
             return Seen::Gone;
         };
-        session.last.map_or(Seen::New, |(number, outcome)| match id.number.cmp(&number) {
-            Ordering::Greater => Seen::New,
-            Ordering::Equal => Seen::Repeated(outcome),
-            Ordering::Less => Seen::Gone,
-        })
-    }
+        let (window, last) = (self.windows.get(&id.session.serial), session.last.map_or(0, |(number, _)| number));
+match last.checked_sub(id.number).zip(session.last) {
+    None if window.is_some() && id.number == 0 => Seen::Gone,
+    None if window.is_some() && id.number > last + 1 => Seen::Early,
+    None => Seen::New,
+    Some((0, (_, outcome))) => Seen::Repeated(outcome),
+    Some((age, _)) => window.and_then(|window| window.get(age as usize - 1)).map_or(Seen::Gone, |&outcome| Seen::Repeated(outcome)),
+}
+}
 
-    /// The serial that a new session would get, if there is room for one. A use that seems to lie
+pub(super) fn is_early(&self, group: GroupId, id: AppendId) -> bool {
+    self.windows.contains_key(&id.session.serial) && matches!(self.check(group, id), Seen::Early)
+}
+
+/// The serial that a new session would get, if there is room for one. A use that seems to lie
     /// far ahead was stamped by a wrong clock, and does not count as recent.
     pub(super) fn next_serial(&self, now: Time) -> Option<u64> {
         let fits = self.to_displace().is_none_or(|(_, used)| now.0.abs_diff(used.0) >= GRACE);
@@ -62,21 +78,27 @@ impl Sessions {
         self.open.contains_key(&serial)
     }
 
-    pub(super) fn open(&mut self, time: Time) {
+    pub(super) fn open(&mut self, time: Time, is_ordered: bool) {
         if let Some((serial, _)) = self.to_displace() {
             self.close(serial);
         }
         self.open.insert(self.next_serial, Session { last: None, used: time });
-        self.next_serial += 1;
+        if is_ordered { self.windows.insert(self.next_serial, VecDeque::new()); }
+self.next_serial += 1;
     }
 
     pub(super) fn close(&mut self, serial: u64) {
         self.open.remove(&serial);
+self.windows.remove(&serial);
     }
 
     pub(super) fn remember(&mut self, id: AppendId, outcome: Outcome, time: Time) {
         if let Some(session) = self.open.get_mut(&id.session.serial) {
-            *session = Session { last: Some((id.number, outcome)), used: time };
+            if let Some((window, (_, before))) = self.windows.get_mut(&id.session.serial).zip(session.last) {
+    window.truncate(WINDOW - 2);
+    window.push_front(before);
+}
+*session = Session { last: Some((id.number, outcome)), used: time };
         }
     }
 

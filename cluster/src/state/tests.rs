@@ -4,7 +4,7 @@ use super::catalog::MAX_PARTITIONS;
 use super::partition::MAX_POSITIONS;
 use super::sessions::{GRACE, MAX_SESSIONS};
 use super::*;
-use crate::command::CatalogCommand;
+use crate::command::{CatalogCommand, Outlook};
 use crate::ids::{AppendId, Member, SessionId};
 use crate::refusal::Reason;
 use crate::request::Reply;
@@ -50,7 +50,7 @@ impl Primary {
     fn find(&mut self, creates: bool, deleted: Option<u64>) -> Option<u64> {
         let find =
             CatalogCommand::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
-        let Ok(Reply::Group(group)) = self.execute(Command::Catalog(find, [].into())) else {
+        let Ok(Reply::Group(group)) = self.execute(Command::Catalog(find, Outlook::default())) else {
             panic!()
         };
         group.map(|group| group.0)
@@ -138,9 +138,9 @@ fn a_new_partition_begins_without_learners_and_removed_members() {
     let roster = Roster { version: 0, nodes: [2, 3].map(entry).into() };
     let mut primary = Primary::of(Contents::Catalog(Catalog::new(roster)));
     let find = CatalogCommand::Find { name: "log".into(), creates: true, deleted: None };
-    primary.execute(Command::Catalog(find, [1, 2].map(member).into())).unwrap();
+    primary.execute(Command::Catalog(find, Outlook { voters: [1, 2].map(member).into(), ..Outlook::default() })).unwrap();
     let Contents::Catalog(catalog) = primary.state.contents else { panic!() };
-    assert_eq!(catalog.partitions["log"].initial_members, [member(2)].into());
+    assert_eq!(catalog.partitions["log"].initial_voters, [member(2).into()].into());
 }
 
 #[test]
@@ -149,7 +149,7 @@ fn a_partition_too_many_is_refused_until_one_is_deleted() {
     let first = primary.find(true, None);
     let create = |number: usize| {
         let find = CatalogCommand::Find { name: number.to_string(), creates: true, deleted: None };
-        Command::Catalog(find, [].into())
+        Command::Catalog(find, Outlook::default())
     };
     assert!((1..MAX_PARTITIONS).all(|number| primary.execute(create(number)).is_ok()));
 

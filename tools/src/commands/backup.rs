@@ -6,7 +6,7 @@ use anyhow::ensure;
 use barelog::{BackupError, BackupInfo, Error, Locator, Options, Store};
 use serde_json::json;
 
-use super::cluster::{self, Scratch};
+use super::cluster_backup::{self, Scratch};
 use crate::output::{Output, passes};
 use crate::remote::ServerOptions;
 use crate::stop::Stop;
@@ -50,7 +50,7 @@ impl Backup {
                 check_replaceable(&file)?;
                 folder = scratch.beside(&file)?;
                 let store = Store::create(folder.path().join("store"), target.options()?)?;
-                is_whole = cluster::download(&remote, &store)?;
+                is_whole = cluster_backup::download(&remote, &store)?;
                 store
             }
         };

@@ -4,6 +4,7 @@ mod append;
 mod backup;
 mod checkpoint;
 mod cluster;
+mod cluster_backup;
 mod compact;
 mod create;
 mod delete;
@@ -44,7 +45,8 @@ pub(crate) enum Command {
     Rekey(rekey::Rekey),
     Dump(dump::Dump),
     Slice(slice::Slices),
-    Doctor(doctor::Doctor),
+    Cluster(cluster::Cluster),
+Doctor(doctor::Doctor),
     Nvme(nvme::Nvme),
     Completions(manual::Completions),
     Man(manual::Man),
@@ -72,7 +74,8 @@ impl Command {
             Self::Rekey(command) => command.run(),
             Self::Dump(command) => command.run(),
             Self::Slice(command) => command.run(),
-            Self::Doctor(command) => command.run(),
+            Self::Cluster(command) => command.run(),
+Self::Doctor(command) => command.run(),
             Self::Nvme(command) => command.run(),
             Self::Completions(command) => command.run(definition()),
             Self::Man(command) => command.run(definition()),

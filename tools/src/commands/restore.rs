@@ -6,7 +6,7 @@ use anyhow::anyhow;
 use barelog::{BackupError, Error, Store};
 
 use super::backup::{blame, describe, locate};
-use super::cluster::{self, Scratch};
+use super::cluster_backup::{self, Scratch};
 use crate::output::{note, passes};
 use crate::remote::ServerOptions;
 use crate::sizes::Sizes;
@@ -50,7 +50,7 @@ impl Restore {
             let restored =
                 barelog::restore_chain(backups, &path, options.clone(), passes("verified"));
             let backup = restored.map_err(|error| blame(error, &files, &target))?;
-            cluster::upload(&Store::open(path, options.read_only(true))?, &remote, force)?;
+            cluster_backup::upload(&Store::open(path, options.read_only(true))?, &remote, force)?;
             return if json { describe(&backup) } else { Ok(()) };
         }
         match barelog::restore_chain(backups, target.locator()?, options, passes("verified")) {

@@ -1,28 +1,15 @@
-//! The routes for the cluster as a whole, and the way in for peers.
-
-use std::num::NonZeroU64;
-use std::sync::Arc;
+//! The routes for the cluster as a whole.
 
 use axum::Json;
-use axum::extract::{Request, State};
-use axum::http::StatusCode;
-use axum::http::header::{CONNECTION, UPGRADE};
-use axum::response::{IntoResponse, Response};
-use hyper_util::rt::TokioIo;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use super::partitions::Partition;
-use crate::http::api::Api;
 use crate::http::error::Problem;
-use crate::http::extract::{Dispatcher, Path, Query, Upload};
+use crate::http::extract::{Dispatcher, Query, Upload};
 use crate::ids::{GroupId, NodeId};
-use crate::node::Node;
-use crate::peer::{PROTOCOL, VERSION};
-use crate::refusal::Reason;
-use crate::roster::{Roster, parse_address};
-use crate::task;
-use crate::version::Version;
+use crate::overview::Overview;
+use crate::placement::Placement;
 
 #[derive(Deserialize, IntoParams)]
 #[serde(deny_unknown_fields)]
@@ -45,8 +32,7 @@ pub(super) struct Status {
 
 /// Report the primaries and the offsets
 #[utoipa::path(get, path = "/v1/status", params(Scope),
-    responses((status = 200, description = "What the nodes in reach know", body = Status),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "What the nodes in reach know", body = Status)))]
 pub(super) async fn status(
     Query(scope): Query<Scope>,
     dispatcher: Dispatcher,
@@ -77,93 +63,29 @@ pub(super) async fn status(
     }))
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct Members {
-    members: Vec<Member>,
-    /// Every member answers, and every group has exactly these voters.
-    settled: bool,
+/// Report the nodes, what is under-replicated or moving, and which nodes may be stopped
+#[utoipa::path(get, path = "/v1/cluster",
+    responses((status = 200, description = "What the nodes in reach know", body = Overview)))]
+pub(super) async fn overview(Dispatcher { node, .. }: Dispatcher) -> Result<Json<Overview>, Problem> {
+    node.health().check_available()?;
+    Ok(Json(node.surveyor().overview().await?))
 }
 
-#[derive(Serialize, ToSchema)]
-struct Member {
-    node: NodeId,
-    address: String,
-    store_id: String,
-}
-
-#[derive(Deserialize, ToSchema)]
+#[derive(Deserialize, Serialize, ToSchema)]
 #[serde(deny_unknown_fields)]
-struct Newcomer {
-    /// The HOST:PORT at which the other nodes reach it.
-    address: String,
+pub(super) struct Replicas {
+    #[schema(minimum = 1, maximum = 9)]
+    replicas: usize,
 }
 
-async fn listed(node: &Node, roster: Roster) -> Json<Members> {
-    let settled = node.reporter().has_settled_on(&roster).await;
-    let members = roster.nodes.into_iter().map(|(node, entry)| Member {
-        node,
-        address: entry.address,
-        store_id: format!("{:032x}", entry.store),
-    });
-    Json(Members { members: members.collect(), settled })
-}
-
-/// List the members
-#[utoipa::path(get, path = "/v1/members",
-    responses((status = 200, description = "The roster", body = Members),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn members(Dispatcher { node, .. }: Dispatcher) -> Result<Json<Members>, Problem> {
-    Ok(listed(&node, node.admin().roster().await?).await)
-}
-
-/// Add a running node, or add a wiped one again
-#[utoipa::path(put, path = "/v1/members/{node}", params(("node" = u64, Path)), request_body = Newcomer,
-    responses((status = 200, description = "The new roster, which the groups now move to", body = Members),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn add_member(
-    Path(id): Path<NonZeroU64>,
-    Dispatcher { node, .. }: Dispatcher,
-    upload: Upload,
-) -> Result<Json<Members>, Problem> {
-    let Newcomer { address } = upload.json(r#"{"address": "10.0.0.4:7401"}"#)?;
-    let address = parse_address(&address).map_err(Problem::bad_request)?;
-    Ok(listed(&node, node.admin().add_member(id.get(), address).await?).await)
-}
-
-/// Remove a node
-#[utoipa::path(delete, path = "/v1/members/{node}", params(("node" = u64, Path)),
-    responses((status = 200, description = "The new roster, which the groups now move to", body = Members),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn remove_member(
-    Path(id): Path<NonZeroU64>,
-    Dispatcher { node, .. }: Dispatcher,
-) -> Result<Json<Members>, Problem> {
-    Ok(listed(&node, node.admin().remove_member(id.get()).await?).await)
-}
-
-/// Connect as another node. This is not for callers
-#[utoipa::path(get, path = "/v1/peer", responses((status = 101, description = "The nodes' own protocol follows"),
-    (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn peer(
-    State(api): State<Arc<Api>>,
-    request: Request,
-) -> Result<Response, Problem> {
-    if request.headers().get(UPGRADE).is_none_or(|protocol| protocol != PROTOCOL) {
-        return Err(Problem::bad_request(format_args!(
-            "this route is for nodes that speak {PROTOCOL}"
-        )));
+/// Set how many replicas each partition has
+#[utoipa::path(put, path = "/v1/cluster/replicas", request_body = Replicas,
+    responses((status = 200, description = "The partitions now move to that number", body = Replicas)))]
+pub(super) async fn set_replicas(Dispatcher { node, .. }: Dispatcher, upload: Upload) -> Result<Json<Replicas>, Problem> {
+    let Replicas { replicas } = upload.json(r#"{"replicas": 3}"#)?;
+    if !(1..=Placement::MAX_REPLICAS).contains(&replicas) {
+        return Err(Problem::bad_request(format_args!("a partition has 1 to {} replicas", Placement::MAX_REPLICAS)));
     }
-    let permit = Arc::clone(&api.peer_connections).try_acquire_owned();
-    let (node, permit) = (
-        api.node.get()?,
-        permit.map_err(|_| Reason::Busy.because("too many peers are connected"))?,
-    );
-    task::spawn(async move {
-        if let Ok(stream) = hyper::upgrade::on(request).await {
-            node.peer_service().serve(TokioIo::new(stream)).await;
-        }
-        drop(permit);
-    });
-    let headers = [(CONNECTION, "upgrade"), (UPGRADE, PROTOCOL)];
-    Ok((StatusCode::SWITCHING_PROTOCOLS, headers, [(VERSION, Version::CURRENT.0)]).into_response())
+    node.admin().set_replicas(replicas).await?;
+    Ok(Json(Replicas { replicas }))
 }

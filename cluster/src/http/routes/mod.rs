@@ -1,8 +1,11 @@
 //! The table of routes. Each handler's doc comment and attribute go into `/openapi.json`.
 
 mod cluster;
+mod members;
 mod monitoring;
+mod openapi;
 mod partitions;
+mod peers;
 mod records;
 mod upkeep;
 
@@ -12,8 +15,7 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
-use utoipa::OpenApi;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use axum::routing::get;
 use utoipa_axum::router::OpenApiRouter;
 use utoipa_axum::routes;
 
@@ -21,22 +23,13 @@ use super::api::Api;
 use super::error::Problem;
 use crate::refusal::Reason;
 
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "barelog", description = "Replicated partitions. Offsets count records, from 0. Times are microseconds since 1970."),
-    security((), ("token" = []))
-)]
-struct Description;
-
 /// The router, and its OpenAPI description.
 pub(super) fn all() -> (Router<Arc<Api>>, utoipa::openapi::OpenApi) {
     let (router, mut description) = table().split_for_parts();
-    let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    description.components.get_or_insert_default().add_security_scheme("token", scheme);
-    let refuse =
+    openapi::complete(&mut description);
+let refuse =
         |reason: Reason, text: &'static str| async move || Problem::from(reason.because(text));
-    let router = router
-        .fallback(refuse(Reason::NoRoute, "there is no such route; GET /openapi.json lists them"))
+    let router = router.route(crate::peer::PATH, get(peers::connect)).fallback(refuse(Reason::NoRoute, "there is no such route; GET /openapi.json lists them"))
         .method_not_allowed_fallback(refuse(
             Reason::BadMethod,
             "this route takes other methods; GET /openapi.json lists them",
@@ -45,7 +38,7 @@ pub(super) fn all() -> (Router<Arc<Api>>, utoipa::openapi::OpenApi) {
 }
 
 fn table() -> OpenApiRouter<Arc<Api>> {
-    OpenApiRouter::with_openapi(Description::openapi())
+    OpenApiRouter::with_openapi(openapi::begin())
         .routes(routes!(records::append, records::read_range))
         .routes(routes!(records::append_batch))
         .routes(routes!(records::import))
@@ -63,12 +56,11 @@ fn table() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(partitions::open_session))
         .routes(routes!(partitions::close_session))
         .routes(routes!(cluster::status))
-        .routes(routes!(cluster::members))
-        .routes(routes!(cluster::add_member, cluster::remove_member))
+        .routes(routes!(cluster::overview)).routes(routes!(cluster::set_replicas)).routes(routes!(members::members)) .routes(routes!(members::add_member, members::remove_member)).routes(routes!(members::drain, members::undrain))
         .routes(routes!(upkeep::scrub))
         .routes(routes!(upkeep::version, upkeep::adopt_version))
         .routes(routes!(monitoring::health))
-        .routes(routes!(cluster::peer))
+        
         .routes(routes!(monitoring::metrics))
         .routes(routes!(describe))
 }

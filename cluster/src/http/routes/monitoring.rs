@@ -25,8 +25,7 @@ pub(super) struct Health {
 
 /// Say whether this node is a member with a working disk and a quorum in reach
 #[utoipa::path(get, path = "/health", security(()),
-    responses((status = 200, description = "It is", body = Health),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "It is", body = Health)))]
 pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<Health>, Problem> {
     // It needs no token, so it tells of no path or address.
     let node = api
@@ -39,8 +38,7 @@ pub(super) async fn health(State(api): State<Arc<Api>>) -> Result<Json<Health>, 
 
 /// Report this node's metrics
 #[utoipa::path(get, path = "/metrics",
-    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain"),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "Prometheus text", body = String, content_type = "text/plain")))]
 pub(super) async fn metrics(State(api): State<Arc<Api>>) -> Result<Response, Problem> {
     let text = api.metrics.scrape(api.node.get().ok().as_deref()).map_err(Refusal::unavailable)?;
     Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text).into_response())

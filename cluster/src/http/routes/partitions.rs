@@ -7,6 +7,8 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use crate::version::Version;
+use crate::state::WINDOW;
 use crate::command::{CatalogCommand, Command};
 use crate::http::conditions::Identity;
 use crate::http::error::Problem;
@@ -102,8 +104,17 @@ pub(super) struct Positions {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Session {
-    session: String,
+pub(super) struct Session { session: String,
+/// With `ordered`: how many appends the session may have in flight.
+#[serde(skip_serializing_if = "Option::is_none")]
+window: Option<usize>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub(super) struct Order {
+/// Store the session's appends in the order of their numbers, which must then count up from 1 with no gap.
+ordered: Option<bool>,
 }
 
 fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
@@ -126,8 +137,7 @@ async fn change(dispatcher: &Dispatcher, name: Name, command: Command) -> Answer
 
 /// List the partitions, a page at a time
 #[utoipa::path(get, path = "/v1/partitions", params(Paging),
-    responses((status = 200, description = "A page, as it is now", body = Listed),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A page, as it is now", body = Listed)))]
 pub(super) async fn list(
     Query(Paging { after, limit }): Query<Paging>,
     dispatcher: Dispatcher,
@@ -144,8 +154,7 @@ pub(super) async fn list(
 
 /// Set how long a partition keeps its records, and how it stores them
 #[utoipa::path(put, path = "/v1/partitions/{name}/policy", params(("name" = String, Path), Identity), request_body = Policy,
-    responses((status = 200, description = "A quorum has it durably", body = Policy),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A quorum has it durably", body = Policy)))]
 pub(super) async fn set_policy(
     Path(name): Path<Name>,
     dispatcher: Dispatcher,
@@ -158,8 +167,7 @@ pub(super) async fn set_policy(
 
 /// Describe a partition
 #[utoipa::path(get, path = "/v1/partitions/{name}", params(("name" = String, Path), Detail, Identity),
-    responses((status = 200, description = "As it is now", body = Described),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "As it is now", body = Described)))]
 pub(super) async fn describe(
     Path(name): Path<Name>,
     Query(detail): Query<Detail>,
@@ -170,9 +178,8 @@ pub(super) async fn describe(
 }
 
 /// Make a partition, if there is none
-#[utoipa::path(put, path = "/v1/partitions/{name}", params(("name" = String, Path)),
-    responses((status = 200, description = "As it is now", body = Described),
-        (status = "default", description = "Not done", body = Problem)))]
+#[utoipa::path(put, path = "/v1/partitions/{name}", params(("name" = String, Path), Identity),
+    responses((status = 200, description = "As it is now", body = Described)))]
 pub(super) async fn create(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Described> {
     described(name.clone(), dispatcher.dispatch(Request::create(name.0)).await?)
 }
@@ -180,8 +187,7 @@ pub(super) async fn create(Path(name): Path<Name>, dispatcher: Dispatcher) -> An
 /// Delete a partition
 #[utoipa::path(delete, path = "/v1/partitions/{name}", params(("name" = String, Path), Identity,
         ("expected_offset" = Option<u64>, Query, description = "Do it only if this is the partition's next offset")),
-    responses((status = 200, description = "It is gone", body = Done),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "It is gone", body = Done)))]
 pub(super) async fn delete(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Done> {
     change(&dispatcher, name, Command::Delete).await
 }
@@ -189,8 +195,7 @@ pub(super) async fn delete(Path(name): Path<Name>, dispatcher: Dispatcher) -> An
 /// Drop the older records
 #[utoipa::path(post, path = "/v1/partitions/{name}/trim", params(("name" = String, Path), Identity,
         ("expected_offset" = Option<u64>, Query, description = "Do it only if this is the partition's next offset")), request_body = Trim,
-    responses((status = 200, description = "What is kept", body = Described),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "What is kept", body = Described)))]
 pub(super) async fn trim(
     Path(name): Path<Name>,
     dispatcher: Dispatcher,
@@ -204,9 +209,8 @@ pub(super) async fn trim(
 }
 
 /// List the consumers' positions
-#[utoipa::path(get, path = "/v1/partitions/{name}/positions", params(("name" = String, Path)),
-    responses((status = 200, description = "By name", body = Positions),
-        (status = "default", description = "Not done", body = Problem)))]
+#[utoipa::path(get, path = "/v1/partitions/{name}/positions", params(("name" = String, Path), Identity),
+    responses((status = 200, description = "By name", body = Positions)))]
 pub(super) async fn positions(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Positions> {
     match dispatcher.dispatch(Request::read(name.0, Read::Positions)).await? {
         Reply::Positions(positions) => Ok(Json(Positions { positions })),
@@ -215,9 +219,8 @@ pub(super) async fn positions(Path(name): Path<Name>, dispatcher: Dispatcher) ->
 }
 
 /// Read a consumer's position
-#[utoipa::path(get, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path)),
-    responses((status = 200, description = "The last that was stored", body = Position),
-        (status = "default", description = "Not done", body = Problem)))]
+#[utoipa::path(get, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity),
+    responses((status = 200, description = "The last that was stored", body = Position)))]
 pub(super) async fn position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
     dispatcher: Dispatcher,
@@ -230,8 +233,7 @@ pub(super) async fn position(
 /// Store a consumer's position
 #[utoipa::path(put, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
         ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")), request_body = Position,
-    responses((status = 200, description = "A quorum has it durably", body = Position),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A quorum has it durably", body = Position)))]
 pub(super) async fn set_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
     dispatcher: Dispatcher,
@@ -246,8 +248,7 @@ pub(super) async fn set_position(
 /// Forget a consumer's position
 #[utoipa::path(delete, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
         ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")),
-    responses((status = 200, description = "It is gone", body = Done),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "It is gone", body = Done)))]
 pub(super) async fn remove_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
     dispatcher: Dispatcher,
@@ -256,23 +257,24 @@ pub(super) async fn remove_position(
 }
 
 /// Open a session, in which appends can be retried
-#[utoipa::path(post, path = "/v1/partitions/{name}/sessions", params(("name" = String, Path)),
-    responses((status = 200, description = "Its id", body = Session),
-        (status = "default", description = "Not done", body = Problem)))]
-pub(super) async fn open_session(
-    Path(name): Path<Name>,
-    dispatcher: Dispatcher,
-) -> Answer<Session> {
-    match dispatcher.dispatch(Request::write(name.0, Command::OpenSession)).await? {
-        Reply::Session(session) => Ok(Json(Session { session: session.to_string() })),
-        _ => Err(Problem::unexpected()),
+#[utoipa::path(post, path = "/v1/partitions/{name}/sessions", params(("name" = String, Path), Order, Identity),
+    responses((status = 200, description = "Its id", body = Session)))]
+pub(super) async fn open_session(Path(name): Path<Name>, Query(Order { ordered }): Query<Order>, dispatcher: Dispatcher) -> Answer<Session> {
+// A producer must not make a cluster adopt a version. One append at a time is in order in any session.
+let (command, window) = match (ordered, dispatcher.node.router().versions().adopted()) {
+    (Some(true), Version::FIRST) => (Command::OpenSession, Some(1)),
+    (Some(true), _) => (Command::OpenOrderedSession, Some(WINDOW)),
+    _ => (Command::OpenSession, None),
+};
+match dispatcher.dispatch(Request::write(name.0, command)).await? {
+Reply::Session(session) => Ok(Json(Session { session: session.to_string(), window })),
+_ => Err(Problem::unexpected()),
     }
 }
 
 /// End a session
-#[utoipa::path(delete, path = "/v1/partitions/{name}/sessions/{session}", params(("name" = String, Path), ("session" = String, Path)),
-    responses((status = 200, description = "It is gone", body = Done),
-        (status = "default", description = "Not done", body = Problem)))]
+#[utoipa::path(delete, path = "/v1/partitions/{name}/sessions/{session}", params(("name" = String, Path), ("session" = String, Path), Identity),
+    responses((status = 200, description = "It is gone", body = Done)))]
 pub(super) async fn close_session(
     Path((name, session)): Path<(Name, String)>,
     dispatcher: Dispatcher,

@@ -65,8 +65,7 @@ pub(super) struct Appended {
     params(("name" = String, Path), Condition,
         ("Barelog-Session" = Option<String>, Header), ("Barelog-Request" = Option<u64>, Header)),
     request_body(content = Binary, content_type = "application/octet-stream"),
-    responses((status = 200, description = "A quorum has it durably", body = Appended),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A quorum has it durably", body = Appended)))]
 pub(super) async fn append(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
@@ -84,8 +83,7 @@ pub(super) async fn append(
     params(("name" = String, Path), Condition,
         ("Barelog-Session" = Option<String>, Header), ("Barelog-Request" = Option<u64>, Header)),
     request_body(content((Batch = "application/json"), (Binary = "application/vnd.barelog.records"))),
-    responses((status = 200, description = "A quorum has them durably", body = Appended),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A quorum has them durably", body = Appended)))]
 pub(super) async fn append_batch(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
@@ -140,8 +138,7 @@ pub(super) struct Place {
 /// Append records that have their times, as a restore does
 #[utoipa::path(post, path = "/v1/partitions/{name}/imports", params(("name" = String, Path), Place),
     request_body(content = Binary, content_type = "application/vnd.barelog.records"),
-    responses((status = 200, description = "A quorum has them durably", body = Appended),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "A quorum has them durably", body = Appended)))]
 pub(super) async fn import(
     Path(name): Path<Name>,
     Query(Place { offset, .. }): Query<Place>,
@@ -190,8 +187,7 @@ fn names_framed(headers: &HeaderMap, name: &str) -> bool {
 /// Read one record
 #[utoipa::path(get, path = "/v1/partitions/{name}/records/{offset}",
     params(("name" = String, Path), ("offset" = u64, Path), Identity),
-    responses((status = 200, description = "Its bytes", body = Binary, content_type = "application/octet-stream"),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "Its bytes", body = Binary, content_type = "application/octet-stream")))]
 pub(super) async fn read_one(
     State(api): State<Arc<Api>>,
     Path((name, offset)): Path<(Name, u64)>,
@@ -247,8 +243,7 @@ struct Record {
 /// Read a range, or wait for one
 #[utoipa::path(get, path = "/v1/partitions/{name}/records", params(("name" = String, Path), Wanted),
     responses((status = 200, description = "At least one record, if there is one",
-            content((Fetched = "application/json"), (Binary = "application/vnd.barelog.records"))),
-        (status = "default", description = "Not done", body = Problem)))]
+            content((Fetched = "application/json"), (Binary = "application/vnd.barelog.records")))))]
 pub(super) async fn read_range(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,

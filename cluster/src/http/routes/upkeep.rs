@@ -47,8 +47,7 @@ fn listed(findings: Vec<Finding>) -> Vec<Damage> {
 
 /// Check this node's whole store, and mend it from its peers
 #[utoipa::path(post, path = "/v1/scrub",
-    responses((status = 200, description = "What it found", body = Scrubbed),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "What it found", body = Scrubbed)))]
 pub(super) async fn scrub(Dispatcher { node, .. }: Dispatcher) -> Result<Json<Scrubbed>, Problem> {
     node.health().check_available()?;
     // What a scrub finds is mended also if the caller has gone.
@@ -78,16 +77,14 @@ struct Wanted {
 
 /// Report the version of the protocol
 #[utoipa::path(get, path = "/v1/version",
-    responses((status = 200, description = "The cluster's, and this node's", body = Versions),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "The cluster's, and this node's", body = Versions)))]
 pub(super) async fn version(Dispatcher { node, .. }: Dispatcher) -> Json<Versions> {
     Json(Versions { version: node.router().versions().adopted().0, latest: Version::CURRENT.0 })
 }
 
 /// Adopt a version, after which no node can go back to an earlier release
 #[utoipa::path(put, path = "/v1/version", request_body = Wanted,
-    responses((status = 200, description = "The cluster has adopted it", body = Versions),
-        (status = "default", description = "Not done", body = Problem)))]
+    responses((status = 200, description = "The cluster has adopted it", body = Versions)))]
 pub(super) async fn adopt_version(
     dispatcher: Dispatcher,
     upload: Upload,

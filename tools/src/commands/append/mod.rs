@@ -121,7 +121,7 @@ impl Append {
     fn run_remotely(&self, remote: &Remote) -> anyhow::Result<()> {
         anyhow::ensure!(
             matches!(self.compression, None | Some(Codec::None)),
-            "{}: a server does not compress; leave --compression out",
+            "{}: a server compresses by the partition's policy; leave --compression out",
             stored(0)
         );
         if self.format == Format::Json {
@@ -133,12 +133,12 @@ impl Append {
         let partition = remote.partition(&self.partition)?;
         let mut tally = self.tally(&inputs);
         let appended = send::run(remote, &partition, inputs, self.format, &mut tally);
-        remote.wait(remote.client.close());
+        
         appended.map_err(|error| match error.downcast() {
-            Ok(Refused { error, records }) if error.is_unknown() => {
-                let (stored, next) = (stored(tally.count), counted(records, "record"));
+            Ok(Refused { error, unknown }) if error.is_unknown() => {
+                let (stored, next) = (stored(tally.count), counted(unknown, "record"));
                 remote.blame(error).context(format!(
-                    "{stored}, and the outcome of those in flight is unknown ({next}, all or none)"
+                    "{stored}, and the outcome of those in flight is unknown ({next}, of which the first few may be stored)"
                 ))
             }
             Ok(Refused { error, .. }) => self.account(remote.blame(error), tally.count),

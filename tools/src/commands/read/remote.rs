@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::ensure;
-use barelog_client::{ErrorKind, Fetch, Fetched, Partition, PartitionInfo, Record};
+use barelog_client::{ConsumerOptions, Start, Fetch, Fetched, Partition, PartitionInfo, Record};
 
 use super::Read;
 use super::print::Printer;
@@ -13,15 +13,13 @@ use crate::remote::Remote;
 
 /// What one request asks of a server.
 const FETCH: u64 = 4 << 20;
-/// How long the server may hold a follower's request.
-const LONG_POLL: Duration = Duration::from_secs(20);
 /// How long a follower pauses before it asks again, where the server cannot hold its request.
 const PAUSE: Duration = Duration::from_millis(200);
 
 struct Reader<'a> {
     remote: &'a Remote,
     partition: &'a Partition,
-    follows: bool,
+    
     /// The highest end that it has seen.
     end: u64,
 }
@@ -46,11 +44,11 @@ impl Read {
         let offsets = self.select(info.first_offset..info.next_offset, recent);
 
         let reader =
-            Reader { remote, partition: &partition, follows: self.follow, end: info.next_offset };
-        let printed = match self.reverse {
-            true => reader.print_backwards(offsets, printer),
-            false => reader.print_forwards(offsets, printer),
-        };
+            Reader { remote, partition: &partition,  end: info.next_offset };
+        let printed = match (self.follow, self.reverse) {
+(true, _) => reader.follow(offsets, printer),
+(_, true) => reader.print_backwards(offsets, printer),
+_ => reader.print_forwards(offsets, printer), };
         // A trim may have got there first.
         let is_trimmed = |now: PartitionInfo| now.first_offset > info.first_offset;
         let may_repeat = printed.is_err() && printer.count == 0 && self.from.is_none();
@@ -62,7 +60,18 @@ impl Read {
 }
 
 impl Reader<'_> {
-    fn print_forwards(mut self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
+    fn follow(self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
+    let options = ConsumerOptions::default().start(Start::Offset(left.start));
+    let mut consumer = self.remote.run(self.partition.consumer(options))?;
+    while !left.is_empty() {
+        let records = self.remote.run(consumer.next_batch())?;
+        print(records.iter().take_while(|record| record.offset < left.end), printer)?;
+        left.start = consumer.position();
+    }
+    Ok(())
+}
+
+fn print_forwards(mut self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
         while !left.is_empty() {
             let fetched = self.fetch(left.clone())?;
             print(fetched.records.iter(), printer)?;
@@ -93,30 +102,16 @@ impl Reader<'_> {
 
     /// The first of these records.
     fn fetch(&mut self, offsets: Range<u64>) -> anyhow::Result<Fetched> {
-        let wait = if self.follows { LONG_POLL } else { Duration::ZERO };
-        let fetch = Fetch::from(offsets.start).count(offsets.end - offsets.start);
-        let fetch = fetch.max_bytes(FETCH).wait(wait);
-        let fetched = loop {
-            match self.remote.wait(self.partition.fetch(fetch)) {
-                Err(error) if self.follows && is_away(error.kind()) => thread::sleep(PAUSE),
-                fetched => break fetched.map_err(|error| self.remote.blame(error))?,
-            }
-        };
-        ensure!(
-            fetched.end_offset >= self.end && (self.follows || !fetched.records.is_empty()),
+        let fetch = Fetch::from(offsets.start).count(offsets.end - offsets.start).max_bytes(FETCH);
+let fetched = self.remote.run(self.partition.fetch(fetch))?;
+ensure!(
+            fetched.end_offset >= self.end && !fetched.records.is_empty(),
             "partition {:?} was deleted and made again while it was being read",
             self.partition.name()
         );
         self.end = fetched.end_offset;
         Ok(fetched)
     }
-}
-
-fn is_away(kind: ErrorKind) -> bool {
-    matches!(
-        kind,
-        ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Busy | ErrorKind::NoAnswer
-    )
 }
 
 fn print<'a>(
