@@ -5,9 +5,9 @@ use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::placement::Placement;
 use crate::budget::Budget;
 use crate::ids::NodeId;
+use crate::placement::Placement;
 use crate::roster::{Roster, parse_address};
 
 /// An entry must fit in a record of the engine's, with the rest of its round.
@@ -56,19 +56,19 @@ pub(crate) struct Arguments {
     pub(crate) verbose: u8,
 
     /// How many nodes have each partition, from 1 to 9. It takes effect once all nodes have the same. By default every node has every partition
-#[arg(long, value_name = "N", value_parser = replicas, help_heading = "Placement")]
-pub(crate) replicas: Option<usize>,
-/// Where this node is, such as its rack. A partition's replicas are put in different zones
-#[arg(long, value_name = "NAME", value_parser = zone, conflicts_with = "trial", help_heading = "Placement")]
-pub(crate) zone: Option<String>,
-/// How long a node may be down before its replicas are made again on others
-#[arg(long, value_name = "SECONDS", default_value = "600", value_parser = long_seconds, help_heading = "Placement")]
-pub(crate) replace_after: Duration,
-/// How much the replicas that move to this node may copy in a second
-#[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = move_rate, help_heading = "Placement")]
-pub(crate) move_rate: u64,
+    #[arg(long, value_name = "N", value_parser = replicas, help_heading = "Placement")]
+    pub(crate) replicas: Option<usize>,
+    /// Where this node is, such as its rack. A partition's replicas are put in different zones
+    #[arg(long, value_name = "NAME", value_parser = zone, conflicts_with = "trial", help_heading = "Placement")]
+    pub(crate) zone: Option<String>,
+    /// How long a node may be down before its replicas are made again on others
+    #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = long_seconds, help_heading = "Placement")]
+    pub(crate) replace_after: Duration,
+    /// How much the replicas that move to this node may copy in a second
+    #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = move_rate, help_heading = "Placement")]
+    pub(crate) move_rate: u64,
 
-/// A file with the token that callers must give
+    /// A file with the token that callers must give
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     pub(crate) token_file: Option<PathBuf>,
     /// A file with the token that peers, and changes of members, must give. By default it is the callers'
@@ -162,9 +162,17 @@ impl Arguments {
                 Err("peers' certificates must be checked; give their authority with --tls-ca"
                     .into())
             }
-            Some(roster) if self.bootstrap && self.replicas.is_none() && roster.len() > Placement::MAX_REPLICAS => Err(format!(
-"only {} nodes can each have every partition; say how many are to have each, with --replicas", Placement::MAX_REPLICAS)),
-_ => Ok(()),
+            Some(roster)
+                if self.bootstrap
+                    && self.replicas.is_none()
+                    && roster.len() > Placement::MAX_REPLICAS =>
+            {
+                Err(format!(
+                    "only {} nodes can each have every partition; say how many are to have each, with --replicas",
+                    Placement::MAX_REPLICAS
+                ))
+            }
+            _ => Ok(()),
         }
     }
 }

@@ -37,8 +37,8 @@ pub(crate) enum Command {
     /// Appends records that have their times, at this offset. With no records it moves the end of
     /// the partition there.
     Import(u64, Records),
-/// Opens a session that stores its appends in the order of their numbers.
-OpenOrderedSession,
+    /// Opens a session that stores its appends in the order of their numbers.
+    OpenOrderedSession,
 
     /// A trim of records that are too old, which holds only under the policy that called for it.
     #[serde(skip)]
@@ -51,8 +51,8 @@ OpenOrderedSession,
     #[serde(skip)]
     RetryOnly(AppendId, Refusal),
     /// A command for the metadata group, with what its primary knows beside the catalog.
-#[serde(skip)]
-Catalog(CatalogCommand, Outlook),
+    #[serde(skip)]
+    Catalog(CatalogCommand, Outlook),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -73,13 +73,20 @@ pub(crate) enum Condition {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) enum CatalogCommand {
     /// Finds a partition's group. `deleted` is a group of that name that is known to have ended.
-    Find { name: String, creates: bool, deleted: Option<GroupId> },
+    Find {
+        name: String,
+        creates: bool,
+        deleted: Option<GroupId>,
+    },
     /// Adds a node to the roster, replaces it, or removes it.
     SetNode(NodeId, Option<RosterEntry>),
     /// Returns the roster, and changes nothing.
     Roster,
     /// Returns up to `limit` partitions in the order of their names.
-    List { after: Option<String>, limit: usize },
+    List {
+        after: Option<String>,
+        limit: usize,
+    },
     /// Has the cluster adopt a version, if every member speaks it.
     Adopt(Version),
     /// Returns the partitions that a member has a replica of.
@@ -92,18 +99,32 @@ pub(crate) enum CatalogCommand {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) enum LayoutCommand {
     /// Sets how many replicas a partition has.
-    SetReplicas { count: usize, by_flag: bool },
+    SetReplicas {
+        count: usize,
+        by_flag: bool,
+    },
     SetZone(NodeId, Option<String>),
     SetDuty(NodeId, Duty),
     SetMetadataVoters(BTreeSet<NodeId>),
     /// Begins a move, or redirects one, if the partition's placement still has this version.
-    Move { name: String, group: GroupId, version: u64, to: BTreeSet<Member> },
+    Move {
+        name: String,
+        group: GroupId,
+        version: u64,
+        to: BTreeSet<Member>,
+    },
     /// Ends a move: the group has committed exactly the voters of this version.
-    Settle { group: GroupId, version: u64 },
+    Settle {
+        group: GroupId,
+        version: u64,
+    },
     /// Takes a node that is leaving out of the roster, if it has no replica left.
     Release(NodeId),
     /// Deletes a partition that has lost its quorum for good, and so cannot log its own deletion.
-    Discard { name: String, group: GroupId },
+    Discard {
+        name: String,
+        group: GroupId,
+    },
 }
 
 impl Command {
@@ -113,17 +134,19 @@ impl Command {
         matches!(
             self,
             Self::Append { id: None, .. }
-                | Self::OpenSession | Self::OpenOrderedSession | Self::SetPolicy(_)
+                | Self::OpenSession
+                | Self::OpenOrderedSession
+                | Self::SetPolicy(_)
                 | Self::Import(..)
         )
     }
 
     /// The id of an append in a session.
-pub(crate) fn append_id(&self) -> Option<AppendId> {
-    if let Self::Append { id, .. } = self { *id } else { None }
-}
+    pub(crate) fn append_id(&self) -> Option<AppendId> {
+        if let Self::Append { id, .. } = self { *id } else { None }
+    }
 
-/// The command without its conditions.
+    /// The command without its conditions.
     pub(crate) fn unconditional(&self) -> &Self {
         match self {
             Self::If(_, command) => command.unconditional(),
@@ -138,7 +161,10 @@ pub(crate) fn append_id(&self) -> Option<AppendId> {
 
     /// The version that the cluster must have adopted.
     pub(crate) fn logged_version(&self) -> Version {
-        Version::current_if(matches!(self.unconditional(), Self::SetPolicy(_) | Self::Import(..) | Self::OpenOrderedSession))
+        Version::current_if(matches!(
+            self.unconditional(),
+            Self::SetPolicy(_) | Self::Import(..) | Self::OpenOrderedSession
+        ))
     }
 
     /// The time that it moves the partition to, if that is not the time of its decision.

@@ -75,7 +75,9 @@ impl<'de> Visitor<'de> for ReplicaIdVisitor {
     fn visit_seq<A: SeqAccess<'de>>(self, mut parts: A) -> Result<ReplicaId, A::Error> {
         let mut next = || parts.next_element()?.ok_or_else(|| de::Error::missing_field("member"));
         Ok(match next()? {
-            Member { node: 0, store: later @ 1.. } => ReplicaId { member: next()?, incarnation: later as u64 },
+            Member { node: 0, store: later @ 1.. } => {
+                ReplicaId { member: next()?, incarnation: later as u64 }
+            }
             member => member.into(),
         })
     }
@@ -156,5 +158,23 @@ impl FromStr for PartitionId {
             cluster: u64::from_str_radix(cluster, 16).map_err(drop)?,
             group: GroupId(group.parse().map_err(drop)?),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_replica_of_incarnation_0_is_encoded_as_its_member_and_any_other_reads_back() {
+        for member in [Member::default(), Member { node: 3, store: u128::MAX }] {
+            let first = postcard::to_allocvec(&ReplicaId::from(member)).unwrap();
+            assert_eq!(first, postcard::to_allocvec(&member).unwrap());
+            for incarnation in [0, 1, u64::MAX] {
+                let followed = (ReplicaId { member, incarnation }, 7_u8);
+                let bytes = postcard::to_allocvec(&followed).unwrap();
+                assert_eq!(postcard::from_bytes(&bytes), Ok(followed));
+            }
+        }
     }
 }

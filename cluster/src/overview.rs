@@ -85,23 +85,46 @@ impl Surveys<'_> {
         self.0.iter().find_map(|(&member, survey)| Some((member, survey.led.get(&group)?)))
     }
 
-    fn in_sync(&self, group: GroupId, replication: &Replication, voters: &BTreeSet<Member>) -> Vec<Member> {
-        let works = |member: &Member| self.0.get(member).is_some_and(|survey| !survey.fenced.contains(&group));
-        voters.iter().copied().filter(|member| works(member) && !replication.behind.contains_key(member)).collect()
+    fn in_sync(
+        &self,
+        group: GroupId,
+        replication: &Replication,
+        voters: &BTreeSet<Member>,
+    ) -> Vec<Member> {
+        let works = |member: &Member| {
+            self.0.get(member).is_some_and(|survey| !survey.fenced.contains(&group))
+        };
+        voters
+            .iter()
+            .copied()
+            .filter(|member| works(member) && !replication.behind.contains_key(member))
+            .collect()
     }
 
     /// The members without any one of which the group would have no quorum.
     fn indispensable(&self, group: GroupId, placement: &Placement) -> Vec<Member> {
         let Some((_, replication)) = self.primary_of(group) else {
-            return placement.replicas().map(|replica| replica.member).filter(|member| self.0.contains_key(member)).collect();
+            return placement
+                .replicas()
+                .map(|replica| replica.member)
+                .filter(|member| self.0.contains_key(member))
+                .collect();
         };
-        let without_spare = |voters: &BTreeSet<Member>| Some(self.in_sync(group, replication, voters)).filter(|up| up.len() <= voters.len() / 2 + 1);
+        let without_spare = |voters: &BTreeSet<Member>| {
+            Some(self.in_sync(group, replication, voters))
+                .filter(|up| up.len() <= voters.len() / 2 + 1)
+        };
         replication.quorums.iter().filter_map(without_spare).flatten().collect()
     }
 }
 
 impl Overview {
-    pub(crate) fn new(catalog: &Catalog, presences: &Presences, surveys: &BTreeMap<Member, Survey>, planned_moves: usize) -> Self {
+    pub(crate) fn new(
+        catalog: &Catalog,
+        presences: &Presences,
+        surveys: &BTreeMap<Member, Survey>,
+        planned_moves: usize,
+    ) -> Self {
         let (Catalog { layout, roster, .. }, surveys) = (catalog, Surveys(surveys));
         let everywhere = Placement::everywhere(roster);
         let metadata = layout.metadata_placement(roster).unwrap_or_else(|| everywhere.clone());
@@ -112,21 +135,28 @@ impl Overview {
             planned_moves,
             ..Self::default()
         };
-        let mut indispensable = BTreeSet::from_iter(surveys.indispensable(GroupId::METADATA, &metadata));
+        let mut indispensable =
+            BTreeSet::from_iter(surveys.indispensable(GroupId::METADATA, &metadata));
         let mut held: BTreeMap<Member, usize> = BTreeMap::new();
         for (name, group, placement) in catalog.placements(&everywhere) {
             indispensable.extend(surveys.indispensable(group, placement));
-            BTreeSet::from_iter(placement.replicas()).iter().for_each(|replica| *held.entry(replica.member).or_default() += 1);
+            BTreeSet::from_iter(placement.replicas())
+                .iter()
+                .for_each(|replica| *held.entry(replica.member).or_default() += 1);
             overview.add_partition(name, group, placement, &surveys);
         }
-        let lost = catalog.placements(&everywhere).filter(|(.., placement)| placement.is_lost(roster)).count();
+        let lost = catalog
+            .placements(&everywhere)
+            .filter(|(.., placement)| placement.is_lost(roster))
+            .count();
         if lost > 0 {
             overview.warnings.push(format!("{lost} partitions have lost their quorum with stores that are no longer members; delete them, and restore them from a backup"));
         }
 
         for (&node, entry) in &roster.nodes {
             let member = Member { node, store: entry.store };
-            let (survey, replicas) = (surveys.0.get(&member), held.get(&member).copied().unwrap_or(0));
+            let (survey, replicas) =
+                (surveys.0.get(&member), held.get(&member).copied().unwrap_or(0));
             let votes_on_metadata = metadata.replica_on(member).is_some();
             overview.nodes.push(NodeOverview {
                 node,
@@ -145,7 +175,9 @@ impl Overview {
                 },
                 votes_on_metadata,
                 replicas,
-                primaries: survey.map_or(0, |survey| survey.led.keys().filter(|&&group| group != GroupId::METADATA).count()),
+                primaries: survey.map_or(0, |survey| {
+                    survey.led.keys().filter(|&&group| group != GroupId::METADATA).count()
+                }),
                 used_bytes: survey.map(|survey| survey.used_bytes),
                 room_bytes: survey.map(|survey| survey.room_bytes),
                 can_stop: !indispensable.contains(&member),
@@ -155,42 +187,61 @@ impl Overview {
         overview
     }
 
-    fn add_partition(&mut self, name: &str, group: GroupId, placement: &Placement, surveys: &Surveys<'_>) {
+    fn add_partition(
+        &mut self,
+        name: &str,
+        group: GroupId,
+        placement: &Placement,
+        surveys: &Surveys<'_>,
+    ) {
         let replication = surveys.primary_of(group).map(|(_, replication)| replication);
         match replication {
             None => self.unavailable.push(name.into()),
             Some(replication) => {
                 let voters = replication.quorums.iter().flatten().copied().collect();
-                let (in_sync, wanted) = (surveys.in_sync(group, replication, &voters), self.replicas.unwrap_or(placement.voters.len()));
+                let (in_sync, wanted) = (
+                    surveys.in_sync(group, replication, &voters),
+                    self.replicas.unwrap_or(placement.voters.len()),
+                );
                 if in_sync.len() < wanted {
                     let in_sync = in_sync.iter().map(|member| member.node).collect();
-                    self.under_replicated.push(UnderReplicated { name: name.into(), in_sync, wanted });
+                    self.under_replicated.push(UnderReplicated {
+                        name: name.into(),
+                        in_sync,
+                        wanted,
+                    });
                 }
             }
         }
         // A group that follows the roster has no move in the catalog.
-let before = match replication.and_then(|now| now.quorums.first()) {
-    Some(voters) if !placement.is_moving() => voters.clone(),
-    _ => placement.established().iter().map(|replica| replica.member).collect(),
-};
-let after = placement.members();
-if placement.is_moving() || before != after {
-    let progress = |&member| replication.map_or(0, |replication| replication.percent_of(member));
-    self.moves.push(MoveOverview {
-        name: name.into(),
-        from: before.difference(&after).map(|member| member.node).collect(),
-        to: after.difference(&before).map(|member| member.node).collect(),
-        percent: after.difference(&before).map(progress).min().unwrap_or(100),
-    });
-}
-}
+        let before = match replication.and_then(|now| now.quorums.first()) {
+            Some(voters) if !placement.is_moving() => voters.clone(),
+            _ => placement.established().iter().map(|replica| replica.member).collect(),
+        };
+        let after = placement.members();
+        if placement.is_moving() || before != after {
+            let progress =
+                |&member| replication.map_or(0, |replication| replication.percent_of(member));
+            self.moves.push(MoveOverview {
+                name: name.into(),
+                from: before.difference(&after).map(|member| member.node).collect(),
+                to: after.difference(&before).map(|member| member.node).collect(),
+                percent: after.difference(&before).map(progress).min().unwrap_or(100),
+            });
+        }
+    }
 
-fn conclude(&mut self) {
+    fn conclude(&mut self) {
         let is_at_rest = self.moves.is_empty() && self.planned_moves == 0;
         let is_giving_up = |node: &&NodeOverview| ["draining", "leaving"].contains(&node.duty);
         self.can_stop_one = self.nodes.iter().all(|node| node.can_stop);
         self.settled = is_at_rest && !self.nodes.iter().any(|node| is_giving_up(&node));
-        let is_stuck = |node: &&NodeOverview| is_at_rest && self.replicas.is_some() && node.replicas > 0 && (is_giving_up(node) || node.state == "dead");
+        let is_stuck = |node: &&NodeOverview| {
+            is_at_rest
+                && self.replicas.is_some()
+                && node.replicas > 0
+                && (is_giving_up(node) || node.state == "dead")
+        };
         self.warnings.extend(self.nodes.iter().filter(is_stuck).map(|NodeOverview { node, replicas, .. }| {
             format!("the {replicas} replicas of node {node} cannot move: no other node is up and has room, or their partitions have no quorum")
         }));

@@ -96,10 +96,10 @@ impl Refusal {
     }
 
     pub(crate) fn full() -> Self {
-    Reason::Full.because("not stored: a member's store has no room for this; trim or delete partitions, or give it more space")
-}
+        Reason::Full.because("not stored: a member's store has no room for this; trim or delete partitions, or give it more space")
+    }
 
-pub(crate) fn wrong_group() -> Self {
+    pub(crate) fn wrong_group() -> Self {
         Reason::BadRequest.because("the write is for another kind of group")
     }
 

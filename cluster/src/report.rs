@@ -30,7 +30,7 @@ pub(crate) struct Survey {
     pub(crate) member: Member,
     pub(crate) used_bytes: u64,
     pub(crate) room_bytes: u64,
-    
+
     pub(crate) fenced: BTreeSet<GroupId>,
     pub(crate) led: BTreeMap<GroupId, Replication>,
 }
@@ -41,30 +41,35 @@ pub(crate) struct Replication {
     /// The sets of voters of which each must have a majority. There are two while the voters change.
     pub(crate) quorums: Vec<BTreeSet<Member>>,
     pub(crate) learners: BTreeSet<Member>,
-/// The followers that are out of reach or have to catch up, and the percentage of the entries that each has.
-pub(crate) behind: BTreeMap<Member, u8>,
+    /// The followers that are out of reach or have to catch up, and the percentage of the entries that each has.
+    pub(crate) behind: BTreeMap<Member, u8>,
 }
 
 impl Replication {
     pub(crate) fn percent_of(&self, member: Member) -> u8 {
-        let has_joined = self.quorums.iter().chain([&self.learners]).any(|members| members.contains(&member));
+        let has_joined =
+            self.quorums.iter().chain([&self.learners]).any(|members| members.contains(&member));
         self.behind.get(&member).copied().unwrap_or(if has_joined { 100 } else { 0 })
     }
 }
 
 impl Report {
     /// Drops the groups that only one of two reports lists. Where every node has every group, the other
-/// node has deleted them.
-pub(crate) fn intersect(&mut self, other: &mut Self) {
-    let known_to_both = self.next_group.min(other.next_group);
-    self.groups.retain(|id, _| *id == GroupId::METADATA || *id >= known_to_both || other.groups.contains_key(id));
-    other.groups.retain(|id, _| *id == GroupId::METADATA || *id >= known_to_both || self.groups.contains_key(id));
-}
+    /// node has deleted them.
+    pub(crate) fn intersect(&mut self, other: &mut Self) {
+        let known_to_both = self.next_group.min(other.next_group);
+        self.groups.retain(|id, _| {
+            *id == GroupId::METADATA || *id >= known_to_both || other.groups.contains_key(id)
+        });
+        other.groups.retain(|id, _| {
+            *id == GroupId::METADATA || *id >= known_to_both || self.groups.contains_key(id)
+        });
+    }
 
-/// Adds another node's report. The higher offsets win, and a node that says that it is a primary is
-/// believed.
-pub(crate) fn merge(&mut self, other: Self) {
-self.next_group = self.next_group.max(other.next_group);
+    /// Adds another node's report. The higher offsets win, and a node that says that it is a primary is
+    /// believed.
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.next_group = self.next_group.max(other.next_group);
         for (id, theirs) in other.groups {
             let ours = self.groups.entry(id).or_insert_with(|| theirs.clone());
             (ours.first, ours.next) = (ours.first.max(theirs.first), ours.next.max(theirs.next));

@@ -86,7 +86,7 @@ pub(crate) enum Reply {
     Details(Box<Details>),
     /// Each name and its group, and whether there are more.
     Listed(Vec<(String, PartitionId)>, bool),
-Groups(Vec<GroupId>),
+    Groups(Vec<GroupId>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -183,8 +183,16 @@ impl Request {
     /// The version that a node must speak to be sent it.
     pub(crate) fn version(&self) -> Version {
         match (self, self.operation()) {
-            (Self::Catalog(CatalogCommand::Find { .. } | CatalogCommand::SetNode(..) | CatalogCommand::Roster), _) => Version::FIRST,
-(Self::Identified { .. } | Self::Catalog(_), _) | (_, Some(Operation::Read(Read::Details))) => Version::CURRENT,
+            (
+                Self::Catalog(
+                    CatalogCommand::Find { .. }
+                    | CatalogCommand::SetNode(..)
+                    | CatalogCommand::Roster,
+                ),
+                _,
+            ) => Version::FIRST,
+            (Self::Identified { .. } | Self::Catalog(_), _)
+            | (_, Some(Operation::Read(Read::Details))) => Version::CURRENT,
             (_, Some(Operation::Write(command))) => command.version(),
             _ => Version::FIRST,
         }

@@ -40,10 +40,10 @@ impl Roster {
     }
 
     pub(crate) fn has(&self, member: Member) -> bool {
-    self.nodes.get(&member.node).is_some_and(|entry| entry.store == member.store)
-}
+        self.nodes.get(&member.node).is_some_and(|entry| entry.store == member.store)
+    }
 
-pub(crate) fn addresses(&self) -> impl Iterator<Item = (NodeId, String)> {
+    pub(crate) fn addresses(&self) -> impl Iterator<Item = (NodeId, String)> {
         self.nodes.iter().map(|(&node, entry)| (node, entry.address.clone()))
     }
 
@@ -63,8 +63,8 @@ pub(crate) fn parse_address(text: &str) -> Result<String, String> {
         !found.host().is_empty() && found.port_u16().is_some_and(|port| port > 0)
     }) {
         true => Ok(text.into()),
-        false => Err(format!(
-            "{text:?} is no address; write it like 10.0.0.2:7401 or db2.example:7401"
-        )),
+        false => {
+            Err(format!("{text:?} is no address; write it like 10.0.0.2:7401 or db2.example:7401"))
+        }
     }
 }

@@ -30,10 +30,10 @@ pub(crate) struct Settings {
     pub(crate) caller_timeout: Duration,
     pub(crate) stall_timeout: Duration,
     pub(crate) election_timeout: Duration,
-pub(crate) replicas: Option<usize>,
-pub(crate) zone: Option<String>,
-pub(crate) replace_after: Duration,
-pub(crate) move_rate: u64,
+    pub(crate) replicas: Option<usize>,
+    pub(crate) zone: Option<String>,
+    pub(crate) replace_after: Duration,
+    pub(crate) move_rate: u64,
 }
 
 impl Settings {
@@ -77,7 +77,11 @@ impl Settings {
             max_connections: arguments.max_connections,
             caller_timeout: arguments.caller_timeout,
             stall_timeout: arguments.stall_timeout,
-            election_timeout: arguments.election_timeout,replicas: arguments.replicas, zone: arguments.zone, replace_after: arguments.replace_after, move_rate: arguments.move_rate,
+            election_timeout: arguments.election_timeout,
+            replicas: arguments.replicas,
+            zone: arguments.zone,
+            replace_after: arguments.replace_after,
+            move_rate: arguments.move_rate,
         })
     }
 }

@@ -78,14 +78,14 @@ fn passed_on(arguments: &Arguments) -> Vec<String> {
         format!("--caller-timeout={}", arguments.caller_timeout.as_secs_f64()),
         format!("--stall-timeout={}", arguments.stall_timeout.as_secs_f64()),
         format!("--election-timeout={}", arguments.election_timeout.as_secs_f64()),
-format!("--replace-after={}", arguments.replace_after.as_secs_f64()),
-format!("--move-rate={}", arguments.move_rate),
+        format!("--replace-after={}", arguments.replace_after.as_secs_f64()),
+        format!("--move-rate={}", arguments.move_rate),
     ];
     flags.extend(io.map(|io| format!("--io={}", io.get_name())));
     flags.extend(arguments.key_file.as_ref().map(|path| format!("--key-file={}", path.display())));
     flags.extend(arguments.accept_old_store.then(|| "--accept-old-store".into()));
     flags.extend(arguments.replicas.map(|count| format!("--replicas={count}")));
-flags.extend(arguments.threads.map(|threads| format!("--threads={threads}")));
+    flags.extend(arguments.threads.map(|threads| format!("--threads={threads}")));
     flags.extend(arguments.size.map(|size| format!("--size={size}")));
     flags.extend(arguments.wal_size.map(|size| format!("--wal-size={size}")));
     flags.extend((0..arguments.verbose).map(|_| "--verbose".into()));

@@ -17,7 +17,9 @@ const FORMAT: &str = "format";
 
 #[derive(Clone)]
 pub(crate) struct Values {
-    store: Store, partition: Partition, format: Arc<AtomicU32>,
+    store: Store,
+    partition: Partition,
+    format: Arc<AtomicU32>,
 }
 
 impl Values {
@@ -29,8 +31,11 @@ impl Values {
             "the store has partitions that no server made, and they are untouched; give the server \
              a new store, and copy records with `barelog read` and `barelog append`"
         );
-        let values =
-            Self { store: store.clone(), partition: store.partition_async(PARTITION).await?, format: Arc::default() };
+        let values = Self {
+            store: store.clone(),
+            partition: store.partition_async(PARTITION).await?,
+            format: Arc::default(),
+        };
         match values.get(FORMAT)? {
             Some(format @ (Version::FIRST | Version::CURRENT)) => {
                 values.format.store(format.0, Ordering::Relaxed)
@@ -59,27 +64,31 @@ impl Values {
 
     pub(crate) fn get<T: DeserializeOwned>(&self, key: &str) -> anyhow::Result<Option<T>> {
         let Some(mut bytes) = self.partition.metadata(key.as_bytes())? else { return Ok(None) };
-for piece in 1.. {
-    if bytes.len() < piece * MAX_METADATA_VALUE { break; }
-    bytes.extend(self.partition.metadata(key_of(key, piece).as_bytes())?.iter().flatten());
-}
-postcard::from_bytes(&bytes).map(Some).with_context(|| format!("the store's {key:?} is not a server's"))
-}
+        for piece in 1.. {
+            if bytes.len() < piece * MAX_METADATA_VALUE {
+                break;
+            }
+            bytes.extend(self.partition.metadata(key_of(key, piece).as_bytes())?.iter().flatten());
+        }
+        postcard::from_bytes(&bytes)
+            .map(Some)
+            .with_context(|| format!("the store's {key:?} is not a server's"))
+    }
 
-/// A value that is too long for the engine, as a large roster is, goes in pieces. The last is not full.
-pub(crate) async fn set(
+    /// A value that is too long for the engine, as a large roster is, goes in pieces. The last is not full.
+    pub(crate) async fn set(
         &self,
         key: &'static str,
         value: &(impl Serialize + Sync),
     ) -> anyhow::Result<()> {
         let (value, store) = (postcard::to_allocvec(value)?, self.store.clone());
-let (writer, mut batch) = (self.partition.writer(), Batch::new());
-for (piece, start) in (0..=value.len()).step_by(MAX_METADATA_VALUE).enumerate() {
-    let bytes = &value[start..value.len().min(start + MAX_METADATA_VALUE)];
-    batch.set_metadata(&writer, key_of(key, piece).as_bytes(), bytes);
-}
-Ok(tokio::task::spawn_blocking(move || store.submit(&mut batch)?.wait()).await??)
-}
+        let (writer, mut batch) = (self.partition.writer(), Batch::new());
+        for (piece, start) in (0..=value.len()).step_by(MAX_METADATA_VALUE).enumerate() {
+            let bytes = &value[start..value.len().min(start + MAX_METADATA_VALUE)];
+            batch.set_metadata(&writer, key_of(key, piece).as_bytes(), bytes);
+        }
+        Ok(tokio::task::spawn_blocking(move || store.submit(&mut batch)?.wait()).await??)
+    }
 }
 
 fn key_of(value: &str, piece: usize) -> String {

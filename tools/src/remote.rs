@@ -56,12 +56,13 @@ impl ServerOptions {
                  http://HOST:PORT",
                 target.name()
             );
-            return Ok(None); };
-self.connect_to(roster).map(Some)
-}
+            return Ok(None);
+        };
+        self.connect_to(roster).map(Some)
+    }
 
-pub(crate) fn connect_to(&self, roster: &str) -> anyhow::Result<Remote> {
-let client = Client::new(roster, self.options()?)?;
+    pub(crate) fn connect_to(&self, roster: &str) -> anyhow::Result<Remote> {
+        let client = Client::new(roster, self.options()?)?;
         // A thread of its own answers the server while this one waits for input or output.
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build();
         let runtime = runtime.context("cannot start a thread")?;

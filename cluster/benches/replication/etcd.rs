@@ -16,6 +16,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo};
 use tempfile::TempDir;
 use tokio::net::TcpStream;
 
+use crate::cork::Cork;
 use crate::process::{Process, free_addresses, metric, until};
 
 pub(crate) struct Etcd {
@@ -62,7 +63,7 @@ impl Etcd {
         let stream = TcpStream::connect(self.leader).await?;
         stream.set_nodelay(true)?;
         let (sender, connection) =
-            http2::handshake(TokioExecutor::new(), TokioIo::new(stream)).await?;
+            http2::handshake(TokioExecutor::new(), TokioIo::new(Cork::new(stream))).await?;
         tokio::spawn(connection);
         Ok(Channel(sender))
     }

@@ -76,7 +76,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
 }
 
 /// Returns what is resident, in MiB.
-async fn idle_cost(nodes: &Nodes, client: &Client, partitions: usize) -> Result<f64> {
+pub(crate) async fn idle_cost(nodes: &Nodes, client: &Client, partitions: usize) -> Result<f64> {
     println!("Partitions: {partitions}");
     let started = Instant::now();
     write_to_each(client, partitions).await?;
@@ -110,7 +110,7 @@ async fn until_led(
 }
 
 /// Returns how long the slowest append took.
-async fn write_to_each(client: &Client, partitions: usize) -> Result<Duration> {
+pub(crate) async fn write_to_each(client: &Client, partitions: usize) -> Result<Duration> {
     let write = async |number| {
         let (name, asked) = (format!("log-{number}"), Instant::now());
         let log = client.partition(&name)?;

@@ -1,21 +1,27 @@
-//! Three nodes on this machine: how fast they commit, how soon they resume, and what they cost.
+//! Nodes on this machine: how fast they commit, how soon they resume, and what they cost.
 //!
 //! ```text
-//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|failover|bytes|idle|memory]...]
+//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|producer|failover|moves|bytes|idle|memory|scale]...]
 //! ```
 //!
 //! Each claim is printed with its figure, its target, and whether it is met. The modules give the
 //! methods. `throughput` needs `etcd` on the path: Debian's etcd-server.
 
 mod bytes_written;
+#[path = "../../client/src/cork.rs"]
+mod cork;
 mod etcd;
 mod failover;
 mod idle;
 mod load;
 mod memory;
+mod moves;
 mod nodes;
 mod process;
+mod producer;
+mod relay;
 mod report;
+mod scale;
 mod throughput;
 
 use std::path::PathBuf;
@@ -32,10 +38,13 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[derive(Clone, Copy, ValueEnum)]
 enum Name {
     Throughput,
+    Producer,
     Failover,
+    Moves,
     Bytes,
     Idle,
     Memory,
+    Scale,
 }
 
 #[derive(Parser)]
@@ -45,7 +54,7 @@ struct Arguments {
     /// Where to put the stores, which take up to 7 GiB and are deleted afterwards.
     #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
     dir: PathBuf,
-    /// The interleaved rounds of `throughput`. `failover` makes four times as many trials.
+    /// The interleaved rounds of `throughput` and `producer`. `failover` makes four times as many trials.
     #[arg(long, default_value = "5", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// The seconds of each load in a round.
@@ -74,6 +83,9 @@ async fn main() -> Result<()> {
                 throughput::measure(&dir, rounds, Duration::from_secs(runtime)).await
             }
             Name::Failover => failover::measure(&dir, 4 * usize::from(rounds)).await,
+            Name::Producer => producer::measure(&dir, rounds, Duration::from_secs(runtime)).await,
+            Name::Moves => moves::measure(&dir, rounds, Duration::from_secs(runtime)).await,
+            Name::Scale => scale::measure(&dir).await,
             Name::Bytes => bytes_written::measure(&dir).await,
             Name::Idle => idle::measure(&dir).await,
             Name::Memory => memory::measure(&dir).await,

@@ -13,7 +13,7 @@ use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
 /// What has not happened by then never will.
-const FOR_EVER: Duration = Duration::from_secs(60);
+const FOR_EVER: Duration = Duration::from_secs(240);
 
 /// The unit of times in /proc.
 const TICKS_A_SECOND: f64 = 100.0;

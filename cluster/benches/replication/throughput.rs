@@ -44,7 +44,7 @@ pub(crate) async fn measure(dir: &Path, rounds: u16, time: Duration) -> Result<(
         claim(
             "writes/s, to etcd's",
             ours.rate.median() / theirs.rate.median(),
-            Target::AtLeast(2.0),
+            Target::AtLeast(4.0),
         );
     }
     Ok(())

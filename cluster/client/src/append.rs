@@ -27,11 +27,12 @@ pub(crate) async fn store(
     let mut backoff = Backoff::new();
     loop {
         let Some((session, number)) = lease.next_request() else {
-            lease.session = Some(Box::pin(open_session(target, false, || pool.take(), deadline)).await?);
+            lease.session =
+                Some(Box::pin(open_session(target, false, || pool.take(), deadline)).await?);
             continue;
         };
         call = call.in_session(session, number);
-let error = match target.json(&call, deadline).await {
+        let error = match target.json(&call, deadline).await {
             Ok(Offset { offset }) => return Ok(offset),
             Err(error) => error,
         };
@@ -46,9 +47,15 @@ let error = match target.json(&call, deadline).await {
 }
 
 /// Opens a session. While the partition has too many, a `spare` one will do.
-pub(crate) async fn open_session(target: &Target, is_ordered: bool, spare: impl Fn() -> Option<Session>, deadline: Deadline) -> Result<Session> {
-let call = Call::new(Method::POST, target.path("/sessions"), Replay::OpensSession).query("ordered", is_ordered.then_some(true));
-let mut backoff = Backoff::new();
+pub(crate) async fn open_session(
+    target: &Target,
+    is_ordered: bool,
+    spare: impl Fn() -> Option<Session>,
+    deadline: Deadline,
+) -> Result<Session> {
+    let call = Call::new(Method::POST, target.path("/sessions"), Replay::OpensSession)
+        .query("ordered", is_ordered.then_some(true));
+    let mut backoff = Backoff::new();
     loop {
         let error = match target.json(&call, deadline).await {
             Ok(opened) => return Session::new(opened),

@@ -27,7 +27,7 @@ pub(crate) enum Replay {
     /// The same, but `busy` goes back to the caller, who may find an idle session by then.
     OpensSession,
     /// It takes effect at most once, because of its session or its condition.
-Guarded,
+    Guarded,
     /// It might undo a later write, or hit a new partition of the same name.
     Never,
 }
@@ -66,13 +66,13 @@ impl Call {
     }
 
     pub(crate) fn in_session(self, session: HeaderValue, number: u64) -> Self {
-    // This keeps it out of HTTP/2's table of headers, where it would push the others out.
-    let mut number = HeaderValue::from(number);
-    number.set_sensitive(true);
-    self.header(SESSION, session).header(REQUEST, number)
-}
+        // This keeps it out of HTTP/2's table of headers, where it would push the others out.
+        let mut number = HeaderValue::from(number);
+        number.set_sensitive(true);
+        self.header(SESSION, session).header(REQUEST, number)
+    }
 
-pub(crate) fn query(mut self, name: &str, value: Option<impl Display>) -> Self {
+    pub(crate) fn query(mut self, name: &str, value: Option<impl Display>) -> Self {
         value.into_iter().for_each(|value| add_query(&mut self.path, name, value));
         self
     }

@@ -9,17 +9,16 @@ use http::Method;
 use serde_json::json;
 use tokio::task::JoinSet;
 
-use crate::sessions::MAX_CLOSE;
 use crate::call::{Call, Replay};
 use crate::options::FOREVER;
 use crate::partition::State;
 use crate::router::{Deadline, Primary, Router};
+use crate::sessions::MAX_CLOSE;
 use crate::sync::lock;
 use crate::{Listing, Members, Options, Overview, Partition, Result, Status};
 
 /// How many partitions are remembered, beyond those that have a handle.
 const REMEMBERED: usize = 16_384;
-
 
 /// A client of one cluster. Clones are cheap, and share its connections and sessions.
 #[derive(Clone)]
@@ -80,11 +79,14 @@ impl Client {
     }
 
     /// The nodes, what is under-replicated or moving, and which nodes may be stopped.
-pub async fn overview(&self) -> Result<Overview> {
-    self.shared.router.json(&Primary::default(), &Call::read("/v1/cluster"), self.deadline()).await
-}
+    pub async fn overview(&self) -> Result<Overview> {
+        self.shared
+            .router
+            .json(&Primary::default(), &Call::read("/v1/cluster"), self.deadline())
+            .await
+    }
 
-/// Up to 1,000 partitions whose names come after this one.
+    /// Up to 1,000 partitions whose names come after this one.
     pub async fn list(&self, after: Option<&str>) -> Result<Listing> {
         let call = Call::read("/v1/partitions").query("after", after);
         self.shared.router.json(&self.shared.metadata_primary, &call, self.deadline()).await
@@ -109,24 +111,26 @@ pub async fn overview(&self) -> Result<Overview> {
     }
 
     /// Removes a node that is down at once, although partitions may then never have a quorum again.
-pub async fn remove_member_by_force(&self, node: u64) -> Result<Members> {
-    let call = Call::new(Method::DELETE, format!("/v1/members/{node}?force=true"), Replay::Never);
-    self.ask_metadata(call).await
-}
+    pub async fn remove_member_by_force(&self, node: u64) -> Result<Members> {
+        let call =
+            Call::new(Method::DELETE, format!("/v1/members/{node}?force=true"), Replay::Never);
+        self.ask_metadata(call).await
+    }
 
-/// Has a node begin to give up all its replicas, or with `false`, get its share again.
-pub async fn set_draining(&self, node: u64, drains: bool) -> Result<()> {
-    let method = if drains { Method::PUT } else { Method::DELETE };
-    self.tell_metadata(Call::new(method, format!("/v1/members/{node}/drain"), Replay::Never)).await
-}
+    /// Has a node begin to give up all its replicas, or with `false`, get its share again.
+    pub async fn set_draining(&self, node: u64, drains: bool) -> Result<()> {
+        let method = if drains { Method::PUT } else { Method::DELETE };
+        self.tell_metadata(Call::new(method, format!("/v1/members/{node}/drain"), Replay::Never))
+            .await
+    }
 
-/// Has every partition begin to move to this number of replicas, from 1 to 9.
-pub async fn set_replicas(&self, replicas: u64) -> Result<()> {
-    let call = Call::new(Method::PUT, "/v1/cluster/replicas", Replay::Never);
-    self.tell_metadata(call.json(json!({ "replicas": replicas }))).await
-}
+    /// Has every partition begin to move to this number of replicas, from 1 to 9.
+    pub async fn set_replicas(&self, replicas: u64) -> Result<()> {
+        let call = Call::new(Method::PUT, "/v1/cluster/replicas", Replay::Never);
+        self.tell_metadata(call.json(json!({ "replicas": replicas }))).await
+    }
 
-/// Has the cluster adopt a version of the protocol, after which no node can go back to an earlier
+    /// Has the cluster adopt a version of the protocol, after which no node can go back to an earlier
     /// release. It fails with [`ErrorKind::Conflict`](crate::ErrorKind::Conflict) while a member is older or down.
     pub async fn adopt_version(&self, version: u32) -> Result<()> {
         let call = Call::new(Method::PUT, "/v1/version", Replay::Never)
@@ -153,10 +157,14 @@ pub async fn set_replicas(&self, replicas: u64) -> Result<()> {
     }
 
     async fn tell_metadata(&self, call: Call) -> Result<()> {
-self.shared.router.send(&self.shared.metadata_primary, &call, self.deadline()).await.map(drop)
-}
+        self.shared
+            .router
+            .send(&self.shared.metadata_primary, &call, self.deadline())
+            .await
+            .map(drop)
+    }
 
-async fn ask_metadata(&self, call: Call) -> Result<Members> {
+    async fn ask_metadata(&self, call: Call) -> Result<Members> {
         self.shared.router.json(&self.shared.metadata_primary, &call, self.deadline()).await
     }
 }

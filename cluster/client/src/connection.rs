@@ -18,6 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_rustls::TlsConnector;
 
+use crate::cork::Cork;
 use crate::roster::Address;
 
 /// As many as a server allows. More would wait inside hyper, where they count as sent.
@@ -112,7 +113,7 @@ impl Endpoint {
             .max_frame_size(FRAME)
             .keep_alive_interval(Duration::from_secs(1))
             .keep_alive_timeout(self.attempt_timeout.max(self.connect_timeout) * 2)
-            .handshake(TokioIo::new(stream))
+            .handshake(TokioIo::new(Cork::new(stream)))
             .await?;
         tokio::spawn(driver);
         let mut probe = Request::new(Full::default());
@@ -146,7 +147,7 @@ impl Connection {
         let answer = answer.map_err(|_| Failure::TimedOut)?.map_err(|error| {
             // hyper hands back a request that it has not begun to write.
             let is_unsent = error.message().is_some() || was_turned_away(error.error());
-let failure = if is_unsent { Failure::Unsent } else { Failure::Lost };
+            let failure = if is_unsent { Failure::Unsent } else { Failure::Lost };
             failure(root_cause(error.error()))
         })?;
         let (head, body) = answer.into_parts();
@@ -193,7 +194,12 @@ async fn receive(
 fn was_turned_away(error: &hyper::Error) -> bool {
     let cause = error::Error::source(error).and_then(|cause| cause.downcast_ref::<h2::Error>());
     cause.filter(|cause| cause.is_remote()).is_some_and(|cause| {
-        cause.reason() == Some(if cause.is_go_away() { h2::Reason::NO_ERROR } else { h2::Reason::REFUSED_STREAM })
+        cause.reason()
+            == Some(if cause.is_go_away() {
+                h2::Reason::NO_ERROR
+            } else {
+                h2::Reason::REFUSED_STREAM
+            })
     })
 }
 

@@ -92,16 +92,19 @@ impl Error {
     }
 
     /// The error of what cannot be done after this has failed.
-pub(crate) fn consequence(&self) -> Self {
-    Self::new(self.kind, format!("an earlier record has failed: {}", self.message))
-}
+    pub(crate) fn consequence(&self) -> Self {
+        Self::new(self.kind, format!("an earlier record has failed: {}", self.message))
+    }
 
-/// Whether the cluster may serve the same call later, with nothing changed by the caller.
-pub(crate) fn is_transient(&self) -> bool {
-    matches!(self.kind, ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Busy | ErrorKind::NoAnswer)
-}
+    /// Whether the cluster may serve the same call later, with nothing changed by the caller.
+    pub(crate) fn is_transient(&self) -> bool {
+        matches!(
+            self.kind,
+            ErrorKind::Unreachable | ErrorKind::Unavailable | ErrorKind::Busy | ErrorKind::NoAnswer
+        )
+    }
 
-/// Why the call failed.
+    /// Why the call failed.
     pub fn kind(&self) -> ErrorKind {
         self.kind
     }

@@ -18,7 +18,8 @@ use crate::router::{Deadline, Router};
 use crate::sessions::Pool;
 use crate::target::Target;
 use crate::{
-    Consumer, ConsumerOptions, Details, ErrorKind, Fetch, Fetched, PartitionInfo, Policy, Producer, ProducerOptions, Result, append, positions, records,
+    Consumer, ConsumerOptions, Details, ErrorKind, Fetch, Fetched, PartitionInfo, Policy, Producer,
+    ProducerOptions, Result, append, positions, records,
 };
 
 /// A partition's name in a cluster, whether or not there is such a partition. Clones are cheap.
@@ -123,24 +124,24 @@ impl Partition {
     /// Reads a run of records.
     pub async fn fetch(&self, fetch: Fetch) -> Result<Fetched> {
         fetch.send(&self.state.target, self.timeout).await
-}
+    }
 
-/// A producer, which stores records in the order in which it is given them, with many in flight.
-/// It makes the partition if there is none.
-///
-/// # Panics
-///
-/// Outside a tokio runtime.
-pub fn producer(&self, options: ProducerOptions) -> Producer {
-    Producer::start(self.state.target.clone(), self.timeout, options)
-}
+    /// A producer, which stores records in the order in which it is given them, with many in flight.
+    /// It makes the partition if there is none.
+    ///
+    /// # Panics
+    ///
+    /// Outside a tokio runtime.
+    pub fn producer(&self, options: ProducerOptions) -> Producer {
+        Producer::start(self.state.target.clone(), self.timeout, options)
+    }
 
-/// A consumer, which reads the partition in order and waits at its end.
-pub async fn consumer(&self, options: ConsumerOptions) -> Result<Consumer> {
-    Consumer::start(&self.state.target, self.timeout, options).await
-}
+    /// A consumer, which reads the partition in order and waits at its end.
+    pub async fn consumer(&self, options: ConsumerOptions) -> Result<Consumer> {
+        Consumer::start(&self.state.target, self.timeout, options).await
+    }
 
-/// Its primary and offsets.
+    /// Its primary and offsets.
     pub async fn info(&self) -> Result<PartitionInfo> {
         self.ask(Call::read(self.path(""))).await
     }
@@ -201,10 +202,11 @@ pub async fn consumer(&self, options: ConsumerOptions) -> Result<Consumer> {
         expected: Option<u64>,
         offset: u64,
     ) -> Result<()> {
-        self.tell(positions::set_if(self.position_path(consumer)?, expected, offset, Replay::Never)).await
-}
+        self.tell(positions::set_if(self.position_path(consumer)?, expected, offset, Replay::Never))
+            .await
+    }
 
-/// Drops a consumer's position, if it has one.
+    /// Drops a consumer's position, if it has one.
     pub async fn remove_position(&self, consumer: &str) -> Result<()> {
         let call = Call::new(Method::DELETE, self.position_path(consumer)?, Replay::Never);
         none_if(ErrorKind::NoPosition, self.tell(call).await).map(drop)

@@ -6,9 +6,9 @@ use bytes::{Buf, BufMut, Bytes};
 use http::HeaderValue;
 use http::header::ACCEPT;
 
-use crate::target::Target;
-use crate::router::Deadline;
 use crate::call::Call;
+use crate::router::Deadline;
+use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
 
 /// The most records that a server takes in one batch.
@@ -88,12 +88,14 @@ impl Fetch {
     }
 
     pub(crate) async fn send(self, target: &Target, timeout: Duration) -> Result<Fetched> {
-let call = self.call(target.path("/records"));
-let body = target.send(&call, Deadline::after(timeout + call.wait())).await?;
-decode(body).ok_or_else(|| Error::new(ErrorKind::Protocol, "the answer is not a range of records"))
-}
+        let call = self.call(target.path("/records"));
+        let body = target.send(&call, Deadline::after(timeout + call.wait())).await?;
+        decode(body)
+            .ok_or_else(|| Error::new(ErrorKind::Protocol, "the answer is not a range of records"))
+    }
 
-fn call(self, path: String) -> Call { Call::read(path)
+    fn call(self, path: String) -> Call {
+        Call::read(path)
             .header(ACCEPT, HeaderValue::from_static(MEDIA_TYPE))
             .query("from", self.from)
             .query("since", self.since)

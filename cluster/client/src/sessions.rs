@@ -1,10 +1,10 @@
 //! A partition's pool of sessions.
 
-use std::time::Duration;
 use std::sync::Mutex;
+use std::time::Duration;
 
-use serde::Deserialize;
 use http::HeaderValue;
+use serde::Deserialize;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::call::segment;
@@ -35,7 +35,9 @@ pub(crate) struct Opened {
 impl Session {
     pub(crate) fn new(Opened { session, window }: Opened) -> Result<Self> {
         match (HeaderValue::from_str(&session), segment("session", &session)) {
-            (Ok(id), Ok(segment)) => Ok(Self { id, segment, window: window.unwrap_or(1).max(1), last_number: 0 }),
+            (Ok(id), Ok(segment)) => {
+                Ok(Self { id, segment, window: window.unwrap_or(1).max(1), last_number: 0 })
+            }
             _ => Err(Error::new(ErrorKind::Protocol, "the session's id does not fit a header")),
         }
     }

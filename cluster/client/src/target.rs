@@ -17,7 +17,8 @@ pub(crate) struct Target {
     path: String,
     /// The id that the partition must have.
     id: Option<String>,
-    primary: Arc<Primary> }
+    primary: Arc<Primary>,
+}
 
 impl Target {
     pub(crate) fn new(router: &Arc<Router>, partition: &str) -> Result<Self> {
@@ -35,10 +36,10 @@ impl Target {
     }
 
     pub(crate) fn position_path(&self, consumer: &str) -> Result<String> {
-    Ok(self.path(format_args!("/positions/{}", segment("consumer", consumer)?)))
-}
+        Ok(self.path(format_args!("/positions/{}", segment("consumer", consumer)?)))
+    }
 
-/// The partition's path, followed by `rest`.
+    /// The partition's path, followed by `rest`.
     pub(crate) fn path(&self, rest: impl fmt::Display) -> String {
         let mut path = format!("{}{rest}", self.path);
         self.id.iter().for_each(|id| add_query(&mut path, "partition_id", id));
@@ -49,11 +50,15 @@ impl Target {
         self.router.send(&self.primary, call, deadline).await
     }
 
-    pub(crate) async fn send_once(&self, call: &Call, deadline: Deadline) -> std::result::Result<Bytes, Doubt> {
-    self.router.send_once(&self.primary, call, deadline).await
-}
+    pub(crate) async fn send_once(
+        &self,
+        call: &Call,
+        deadline: Deadline,
+    ) -> std::result::Result<Bytes, Doubt> {
+        self.router.send_once(&self.primary, call, deadline).await
+    }
 
-pub(crate) async fn json<T: DeserializeOwned>(
+    pub(crate) async fn json<T: DeserializeOwned>(
         &self,
         call: &Call,
         deadline: Deadline,

@@ -110,8 +110,8 @@ impl<C: RaftTypeConfig> LogStore<C> {
     pub async fn set_value(&self, key: &str, value: &(impl Serialize + Sync)) -> io::Result<()> {
         let (key, value) = (codec::users_key(key), codec::encode(value)?);
         // Appends go on while it becomes durable.
-let token = self.writer.lock().await.submit_metadata(&key, &value).await?;
-token.await.map_err(io::Error::other)
+        let token = self.writer.lock().await.submit_metadata(&key, &value).await?;
+        token.await.map_err(io::Error::other)
     }
 
     /// Deletes the log, with its vote. The group must have been shut down for good.

@@ -47,12 +47,12 @@ impl<C: RaftTypeConfig> LogWriter<C> {
     }
 
     pub(crate) async fn submit_metadata(&mut self, key: &[u8], value: &[u8]) -> io::Result<Token> {
-admit::<C>(&self.store, || self.writer.set_metadata(key, value)).await
-}
+        admit::<C>(&self.store, || self.writer.set_metadata(key, value)).await
+    }
 
-pub(crate) async fn save_vote(&mut self, vote: &VoteOf<C>) -> io::Result<()> {
-self.submit_metadata(VOTE, &codec::encode(vote)?).await?.await.map_err(io::Error::other)?;
-self.reader.publish(|view| view.vote = Some(vote.clone()));
+    pub(crate) async fn save_vote(&mut self, vote: &VoteOf<C>) -> io::Result<()> {
+        self.submit_metadata(VOTE, &codec::encode(vote)?).await?.await.map_err(io::Error::other)?;
+        self.reader.publish(|view| view.vote = Some(vote.clone()));
         Ok(())
     }
 

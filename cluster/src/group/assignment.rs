@@ -23,7 +23,12 @@ pub(super) struct Assignment {
 }
 
 impl Assignment {
-    pub(super) fn load(group: GroupId, incarnation: u64, store: &LogStore, context: &Arc<Context>) -> io::Result<Self> {
+    pub(super) fn load(
+        group: GroupId,
+        incarnation: u64,
+        store: &LogStore,
+        context: &Arc<Context>,
+    ) -> io::Result<Self> {
         Ok(Self {
             me: ReplicaId { member: context.peers.me(), incarnation },
             group,
@@ -61,7 +66,15 @@ impl Assignment {
     pub(super) fn others(&self, voters: &BTreeSet<ReplicaId>) -> BTreeSet<ReplicaId> {
         let mut all: BTreeSet<_> = match self.is_placed() {
             true => self.placement().replicas().collect(),
-            false => self.context.roster.borrow().members().into_iter().map(ReplicaId::from).chain(voters.iter().copied()).collect(),
+            false => self
+                .context
+                .roster
+                .borrow()
+                .members()
+                .into_iter()
+                .map(ReplicaId::from)
+                .chain(voters.iter().copied())
+                .collect(),
         };
         all.remove(&self.me);
         all

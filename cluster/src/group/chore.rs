@@ -1,6 +1,5 @@
 //! The work that a group may need without being asked, and the doing of it.
 
-
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
@@ -39,8 +38,8 @@ pub(crate) enum Chore {
     LearnCommit,
     ChangeMembers,
     /// Tell the catalog that the move to the placement of this version is done. This is the node's to do.
-Settle(u64),
-/// Take the deleted partition out of the catalog. So is this.
+    Settle(u64),
+    /// Take the deleted partition out of the catalog. So is this.
     Unlist,
     Retain,
     /// Run the purger.
@@ -74,14 +73,17 @@ impl Chores<'_> {
         if self.election.is_due(&standing, is_urgent) {
             return Some(Chore::Elect { is_urgent });
         }
-        let (leads, is_parked, placement) = (standing.is_primary(context), !is_running, self.slot.placement());
+        let (leads, is_parked, placement) =
+            (standing.is_primary(context), !is_running, self.slot.placement());
         let has_primary = || self.election.primary(&standing).is_some();
         Some(match () {
             () if leads && replica.applied().state.is_deleted() => Chore::Unlist,
             () if leads && self.retention.is_due(replica) => Chore::Retain,
             () if leads && self.has_arrived(&placement) => Chore::Settle(placement.version),
-() if leads && is_parked && self.can_change_members(&standing, &placement) => Chore::ChangeMembers,
-() if leads && is_parked && self.has_live_laggard() => Chore::CatchUp,
+            () if leads && is_parked && self.can_change_members(&standing, &placement) => {
+                Chore::ChangeMembers
+            }
+            () if leads && is_parked && self.has_live_laggard() => Chore::CatchUp,
             () if !leads
                 && !replica.has_applied_all()
                 && self.election.is_silent()
@@ -97,10 +99,7 @@ impl Chores<'_> {
     }
 
     /// Returns whether it has achieved its end.
-    pub(super) async fn perform(
-        &self,
-        chore: Chore
-    ) -> Result<bool, Refusal> {
+    pub(super) async fn perform(&self, chore: Chore) -> Result<bool, Refusal> {
         let (replica, wake) =
             (&self.slot.replica, async || self.slot.wake(IfCrowded::Refuse).await);
         Ok(match chore {
@@ -118,8 +117,9 @@ impl Chores<'_> {
             }
             Chore::ChangeMembers => {
                 let running = wake().await?;
-                let is_done = || running.leadership.term().is_none() || !self.advance_membership(&running);
-self.until(&running, is_done).await
+                let is_done =
+                    || running.leadership.term().is_none() || !self.advance_membership(&running);
+                self.until(&running, is_done).await
             }
             Chore::Settle(_) | Chore::Unlist => false,
             Chore::Retain => {
@@ -135,43 +135,49 @@ self.until(&running, is_done).await
     }
 
     /// Asks for the next step towards the placement. Returns whether the group has yet to get there.
-pub(super) fn advance_membership(&self, running: &Running) -> bool {
-    let placement = self.slot.placement();
-    let has_to = self.has_to_move(&running.leadership.standing(), &placement);
-    if has_to {
-        running.membership.advance(&placement);
+    pub(super) fn advance_membership(&self, running: &Running) -> bool {
+        let placement = self.slot.placement();
+        let has_to = self.has_to_move(&running.leadership.standing(), &placement);
+        if has_to {
+            running.membership.advance(&placement);
+        }
+        has_to
     }
-    has_to
-}
 
-fn has_live_laggard(&self) -> bool {
-    self.slot.lag().keys().any(|replica| self.slot.context.peers.is_live(replica.member))
-}
-
-/// A move is logged even if it changes no voter, so that no primary goes on with an earlier one.
-fn has_to_move(&self, standing: &Standing, placement: &Placement) -> bool {
-    !standing.is_settled(placement)
-        || (placement.is_moving() && self.slot.replica.applied().state.placement_version < placement.version)
-}
-
-/// Both the version and the members are committed, so the other replicas will never be needed again.
-fn has_arrived(&self, placement: &Placement) -> bool {
-    placement.is_moving() && {
-        let applied = self.slot.replica.applied();
-        applied.state.placement_version == placement.version && matches_placement(&applied.membership, placement)
+    fn has_live_laggard(&self) -> bool {
+        self.slot.lag().keys().any(|replica| self.slot.context.peers.is_live(replica.member))
     }
-}
 
-/// Nothing is to be done while all that is missing is a member that is down.
-fn can_change_members(&self, standing: &Standing, placement: &Placement) -> bool {
-    self.has_to_move(standing, placement) && {
-        let voters = standing.voters();
-        let may_shrink = !placement.is_moving() && !voters.is_subset(&placement.voters);
-        may_shrink || placement.voters.difference(&voters).all(|replica| self.slot.context.peers.is_live(replica.member))
+    /// A move is logged even if it changes no voter, so that no primary goes on with an earlier one.
+    fn has_to_move(&self, standing: &Standing, placement: &Placement) -> bool {
+        !standing.is_settled(placement)
+            || (placement.is_moving()
+                && self.slot.replica.applied().state.placement_version < placement.version)
     }
-}
 
-async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
+    /// Both the version and the members are committed, so the other replicas will never be needed again.
+    fn has_arrived(&self, placement: &Placement) -> bool {
+        placement.is_moving() && {
+            let applied = self.slot.replica.applied();
+            applied.state.placement_version == placement.version
+                && matches_placement(&applied.membership, placement)
+        }
+    }
+
+    /// Nothing is to be done while all that is missing is a member that is down.
+    fn can_change_members(&self, standing: &Standing, placement: &Placement) -> bool {
+        self.has_to_move(standing, placement) && {
+            let voters = standing.voters();
+            let may_shrink = !placement.is_moving() && !voters.is_subset(&placement.voters);
+            may_shrink
+                || placement
+                    .voters
+                    .difference(&voters)
+                    .all(|replica| self.slot.context.peers.is_live(replica.member))
+        }
+    }
+
+    async fn until(&self, running: &Running, mut is_done: impl FnMut() -> bool) -> bool {
         let (began, patience) = (Instant::now(), PATIENCE * self.slot.context.election_timeout());
         while !is_done() {
             // A group has one chore at a time, and an election must not wait for this one.

@@ -8,12 +8,12 @@ use std::time::Duration;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::placement::Placement;
 use super::throttle::Throttle;
 use crate::budget::{Budget, Pool};
 use crate::disk::DiskStatus;
 use crate::ids::NodeId;
 use crate::peer::Peers;
+use crate::placement::Placement;
 use crate::roster::Roster;
 use crate::settings::Settings;
 use crate::sync::lock;
@@ -47,8 +47,8 @@ pub(crate) struct Context {
     /// The entries that reads are taking records from.
     pub(super) reads: Pool,
     pub(crate) throttle: Throttle,
-everywhere: Mutex<Arc<Placement>>,
-catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
+    everywhere: Mutex<Arc<Placement>>,
+    catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
 }
 
 impl Context {
@@ -77,8 +77,8 @@ impl Context {
             beyond_repair: OnceLock::new(),
             reads: settings.budget.reads.clone(),
             throttle: Throttle::new(settings.move_rate),
-everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
-catch_ups: Mutex::default(),
+            everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
+            catch_ups: Mutex::default(),
         }
     }
 
@@ -88,15 +88,15 @@ catch_ups: Mutex::default(),
     }
 
     /// The placement of the groups that follow the roster.
-pub(crate) fn everywhere(&self) -> Arc<Placement> {
-    let (roster, mut known) = (self.roster.borrow(), lock(&self.everywhere));
-    if known.version != roster.version {
-        *known = Arc::new(Placement::everywhere(&roster));
+    pub(crate) fn everywhere(&self) -> Arc<Placement> {
+        let (roster, mut known) = (self.roster.borrow(), lock(&self.everywhere));
+        if known.version != roster.version {
+            *known = Arc::new(Placement::everywhere(&roster));
+        }
+        Arc::clone(&known)
     }
-    Arc::clone(&known)
-}
 
-/// Whoever holds this may send old entries to the node, so one group does at a time.
+    /// Whoever holds this may send old entries to the node, so one group does at a time.
     pub(super) fn catch_up_of(&self, node: NodeId) -> Arc<tokio::sync::Mutex<()>> {
         Arc::clone(lock(&self.catch_ups).entry(node).or_default())
     }

@@ -20,7 +20,8 @@ const MAX_ENTRIES: u64 = 16_384;
 /// known to be committed, and `placement` the version of the stored one.
 pub(super) async fn copies(
     store: &LogStore,
-    committed: u64, placement: u64,
+    committed: u64,
+    placement: u64,
     Fetch { indexes, anchor }: Fetch,
 ) -> io::Result<(Copies, Option<Range<u64>>)> {
     let (vote, purged) = (store.vote(), store.purged());
@@ -71,7 +72,10 @@ pub(super) async fn copies(
         },
         voted: vote.map(|vote| vote.leader_id),
         is_salvaged: salvaged(store)?.is_some(),
-        last, end, placement };
+        last,
+        end,
+        placement,
+    };
     // Only a new leader makes a log lose entries, and a purge makes them look missing.
     if (vote, purged) != (store.vote(), store.purged()) {
         return Err(io::Error::other("its log has changed meanwhile"));

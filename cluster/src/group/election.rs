@@ -84,7 +84,7 @@ impl Election {
 
     /// Lets a request in if this node is the primary, and waits up to `wait` while the group has none.
     /// Admission comes before any look at offsets or sessions, which a follower may have out of date.
-    pub(super) async fn admit(&self, wait: Duration) -> Result<(), Refusal> {
+    pub(super) async fn admit(&self, wait: impl Fn() -> Duration) -> Result<(), Refusal> {
         let (mut deadline, peers) = (None, &self.slot.context.peers);
         loop {
             match self.primary(&self.slot.standing()) {
@@ -93,7 +93,8 @@ impl Election {
                 None => lock(&self.times).wanted = Some(Instant::now()),
             }
             let claimant = peers.claimant_of(self.slot.replica.id());
-            let is_over = *deadline.get_or_insert_with(|| Instant::now() + wait) <= Instant::now();
+            let is_over =
+                *deadline.get_or_insert_with(|| Instant::now() + wait()) <= Instant::now();
             match self.slot.phase() {
                 _ if is_over || claimant.is_some() => return Err(Refusal::not_primary(claimant)),
                 Phase::Stopped => return Err(Refusal::not_primary(None)),

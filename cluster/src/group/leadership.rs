@@ -80,16 +80,16 @@ impl Leadership {
 
     /// The refusal that sends a caller to another node.
     pub(super) fn not_primary(&self) -> Refusal {
-        let other = self.standing().leader.filter(|leader| self.context.peers.is_live(leader.member)); Refusal::not_primary(other.map(|primary| primary.member.node))
+        let other =
+            self.standing().leader.filter(|leader| self.context.peers.is_live(leader.member));
+        Refusal::not_primary(other.map(|primary| primary.member.node))
     }
 
     /// Returns once a quorum has confirmed, after this call, that this node leads, and all that was
     /// committed by then is applied.
     pub(super) async fn confirm(&self) -> Result<Term, Refusal> {
         let confirmed = async {
-            while self.standing().is_primary(&self.context)
-                && !self.is_ending()
-            {
+            while self.standing().is_primary(&self.context) && !self.is_ending() {
                 match self.raft.ensure_linearizable(ReadPolicy::ReadIndex).await {
                     Ok(read) => return Some(*read.committed_leader_id()),
                     Err(RaftError::APIError(LinearizableReadError::QuorumNotEnough(_))) => {}
@@ -118,10 +118,10 @@ impl Leadership {
     }
 
     pub(super) fn is_ending(&self) -> bool {
-self.is_ending.load(Ordering::Relaxed)
-}
+        self.is_ending.load(Ordering::Relaxed)
+    }
 
-/// Lets the rounds that are in flight end, so that a restart leaves no write with an unknown outcome.
+    /// Lets the rounds that are in flight end, so that a restart leaves no write with an unknown outcome.
     /// No other begins while the result is held.
     pub(super) async fn end_rounds(&self) -> Option<tokio::sync::MutexGuard<'_, ()>> {
         self.is_ending.store(true, Ordering::Relaxed);
@@ -133,11 +133,12 @@ self.is_ending.load(Ordering::Relaxed)
     pub(super) fn followers(&self) -> Vec<(ReplicaId, u64)> {
         let (metrics, me) = (self.raft.data_metrics(), *self.raft.node_id());
         let metrics = metrics.borrow_watched();
-        let others = metrics.replication.iter().flatten().filter(|(replica, _)| **replica != me); others.map(|(&replica, matched)| (replica, matched.next_index())).collect()
+        let others = metrics.replication.iter().flatten().filter(|(replica, _)| **replica != me);
+        others.map(|(&replica, matched)| (replica, matched.next_index())).collect()
     }
 
     /// Has the writer [transfer](Self::transfer) the leadership when no round is in flight, so
-/// that no write is left with an unknown outcome.
+    /// that no write is left with an unknown outcome.
     pub(super) fn request_transfer(&self, successor: ReplicaId) {
         *lock(&self.successor) = Some(successor);
         self.transfer_requested.notify_one();

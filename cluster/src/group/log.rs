@@ -21,13 +21,15 @@ const SALVAGED: &str = "salvaged";
 /// A log's partition in the store has this name, the group's number, and any incarnation but 0 after a dot.
 const PREFIX: &str = "group-";
 
-pub(crate) struct GroupLog { id: GroupId, incarnation: u64,
+pub(crate) struct GroupLog {
+    id: GroupId,
+    incarnation: u64,
     log: LogStore,
 }
 
 impl GroupLog {
     /// The group and the incarnation of each log in the store.
-pub(crate) fn list(store: &Store) -> barelog::Result<Vec<(GroupId, u64)>> {
+    pub(crate) fn list(store: &Store) -> barelog::Result<Vec<(GroupId, u64)>> {
         Ok(store
             .partitions()?
             .iter()
@@ -36,22 +38,22 @@ pub(crate) fn list(store: &Store) -> barelog::Result<Vec<(GroupId, u64)>> {
     }
 
     /// The group and the incarnation whose log is the store's partition of this name.
-pub(crate) fn id_of(partition: &str) -> Option<(GroupId, u64)> {
-    let numbers = partition.strip_prefix(PREFIX)?;
-    let (group, incarnation) = numbers.split_once('.').unwrap_or((numbers, "0"));
-    Some((GroupId(group.parse().ok()?), incarnation.parse().ok()?))
-}
+    pub(crate) fn id_of(partition: &str) -> Option<(GroupId, u64)> {
+        let numbers = partition.strip_prefix(PREFIX)?;
+        let (group, incarnation) = numbers.split_once('.').unwrap_or((numbers, "0"));
+        Some((GroupId(group.parse().ok()?), incarnation.parse().ok()?))
+    }
 
-/// Opens the replica's log, or makes an empty one.
-pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Result<Self> {
-    let name = match incarnation {
-        0 => format!("{PREFIX}{}", id.0),
-        _ => format!("{PREFIX}{}.{incarnation}", id.0),
-    };
-    Ok(Self { id, incarnation, log: LogStore::open(store, &name).await? })
-}
+    /// Opens the replica's log, or makes an empty one.
+    pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Result<Self> {
+        let name = match incarnation {
+            0 => format!("{PREFIX}{}", id.0),
+            _ => format!("{PREFIX}{}.{incarnation}", id.0),
+        };
+        Ok(Self { id, incarnation, log: LogStore::open(store, &name).await? })
+    }
 
-/// Gives an empty log its first entry. That entry is the same on every node, so a group needs
+    /// Gives an empty log its first entry. That entry is the same on every node, so a group needs
     /// no one node to begin it, and a node that joins later starts from it too.
     pub(crate) async fn initialize(
         &mut self,
@@ -66,7 +68,10 @@ pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Re
     }
 
     /// Fences the log until the other members have made it whole. It keeps the holes of an earlier salvage.
-    pub(crate) async fn mark_salvaged(self, holes: impl IntoIterator<Item = Range<u64>>) -> io::Result<()> {
+    pub(crate) async fn mark_salvaged(
+        self,
+        holes: impl IntoIterator<Item = Range<u64>>,
+    ) -> io::Result<()> {
         let all = salvaged(&self.log)?.into_iter().chain(holes).filter(|holes| !holes.is_empty());
         let all = all.reduce(|one, other| one.start.min(other.start)..one.end.max(other.end));
         set_salvaged(&self.log, Some(all.unwrap_or_default())).await
@@ -80,9 +85,11 @@ pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Re
         self.id
     }
 
-    pub(super) fn incarnation(&self) -> u64 { self.incarnation }
+    pub(super) fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
 
-/// The name of the group's partition. The metadata group's is empty.
+    /// The name of the group's partition. The metadata group's is empty.
     pub(super) fn name(&self) -> io::Result<String> {
         Ok(self.log.value(NAME)?.unwrap_or_default())
     }

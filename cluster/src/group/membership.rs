@@ -35,7 +35,9 @@ impl Membership {
     /// Has the writer take the next step if there is one, which lets its rounds run out first.
     pub(super) fn advance(&self, placement: &Placement) {
         let begun = self.replica.applied().state.placement_version;
-        if begun < placement.version || (begun == placement.version && self.next_step(placement).is_some()) {
+        if begun < placement.version
+            || (begun == placement.version && self.next_step(placement).is_some())
+        {
             self.step_requested.notify_one();
         }
     }
@@ -52,7 +54,8 @@ impl Membership {
         let wanted = &placement.voters | &placement.learners;
         let added = wanted.iter().filter(|replica| membership.get_node(replica).is_none());
         let added: Vec<_> = added.map(|&replica| (replica, EmptyNode {})).collect();
-        let removed: BTreeSet<_> = membership.learner_ids().filter(|id| !wanted.contains(id)).collect();
+        let removed: BTreeSet<_> =
+            membership.learner_ids().filter(|id| !wanted.contains(id)).collect();
         let is_in_sync = |replica: &ReplicaId| {
             let matched = metrics.replication.as_ref().and_then(|all| *all.get(replica)?);
             matched >= *metrics.membership_config.log_id()
@@ -61,8 +64,12 @@ impl Membership {
         };
         let now = match &membership.get_joint_config()[..] {
             // An earlier primary left a change half made.
-            [_, .., goal] => return Some(Step::Change(ChangeMembers::ReplaceAllVoters(goal.clone()))),
-            _ if !added.is_empty() => return Some(Step::Change(ChangeMembers::AddNodes(added.into_iter().collect()))),
+            [_, .., goal] => {
+                return Some(Step::Change(ChangeMembers::ReplaceAllVoters(goal.clone())));
+            }
+            _ if !added.is_empty() => {
+                return Some(Step::Change(ChangeMembers::AddNodes(added.into_iter().collect())));
+            }
             configs => configs.first()?,
         };
         let mut voters = placement.voters.clone();

@@ -83,10 +83,10 @@ use self::slot::{IfCrowded, Phase, Slot};
 use self::storage::Log;
 use crate::command::Command;
 use crate::ids::{GroupId, Member, ReplicaId};
-use crate::placement::Placement;
-use crate::report::Replication;
 use crate::peer::{Copies, Fetch, RaftCall, Response};
+use crate::placement::Placement;
 use crate::refusal::Refusal;
+use crate::report::Replication;
 use crate::request::{Answer, Read};
 use crate::state::{Catalog, Contents, State};
 use crate::sync::lock;
@@ -100,7 +100,7 @@ pub(crate) struct Group {
     slot: Arc<Slot>,
     election: Election,
     retention: Retention,
-arrivals: Arrivals,
+    arrivals: Arrivals,
     made: Instant,
     stopped: CancellationToken,
 }
@@ -113,14 +113,20 @@ impl Group {
         initial: Contents,
     ) -> io::Result<Self> {
         let (id, incarnation, name) = (log.id(), log.incarnation(), log.name()?);
-        let replica =
-            Replica::new(id, Log::new(id, incarnation, log.into_store(), context)?, State::new(initial));
+        let replica = Replica::new(
+            id,
+            Log::new(id, incarnation, log.into_store(), context)?,
+            State::new(initial),
+        );
         let slot = Arc::new(Slot::new(Arc::new(replica), context));
         let (retention, arrivals, stopped) = Default::default();
         Ok(Self {
             name,
             election: Election::new(&slot),
-            slot, retention, arrivals, made: Instant::now(),
+            slot,
+            retention,
+            arrivals,
+            made: Instant::now(),
             stopped,
         })
     }
@@ -142,8 +148,8 @@ impl Group {
     }
 
     /// Lets a request in if this node is the primary, and waits up to `wait` while the group has none.
-    pub(crate) async fn admit(&self, wait: Duration) -> Result<(), Refusal> {
-        self.election.admit(wait.max(FIRST_ELECTION.saturating_sub(self.made.elapsed()))).await
+    pub(crate) async fn admit(&self, wait: impl Fn() -> Duration) -> Result<(), Refusal> {
+        self.election.admit(|| wait().max(FIRST_ELECTION.saturating_sub(self.made.elapsed()))).await
     }
 
     /// Has the primary decide a command. The answer comes once a quorum has the outcome.
@@ -163,29 +169,34 @@ impl Group {
     }
 
     /// The place of a request for appends that has just arrived.
-pub(crate) fn ticket(&self) -> Ticket {
-    self.arrivals.ticket()
-}
+    pub(crate) fn ticket(&self) -> Ticket {
+        self.arrivals.ticket()
+    }
 
-/// Answers another member's Raft call, or says why not.
-pub(crate) async fn respond(&self, call: RaftCall, ticket: Option<Ticket>) -> Result<Response, String> {
-    rpc::respond(&self.slot, &self.election, call, ticket).await
-}
+    /// Answers another member's Raft call, or says why not.
+    pub(crate) async fn respond(
+        &self,
+        call: RaftCall,
+        ticket: Option<Ticket>,
+    ) -> Result<Response, String> {
+        rpc::respond(&self.slot, &self.election, call, ticket).await
+    }
 
-/// Stores a placement and has the group move to it, unless it knows a later one.
-pub(crate) async fn place(&self, placement: Placement) -> io::Result<()> {
-    self.replica().log().assignment().set(placement).await
-}
+    /// Stores a placement and has the group move to it, unless it knows a later one.
+    pub(crate) async fn place(&self, placement: Placement) -> io::Result<()> {
+        self.replica().log().assignment().set(placement).await
+    }
 
-pub(crate) fn placement(&self) -> Arc<Placement> {
-    self.slot.placement()
-}
+    pub(crate) fn placement(&self) -> Arc<Placement> {
+        self.slot.placement()
+    }
 
-/// Gives a peer this replica's copies of entries. Damage that it meets here is mended too.
+    /// Gives a peer this replica's copies of entries. Damage that it meets here is mended too.
     pub(crate) async fn copies(self: &Arc<Self>, fetch: Fetch) -> io::Result<Copies> {
         let log = self.replica().log();
         let committed = lock(&log.repairer().known).committed;
-        let (copies, damage) = copies::copies(log.store(), committed, log.assignment().version(), fetch).await?;
+        let (copies, damage) =
+            copies::copies(log.store(), committed, log.assignment().version(), fetch).await?;
         if let Some(indexes) = damage.filter(|_| !log.repairer().is_at_work()) {
             let group = Arc::clone(self);
             task::spawn(async move {
@@ -212,13 +223,12 @@ pub(crate) fn placement(&self) -> Arc<Placement> {
     /// Has a voter in reach take over, or the one with the longest log. Returns whether it has.
     pub(crate) async fn transfer(&self, successor: Option<Member>) -> bool {
         let (standing, lag, peers) = (self.slot.standing(), self.lag(), &self.slot.context.peers);
-        let live = standing
-            .membership
-            .voter_ids()
-            .filter(|voter| peers.is_live(voter.member) && successor.is_none_or(|one| one == voter.member));
+        let live = standing.membership.voter_ids().filter(|voter| {
+            peers.is_live(voter.member) && successor.is_none_or(|one| one == voter.member)
+        });
         // Among equals, groups choose differently.
-        let successor =
-            live.min_by_key(|voter| (lag.get(voter), voter.member.node.wrapping_add(self.id().0) % 2));
+        let successor = live
+            .min_by_key(|voter| (lag.get(voter), voter.member.node.wrapping_add(self.id().0) % 2));
         let Some(successor) = successor.filter(|_| self.is_primary()) else { return false };
         let Ok(running) = self.slot.wake(IfCrowded::Refuse).await else { return false };
         let Some(term) = running.leadership.term() else { return false };
@@ -238,13 +248,13 @@ pub(crate) fn placement(&self) -> Arc<Placement> {
         let applied = self.replica().applied().last.next_index();
         self.replica().log().tail().forget_before(sent.fold(applied, u64::min));
         if running.leadership.standing().is_primary(&self.slot.context) {
-self.chores().advance_membership(&running);
-}
-running.failure().filter(|_| !self.slot.needs_reload()).map_or(Ok(()), Err)
+            self.chores().advance_membership(&running);
+        }
+        running.failure().filter(|_| !self.slot.needs_reload()).map_or(Ok(()), Err)
     }
 
     /// The most pressing work that the group needs.
-pub(crate) fn chore(&self) -> Option<Chore> {
+    pub(crate) fn chore(&self) -> Option<Chore> {
         self.chores().due()
     }
 
@@ -278,10 +288,10 @@ pub(crate) fn chore(&self) -> Option<Chore> {
     }
 
     pub(crate) fn replica_id(&self) -> ReplicaId {
-self.replica().log().assignment().me
-}
+        self.replica().log().assignment().me
+    }
 
-pub(crate) fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.name
     }
 
@@ -295,47 +305,53 @@ pub(crate) fn name(&self) -> &str {
     }
 
     pub(crate) fn voters(&self) -> BTreeSet<Member> {
-    self.slot.standing().membership.voter_ids().map(|voter| voter.member).collect()
-}
+        self.slot.standing().membership.voter_ids().map(|voter| voter.member).collect()
+    }
 
-/// The members that store what is appended.
-pub(crate) fn members(&self) -> Vec<Member> {
-    self.slot.standing().members().collect()
-}
+    /// The members that store what is appended.
+    pub(crate) fn members(&self) -> Vec<Member> {
+        self.slot.standing().members().collect()
+    }
 
-/// Whether the voters in reach are a quorum.
-pub(crate) fn reaches_quorum(&self) -> bool {
-    self.slot.standing().can_lead(&self.slot.context)
-}
+    /// Whether the voters in reach are a quorum.
+    pub(crate) fn reaches_quorum(&self) -> bool {
+        self.slot.standing().can_lead(&self.slot.context)
+    }
 
-/// Whether it is known to have the replicas of its placement, with no change under way.
-pub(crate) fn is_settled(&self) -> bool {
-    let placement = self.placement();
-    !placement.is_moving() && self.slot.standing().is_settled(&placement)
-}
+    /// Whether it is known to have the replicas of its placement, with no change under way.
+    pub(crate) fn is_settled(&self) -> bool {
+        let placement = self.placement();
+        !placement.is_moving() && self.slot.standing().is_settled(&placement)
+    }
 
-/// The followers that lack entries, and how many, if this node leads.
-pub(crate) fn lag(&self) -> Arc<BTreeMap<ReplicaId, u64>> {
-    self.slot.lag()
-}
+    /// The followers that lack entries, and how many, if this node leads.
+    pub(crate) fn lag(&self) -> Arc<BTreeMap<ReplicaId, u64>> {
+        self.slot.lag()
+    }
 
-/// How far the followers are, if this node is the primary.
-pub(crate) fn replication(&self) -> Option<Replication> {
-    let (standing, context, replica) = (self.slot.standing(), &self.slot.context, self.replica());
-    let (lag, first, end) = (self.lag(), replica.bounds().0.index, replica.log().last().next_index());
-    let behind = standing.membership.nodes().filter_map(|(follower, _)| {
-        let next = end.saturating_sub(lag.get(follower).copied().unwrap_or(0));
-        let percent = 100 * next.saturating_sub(first) / end.saturating_sub(first).max(1);
-        let is_in_sync = context.peers.reaches(follower.member) && replica.is_in_sync(next);
-        (!is_in_sync).then_some((follower.member, percent as u8))
-    });
-    let quorums = standing.membership.get_joint_config().iter();
-    let quorums = quorums.map(|voters| voters.iter().map(|voter| voter.member).collect());
-    let learners = standing.membership.membership().learner_ids().map(|learner| learner.member);
-standing.is_primary(context).then(|| Replication { quorums: quorums.collect(), learners: learners.collect(), behind: behind.collect() })
-}
+    /// How far the followers are, if this node is the primary.
+    pub(crate) fn replication(&self) -> Option<Replication> {
+        let (standing, context, replica) =
+            (self.slot.standing(), &self.slot.context, self.replica());
+        let (lag, first, end) =
+            (self.lag(), replica.bounds().0.index, replica.log().last().next_index());
+        let behind = standing.membership.nodes().filter_map(|(follower, _)| {
+            let next = end.saturating_sub(lag.get(follower).copied().unwrap_or(0));
+            let percent = 100 * next.saturating_sub(first) / end.saturating_sub(first).max(1);
+            let is_in_sync = context.peers.reaches(follower.member) && replica.is_in_sync(next);
+            (!is_in_sync).then_some((follower.member, percent as u8))
+        });
+        let quorums = standing.membership.get_joint_config().iter();
+        let quorums = quorums.map(|voters| voters.iter().map(|voter| voter.member).collect());
+        let learners = standing.membership.membership().learner_ids().map(|learner| learner.member);
+        standing.is_primary(context).then(|| Replication {
+            quorums: quorums.collect(),
+            learners: learners.collect(),
+            behind: behind.collect(),
+        })
+    }
 
-pub(crate) fn has_applied_all(&self) -> bool {
+    pub(crate) fn has_applied_all(&self) -> bool {
         self.replica().has_applied_all()
     }
 

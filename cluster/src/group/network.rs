@@ -105,10 +105,10 @@ impl Route {
     async fn append(&self, channel: Channel, request: AppendEntriesRequest<Types>) -> Sent {
         match self.call(channel, RaftCall::Append(request)).await? {
             Response::Append(response) => Ok(response),
-Response::AppendAndPause(response, pause) => {
-    self.from.context.throttle.pause(self.to.member.node, pause);
-    Ok(response)
-}
+            Response::AppendAndPause(response, pause) => {
+                self.from.context.throttle.pause(self.to.member.node, pause);
+                Ok(response)
+            }
             other => Err(unexpected(other).into()),
         }
     }
@@ -149,8 +149,9 @@ impl RaftNetworkV2<Types> for Network {
         if self.follower.is_none() {
             return stream_append_sequential(self, requests, option);
         }
-        let start =
-            self.follower.as_mut().map(|follower| (follower, coalesce_commits(requests).boxed().fuse(), Window::default()));
+        let start = self.follower.as_mut().map(|follower| {
+            (follower, coalesce_commits(requests).boxed().fuse(), Window::default())
+        });
         let route = &self.route;
         let outcomes = stream::unfold(start, move |state| async move {
             let (follower, mut requests, mut window) = state?;
@@ -158,8 +159,7 @@ impl RaftNetworkV2<Types> for Network {
                 return Some((Err(error.into()), None));
             }
             let send = |request| route.append(Channel::Bulk, request).boxed();
-match follower.next(&mut requests, &mut window, send).await?
-            {
+            match follower.next(&mut requests, &mut window, send).await? {
                 Ok((outcome, goes_on)) => {
                     Some((Ok(outcome), goes_on.then_some((follower, requests, window))))
                 }

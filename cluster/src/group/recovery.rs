@@ -32,8 +32,7 @@ pub(super) async fn settle(
     let (first, end) = (indexes.start, damage::end(store)?);
     let before = damage::intact_before(store, first).await?;
     let others = repairer.others();
-    let ask =
-        async |&peer| Some((peer, repairer.fetch(peer, &(first..first + 1), before).await?));
+    let ask = async |&peer| Some((peer, repairer.fetch(peer, &(first..first + 1), before).await?));
     let answers: Vec<_> = join_all(others.iter().map(ask)).await.into_iter().flatten().collect();
 
     let bases = answers.iter().filter_map(|(_, copies)| copies.base.as_ref());
@@ -59,8 +58,7 @@ pub(super) async fn settle(
         })
     };
     let best = answers.iter().max_by_key(|(_, copies)| copies.last);
-    let Some((peer, best)) =
-        best.filter(|best| answers.len() == others.len() || is_decisive(best))
+    let Some((peer, best)) = best.filter(|best| answers.len() == others.len() || is_decisive(best))
     else {
         return Err(unmended("not all of the peers that may have them answer"));
     };

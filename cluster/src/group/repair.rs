@@ -31,7 +31,9 @@ const MAX_LOST: usize = 128;
 const NO_COPY: &str = "no replica has an intact copy";
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) struct Repairer { group: GroupId, assignment: Arc<Assignment>,
+pub(super) struct Repairer {
+    group: GroupId,
+    assignment: Arc<Assignment>,
     store: LogStore,
     context: Arc<Context>,
     pub(super) known: Mutex<Known>,
@@ -86,10 +88,17 @@ impl fmt::Display for Unmended {
 impl std::error::Error for Unmended {}
 
 impl Repairer {
-    pub(super) fn new(group: GroupId, assignment: &Arc<Assignment>, store: &LogStore, context: &Arc<Context>) -> Self {
+    pub(super) fn new(
+        group: GroupId,
+        assignment: &Arc<Assignment>,
+        store: &LogStore,
+        context: &Arc<Context>,
+    ) -> Self {
         let (known, outdated, needs_reload, turn) = Default::default();
         Self {
-            group, assignment: Arc::clone(assignment), store: store.clone(),
+            group,
+            assignment: Arc::clone(assignment),
+            store: store.clone(),
             context: Arc::clone(context),
             known,
             outdated,
@@ -99,12 +108,12 @@ impl Repairer {
     }
 
     /// The other replicas that may have a vote.
-pub(super) fn others(&self) -> BTreeSet<ReplicaId> {
-    self.assignment.others(&lock(&self.known).voters)
-}
+    pub(super) fn others(&self) -> BTreeSet<ReplicaId> {
+        self.assignment.others(&lock(&self.known).voters)
+    }
 
-/// A peer that knows of a later move counts as silent, since `others` then lacks some replicas.
-pub(super) async fn fetch(
+    /// A peer that knows of a later move counts as silent, since `others` then lacks some replicas.
+    pub(super) async fn fetch(
         &self,
         from: ReplicaId,
         indexes: &Range<u64>,
@@ -113,7 +122,9 @@ pub(super) async fn fetch(
         let fetch = Fetch { indexes: indexes.clone(), anchor };
         let call = Call::Fetch { to: from, group: self.group, fetch };
         match self.context.peers.call(from.member.node, Channel::Bulk, call, FETCH_TIMEOUT).await {
-            Ok(Response::Copies(copies)) if !self.assignment.is_behind(copies.placement) => Some(*copies),
+            Ok(Response::Copies(copies)) if !self.assignment.is_behind(copies.placement) => {
+                Some(*copies)
+            }
             _ => None,
         }
     }
@@ -279,7 +290,8 @@ pub(super) async fn fetch(
             if !found.is_empty() {
                 return Ok(found);
             } else if copies.base.is_some_and(|base| base.log_id.index > indexes.start) {
-                let cause = doubt.insert(format!("node {} has purged them", peer.member.node)).clone();
+                let cause =
+                    doubt.insert(format!("node {} has purged them", peer.member.node)).clone();
                 outdated = Some(Unmended { indexes: indexes.clone(), cause });
             } else if lacks == 0 {
                 doubt = Some(format!("those of node {} may be others", peer.member.node));
@@ -340,7 +352,8 @@ mod tests {
             voted: None,
             is_salvaged: false,
             last: None,
-            end: 8, placement: 0,
+            end: 8,
+            placement: 0,
         };
         assert_eq!(certain_until(&copies, 2, None), 2);
         assert_eq!(certain_until(&copies, 8, Some(id(3, 8))), 6);

@@ -171,12 +171,12 @@ impl Replica {
     }
 
     /// Whether a follower that has the entries before this index lacks only some of the very latest.
-pub(super) fn is_in_sync(&self, next: u64) -> bool {
-    let applied = self.applied().last.next_index();
-next >= applied || self.log.tail().has(next)
-}
+    pub(super) fn is_in_sync(&self, next: u64) -> bool {
+        let applied = self.applied().last.next_index();
+        next >= applied || self.log.tail().has(next)
+    }
 
-/// The two ends of the entries that are kept and applied.
+    /// The two ends of the entries that are kept and applied.
     pub(super) fn bounds(&self) -> (Boundary, Boundary) {
         let after = |base: &Entry| Boundary {
             index: base.log_id.index + 1,

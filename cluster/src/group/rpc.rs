@@ -1,7 +1,7 @@
 //! Answers the Raft calls of a group's other members.
 
-use std::time::Duration;
 use std::sync::Arc;
+use std::time::Duration;
 
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
 
@@ -15,7 +15,9 @@ use crate::sync::lock;
 pub(super) async fn respond(
     slot: &Arc<Slot>,
     election: &Election,
-    call: RaftCall, mut ticket: Option<Ticket>) -> Result<Response, String> {
+    call: RaftCall,
+    mut ticket: Option<Ticket>,
+) -> Result<Response, String> {
     fn text(error: impl ToString) -> String {
         error.to_string()
     }
@@ -28,32 +30,31 @@ pub(super) async fn respond(
     };
     match call {
         RaftCall::Append(request) => {
-    
-    if let Some(ticket) = &mut ticket {
-        ticket.wait().await;
-    }
-    let pause = throttle(slot, &request)?;
-    let response = match changes_nothing(slot, &request) {
-        true => AppendEntriesResponse::Success,
-        false => {
-            let running = wake().await?;
-            let appended = running.raft.append_entries(request);
-            match ticket {
-                Some(ticket) => ticket.submit(appended).await,
-                None => appended.await,
+            if let Some(ticket) = &mut ticket {
+                ticket.wait().await;
             }
-            .map_err(text)?
+            let pause = throttle(slot, &request)?;
+            let response = match changes_nothing(slot, &request) {
+                true => AppendEntriesResponse::Success,
+                false => {
+                    let running = wake().await?;
+                    let appended = running.raft.append_entries(request);
+                    match ticket {
+                        Some(ticket) => ticket.submit(appended).await,
+                        None => appended.await,
+                    }
+                    .map_err(text)?
+                }
+            };
+            if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
+                election.note_leader();
+            }
+            Ok(match pause {
+                Some(pause) => Response::AppendAndPause(response, pause),
+                None => Response::Append(response),
+            })
         }
-    };
-    if !matches!(response, AppendEntriesResponse::HigherVote(_)) {
-        election.note_leader();
-    }
-    Ok(match pause {
-        Some(pause) => Response::AppendAndPause(response, pause),
-        None => Response::Append(response),
-    })
-}
-// Openraft goes by the lease of the last heartbeat, which in an idle group has long run out.
+        // Openraft goes by the lease of the last heartbeat, which in an idle group has long run out.
         RaftCall::PreVote(request) => match election.primary(&slot.standing()) {
             Some(primary) if primary != request.vote.leader_id.node_id.member => {
                 if primary == slot.context.peers.me() {
@@ -94,12 +95,16 @@ pub(super) async fn respond(
 
 /// The pause that a replica asks for while a move brings it the entries from before the move. It
 /// refuses entries that there is no room for, as long as it has no vote.
-fn throttle(slot: &Slot, request: &AppendEntriesRequest<Types>) -> Result<Option<Duration>, String> {
+fn throttle(
+    slot: &Slot,
+    request: &AppendEntriesRequest<Types>,
+) -> Result<Option<Duration>, String> {
     let (me, throttle) = (slot.replica.log().assignment().me, &slot.context.throttle);
     if me.incarnation == 0 || request.entries.is_empty() || !slot.placement().is_joining(me) {
         return Ok(None);
     }
-    let (standing, bytes) = (slot.standing(), request.entries.iter().map(weight).sum::<usize>() as u64);
+    let (standing, bytes) =
+        (slot.standing(), request.entries.iter().map(weight).sum::<usize>() as u64);
     if !standing.voters().contains(&me) && !throttle.take_room(bytes) {
         return Err("it has no room for another replica".into());
     }

@@ -51,9 +51,15 @@ impl Running {
         let network = NetworkFactory::new(replica, context, &used);
         let state_machine = StateMachine::new(replica, tasks.token());
         let config = raft::config(election_timeout, still_leads);
-        let raft = raft::start(replica.log().assignment().me, config, network, replica.log(), state_machine)
-            .boxed()
-            .await?;
+        let raft = raft::start(
+            replica.log().assignment().me,
+            config,
+            network,
+            replica.log(),
+            state_machine,
+        )
+        .boxed()
+        .await?;
         let leadership = Arc::new(Leadership::new(&raft, context));
         let membership = Arc::new(Membership::new(&raft, replica, context));
 

@@ -26,8 +26,7 @@ fn waiting(what: &str) -> io::Error {
 /// Returns the member with the most up-to-date log, and that log's last entry.
 pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, ReplicaId)>> {
     let (repairer, others) = (log.repairer(), log.repairer().others());
-    let answers =
-        join_all(others.iter().map(|&peer| repairer.fetch(peer, &(0..0), None))).await;
+    let answers = join_all(others.iter().map(|&peer| repairer.fetch(peer, &(0..0), None))).await;
     let answers: Vec<_> = answers
         .into_iter()
         .collect::<Option<_>>()

@@ -13,7 +13,6 @@ use futures_util::FutureExt;
 use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
-use crate::placement::Placement;
 use super::context::Context;
 use super::repair::Unmended;
 use super::replica::Replica;
@@ -23,6 +22,7 @@ use super::{log, recovery, salvaged};
 use crate::counters::COUNTERS;
 use crate::entry::LogId;
 use crate::ids::ReplicaId;
+use crate::placement::Placement;
 use crate::refusal::{Reason, Refusal};
 use crate::sync::lock;
 use crate::task;
@@ -78,10 +78,10 @@ impl Slot {
     }
 
     pub(super) fn placement(&self) -> Arc<Placement> {
-    self.replica.log().assignment().placement()
-}
+        self.replica.log().assignment().placement()
+    }
 
-pub(super) fn standing(&self) -> Standing {
+    pub(super) fn standing(&self) -> Standing {
         match &*lock(&self.phase) {
             Phase::Running(running) => running.leadership.standing(),
             Phase::Parked(standing, _) | Phase::Parking(standing) => standing.clone(),
@@ -100,7 +100,8 @@ pub(super) fn standing(&self) -> Standing {
 
     fn lag_in(&self, running: &Running) -> Arc<BTreeMap<ReplicaId, u64>> {
         let end = self.replica.log().last().next_index();
-        let lagging = running.leadership.followers().into_iter().filter(|&(_, next)| next < end); Arc::new(lagging.map(|(replica, next)| (replica, end - next)).collect())
+        let lagging = running.leadership.followers().into_iter().filter(|&(_, next)| next < end);
+        Arc::new(lagging.map(|(replica, next)| (replica, end - next)).collect())
     }
 
     /// When it was last used, if it runs and nobody holds it.
@@ -212,9 +213,9 @@ pub(super) fn standing(&self) -> Standing {
     async fn recover(&self) -> io::Result<Standing> {
         let (replica, log) = (&self.replica, self.replica.log());
         if !log.assignment().is_known() {
-    return Err(io::Error::other("it waits for the metadata to name the other replicas"));
-}
-let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
+            return Err(io::Error::other("it waits for the metadata to name the other replicas"));
+        }
+        let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
         if holes.is_some() {
             salvaged::raise_vote(log).await?;
         }

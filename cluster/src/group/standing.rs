@@ -19,10 +19,12 @@ pub(super) struct Standing {
 impl Standing {
     /// Whether this node leads, has a working disk, and can reach a quorum.
     pub(super) fn is_primary(&self, context: &Context) -> bool {
-        self.leads(context) && self.can_lead(context) }
+        self.leads(context) && self.can_lead(context)
+    }
 
-pub(super) fn leads(&self, context: &Context) -> bool {
-self.leader.is_some_and(|leader| leader.member == context.peers.me()) }
+    pub(super) fn leads(&self, context: &Context) -> bool {
+        self.leader.is_some_and(|leader| leader.member == context.peers.me())
+    }
 
     pub(super) fn can_lead(&self, Context { peers, disk, .. }: &Context) -> bool {
         let mut quorums = self.membership.get_joint_config().iter();
@@ -34,14 +36,14 @@ self.leader.is_some_and(|leader| leader.member == context.peers.me()) }
     }
 
     /// Those of the voters and of the learners.
-pub(super) fn members(&self) -> impl Iterator<Item = Member> {
-    self.membership.nodes().map(|(replica, _)| replica.member)
-}
+    pub(super) fn members(&self) -> impl Iterator<Item = Member> {
+        self.membership.nodes().map(|(replica, _)| replica.member)
+    }
 
-/// Whether the group is known to have exactly these replicas, with no change under way.
-pub(super) fn is_settled(&self, placement: &Placement) -> bool {
-    self.is_membership_committed && matches_placement(&self.membership, placement)
-}
+    /// Whether the group is known to have exactly these replicas, with no change under way.
+    pub(super) fn is_settled(&self, placement: &Placement) -> bool {
+        self.is_membership_committed && matches_placement(&self.membership, placement)
+    }
 }
 
 pub(super) fn matches_placement(membership: &StoredMembership, placement: &Placement) -> bool {

@@ -7,12 +7,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use tokio::sync::Notify;
 use futures_util::future::BoxFuture;
 use futures_util::{FutureExt, Stream, TryStreamExt, stream};
 use openraft::entry::RaftEntry;
 use openraft::storage::{IOFlushed, RaftLogStorage};
 use openraft::{LogIdOptionExt, LogState, RaftLogReader};
+use tokio::sync::Notify;
 
 use super::assignment::Assignment;
 use super::context::Context;
@@ -45,8 +45,8 @@ struct Shared {
     store: LogStore,
     tail: Tail,
     repairer: Repairer,
-assignment: Arc<Assignment>,
-appended: Notify,
+    assignment: Arc<Assignment>,
+    appended: Notify,
     context: Arc<Context>,
 }
 
@@ -59,18 +59,27 @@ pub(super) enum Chunk {
 }
 
 impl Log {
-    pub(super) fn new(group: GroupId, incarnation: u64, store: LogStore, context: &Arc<Context>) -> io::Result<Self> {
-let assignment = Arc::new(Assignment::load(group, incarnation, &store, context)?);
-let (repairer, context) = (Repairer::new(group, &assignment, &store, context), Arc::clone(context));
-let (tail, appended) = Default::default();
-Ok(Self { shared: Arc::new(Shared { store, tail, repairer, assignment, appended, context }), sent: None })
-}
+    pub(super) fn new(
+        group: GroupId,
+        incarnation: u64,
+        store: LogStore,
+        context: &Arc<Context>,
+    ) -> io::Result<Self> {
+        let assignment = Arc::new(Assignment::load(group, incarnation, &store, context)?);
+        let (repairer, context) =
+            (Repairer::new(group, &assignment, &store, context), Arc::clone(context));
+        let (tail, appended) = Default::default();
+        Ok(Self {
+            shared: Arc::new(Shared { store, tail, repairer, assignment, appended, context }),
+            sent: None,
+        })
+    }
 
-pub(super) fn assignment(&self) -> &Assignment {
-    &self.shared.assignment
-}
+    pub(super) fn assignment(&self) -> &Assignment {
+        &self.shared.assignment
+    }
 
-pub(super) fn store(&self) -> &LogStore {
+    pub(super) fn store(&self) -> &LogStore {
         &self.shared.store
     }
 
@@ -87,13 +96,13 @@ pub(super) fn store(&self) -> &LogStore {
     }
 
     /// Resolves when the log has a later entry than this. Only one task may wait.
-pub(super) async fn grown_beyond(&self, last: Option<LogId>) {
-    while self.last() <= last {
-        self.shared.appended.notified().await;
+    pub(super) async fn grown_beyond(&self, last: Option<LogId>) {
+        while self.last() <= last {
+            self.shared.appended.notified().await;
+        }
     }
-}
 
-/// The first of these entries, until they hold `max_bytes`.
+    /// The first of these entries, until they hold `max_bytes`.
     pub(super) fn read(
         &self,
         indexes: Range<u64>,
@@ -179,14 +188,14 @@ pub(super) async fn grown_beyond(&self, last: Option<LogId>) {
     }
 
     /// Replaces the entries from an index on. Raft must not be running on the log.
-pub(super) async fn replace_from(&self, index: u64, entries: &[Entry]) -> io::Result<()> {
-    for entry in entries {
-        self.require_version_of(entry).await?;
+    pub(super) async fn replace_from(&self, index: u64, entries: &[Entry]) -> io::Result<()> {
+        for entry in entries {
+            self.require_version_of(entry).await?;
+        }
+        self.store().replace_from(index, entries).await
     }
-    self.store().replace_from(index, entries).await
-}
 
-async fn require_version_of(&self, entry: &Entry) -> io::Result<()> {
+    async fn require_version_of(&self, entry: &Entry) -> io::Result<()> {
         let version = Payload::of(entry).map(Payload::version).unwrap_or_default();
         self.shared.context.values.require(version).await.map_err(io::Error::other)
     }
@@ -303,8 +312,9 @@ impl RaftLogStorage<Types> for Log {
                 context.appended.fetch_add(1, Ordering::Relaxed);
             }
             lock(&self.repairer().known).last = Some(entry.log_id);
-            self.tail().push(entry, &context.budget.tails); }
-self.shared.appended.notify_one();
+            self.tail().push(entry, &context.budget.tails);
+        }
+        self.shared.appended.notify_one();
         Ok(())
     }
 

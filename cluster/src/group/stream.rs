@@ -9,21 +9,21 @@ use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use tokio::sync::OwnedMutexGuard;
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FusedStream, FuturesOrdered};
 use futures_util::{FutureExt, Stream, StreamExt, stream};
 use openraft::LogIdOptionExt;
 use openraft::errors::RPCError;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, StreamAppendResult};
+use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, sleep_until, timeout};
 
 use super::context::Context;
 use super::storage::Log;
 use crate::entry::{LogId, Types, weight};
 use crate::ids::ReplicaId;
-use crate::version::Version;
 use crate::sync::lock;
+use crate::version::Version;
 
 type Request = AppendEntriesRequest<Types>;
 pub(super) type Sent = Result<AppendEntriesResponse<Types>, RPCError<Types>>;
@@ -75,7 +75,11 @@ struct Span {
 impl Span {
     fn of(request: &Request) -> Self {
         let (prev, entries) = (request.prev_log_id, &request.entries);
-        Self { prev, last: entries.last().map(|entry| entry.log_id).or(prev), bytes: entries.iter().map(weight).sum() }
+        Self {
+            prev,
+            last: entries.last().map(|entry| entry.log_id).or(prev),
+            bytes: entries.iter().map(weight).sum(),
+        }
     }
 }
 
@@ -89,9 +93,22 @@ impl<'a> Window<'a> {
 }
 
 impl Follower {
-    pub(super) fn new(replica: ReplicaId, log: &Log, context: &Arc<Context>, used: &Arc<Mutex<Instant>>) -> Self {
+    pub(super) fn new(
+        replica: ReplicaId,
+        log: &Log,
+        context: &Arc<Context>,
+        used: &Arc<Mutex<Instant>>,
+    ) -> Self {
         let (context, used) = (Arc::clone(context), Arc::clone(used));
-        Self { replica, log: log.clone(), context, used, guess: log.last(), matched: None, backlog: None }
+        Self {
+            replica,
+            log: log.clone(),
+            context,
+            used,
+            guess: log.last(),
+            matched: None,
+            backlog: None,
+        }
     }
 
     /// Sends openraft's requests, or what stands in for them, until one has an outcome.
@@ -115,7 +132,8 @@ impl Follower {
         // A node of version 1 takes a group's requests up in any order.
         let pipelines = self.context.peers.speaks(self.replica.member.node, Version::CURRENT);
         loop {
-            let has_room = pipelines && window.responses.len() < MAX_REQUESTS && window.bytes < MAX_BYTES;
+            let has_room =
+                pipelines && window.responses.len() < MAX_REQUESTS && window.bytes < MAX_BYTES;
             tokio::select! {
                 biased;
                 response = window.responses.next() => {
@@ -151,9 +169,11 @@ impl Follower {
         let step = self.exchange(request, send).await;
         // Without an end to the pauses, a follower would never catch up with a fast writer.
         self.backlog = self.backlog.or(self.log.last());
-        if self.matched < self.backlog && self.context.appended.load(Ordering::Relaxed) != appended {
+        if self.matched < self.backlog && self.context.appended.load(Ordering::Relaxed) != appended
+        {
             // Callers are writing, so old entries get a third of the time.
-            let pause = MAX_PAUSE.min(2 * began.elapsed().saturating_sub(self.context.peers.round_trip()));
+            let pause =
+                MAX_PAUSE.min(2 * began.elapsed().saturating_sub(self.context.peers.round_trip()));
             crate::task::spawn(async move {
                 sleep(pause).await;
                 drop(turn);
@@ -168,19 +188,32 @@ impl Follower {
         loop {
             let turn = self.context.catch_up_of(node).lock_owned().await;
             let is_move = |_: &Instant| {
-                self.log.assignment().placement().is_joining(self.replica) && self.backlog.is_none_or(|end| self.matched < Some(end))
+                self.log.assignment().placement().is_joining(self.replica)
+                    && self.backlog.is_none_or(|end| self.matched < Some(end))
             };
-            let Some(until) = self.context.throttle.paused_until(node).filter(is_move) else { return turn };
+            let Some(until) = self.context.throttle.paused_until(node).filter(is_move) else {
+                return turn;
+            };
             drop(turn);
             *lock(&self.used) = until;
             sleep_until(until.into()).await;
         }
     }
 
-    async fn exchange<'a>(&mut self, mut request: Request, send: impl Fn(Request) -> BoxFuture<'a, Sent>) -> Step {
+    async fn exchange<'a>(
+        &mut self,
+        mut request: Request,
+        send: impl Fn(Request) -> BoxFuture<'a, Sent>,
+    ) -> Step {
         if let Some(guess) = self.guess.filter(|&guess| Some(guess) > request.prev_log_id) {
             let Request { vote, leader_commit, .. } = request;
-            let response = send(Request { vote, prev_log_id: Some(guess), entries: Vec::new(), leader_commit }).await?;
+            let response = send(Request {
+                vote,
+                prev_log_id: Some(guess),
+                entries: Vec::new(),
+                leader_commit,
+            })
+            .await?;
             if response.is_success() {
                 (self.guess, self.matched) = (None, Some(guess));
                 return Ok((Ok(Some(guess)), false));
@@ -197,7 +230,9 @@ impl Follower {
     fn conclude(&mut self, Span { prev, last, .. }: Span, sent: Sent) -> Step {
         let (is_probe, outcome) = (prev > self.matched, sent?.into_stream_result(prev, last));
         match &outcome {
-            Ok(matched) if *matched > self.matched => (self.matched, *lock(&self.used)) = (*matched, Instant::now()),
+            Ok(matched) if *matched > self.matched => {
+                (self.matched, *lock(&self.used)) = (*matched, Instant::now())
+            }
             // It has dropped entries that it had confirmed.
             Err(_) if !is_probe => self.matched = None,
             _ => {}

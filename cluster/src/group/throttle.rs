@@ -34,7 +34,9 @@ impl Throttle {
 
     /// Takes room for so many bytes, if there is any left.
     pub(super) fn take_room(&self, bytes: u64) -> bool {
-        self.room.fetch_update(Relaxed, Relaxed, |room| (room > 0).then(|| room.saturating_sub(bytes))).is_ok()
+        self.room
+            .fetch_update(Relaxed, Relaxed, |room| (room > 0).then(|| room.saturating_sub(bytes)))
+            .is_ok()
     }
 
     /// Counts bytes that have come, and returns the pause that they call for.

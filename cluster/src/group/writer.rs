@@ -62,7 +62,12 @@ enum Interruption {
 }
 
 impl Writer {
-    pub(super) fn new(raft: &Raft, replica: &Arc<Replica>, leadership: &Arc<Leadership>, membership: &Arc<Membership>) -> Self {
+    pub(super) fn new(
+        raft: &Raft,
+        replica: &Arc<Replica>,
+        leadership: &Arc<Leadership>,
+        membership: &Arc<Membership>,
+    ) -> Self {
         Self {
             raft: raft.clone(),
             replica: Arc::clone(replica),
@@ -107,23 +112,35 @@ impl Writer {
     /// Keeps the leader state if its term goes on. Otherwise makes a new one, once all earlier
     /// entries are applied. No entry of this writer's may be in flight.
     async fn resume(&self, leader: Option<LeaderState>) -> Result<LeaderState, Refusal> {
-        if let Some(leader) = leader.filter(|leader| self.leadership.term() == Some(leader.term) && !self.leadership.is_ending()) {
+        if let Some(leader) = leader.filter(|leader| {
+            self.leadership.term() == Some(leader.term) && !self.leadership.is_ending()
+        }) {
             return Ok(leader);
         }
         let (term, applied) = (self.leadership.confirm().await?, self.replica.applied());
         let last_snapshot = applied.last_snapshot.map(|snapshot| snapshot.index);
-        Ok(LeaderState { term, state: applied.state.clone(), last_snapshot, weight: applied.weight_since_snapshot })
+        Ok(LeaderState {
+            term,
+            state: applied.state.clone(),
+            last_snapshot,
+            weight: applied.weight_since_snapshot,
+        })
     }
 
     /// Runs rounds until none is in flight. Returns what has kept it from beginning more, if anything.
-    async fn run_rounds(&self, leader: &mut Option<LeaderState>, queue: &mut Queue) -> Option<Interruption> {
+    async fn run_rounds(
+        &self,
+        leader: &mut Option<LeaderState>,
+        queue: &mut Queue,
+    ) -> Option<Interruption> {
         let _in_flight = self.leadership.round.lock().await;
         let resumed = self.resume(leader.take()).await;
         let mut state = resumed.inspect_err(|refusal| queue.refuse_all(refusal)).ok()?;
         let (mut pipeline, mut interruption) = (Pipeline::default(), None);
         let mut next_round = self.round(&mut state, queue, &mut pipeline).await;
         while !pipeline.is_empty() {
-            let goes_on = pipeline.has_room() && interruption.is_none() && !self.leadership.is_ending();
+            let goes_on =
+                pipeline.has_room() && interruption.is_none() && !self.leadership.is_ending();
             let is_due = async {
                 queue.ready().await;
                 if let Some(time) = next_round.filter(|&time| time > Instant::now()) {
@@ -144,7 +161,12 @@ impl Writer {
     }
 
     /// Puts one round in flight. Returns when the next may begin, or `None` if an entry was refused.
-    async fn round<'a>(&'a self, leader: &mut LeaderState, queue: &mut Queue, pipeline: &mut Pipeline<'a>) -> Option<Instant> {
+    async fn round<'a>(
+        &'a self,
+        leader: &mut LeaderState,
+        queue: &mut Queue,
+        pipeline: &mut Pipeline<'a>,
+    ) -> Option<Instant> {
         queue.gather().await;
         let (began, (round, answers)) = (Instant::now(), self.decide(leader, queue));
         let (bytes, term) = (round.size(), leader.term);
@@ -158,7 +180,11 @@ impl Writer {
         }
         let mut push = |appended: Result<Outcome<'a>, Refusal>, answers, bytes| {
             let is_appended = appended.is_ok();
-            pipeline.push(appended.unwrap_or_else(|refusal| ready(Err(refusal)).boxed()), answers, Some(bytes));
+            pipeline.push(
+                appended.unwrap_or_else(|refusal| ready(Err(refusal)).boxed()),
+                answers,
+                Some(bytes),
+            );
             is_appended.then_some(())
         };
         push(self.append(leader, Payload::Round(round)).await, answers, bytes)?;
@@ -173,7 +199,9 @@ impl Writer {
         let (group, now) = (self.replica.id(), Time::now());
         let (mut round, mut answers, mut bytes) = (begin_round(leader, now), Vec::new(), 0);
         while bytes < ROUND_BYTES && answers.len() < ROUND_COMMANDS {
-            let Some((command, reply)) = queue.pop(|id| leader.state.is_early(group, id)) else { break };
+            let Some((command, reply)) = queue.pop(|id| leader.state.is_early(group, id)) else {
+                break;
+            };
             let own_time = command.own_time().filter(|_| round.changes.is_empty());
             let (change, answer) = leader.state.decide(group, command, now);
             answers.push((reply, answer));
@@ -192,7 +220,8 @@ impl Writer {
 
     /// Takes one step towards the placement, unless the group has begun to move to a newer one.
     async fn change_members(&self, leader: Option<LeaderState>) -> Result<LeaderState, Refusal> {
-        let (mut leader, placement) = (self.resume(leader).await?, self.replica.log().assignment().placement());
+        let (mut leader, placement) =
+            (self.resume(leader).await?, self.replica.log().assignment().placement());
         if placement.version < leader.state.placement_version {
             return Ok(leader);
         }
@@ -206,10 +235,17 @@ impl Writer {
         match self.membership.next_step(&placement) {
             Some(Step::Change(step)) => {
                 self.leadership.confirm_term(leader.term).await?;
-                let in_this_term = [Precondition::CommittedLeaderId { committed_leader_id: leader.term }];
-                let change = self.raft.change_membership_if(step, !placement.learners.is_empty(), in_this_term);
+                let in_this_term =
+                    [Precondition::CommittedLeaderId { committed_leader_id: leader.term }];
+                let change = self.raft.change_membership_if(
+                    step,
+                    !placement.learners.is_empty(),
+                    in_this_term,
+                );
                 let changed = self.leadership.during(leader.term, change).await;
-                changed.ok_or_else(|| self.leadership.not_primary())?.map_err(Refusal::unavailable)?;
+                changed
+                    .ok_or_else(|| self.leadership.not_primary())?
+                    .map_err(Refusal::unavailable)?;
             }
             Some(Step::Transfer(successor)) => self.leadership.request_transfer(successor),
             None => {}
@@ -222,7 +258,8 @@ impl Writer {
         let applied = self.replica.applied();
         let kept = applied.state.offsets();
         let covered = applied.last_snapshot.map_or(0, |snapshot| snapshot.offset);
-        applied.weight_since_snapshot >= SNAPSHOT_EVERY / 16 || (kept.is_empty() && covered < kept.end)
+        applied.weight_since_snapshot >= SNAPSHOT_EVERY / 16
+            || (kept.is_empty() && covered < kept.end)
     }
 
     async fn write_snapshot(&self, leader: Option<LeaderState>) -> Result<LeaderState, Refusal> {
@@ -240,7 +277,11 @@ impl Writer {
 
     /// Returns once the entry is in this node's log. Its outcome resolves when it is applied here, or
     /// the term is over.
-    async fn append(&self, leader: &mut LeaderState, payload: Payload) -> Result<Outcome<'_>, Refusal> {
+    async fn append(
+        &self,
+        leader: &mut LeaderState,
+        payload: Payload,
+    ) -> Result<Outcome<'_>, Refusal> {
         let (log, term, began) = (self.replica.log(), leader.term, Instant::now());
         let lost = || Refusal::no_answer("the primary lost its place during the write");
         let (id, outcome) = loop {
@@ -257,11 +298,13 @@ impl Writer {
                 (None, Some(id)) => break (id, outcome.left_future()),
                 (Some(ended), Some(id)) => break (id, ready(ended).right_future()),
                 // Openraft gives this only for an entry that it has not appended.
-                (Some(Ok(Err(ClientWriteError::ForwardToLeader(refused)))), _) => match refused.reason {
-                    // An idle primary sends no heartbeats, so its lease has to be renewed.
-                    ForwardReason::LeaseExpired => self.leadership.confirm_term(term).await?,
-                    _ => return Err(self.leadership.not_primary()),
-                },
+                (Some(Ok(Err(ClientWriteError::ForwardToLeader(refused)))), _) => {
+                    match refused.reason {
+                        // An idle primary sends no heartbeats, so its lease has to be renewed.
+                        ForwardReason::LeaseExpired => self.leadership.confirm_term(term).await?,
+                        _ => return Err(self.leadership.not_primary()),
+                    }
+                }
                 _ => return Err(lost()),
             }
         };
@@ -270,7 +313,12 @@ impl Writer {
             Payload::Snapshot(_) => (leader.last_snapshot, leader.weight) = (Some(id.index), 0),
         }
         let applied = async move {
-            self.leadership.during(term, outcome).await.and_then(Result::ok).and_then(Result::ok).ok_or_else(lost)?;
+            self.leadership
+                .during(term, outcome)
+                .await
+                .and_then(Result::ok)
+                .and_then(Result::ok)
+                .ok_or_else(lost)?;
             COUNTERS.commit_time.observe(began.elapsed().as_secs_f64());
             Ok(())
         };

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::{Bytes, BytesMut};
+use futures_util::FutureExt;
 use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout, timeout_at};
 
@@ -56,12 +57,22 @@ impl Bodies {
             return Err(too_large());
         }
         // Only what has arrived is charged, so that promises of large bodies crowd nobody out.
-        let (started, mut charge) = (Instant::now(), self.budget.requests.try_charge(0)?);
+        let (mut started, mut charge) = (None, self.budget.requests.try_charge(0)?);
         let mut bytes = BytesMut::with_capacity(body.size_hint().lower() as usize);
         while !body.is_end_stream() {
             let earned = Duration::from_secs_f64(bytes.len() as f64 / MIN_RATE);
-            let deadline = (started + earned).min(Instant::now()) + self.max_silence;
-            let Ok(frame) = timeout_at(deadline, body.frame()).await else {
+            let frame = match body.frame().now_or_never() {
+                Some(frame) => Ok(frame),
+                None => {
+                    let now = Instant::now();
+                    timeout_at(
+                        (*started.get_or_insert(now) + earned).min(now) + self.max_silence,
+                        body.frame(),
+                    )
+                    .await
+                }
+            };
+            let Ok(frame) = frame else {
                 return Err(Reason::TooSlow
                     .because("the body did not arrive in time; send it again")
                     .into());

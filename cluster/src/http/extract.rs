@@ -14,10 +14,13 @@ use super::api::Api;
 use super::body;
 use super::conditions::Conditions;
 use super::error::Problem;
+use crate::ids::AppendId;
 use crate::node::Node;
 use crate::request::{Reply, Request};
 
 const FORWARD: &str = "barelog-forward";
+const SESSION: &str = "barelog-session";
+const NUMBER: &str = "barelog-request";
 
 pub(super) struct Path<T>(pub(super) T);
 
@@ -58,7 +61,7 @@ impl TryFrom<String> for Name {
 }
 
 /// A header that must be of this form if it is there.
-pub(super) fn header<T: std::str::FromStr>(
+fn header<T: std::str::FromStr>(
     headers: &HeaderMap,
     name: &str,
     form: &str,
@@ -69,6 +72,23 @@ pub(super) fn header<T: std::str::FromStr>(
             parsed.ok_or_else(|| Problem::bad_request(format_args!("{name} must be {form}")))
         })
         .transpose()
+}
+
+/// The session and the number of an append, if it has them.
+pub(super) struct InSession(pub(super) Option<AppendId>);
+
+impl FromRequestParts<Arc<Api>> for InSession {
+    type Rejection = Problem;
+
+    async fn from_request_parts(parts: &mut Parts, _: &Arc<Api>) -> Result<Self, Problem> {
+        let session =
+            header(&parts.headers, SESSION, "an id from POST /v1/partitions/{name}/sessions")?;
+        match (session, header(&parts.headers, NUMBER, "a number")?) {
+            (Some(session), Some(number)) => Ok(Self(Some(AppendId { session, number }))),
+            (None, None) => Ok(Self(None)),
+            _ => Err(Problem::bad_request(format_args!("{SESSION} and {NUMBER} go together"))),
+        }
+    }
 }
 
 /// The whole body of a request.

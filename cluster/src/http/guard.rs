@@ -72,7 +72,9 @@ impl Guard {
             HEALTH => return Ok(()),
             peer::PATH => &security.peers_token,
             // A node that is added is told the peers' token.
-            path if path.starts_with("/v1/members/") || path.starts_with("/v1/cluster/") => &security.peers_token,
+            path if path.starts_with("/v1/members/") || path.starts_with("/v1/cluster/") => {
+                &security.peers_token
+            }
             _ => &security.callers_token,
         };
         match token {
@@ -103,8 +105,10 @@ impl Guard {
 
 fn unescape_names(mut request: Request) -> Request {
     if request.uri().path().contains(NAME_ESCAPE) {
-        let (mut parts, path) = (request.uri().clone().into_parts(), request.uri().path().replace(NAME_ESCAPE, "/"));
-        let target = request.uri().query().map_or_else(|| path.clone(), |query| format!("{path}?{query}"));
+        let (mut parts, path) =
+            (request.uri().clone().into_parts(), request.uri().path().replace(NAME_ESCAPE, "/"));
+        let target =
+            request.uri().query().map_or_else(|| path.clone(), |query| format!("{path}?{query}"));
         parts.path_and_query = target.parse().ok();
         *request.uri_mut() = parts.try_into().unwrap_or_default();
     }

@@ -5,13 +5,15 @@ use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use futures_util::FutureExt;
 use hyper::service::service_fn;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto::Builder;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
 use super::guard::Guard;
 use super::places::{Places, Ticket};
@@ -49,10 +51,7 @@ pub(super) async fn accept(
             ticket: places.arrive(),
             activity: Mutex::default(),
         };
-        let (draining, displaced) = (draining.clone(), caller.ticket.displaced.clone());
-        task::spawn(connections.track_future(async move {
-            displaced.run_until_cancelled(Arc::new(caller).handshake(stream, draining)).await;
-        }));
+        task::spawn(connections.track_future(Arc::new(caller).run(stream, draining.clone())));
     }
     drop(listener);
     connections.close();
@@ -88,7 +87,28 @@ impl Caller {
         self.settings.caller_timeout
     }
 
-    async fn handshake(self: Arc<Self>, stream: TcpStream, draining: CancellationToken) {
+    /// The connection has a task of its own, which is polled for each frame. This one watches over it.
+    async fn run(self: Arc<Self>, stream: TcpStream, draining: CancellationToken) {
+        let (close, closing) = oneshot::channel();
+        let mut served = AbortOnDropHandle::new(tokio::spawn(
+            Arc::clone(&self).handshake(stream, closing).boxed(),
+        ));
+        let watch = async {
+            tokio::select! {
+                () = self.ticket.refused.cancelled() => {}
+                _ = draining.run_until_cancelled(self.timed_out()) => {}
+            }
+            drop(close);
+            std::future::pending().await
+        };
+        tokio::select! {
+            _ = &mut served => {}
+            () = self.ticket.displaced.cancelled() => {}
+            () = watch => {}
+        }
+    }
+
+    async fn handshake(self: Arc<Self>, stream: TcpStream, closing: oneshot::Receiver<Infallible>) {
         // The kernel ends a connection whose caller has vanished, or takes nothing that is sent.
         let unacknowledged =
             (IDLE * self.settings.caller_timeout).as_millis().try_into().unwrap_or(0);
@@ -101,10 +121,10 @@ impl Caller {
                 _ => return,
             },
         };
-        self.serve(stream, draining).await;
+        self.serve(stream, closing).await;
     }
 
-    async fn serve(self: Arc<Self>, stream: Stream, draining: CancellationToken) {
+    async fn serve(self: Arc<Self>, stream: Stream, closing: oneshot::Receiver<Infallible>) {
         let caller = Arc::clone(&self);
         let service = service_fn(move |request| {
             lock(&caller.activity).in_flight += 1;
@@ -130,8 +150,7 @@ impl Caller {
             pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {
             _ = &mut connection => return,
-            () = self.ticket.refused.cancelled() => connection.as_mut().graceful_shutdown(),
-            _ = draining.run_until_cancelled(self.timed_out()) => connection.as_mut().graceful_shutdown(),
+            _ = closing => connection.as_mut().graceful_shutdown(),
         }
         // One that is stuck in the head of a request does not end by itself.
         let has_begun = self.activity().last_answered.is_some() || self.activity().in_flight > 0;

@@ -119,8 +119,16 @@ fn readings(node: &Node) -> Vec<(&'static str, &'static str, f64)> {
         ("members_in_reach", "Those of them that answer and have a working disk", in_reach as f64),
         ("partitions", "Partitions that this node has a replica of", partitions().count() as f64),
         ("partitions_led", "Those that it is the primary of", led_by(Some(node.id()))),
-        ("partitions_moving", "Those that it leads, and whose replicas are being moved", node.reporter().count_moving() as f64),
-("partitions_without_primary", "Those of its partitions that it knows no primary of", led_by(None)),
+        (
+            "partitions_moving",
+            "Those that it leads, and whose replicas are being moved",
+            node.reporter().count_moving() as f64,
+        ),
+        (
+            "partitions_without_primary",
+            "Those of its partitions that it knows no primary of",
+            led_by(None),
+        ),
         (
             "replicas_fenced",
             "Those whose replica here is damaged and out of service",

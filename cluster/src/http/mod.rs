@@ -22,13 +22,13 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
-use crate::roster::Roster;
 use self::api::Api;
 use self::body::Bodies;
 pub(crate) use self::current::Current;
 use self::current::CurrentNode;
 use self::guard::Guard;
 use self::metrics::Metrics;
+use crate::roster::Roster;
 use crate::settings::Settings;
 
 /// Two from each node, and as many again that are on their way out.

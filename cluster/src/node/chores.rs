@@ -8,9 +8,9 @@ use std::time::{Duration, Instant};
 use futures_util::{StreamExt, stream};
 use tokio::sync::mpsc;
 
-use crate::command::{CatalogCommand, LayoutCommand};
 use super::router::Router;
 use super::tasks::Tasks;
+use crate::command::{CatalogCommand, LayoutCommand};
 use crate::group::{Chore, Group};
 use crate::ids::GroupId;
 
@@ -35,7 +35,7 @@ const FORGET_AFTER: Duration = Duration::from_secs(60);
 pub(super) struct Chores {
     queues: Vec<mpsc::UnboundedSender<Arc<Group>>>,
     progress: Mutex<HashMap<GroupId, Progress>>,
-    
+
     router: Arc<Router>,
 }
 
@@ -80,19 +80,11 @@ impl Progress {
 
 impl Chores {
     /// Starts the workers.
-    pub(super) fn start(
-        
-        router: &Arc<Router>,
-        tasks: &Arc<Tasks>,
-    ) -> Arc<Self> {
+    pub(super) fn start(router: &Arc<Router>, tasks: &Arc<Tasks>) -> Arc<Self> {
         let (queues, receivers): (Vec<_>, Vec<_>) =
             WORKERS.iter().map(|_| mpsc::unbounded_channel()).unzip();
-        let chores = Arc::new(Self {
-            queues,
-            progress: Mutex::default(),
-            
-            router: Arc::clone(router),
-        });
+        let chores =
+            Arc::new(Self { queues, progress: Mutex::default(), router: Arc::clone(router) });
         for ((queue, workers), mut receiver) in WORKERS.into_iter().zip(receivers) {
             let (chores, for_workers) = (Arc::clone(&chores), Arc::clone(tasks));
             tasks.spawn(async move {
@@ -140,10 +132,19 @@ impl Chores {
         let is_done = match chore {
             Chore::Unlist => self.router.unlist(group).await,
             Chore::Settle(version) => {
-let settle = LayoutCommand::Settle { group: group.id(), version };
-self.router.ask_catalog(CatalogCommand::Layout(settle)).await.is_ok()
-}
-_ => group.perform(chore).await,
+                let settle = LayoutCommand::Settle { group: group.id(), version };
+                let is_settled =
+                    self.router.ask_catalog(CatalogCommand::Layout(settle)).await.is_ok();
+                if is_settled {
+                    let nodes = Vec::from_iter(group.voters().iter().map(|voter| voter.node));
+                    tracing::info!(
+                        group = group.id().0,
+                        "the partition has moved to nodes {nodes:?}"
+                    );
+                }
+                is_settled
+            }
+            _ => group.perform(chore).await,
         };
         let mut all = lock(&self.progress);
         let progress = all.entry(group.id()).or_default();

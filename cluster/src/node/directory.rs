@@ -31,9 +31,14 @@ impl Directory {
     /// The partition's group and the refusal that points to its primary, if it is on other nodes only.
     pub(super) fn elsewhere(&self, name: &str) -> Option<(GroupId, Refusal)> {
         self.look(name, |group, placement| {
-            let live = || holders(placement).find(|&member| self.peers.is_live(member)).map(|member| member.node);
+            let live = || {
+                holders(placement)
+                    .find(|&member| self.peers.is_live(member))
+                    .map(|member| member.node)
+            };
             let is_elsewhere = placement.replica_on(self.peers.me()).is_none();
-            is_elsewhere.then(|| (group, Refusal::not_primary(self.peers.claimant_of(group).or_else(live))))
+            is_elsewhere
+                .then(|| (group, Refusal::not_primary(self.peers.claimant_of(group).or_else(live))))
         })?
     }
 

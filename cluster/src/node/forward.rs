@@ -13,15 +13,20 @@ const TIMEOUT: Duration = Duration::from_secs(12);
 
 /// Returns this node's `own` answer, unless another node may do better. Then it asks each of the
 /// `untried` nodes and any that they name, at most once, for as long as the request is certain not to be stored.
-pub(super) async fn forward(peers: &Peers, mut untried: Vec<NodeId>, request: Request, own: Answer) -> Answer {
+pub(super) async fn forward(
+    peers: &Peers,
+    mut untried: Vec<NodeId>,
+    request: Request,
+    own: Answer,
+) -> Answer {
     let mut refusal = match own {
         Err(refusal) if refusal.reason.is_local() => refusal,
         answer => return answer,
     };
     let (is_repeatable, timeout) = (request.is_repeatable(), TIMEOUT + request.wait());
     let mut tried = vec![peers.me().node];
-while let Some(node) = take_next(&mut untried, &tried, refusal.reason) {
-tried.push(node);
+    while let Some(node) = take_next(&mut untried, &tried, refusal.reason) {
+        tried.push(node);
         let is_primary = refusal.reason == Reason::NotPrimary { primary: Some(node) };
         if is_primary && peers.peer(node).is_some_and(|peer| peer.version < request.version()) {
             return Err(Reason::Conflict.because(format_args!(

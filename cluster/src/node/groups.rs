@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
-use crate::state::Catalog;
 use crate::group::Group;
 use crate::ids::GroupId;
+use crate::state::Catalog;
 
 pub(super) struct Groups {
     table: RwLock<Table>,
@@ -37,15 +37,15 @@ impl Groups {
     }
 
     pub(super) fn replica(&self, id: GroupId, incarnation: u64) -> Option<Arc<Group>> {
-    self.get(id).filter(|group| group.replica_id().incarnation == incarnation)
-}
+        self.get(id).filter(|group| group.replica_id().incarnation == incarnation)
+    }
 
-/// Looks at the catalog, as far as this node has applied it. A blank node has none.
-pub(super) fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Option<T> {
-    self.get(GroupId::METADATA)?.catalog(look)
-}
+    /// Looks at the catalog, as far as this node has applied it. A blank node has none.
+    pub(super) fn catalog<T>(&self, look: impl FnOnce(&Catalog) -> T) -> Option<T> {
+        self.get(GroupId::METADATA)?.catalog(look)
+    }
 
-pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
+    pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
         let table = self.table();
         table.by_id.get(table.by_name.get(name)?).cloned()
     }
@@ -58,8 +58,6 @@ pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
     pub(super) fn all(&self) -> Vec<Arc<Group>> {
         self.table().by_id.values().cloned().collect()
     }
-
-    
 
     pub(super) fn next_group(&self) -> GroupId {
         *self.next_group.borrow()

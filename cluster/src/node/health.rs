@@ -66,7 +66,11 @@ impl Health {
             () if metadata.fence().is_some() => {
                 Err("its copy of the metadata is damaged, and waits for a peer's".into())
             }
-            () if !metadata.reaches_quorum() => Err(format!("it reaches {} of {} members that vote on the metadata, which is no quorum", peers.count_in_reach(&metadata.voters()), metadata.voters().len())),
+            () if !metadata.reaches_quorum() => Err(format!(
+                "it reaches {} of {} members that vote on the metadata, which is no quorum",
+                peers.count_in_reach(&metadata.voters()),
+                metadata.voters().len()
+            )),
             () => Err(format!(
                 "the metadata has no primary; a round trip to a peer takes up to {:.0?}",
                 peers.round_trip()

@@ -64,8 +64,6 @@ use tokio::sync::watch;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
-use self::surveyor::Surveyor;
-use self::presence::Observer;
 use self::admin::Admin;
 use self::bootstrap::Bootstrap;
 use self::chores::Chores;
@@ -73,6 +71,7 @@ use self::groups::Groups;
 use self::health::Health;
 use self::peer_service::PeerService;
 use self::persistent::{Identity, PersistentState};
+use self::presence::Observer;
 pub(crate) use self::rebuild::Rebuild;
 use self::reconciler::Reconciler;
 use self::reporter::Reporter;
@@ -81,6 +80,7 @@ use self::router::Router;
 pub(crate) use self::scrubber::Finding;
 use self::scrubber::Scrubber;
 use self::space::Space;
+use self::surveyor::Surveyor;
 pub(crate) use self::tasks::End;
 use self::tasks::Tasks;
 use self::ticker::Ticker;
@@ -112,7 +112,8 @@ pub(crate) struct Node {
     health: Arc<Health>,
     router: Arc<Router>,
     admin: Admin,
-    reporter: Arc<Reporter>, surveyor: Arc<Surveyor>,
+    reporter: Arc<Reporter>,
+    surveyor: Arc<Surveyor>,
     peer_service: Arc<PeerService>,
 }
 
@@ -143,7 +144,8 @@ impl Node {
         let (tasks, is_upgraded) =
             (Arc::new(Tasks::default()), !info.can_upgrade || values.format() > Version::FIRST);
         let peers = Arc::new(Peers::new(
-            handshake, Profile { is_upgraded, zone: settings.zone.clone(), replicas: settings.replicas },
+            handshake,
+            Profile { is_upgraded, zone: settings.zone.clone(), replicas: settings.replicas },
             generations,
             Dialer::new(&settings.security),
             tasks.stopped(),
@@ -164,17 +166,22 @@ impl Node {
         ));
         let health = Arc::new(Health::new(&bootstrap, &groups, &context));
         let observer = Arc::new(Observer::new(&context, &groups, &space, settings.replace_after));
-let surveyor = Arc::new(Surveyor { peers: Arc::clone(&peers), groups: Arc::clone(&groups), space: Arc::clone(&space), observer: Arc::clone(&observer) });
-let router = Arc::new(Router::new(
+        let surveyor = Arc::new(Surveyor {
+            peers: Arc::clone(&peers),
+            groups: Arc::clone(&groups),
+            space: Arc::clone(&space),
+            observer: Arc::clone(&observer),
+        });
+        let router = Arc::new(Router::new(
             &peers,
             &health,
             &groups,
-            &space, &observer, Versions::new(&peers, &groups, &roster),
+            &space,
+            &observer,
+            Versions::new(&peers, &groups, &roster),
         ));
-        let (reporter, chores) = (
-            Arc::new(Reporter::new(&peers, &groups, &roster)),
-            Chores::start(&router, &tasks),
-        );
+        let (reporter, chores) =
+            (Arc::new(Reporter::new(&peers, &groups, &roster)), Chores::start(&router, &tasks));
         let reconciler = Reconciler {
             store: store.clone(),
             persistent: persistent.clone(),
@@ -190,7 +197,8 @@ let router = Arc::new(Router::new(
             groups: Arc::clone(&groups),
             space: Arc::clone(&space),
             router: Arc::clone(&router),
-            reporter: Arc::clone(&reporter),surveyor: Arc::clone(&surveyor),
+            reporter: Arc::clone(&reporter),
+            surveyor: Arc::clone(&surveyor),
             budget: Arc::clone(&settings.budget),
             claims: claims.subscribe(),
             stopped: tasks.stopped(),
@@ -215,9 +223,14 @@ let router = Arc::new(Router::new(
             groups,
             space,
             health,
-            router, reporter, surveyor, peer_service };
+            router,
+            reporter,
+            surveyor,
+            peer_service,
+        };
 
-        let loaded = reconciler.load(cluster.as_ref()).await; if let Err(error) = loaded.and_then(|()| Ok(node.space.measure()?)) {
+        let loaded = reconciler.load(cluster.as_ref()).await;
+        if let Err(error) = loaded.and_then(|()| Ok(node.space.measure()?)) {
             node.stop().await;
             return Err(error);
         }
@@ -227,8 +240,12 @@ let router = Arc::new(Router::new(
                 node.tasks.spawn(reconciler.run());
                 node.tasks.spawn(ticker.run());
                 node.tasks.spawn(bootstrap.invite(roster));
-                node.tasks.spawn(mover::run(Arc::clone(&node.groups), observer, Arc::clone(&node.router)));
-node.spawn_upkeep(persistent, watchdog);
+                node.tasks.spawn(mover::run(
+                    Arc::clone(&node.groups),
+                    observer,
+                    Arc::clone(&node.router),
+                ));
+                node.spawn_upkeep(persistent, watchdog);
             }
             None => node.tasks.spawn(bootstrap.run()),
         }
@@ -308,10 +325,10 @@ node.spawn_upkeep(persistent, watchdog);
     }
 
     pub(crate) fn surveyor(&self) -> &Surveyor {
-&self.surveyor
-}
+        &self.surveyor
+    }
 
-pub(crate) fn peer_service(&self) -> Arc<PeerService> {
+    pub(crate) fn peer_service(&self) -> Arc<PeerService> {
         Arc::clone(&self.peer_service)
     }
 

@@ -9,13 +9,13 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::surveyor::Surveyor;
 use super::bootstrap::Bootstrap;
 use super::groups::Groups;
 use super::health::Health;
 use super::reporter::Reporter;
 use super::router::Router;
 use super::space::Space;
+use super::surveyor::Surveyor;
 use crate::budget::Budget;
 use crate::group::{Group, Ticket};
 use crate::ids::{GroupId, ReplicaId};
@@ -36,7 +36,7 @@ pub(crate) struct PeerService {
     pub(super) space: Arc<Space>,
     pub(super) router: Arc<Router>,
     pub(super) reporter: Arc<Reporter>,
-pub(super) surveyor: Arc<Surveyor>,
+    pub(super) surveyor: Arc<Surveyor>,
     pub(super) budget: Arc<Budget>,
     pub(super) claims: watch::Receiver<Claims>,
     pub(super) stopped: CancellationToken,
@@ -78,8 +78,9 @@ impl PeerService {
             }
             (call, _) => match self.charge(call) {
                 Ok(call) => {
-let ticket = self.ticket_for(&call);
-Arc::clone(&self).respond(call, caller, ticket).boxed() }
+                    let ticket = self.ticket_for(&call);
+                    Arc::clone(&self).respond(call, caller, ticket).boxed()
+                }
                 Err(busy) => ready(Response::Answer(Err(busy))).boxed(),
             },
         });
@@ -107,11 +108,16 @@ Arc::clone(&self).respond(call, caller, ticket).boxed() }
     }
 
     fn ticket_for(&self, call: &Call) -> Option<Ticket> {
-    let Call::Raft { group, call: RaftCall::Append(_), .. } = call else { return None };
-    Some(self.groups.get(*group)?.ticket())
-}
+        let Call::Raft { group, call: RaftCall::Append(_), .. } = call else { return None };
+        Some(self.groups.get(*group)?.ticket())
+    }
 
-async fn respond(self: Arc<Self>, call: Call, Caller { kind, version }: Caller, ticket: Option<Ticket>) -> Response {
+    async fn respond(
+        self: Arc<Self>,
+        call: Call,
+        Caller { kind, version }: Caller,
+        ticket: Option<Ticket>,
+    ) -> Response {
         match (call, kind) {
             (Call::Hello(_) | Call::Greet(_), _)
             | (_, Kind::Foreign)
@@ -120,15 +126,16 @@ async fn respond(self: Arc<Self>, call: Call, Caller { kind, version }: Caller, 
             }
             (Call::Ping(known), _) if version == Version::FIRST => Response::Pong(self.pong(known)),
             (Call::Ping(known), _) => {
-                let (generation, has_room) = (self.peers.generations().current(), self.space.room_for_moves() > 0);
-Response::PongWith(self.pong(known), Vitals { generation, has_room })
+                let (generation, has_room) =
+                    (self.peers.generations().current(), self.space.room_for_moves() > 0);
+                Response::PongWith(self.pong(known), Vitals { generation, has_room })
             }
             (Call::Request(request), _) => Response::Answer(
                 self.router.answer(request).await.map_err(|refusal| refusal.for_version(version)),
             ),
             (Call::Report, _) => Response::Report(self.reporter.local().await),
             (Call::Survey, _) => Response::Survey(Box::new(self.surveyor.local())),
-(Call::Invite(invited, cluster), Kind::InCluster) => {
+            (Call::Invite(invited, cluster), Kind::InCluster) => {
                 self.bootstrap.accept_invitation(invited, cluster)
             }
             (Call::Raft { to, group, call }, Kind::InCluster) => {
@@ -171,6 +178,8 @@ Response::PongWith(self.pong(known), Vitals { generation, has_room })
         }
         self.health.check_available().map_err(|refusal| refusal.message)?;
         let group = self.groups.wait_for(id, GROUP_START_WAIT).await;
-        group.filter(|group| group.replica_id() == to).ok_or_else(|| "it has no such replica".into())
+        group
+            .filter(|group| group.replica_id() == to)
+            .ok_or_else(|| "it has no such replica".into())
     }
 }

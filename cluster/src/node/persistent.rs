@@ -52,7 +52,11 @@ pub(super) struct Made {
 
 impl Made {
     pub(super) fn has(&self, group: GroupId, incarnation: u64) -> bool {
-        if incarnation == 0 { group < self.next_group } else { incarnation <= self.last_incarnation }
+        if incarnation == 0 {
+            group < self.next_group
+        } else {
+            incarnation <= self.last_incarnation
+        }
     }
 
     pub(super) fn add(&mut self, group: GroupId, incarnation: u64) {
@@ -159,24 +163,24 @@ impl PersistentState {
     }
 
     pub(super) fn made(&self) -> anyhow::Result<Made> {
-    Ok(Made {
-        next_group: self.0.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()),
-        last_incarnation: self.0.get(LAST_INCARNATION)?.unwrap_or(0),
-    })
-}
-
-pub(super) async fn set_made(&self, made: Made) -> anyhow::Result<()> {
-    let stored = self.made()?;
-    if made.last_incarnation > stored.last_incarnation {
-        self.0.set(LAST_INCARNATION, &made.last_incarnation).await?;
+        Ok(Made {
+            next_group: self.0.get(NEXT_GROUP)?.unwrap_or(GroupId::METADATA.next()),
+            last_incarnation: self.0.get(LAST_INCARNATION)?.unwrap_or(0),
+        })
     }
-    if made.next_group > stored.next_group {
-        self.0.set(NEXT_GROUP, &made.next_group).await?;
-    }
-    Ok(())
-}
 
-/// Begins a new generation, and stores it. With `forgets`, no store counts as an old copy.
+    pub(super) async fn set_made(&self, made: Made) -> anyhow::Result<()> {
+        let stored = self.made()?;
+        if made.last_incarnation > stored.last_incarnation {
+            self.0.set(LAST_INCARNATION, &made.last_incarnation).await?;
+        }
+        if made.next_group > stored.next_group {
+            self.0.set(NEXT_GROUP, &made.next_group).await?;
+        }
+        Ok(())
+    }
+
+    /// Begins a new generation, and stores it. With `forgets`, no store counts as an old copy.
     pub(super) async fn start_generation(&self, forgets: bool) -> anyhow::Result<Generations> {
         let mut history: History = self.0.get(HISTORY)?.unwrap_or_default();
         history.start(Time::now().0);

@@ -30,7 +30,12 @@ struct Seen {
 }
 
 impl Observer {
-    pub(super) fn new(context: &Arc<Context>, groups: &Arc<Groups>, space: &Arc<Space>, replace_after: Duration) -> Self {
+    pub(super) fn new(
+        context: &Arc<Context>,
+        groups: &Arc<Groups>,
+        space: &Arc<Space>,
+        replace_after: Duration,
+    ) -> Self {
         let (context, groups, space) = (Arc::clone(context), Arc::clone(groups), Arc::clone(space));
         Self { context, groups, space, replace_after, seen: Mutex::default() }
     }
@@ -39,13 +44,17 @@ impl Observer {
     pub(super) fn presences(&self) -> Presences {
         let (peers, members) = (&self.context.peers, self.context.roster.borrow().members());
         // Without a quorum in reach, it may be this node that is away.
-        let is_cut_off = self.groups.get(GroupId::METADATA).is_none_or(|metadata| !metadata.reaches_quorum());
+        let is_cut_off =
+            self.groups.get(GroupId::METADATA).is_none_or(|metadata| !metadata.reaches_quorum());
         let (mut all, now) = (lock(&self.seen), Instant::now());
         all.retain(|member, _| members.contains(member));
         let presence_of = |&member: &Member| {
             let (seen, is_live) = (all.entry(member).or_default(), peers.reaches(member));
-            seen.away_since = (!is_live).then(|| seen.away_since.filter(|_| !is_cut_off).unwrap_or(now));
-            if (member == peers.me() && self.space.room_for_moves() == 0) || peers.lacks_room(member) {
+            seen.away_since =
+                (!is_live).then(|| seen.away_since.filter(|_| !is_cut_off).unwrap_or(now));
+            if (member == peers.me() && self.space.room_for_moves() == 0)
+                || peers.lacks_room(member)
+            {
                 seen.crowded_at = Some(now);
             }
             let presence = match seen.away_since.map(|since| now - since) {
@@ -53,7 +62,9 @@ impl Observer {
                 Some(away) if away >= RESTART => Presence::Down,
                 Some(_) => Presence::Away,
                 None if self.space.is_exhausted(member) => Presence::Full,
-                None if seen.crowded_at.is_some_and(|at| now - at < self.replace_after) => Presence::Crowded,
+                None if seen.crowded_at.is_some_and(|at| now - at < self.replace_after) => {
+                    Presence::Crowded
+                }
                 None => Presence::Up,
             };
             (member, presence)

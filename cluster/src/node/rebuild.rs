@@ -15,9 +15,9 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
-use super::reporter::reports_of;
 use super::forward::ask_others;
 use super::persistent::{PersistentState, Rejoin};
+use super::reporter::reports_of;
 use super::salvage::salvage;
 use crate::command::CatalogCommand;
 use crate::counters::COUNTERS;
@@ -30,7 +30,6 @@ use crate::settings::Settings;
 use crate::values::Values;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
-
 
 /// The need for a new store.
 #[derive(Clone, Debug)]
@@ -109,7 +108,8 @@ impl Rebuild {
         let _hangs_up = stopped.clone().drop_guard();
         let blank = Handshake { member, cluster: None, bootstrap: None };
         let peers = Peers::new(
-            blank, Profile::default(),
+            blank,
+            Profile::default(),
             Generations::default(),
             Dialer::new(&settings.security),
             stopped,
@@ -131,21 +131,28 @@ impl Rebuild {
             "it is not that of this cluster's node {}, so it is untouched; give the node a blank store, and add it",
             member.node
         );
-        let held = ask_others(&peers, CatalogCommand::HeldBy(Member { store: self.store, ..member })).await;
-let all = reports_of(&peers).await.into_iter().reduce(|mut all, other| {
-    all.merge(other);
-    all
-});
-let groups = all.map(|all| all.groups).unwrap_or_default();
-let held = match held {
-    Ok(Reply::Groups(held)) => held,
-    // The primary is of version 1, in which every node has every group.
-    Err(refusal) if refusal.reason == Reason::Conflict => groups.keys().copied().collect(),
-    _ => bail!("the metadata has no primary yet, so it is untouched"),
-};
-let is_served = |id: &GroupId| groups.get(id).and_then(|group| group.primary).is_some_and(|node| node != member.node);
-ensure!(held.iter().chain([&GroupId::METADATA]).all(is_served), "some partitions have no primary yet, so it is untouched");
-Ok(roster)
+        let held =
+            ask_others(&peers, CatalogCommand::HeldBy(Member { store: self.store, ..member }))
+                .await;
+        let all = reports_of(&peers).await.into_iter().reduce(|mut all, other| {
+            all.merge(other);
+            all
+        });
+        let groups = all.map(|all| all.groups).unwrap_or_default();
+        let held = match held {
+            Ok(Reply::Groups(held)) => held,
+            // The primary is of version 1, in which every node has every group.
+            Err(refusal) if refusal.reason == Reason::Conflict => groups.keys().copied().collect(),
+            _ => bail!("the metadata has no primary yet, so it is untouched"),
+        };
+        let is_served = |id: &GroupId| {
+            groups.get(id).and_then(|group| group.primary).is_some_and(|node| node != member.node)
+        };
+        ensure!(
+            held.iter().chain([&GroupId::METADATA]).all(is_served),
+            "some partitions have no primary yet, so it is untouched"
+        );
+        Ok(roster)
     }
 }
 

@@ -22,7 +22,7 @@ use crate::group::{Chore, Context, Group, GroupLog};
 use crate::ids::{GroupId, ReplicaId};
 use crate::placement::Placement;
 use crate::roster::Cluster;
-use crate::state::{Catalog,  Contents, Partition};
+use crate::state::{Catalog, Contents, Partition};
 
 /// How many logs are read, made or deleted at once.
 const AT_ONCE: usize = 32;
@@ -72,9 +72,14 @@ impl Reconciler {
         if let Some(cluster) = cluster {
             self.load_metadata(cluster).await.context("the metadata group cannot start")?;
             let (made, mut logs) = (self.persistent.made()?, GroupLog::list(&self.store)?);
-logs.retain(|&(id, _)| id != GroupId::METADATA);
-bounded(logs.into_iter().map(|(id, incarnation)| self.load_partition(id, incarnation, made).boxed()).collect()).await
-                .context("a group cannot start")?;
+            logs.retain(|&(id, _)| id != GroupId::METADATA);
+            bounded(
+                logs.into_iter()
+                    .map(|(id, incarnation)| self.load_partition(id, incarnation, made).boxed())
+                    .collect(),
+            )
+            .await
+            .context("a group cannot start")?;
         }
         self.roster.connect()
     }
@@ -85,7 +90,7 @@ bounded(logs.into_iter().map(|(id, incarnation)| self.load_partition(id, incarna
         let metadata = self.groups.get(GroupId::METADATA).context("there is no metadata group")?;
         let (mut changes, mut rosters) = (pin!(metadata.changes()), self.context.peers.rosters());
         let mut followed = Followed::default();
-loop {
+        loop {
             tokio::select! {
                 Some(()) = changes.next() => followed = self.follow(&metadata, followed).await?,
                 // The metadata group may drop a removed node before that has applied its removal.
@@ -101,108 +106,141 @@ loop {
     }
 
     async fn follow(&self, metadata: &Group, before: Followed) -> anyhow::Result<Followed> {
-    let mut made = self.persistent.made()?;
-    let look = |catalog: &Catalog| {
-        let deletions = catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
-        let now = Followed { version: catalog.layout.version(), deletions: Some(deletions) };
-        let mut work = self.compare(catalog, before.version, made);
-        if now.deletions != before.deletions {
-            work.unwanted.extend(self.deleted(catalog));
-        }
-        (catalog.roster.clone(), catalog.next_group, work, now)
-    };
-    let (roster, next_group, Work { unwanted, placed, new }, now) = metadata.catalog(look).context("the metadata group holds no catalog")?;
-    self.roster.adopt(&roster).await?;
-    bounded(unwanted.iter().map(|group| self.destroy(group).boxed()).collect()).await?;
-    bounded(placed.iter().map(|(group, placement)| group.place(placement.clone()).boxed()).collect()).await?;
-
-    // No new replica runs before the persistent state counts it. So a log that it does not count has
-    // never voted, and is safe to delete.
-    let groups = bounded(new.iter().map(|replica| self.make(replica).boxed()).collect()).await?;
-    new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
-    made.next_group = made.next_group.max(next_group);
-    self.persistent.set_made(made).await?;
-    let groups = bounded(groups.into_iter().map(|group| self.add(group).map(Ok).boxed()).collect()).await?;
-    self.groups.set_next_group(made.next_group);
-    // Their first elections, and the first steps of their moves, do not wait for a tick.
-    groups.iter().chain(placed.iter().map(|(group, _)| group)).for_each(|group| self.chores.visit(group));
-    Ok(now)
-}
-
-/// Looks at the partitions that are new, or whose placements are later than `version`.
-fn compare(&self, catalog: &Catalog, version: u64, made: Made) -> Work {
-    let (mut work, me) = (Work::default(), self.context.peers.me());
-    let metadata = catalog.layout.metadata_placement(&catalog.roster).filter(|placement| placement.version > version);
-    work.placed.extend(self.groups.get(GroupId::METADATA).zip(metadata));
-    for (name, entry) in &catalog.partitions {
-        let (group, placement) = (entry.group, catalog.layout.placement(entry.group));
-        let wanted = match placement {
-            None if made.has(group, 0) => continue,
-            None => Some(ReplicaId::from(me)),
-            Some(placement) if placement.version <= version => continue,
-            Some(placement) => placement.replica_on(me),
+        let mut made = self.persistent.made()?;
+        let look = |catalog: &Catalog| {
+            let deletions =
+                catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
+            let now = Followed { version: catalog.layout.version(), deletions: Some(deletions) };
+            let mut work = self.compare(catalog, before.version, made);
+            if now.deletions != before.deletions {
+                work.unwanted.extend(self.deleted(catalog));
+            }
+            (catalog.roster.clone(), catalog.next_group, work, now)
         };
-        // The catalog may be passing through a state that is older than the replica.
-        let is_news = |(held, placement): &(Arc<Group>, &Placement)| placement.version > held.placement().version && placement.version >= held.replica_id().incarnation;
-        if let Some((held, placement)) = self.groups.get(group).zip(placement).filter(is_news) {
-            match wanted {
-                Some(wanted) if wanted == held.replica_id() => work.placed.push((held, placement.clone())),
-                None if placement.is_moving() => work.placed.push((held, placement.clone())),
-                _ => work.unwanted.push(held),
+        let (roster, next_group, Work { unwanted, placed, new }, now) =
+            metadata.catalog(look).context("the metadata group holds no catalog")?;
+        self.roster.adopt(&roster).await?;
+        bounded(unwanted.iter().map(|group| self.destroy(group).boxed()).collect()).await?;
+        bounded(
+            placed
+                .iter()
+                .map(|(group, placement)| group.place(placement.clone()).boxed())
+                .collect(),
+        )
+        .await?;
+
+        // No new replica runs before the persistent state counts it. So a log that it does not count has
+        // never voted, and is safe to delete.
+        let groups =
+            bounded(new.iter().map(|replica| self.make(replica).boxed()).collect()).await?;
+        new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
+        made.next_group = made.next_group.max(next_group);
+        self.persistent.set_made(made).await?;
+        let groups =
+            bounded(groups.into_iter().map(|group| self.add(group).map(Ok).boxed()).collect())
+                .await?;
+        self.groups.set_next_group(made.next_group);
+        // Their first elections, and the first steps of their moves, do not wait for a tick.
+        groups
+            .iter()
+            .chain(placed.iter().map(|(group, _)| group))
+            .for_each(|group| self.chores.visit(group));
+        Ok(now)
+    }
+
+    /// Looks at the partitions that are new, or whose placements are later than `version`.
+    fn compare(&self, catalog: &Catalog, version: u64, made: Made) -> Work {
+        let (mut work, me) = (Work::default(), self.context.peers.me());
+        let metadata = catalog
+            .layout
+            .metadata_placement(&catalog.roster)
+            .filter(|placement| placement.version > version);
+        work.placed.extend(self.groups.get(GroupId::METADATA).zip(metadata));
+        for (name, entry) in &catalog.partitions {
+            let (group, placement) = (entry.group, catalog.layout.placement(entry.group));
+            let wanted = match placement {
+                None if made.has(group, 0) => continue,
+                None => Some(ReplicaId::from(me)),
+                Some(placement) if placement.version <= version => continue,
+                Some(placement) => placement.replica_on(me),
+            };
+            // The catalog may be passing through a state that is older than the replica.
+            let is_news = |(held, placement): &(Arc<Group>, &Placement)| {
+                placement.version > held.placement().version
+                    && placement.version >= held.replica_id().incarnation
+            };
+            if let Some((held, placement)) = self.groups.get(group).zip(placement).filter(is_news) {
+                match wanted {
+                    Some(wanted) if wanted == held.replica_id() => {
+                        work.placed.push((held, placement.clone()))
+                    }
+                    None if placement.is_moving() => work.placed.push((held, placement.clone())),
+                    _ => work.unwanted.push(held),
+                }
+            }
+            if let Some(ReplicaId { incarnation, .. }) =
+                wanted.filter(|wanted| !made.has(group, wanted.incarnation))
+            {
+                let (name, initial_voters) = (name.clone(), entry.initial_voters.clone());
+                work.new.push(NewReplica {
+                    name,
+                    group,
+                    incarnation,
+                    initial_voters,
+                    placement: placement.cloned(),
+                });
             }
         }
-        if let Some(ReplicaId { incarnation, .. }) = wanted.filter(|wanted| !made.has(group, wanted.incarnation)) {
-            let (name, initial_voters) = (name.clone(), entry.initial_voters.clone());
-            work.new.push(NewReplica { name, group, incarnation, initial_voters, placement: placement.cloned() });
+        work
+    }
+
+    fn deleted(&self, catalog: &Catalog) -> Vec<Arc<Group>> {
+        let listed: BTreeSet<_> = catalog.partitions.values().map(|entry| entry.group).collect();
+        let mut groups = self.groups.all();
+        groups.retain(|group| {
+            (GroupId::METADATA.next()..catalog.next_group).contains(&group.id())
+                && !listed.contains(&group.id())
+        });
+        groups
+    }
+
+    async fn load_metadata(&self, cluster: &Cluster) -> io::Result<()> {
+        let mut log = GroupLog::open(&self.store, GroupId::METADATA, 0).await?;
+        log.initialize("", &Placement::everywhere(&cluster.initial_roster).voters).await?;
+        let catalog = Contents::Catalog(Catalog::new(cluster.initial_roster.clone()));
+        self.add(Group::new(&self.context, log, catalog)?).await;
+        Ok(())
+    }
+
+    async fn load_partition(&self, id: GroupId, incarnation: u64, made: Made) -> io::Result<()> {
+        let log = GroupLog::open(&self.store, id, incarnation).await?;
+        if !made.has(id, incarnation) {
+            // A crash came before the replica was ever started.
+            return log.delete().await;
         }
+        self.add(Group::new(&self.context, log, Contents::Partition(Partition::default()))?).await;
+        Ok(())
     }
-    work
-}
 
-fn deleted(&self, catalog: &Catalog) -> Vec<Arc<Group>> {
-    let listed: BTreeSet<_> = catalog.partitions.values().map(|entry| entry.group).collect();
-    let mut groups = self.groups.all();
-    groups.retain(|group| (GroupId::METADATA.next()..catalog.next_group).contains(&group.id()) && !listed.contains(&group.id()));
-    groups
-}
-
-async fn load_metadata(&self, cluster: &Cluster) -> io::Result<()> {
-    let mut log = GroupLog::open(&self.store, GroupId::METADATA, 0).await?;
-    log.initialize("", &Placement::everywhere(&cluster.initial_roster).voters).await?;
-    let catalog = Contents::Catalog(Catalog::new(cluster.initial_roster.clone()));
-    self.add(Group::new(&self.context, log, catalog)?).await;
-    Ok(())
-}
-
-async fn load_partition(&self, id: GroupId, incarnation: u64, made: Made) -> io::Result<()> {
-    let log = GroupLog::open(&self.store, id, incarnation).await?;
-    if !made.has(id, incarnation) {
-        // A crash came before the replica was ever started.
-        return log.delete().await;
+    async fn make(&self, replica: &NewReplica) -> io::Result<Group> {
+        let mut log = GroupLog::open(&self.store, replica.group, replica.incarnation).await?;
+        log.initialize(&replica.name, &replica.initial_voters).await?;
+        let group = Group::new(&self.context, log, Contents::Partition(Partition::default()))?;
+        if let Some(placement) = &replica.placement {
+            group.place(placement.clone()).await?;
+        }
+        Ok(group)
     }
-    self.add(Group::new(&self.context, log, Contents::Partition(Partition::default()))?).await;
-    Ok(())
-}
 
-async fn make(&self, replica: &NewReplica) -> io::Result<Group> {
-    let mut log = GroupLog::open(&self.store, replica.group, replica.incarnation).await?;
-    log.initialize(&replica.name, &replica.initial_voters).await?;
-    let group = Group::new(&self.context, log, Contents::Partition(Partition::default()))?;
-    if let Some(placement) = &replica.placement {
-        group.place(placement.clone()).await?;
+    async fn destroy(&self, group: &Group) -> io::Result<()> {
+        self.groups.remove(group);
+        group.destroy().await
     }
-    Ok(group)
-}
 
-async fn destroy(&self, group: &Group) -> io::Result<()> {
-    self.groups.remove(group);
-    group.destroy().await
-}
-
-async fn add(&self, group: Group) -> Arc<Group> {
-    let group = Arc::new(group);
-    group.perform(Chore::Load).await;
-    self.groups.insert(Arc::clone(&group));
-    group
-}
+    async fn add(&self, group: Group) -> Arc<Group> {
+        let group = Arc::new(group);
+        group.perform(Chore::Load).await;
+        self.groups.insert(Arc::clone(&group));
+        group
+    }
 }

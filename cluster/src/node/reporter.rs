@@ -4,16 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-
 use tokio::sync::watch;
 
-use crate::state::Catalog;
 use super::groups::Groups;
 use crate::group::Group;
 use crate::ids::{GroupId, Member, NodeId};
 use crate::peer::{Call, Peers, Response};
 use crate::report::{GroupReport, Report};
 use crate::roster::Roster;
+use crate::state::Catalog;
 
 /// For so long after a start, a report waits for the first elections and for the logs to be applied.
 const WARM_UP: Duration = Duration::from_secs(2);
@@ -70,16 +69,20 @@ impl Reporter {
     /// The sum of the reports of all nodes that answer.
     pub(crate) async fn cluster(&self) -> Report {
         let (mut report, others) = self.collect().await;
-        let is_placed = self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true);
-let reporters: Vec<_> = others.iter().chain([&report]).map(|report| report.member).collect();
-for mut other in others {
-    if !is_placed {
-        report.intersect(&mut other);
+        let is_placed =
+            self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true);
+        let reporters: Vec<_> =
+            others.iter().chain([&report]).map(|report| report.member).collect();
+        for mut other in others {
+            if !is_placed {
+                report.intersect(&mut other);
+            }
+            report.merge(other);
+        }
+        self.groups
+            .catalog(|catalog| is_placed.then(|| match_catalog(&mut report, catalog, &reporters)));
+        report
     }
-    report.merge(other);
-}
-self.groups.catalog(|catalog| is_placed.then(|| match_catalog(&mut report, catalog, &reporters)));
-report }
 
     /// Whether every member answers, has this roster, and has moved each of its groups to its placement.
     pub(crate) async fn has_settled_on(&self, roster: &Roster) -> bool {
@@ -100,18 +103,24 @@ report }
             self.roster.borrow().nodes.keys().map(|&node| (node, (0, 0))).collect();
         all.remove(&self.peers.me().node);
         for group in self.groups.all() {
-            for (replica, entries) in group.lag().iter() { all.entry(replica.member.node).and_modify(|sum| *sum = (sum.0 + 1, sum.1 + entries));
+            for (replica, entries) in group.lag().iter() {
+                all.entry(replica.member.node)
+                    .and_modify(|sum| *sum = (sum.0 + 1, sum.1 + entries));
             }
         }
         all
     }
 
     /// How many of the groups that this node leads have a move under way.
-pub(crate) fn count_moving(&self) -> usize {
-    self.groups.all().iter().filter(|group| group.placement().is_moving() && group.is_primary()).count()
-}
+    pub(crate) fn count_moving(&self) -> usize {
+        self.groups
+            .all()
+            .iter()
+            .filter(|group| group.placement().is_moving() && group.is_primary())
+            .count()
+    }
 
-/// How many members the roster has, and how many of them are in reach.
+    /// How many members the roster has, and how many of them are in reach.
     pub(crate) fn count_members(&self) -> (usize, usize) {
         let members = self.roster.borrow().members();
         (members.len(), self.peers.count_in_reach(&members))
@@ -120,13 +129,17 @@ pub(crate) fn count_moving(&self) -> usize {
     /// This node's own report, and those of the peers that answer.
     async fn collect(&self) -> (Report, Vec<Report>) {
         tokio::join!(self.local(), reports_of(&self.peers))
-}
+    }
 }
 
 /// The reports of the peers that answer.
 pub(super) async fn reports_of(peers: &Peers) -> Vec<Report> {
     let responses = peers.call_all(|| Call::Report, PEER_TIMEOUT).await.into_iter();
-    responses.filter_map(|response| if let Response::Report(report) = response { Some(report) } else { None }).collect()
+    responses
+        .filter_map(
+            |response| if let Response::Report(report) = response { Some(report) } else { None },
+        )
+        .collect()
 }
 
 /// Drops the partitions that are deleted, and adds those of which no replica has been heard from.
@@ -136,7 +149,11 @@ fn match_catalog(report: &mut Report, catalog: &Catalog, reporters: &[Member]) {
         id == GroupId::METADATA || id >= catalog.next_group || is_listed
     });
     for (name, entry) in &catalog.partitions {
-        let mut replicas = catalog.layout.placement(entry.group).into_iter().flat_map(|placement| placement.replicas());
+        let mut replicas = catalog
+            .layout
+            .placement(entry.group)
+            .into_iter()
+            .flat_map(|placement| placement.replicas());
         if !replicas.any(|replica| reporters.contains(&replica.member)) {
             let unknown = || GroupReport { name: name.clone(), primary: None, first: 0, next: 0 };
             report.groups.entry(entry.group).or_insert_with(unknown);

@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use super::presence::Observer;
-use super::flags;
 use super::directory::Directory;
+use super::flags;
 use super::forward::forward;
 use super::groups::Groups;
 use super::health::Health;
+use super::presence::Observer;
 use super::space::Space;
 use super::versions::Versions;
 use crate::command::{CatalogCommand, Command, LayoutCommand, Outlook};
@@ -39,26 +39,42 @@ const FOUNDING: Duration = Duration::from_secs(5);
 /// How often a partition may turn out to be deleted under one request.
 const MAX_DELETIONS: usize = 4;
 
+/// How long a request waits while its group has no primary.
+#[derive(Clone, Copy)]
+enum Wait {
+    Election,
+    Brief,
+}
+
 pub(crate) struct Router {
     peers: Arc<Peers>,
     health: Arc<Health>,
     groups: Arc<Groups>,
     space: Arc<Space>,
-    observer: Arc<Observer>, directory: Directory, versions: Versions, started: Instant }
+    observer: Arc<Observer>,
+    directory: Directory,
+    versions: Versions,
+    started: Instant,
+}
 
 impl Router {
     pub(super) fn new(
         peers: &Arc<Peers>,
         health: &Arc<Health>,
         groups: &Arc<Groups>,
-        space: &Arc<Space>, observer: &Arc<Observer>,
+        space: &Arc<Space>,
+        observer: &Arc<Observer>,
         versions: Versions,
     ) -> Self {
         Self {
             peers: Arc::clone(peers),
             health: Arc::clone(health),
             groups: Arc::clone(groups),
-            space: Arc::clone(space), observer: Arc::clone(observer), directory: Directory { peers: Arc::clone(peers), groups: Arc::clone(groups) }, versions, started: Instant::now()
+            space: Arc::clone(space),
+            observer: Arc::clone(observer),
+            directory: Directory { peers: Arc::clone(peers), groups: Arc::clone(groups) },
+            versions,
+            started: Instant::now(),
         }
     }
 
@@ -68,38 +84,50 @@ impl Router {
 
     /// This node's own answer.
     pub(crate) fn answer(&self, request: Request) -> BoxFuture<'_, Answer> {
-        self.answer_within(request, BRIEF_WAIT).boxed()
+        self.answer_within(request, Wait::Brief).boxed()
     }
 
     /// The answer of whichever node is the primary.
     pub(crate) fn route(&self, request: Request) -> BoxFuture<'_, Answer> {
         async move {
             let group = || request.name().and_then(|name| self.groups.id_of(name));
-            let (began, mut retry) = (Instant::now(), 0);
-loop {
-    let (before, wait) = (group(), ELECTION_WAIT + 6 * self.peers.round_trip());
-    let own = match self.answer_within(request.clone(), if retry == 0 { wait } else { BRIEF_WAIT }).await {
-        Err(own) if own.reason.is_local() => own,
-        answer => return answer,
-    };
-    let holders = request.name().and_then(|name| self.directory.holders(name));
-    // With no replica here, it has not yet waited for an election.
-    let waits = holders.is_some() && before.is_none() && began.elapsed() < wait;
-    let nodes = holders.unwrap_or_else(|| self.peers.nodes());
-    let refusal = match forward(&self.peers, nodes, request.clone(), Err(own)).await {
-        Err(refusal) if refusal.reason.is_local() => refusal,
-        answer => return answer,
-    };
-    let has_moved = matches!(refusal.reason, Reason::NotPrimary { primary: Some(_) }) || group() != before;
-    if !waits && (!has_moved || retry >= RETRIES) {
-        return Err(refusal);
+            let (mut began, mut retry) = (None, 0);
+            loop {
+                let before = group();
+                let own = match self
+                    .answer_within(
+                        request.clone(),
+                        if retry == 0 { Wait::Election } else { Wait::Brief },
+                    )
+                    .await
+                {
+                    Err(own) if own.reason.is_local() => own,
+                    answer => return answer,
+                };
+                let holders = request.name().and_then(|name| self.directory.holders(name));
+                // With no replica here, it has not yet waited for an election.
+                let waits = holders.is_some()
+                    && before.is_none()
+                    && began.get_or_insert_with(Instant::now).elapsed()
+                        < self.duration_of(Wait::Election);
+                let nodes = holders.unwrap_or_else(|| self.peers.nodes());
+                let refusal = match forward(&self.peers, nodes, request.clone(), Err(own)).await {
+                    Err(refusal) if refusal.reason.is_local() => refusal,
+                    answer => return answer,
+                };
+                let has_moved = matches!(refusal.reason, Reason::NotPrimary { primary: Some(_) })
+                    || group() != before;
+                if !waits && (!has_moved || retry >= RETRIES) {
+                    return Err(refusal);
+                }
+                tokio::time::sleep(RETRY_PAUSE * (1 << retry.min(RETRIES))).await;
+                retry += 1;
+            }
+        }
+        .boxed()
     }
-    tokio::time::sleep(RETRY_PAUSE * (1 << retry.min(RETRIES))).await;
-    retry += 1;
-}
-}.boxed() }
 
-/// The answer of the metadata's primary.
+    /// The answer of the metadata's primary.
     pub(crate) fn ask_catalog(&self, command: CatalogCommand) -> BoxFuture<'_, Answer> {
         self.route(Request::Catalog(command))
     }
@@ -124,35 +152,51 @@ loop {
     }
 
     /// Tells the catalog what the members' flags say. Only `--replicas` makes the cluster adopt a version.
-pub(super) fn publish_flags(&self) -> BoxFuture<'_, Result<(), Refusal>> {
-    async move {
-        let commands = self.groups.catalog(|catalog| flags::commands(catalog, &self.peers)).unwrap_or_default();
-        if commands.iter().any(|command| matches!(command, LayoutCommand::SetReplicas { .. })) {
-            self.require(Version::CURRENT).await?;
+    pub(super) fn publish_flags(&self) -> BoxFuture<'_, Result<(), Refusal>> {
+        async move {
+            let commands = self
+                .groups
+                .catalog(|catalog| flags::commands(catalog, &self.peers))
+                .unwrap_or_default();
+            if commands.iter().any(|command| matches!(command, LayoutCommand::SetReplicas { .. })) {
+                self.require(Version::CURRENT).await?;
+            }
+            for command in
+                commands.into_iter().filter(|_| self.versions.adopted() == Version::CURRENT)
+            {
+                self.ask_catalog(CatalogCommand::Layout(command)).await?;
+            }
+            Ok(())
         }
-        for command in commands.into_iter().filter(|_| self.versions.adopted() == Version::CURRENT) {
-            self.ask_catalog(CatalogCommand::Layout(command)).await?;
+        .boxed()
+    }
+
+    /// A new cluster's first partition must not come before its `--replicas`.
+    async fn await_flags(&self) {
+        let is_early = || {
+            self.peers.own_profile().replicas.is_some()
+                && !self.is_placed()
+                && self.started.elapsed() < FOUNDING
+        };
+        while is_early() {
+            drop(self.publish_flags().await);
+            tokio::time::sleep(RETRY_PAUSE).await;
         }
-        Ok(())
     }
-    .boxed()
-}
 
-/// A new cluster's first partition must not come before its `--replicas`.
-async fn await_flags(&self) {
-    let is_early = || self.peers.own_profile().replicas.is_some() && !self.is_placed() && self.started.elapsed() < FOUNDING;
-    while is_early() {
-        drop(self.publish_flags().await);
-        tokio::time::sleep(RETRY_PAUSE).await;
+    pub(super) fn is_placed(&self) -> bool {
+        self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true)
     }
-}
 
-pub(super) fn is_placed(&self) -> bool {
-    self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true)
-}
+    fn duration_of(&self, wait: Wait) -> Duration {
+        match wait {
+            Wait::Election => ELECTION_WAIT + 6 * self.peers.round_trip(),
+            Wait::Brief => BRIEF_WAIT,
+        }
+    }
 
-/// Waits up to `wait` if the request's group has no primary.
-    async fn answer_within(&self, request: Request, wait: Duration) -> Answer {
+    /// Waits up to `wait` if the request's group has no primary.
+    async fn answer_within(&self, request: Request, wait: Wait) -> Answer {
         self.health.check_available()?;
         match request {
             Request::Catalog(command) => self.on_catalog(command, wait).boxed().await,
@@ -165,24 +209,25 @@ pub(super) fn is_placed(&self) -> bool {
         }
     }
 
-    async fn on_catalog(&self, command: CatalogCommand, wait: Duration) -> Answer {
+    async fn on_catalog(&self, command: CatalogCommand, wait: Wait) -> Answer {
         let metadata =
             self.groups.get(GroupId::METADATA).ok_or_else(|| Refusal::not_primary(None))?;
-        metadata.admit(wait).await?;
+        metadata.admit(|| self.duration_of(wait)).await?;
         let mut outlook = Outlook::default();
-match command {
-    CatalogCommand::Find { creates: true, .. } => {
-        self.await_flags().await;
-        if !self.is_placed() {
-            self.space.check_small_write(&metadata.members())?;
+        match command {
+            CatalogCommand::Find { creates: true, .. } => {
+                self.await_flags().await;
+                if !self.is_placed() {
+                    self.space.check_small_write(&metadata.members())?;
+                }
+                outlook =
+                    Outlook { voters: metadata.voters(), presences: self.observer.presences() };
+            }
+            CatalogCommand::Adopt(version) => self.versions.check_adoption(version)?,
+            _ => {}
         }
-        outlook = Outlook { voters: metadata.voters(), presences: self.observer.presences() };
-    }
-    CatalogCommand::Adopt(version) => self.versions.check_adoption(version)?,
-    _ => {}
-}
-let mut reply = metadata.propose(Command::Catalog(command, outlook)).await?;
-if let Reply::Listed(page, _) = &mut reply {
+        let mut reply = metadata.propose(Command::Catalog(command, outlook)).await?;
+        if let Reply::Listed(page, _) = &mut reply {
             page.iter_mut().for_each(|(_, id)| *id = self.id_of(id.group));
         }
         Ok(reply)
@@ -194,7 +239,7 @@ if let Reply::Listed(page, _) = &mut reply {
         creates: bool,
         id: Option<PartitionId>,
         operation: Operation,
-        wait: Duration,
+        wait: Wait,
     ) -> Answer {
         if let Operation::Write(command) = &operation
             && command.logged_version() > Version::FIRST
@@ -202,28 +247,47 @@ if let Reply::Listed(page, _) = &mut reply {
             self.require(command.logged_version()).boxed().await?;
         }
         let is_wanted = |group: GroupId| id.is_none_or(|id| id == self.id_of(group));
-if matches!(operation, Operation::Write(Command::Delete))
-    && let Some(group) = self.directory.lost(name).filter(|&group| is_wanted(group))
-{
-    return self.ask_catalog(CatalogCommand::Layout(LayoutCommand::Discard { name: name.into(), group })).await;
-}
-// This node's group of that name may be out of date.
-let mut known = self.groups.named(name).filter(|group| is_wanted(group.id()));
-if known.is_none() && let Some((_, refusal)) = self.directory.elsewhere(name).filter(|&(group, _)| is_wanted(group)) {
-    return Err(refusal);
-}
-for _ in 0..MAX_DELETIONS {
-    let group = match known {
-        Some(group) if !group.is_deleted() => group,
-        deleted => {
-            let found = self.find(name, creates, deleted.map(|group| group.id())).boxed().await?;
-            let found = found.filter(|&group| is_wanted(group)).ok_or_else(|| absent(name, id, &operation))?;
-            let elsewhere = || self.directory.elsewhere(name).map_or(Refusal::not_primary(None), |(_, refusal)| refusal);
-            self.groups.wait_for(found, GROUP_START_WAIT).boxed().await.ok_or_else(elsewhere)?
+        if matches!(operation, Operation::Write(Command::Delete))
+            && let Some(group) = self.directory.lost(name).filter(|&group| is_wanted(group))
+        {
+            return self
+                .ask_catalog(CatalogCommand::Layout(LayoutCommand::Discard {
+                    name: name.into(),
+                    group,
+                }))
+                .await;
         }
-    };
-let performed = async {
-                group.admit(wait).await?;
+        // This node's group of that name may be out of date.
+        let mut known = self.groups.named(name).filter(|group| is_wanted(group.id()));
+        if known.is_none()
+            && let Some((_, refusal)) =
+                self.directory.elsewhere(name).filter(|&(group, _)| is_wanted(group))
+        {
+            return Err(refusal);
+        }
+        for _ in 0..MAX_DELETIONS {
+            let group = match known {
+                Some(group) if !group.is_deleted() => group,
+                deleted => {
+                    let found =
+                        self.find(name, creates, deleted.map(|group| group.id())).boxed().await?;
+                    let found = found
+                        .filter(|&group| is_wanted(group))
+                        .ok_or_else(|| absent(name, id, &operation))?;
+                    let elsewhere = || {
+                        self.directory
+                            .elsewhere(name)
+                            .map_or(Refusal::not_primary(None), |(_, refusal)| refusal)
+                    };
+                    self.groups
+                        .wait_for(found, GROUP_START_WAIT)
+                        .boxed()
+                        .await
+                        .ok_or_else(elsewhere)?
+                }
+            };
+            let performed = async {
+                group.admit(|| self.duration_of(wait)).await?;
                 self.perform(&group, operation.clone()).await
             };
             match performed.await {
@@ -275,9 +339,12 @@ let performed = async {
                     (charged, _) => charged?,
                 }
             }
-            Command::Import(_, records) => self.space.charge_append(&group.members(), records.size())?,
-            Command::OpenSession | Command::OpenOrderedSession | Command::SetPosition(_, Some(_)) => { self.space.check_small_write(&group.members())?
+            Command::Import(_, records) => {
+                self.space.charge_append(&group.members(), records.size())?
             }
+            Command::OpenSession
+            | Command::OpenOrderedSession
+            | Command::SetPosition(_, Some(_)) => self.space.check_small_write(&group.members())?,
             _ => {}
         }
         Ok(command)
@@ -292,7 +359,7 @@ let performed = async {
     ) -> Result<Option<GroupId>, Refusal> {
         match self.ask_catalog(CatalogCommand::Find { name: name.into(), creates, deleted }).await {
             Ok(Reply::Group(group)) => Ok(group),
-Ok(_) => Ok(None),
+            Ok(_) => Ok(None),
             Err(refusal) => Err(before_the_request(refusal)),
         }
     }

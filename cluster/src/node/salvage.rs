@@ -48,13 +48,16 @@ async fn mark(
     persistent.hand_over(settings.node, old, info.store_id).await?;
     // A log that this does not count would be deleted.
     let mut made = persistent.made()?;
-ids.iter().for_each(|&(group, incarnation)| made.add(group, incarnation));
-persistent.set_made(made).await?;
-let mark = async |(group, incarnation)| {
-    let holes = report.lost.iter().filter(|(log, _)| GroupLog::id_of(log) == Some((group, incarnation)));
-    let holes: Vec<_> = holes.map(|(_, lost)| lost.clone()).collect();
-    GroupLog::open(store, group, incarnation).await?.mark_salvaged(holes).await
-};
-let marks: Vec<_> = ids.into_iter().map(mark).collect();
+    ids.iter().for_each(|&(group, incarnation)| made.add(group, incarnation));
+    persistent.set_made(made).await?;
+    let mark = async |(group, incarnation)| {
+        let holes = report
+            .lost
+            .iter()
+            .filter(|(log, _)| GroupLog::id_of(log) == Some((group, incarnation)));
+        let holes: Vec<_> = holes.map(|(_, lost)| lost.clone()).collect();
+        GroupLog::open(store, group, incarnation).await?.mark_salvaged(holes).await
+    };
+    let marks: Vec<_> = ids.into_iter().map(mark).collect();
     Ok(stream::iter(marks).buffer_unordered(AT_ONCE).try_collect::<()>().await?)
 }

@@ -125,13 +125,18 @@ impl Scrubber {
     ) -> Result<(), String> {
         match (damage.part, &damage.records) {
             // A checkpoint writes a lost copy again, and all of these from memory.
-(part, _) if damage.redundant || matches!(part, Part::Wal | Part::Catalog | Part::Superblock) => {
-let checkpoint = async { self.store.checkpoint()?.await };
-checkpoint.await.map_err(|error| error.to_string())
-}
-(Part::Records, Some((log, indexes))) => {
+            (part, _)
+                if damage.redundant
+                    || matches!(part, Part::Wal | Part::Catalog | Part::Superblock) =>
+            {
+                let checkpoint = async { self.store.checkpoint()?.await };
+                checkpoint.await.map_err(|error| error.to_string())
+            }
+            (Part::Records, Some((log, indexes))) => {
                 // Without its group, the damage has gone with a deleted partition or a moved replica.
-let Some(group) = GroupLog::id_of(log).and_then(|(id, incarnation)| self.groups.replica(id, incarnation)) else {
+                let Some(group) = GroupLog::id_of(log)
+                    .and_then(|(id, incarnation)| self.groups.replica(id, incarnation))
+                else {
                     return Ok(());
                 };
                 *partition = Some(group.name().into()).filter(|name: &String| !name.is_empty());

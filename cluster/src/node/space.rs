@@ -15,11 +15,11 @@ use std::sync::{Arc, Mutex};
 use barelog::{Info, Locator, Store};
 use tokio::sync::watch;
 
-use crate::sync::lock;
 use crate::ids::Member;
 use crate::peer::{Headroom, Peers};
 use crate::refusal::{Reason, Refusal};
 use crate::roster::Roster;
+use crate::sync::lock;
 
 /// What is kept free: so much, or an eighth of a small store.
 const RESERVE: u64 = 64 << 20;
@@ -32,9 +32,9 @@ pub(super) struct Space {
     file: Option<PathBuf>,
     max_size: u64,
     /// This node's, at the last measurement.
-free: AtomicU64,
-/// Of this node and of the live members.
-quotas: Mutex<BTreeMap<Member, Quota>>,
+    free: AtomicU64,
+    /// Of this node and of the live members.
+    quotas: Mutex<BTreeMap<Member, Quota>>,
 }
 
 /// This node's share of what a member can take. Every member may be a primary, and spend at the same time.
@@ -59,68 +59,84 @@ impl Space {
         };
         let max_size = info.max_size.unwrap_or(if file.is_some() { u64::MAX } else { info.size });
         let (store, peers, roster) = (store.clone(), Arc::clone(peers), roster.clone());
-        Self { store, peers, roster, file, max_size, free: AtomicU64::new(0), quotas: Mutex::default() }
+        Self {
+            store,
+            peers,
+            roster,
+            file,
+            max_size,
+            free: AtomicU64::new(0),
+            quotas: Mutex::default(),
+        }
     }
 
     /// Checks that these members have space for a write that stores something other than records.
-pub(super) fn check_small_write(&self, members: &[Member]) -> Result<(), Refusal> {
-    if members.iter().any(|&member| self.is_exhausted(member)) { Err(Refusal::full()) } else { Ok(()) }
-}
-
-pub(super) fn is_exhausted(&self, member: Member) -> bool {
-    lock(&self.quotas).get(&member).is_some_and(|quota| quota.is_exhausted)
-}
-
-/// Charges an append to these members. A large record needs twice its size while it is written.
-pub(super) fn charge_append(&self, members: &[Member], bytes: usize) -> Result<(), Refusal> {
-    let (mut quotas, cost) = (lock(&self.quotas), 2 * bytes as u64 + 64);
-    let charged = || members.iter().filter_map(|member| quotas.get(member));
-    if charged().any(|quota| quota.remaining < cost) {
-        return Err(match charged().all(|quota| quota.bytes >= cost) {
-            true => Reason::Busy.because("not stored: space is running short; try again in a moment"),
-            false => Refusal::full(),
-        });
+    pub(super) fn check_small_write(&self, members: &[Member]) -> Result<(), Refusal> {
+        if members.iter().any(|&member| self.is_exhausted(member)) {
+            Err(Refusal::full())
+        } else {
+            Ok(())
+        }
     }
-    for member in members {
-        quotas.entry(*member).and_modify(|quota| quota.remaining = quota.remaining.saturating_sub(cost));
+
+    pub(super) fn is_exhausted(&self, member: Member) -> bool {
+        lock(&self.quotas).get(&member).is_some_and(|quota| quota.is_exhausted)
     }
-    Ok(())
-}
 
-pub(super) fn headroom(&self) -> Headroom {
-    let (free, reserve) = (self.free.load(Relaxed), self.reserve());
-    Headroom { bytes: free.saturating_sub(reserve), is_exhausted: free < reserve / 2 }
-}
+    /// Charges an append to these members. A large record needs twice its size while it is written.
+    pub(super) fn charge_append(&self, members: &[Member], bytes: usize) -> Result<(), Refusal> {
+        let (mut quotas, cost) = (lock(&self.quotas), 2 * bytes as u64 + 64);
+        let charged = || members.iter().filter_map(|member| quotas.get(member));
+        if charged().any(|quota| quota.remaining < cost) {
+            return Err(match charged().all(|quota| quota.bytes >= cost) {
+                true => Reason::Busy
+                    .because("not stored: space is running short; try again in a moment"),
+                false => Refusal::full(),
+            });
+        }
+        for member in members {
+            quotas
+                .entry(*member)
+                .and_modify(|quota| quota.remaining = quota.remaining.saturating_sub(cost));
+        }
+        Ok(())
+    }
 
-pub(super) fn room_for_moves(&self) -> u64 {
-    self.free.load(Relaxed).saturating_sub(3 * self.reserve())
-}
+    pub(super) fn headroom(&self) -> Headroom {
+        let (free, reserve) = (self.free.load(Relaxed), self.reserve());
+        Headroom { bytes: free.saturating_sub(reserve), is_exhausted: free < reserve / 2 }
+    }
 
-/// The bytes of records and their indexes, in the WAL too.
-pub(super) fn used(&self) -> u64 {
-    self.store.metrics().map_or(0, |metrics| metrics.space.records + metrics.space.wal)
-}
+    pub(super) fn room_for_moves(&self) -> u64 {
+        self.free.load(Relaxed).saturating_sub(3 * self.reserve())
+    }
 
-fn reserve(&self) -> u64 {
-    RESERVE.min(self.max_size / 8)
-}
+    /// The bytes of records and their indexes, in the WAL too.
+    pub(super) fn used(&self) -> u64 {
+        self.store.metrics().map_or(0, |metrics| metrics.space.records + metrics.space.wal)
+    }
 
-/// Renews the quotas. Returns whether this node's store is close to its reserve.
-pub(super) fn measure(&self) -> barelog::Result<bool> {
-    let free = self.store.metrics()?.space.free.saturating_add(self.growth());
-    self.free.store(free, Relaxed);
-    let members = self.roster.borrow().members();
-    let others = members.iter().filter_map(|&member| Some((member, self.peers.headroom_of(member)?)));
-    let quota_of = |(member, Headroom { bytes, is_exhausted })| {
-        let bytes = bytes / members.len().max(1) as u64;
-        (member, Quota { bytes, remaining: bytes, is_exhausted })
-    };
-    let quotas = others.chain([(self.peers.me(), self.headroom())]).map(quota_of).collect();
-    *lock(&self.quotas) = quotas;
-    Ok(free < 5 * self.reserve())
-}
+    fn reserve(&self) -> u64 {
+        RESERVE.min(self.max_size / 8)
+    }
 
-/// Starts a checkpoint. Trimmed space comes back with one, and a full store has no appends that
+    /// Renews the quotas. Returns whether this node's store is close to its reserve.
+    pub(super) fn measure(&self) -> barelog::Result<bool> {
+        let free = self.store.metrics()?.space.free.saturating_add(self.growth());
+        self.free.store(free, Relaxed);
+        let members = self.roster.borrow().members();
+        let others =
+            members.iter().filter_map(|&member| Some((member, self.peers.headroom_of(member)?)));
+        let quota_of = |(member, Headroom { bytes, is_exhausted })| {
+            let bytes = bytes / members.len().max(1) as u64;
+            (member, Quota { bytes, remaining: bytes, is_exhausted })
+        };
+        let quotas = others.chain([(self.peers.me(), self.headroom())]).map(quota_of).collect();
+        *lock(&self.quotas) = quotas;
+        Ok(free < 5 * self.reserve())
+    }
+
+    /// Starts a checkpoint. Trimmed space comes back with one, and a full store has no appends that
     /// would bring it about.
     pub(super) fn reclaim(&self) -> barelog::Result<()> {
         self.store.checkpoint().map(drop)
@@ -134,4 +150,3 @@ pub(super) fn measure(&self) -> barelog::Result<bool> {
         free.min(self.max_size.saturating_sub(path.metadata().map_or(0, |file| file.size())))
     }
 }
-

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use super::flags;
 use super::groups::Groups;
 use super::presence::Observer;
 use super::reporter::PEER_TIMEOUT;
 use super::space::Space;
-use super::{flags, mover};
 use crate::overview::Overview;
 use crate::peer::{Call, Peers, Response};
 use crate::placement::Limits;
@@ -28,23 +28,36 @@ impl Surveyor {
             member: self.peers.me(),
             used_bytes: self.space.used(),
             room_bytes: self.space.headroom().bytes,
-            fenced: groups.iter().filter(|group| group.fence().is_some()).map(|group| group.id()).collect(),
-            led: groups.iter().filter_map(|group| Some((group.id(), group.replication()?))).collect(),
+            fenced: groups
+                .iter()
+                .filter(|group| group.fence().is_some())
+                .map(|group| group.id())
+                .collect(),
+            led: groups
+                .iter()
+                .filter_map(|group| Some((group.id(), group.replication()?)))
+                .collect(),
         }
     }
 
     pub(crate) async fn overview(&self) -> Result<Overview, Refusal> {
         let peers = &self.peers;
-        let is_old = |&node: &u64| peers.peer(node).is_some_and(|peer| peer.version < Version::CURRENT);
+        let is_old =
+            |&node: &u64| peers.peer(node).is_some_and(|peer| peer.version < Version::CURRENT);
         if let Some(node) = peers.nodes().into_iter().find(is_old) {
-            return Err(Reason::Conflict.because(format_args!("node {node} is too old to tell of its replicas; upgrade it")));
+            return Err(Reason::Conflict.because(format_args!(
+                "node {node} is too old to tell of its replicas; upgrade it"
+            )));
         }
         let responses = peers.call_all(|| Call::Survey, PEER_TIMEOUT).await.into_iter();
-        let others = responses.filter_map(|response| if let Response::Survey(survey) = response { Some(*survey) } else { None });
+        let others = responses.filter_map(|response| {
+            if let Response::Survey(survey) = response { Some(*survey) } else { None }
+        });
         let surveys = others.chain([self.local()]).filter(|survey| peers.reaches(survey.member));
-        let (surveys, presences) = (surveys.map(|survey| (survey.member, survey)).collect(), self.observer.presences());
+        let (surveys, presences) =
+            (surveys.map(|survey| (survey.member, survey)).collect(), self.observer.presences());
         let overview = self.groups.catalog(|catalog| {
-            let planned = mover::commands(catalog, &presences, Limits::NONE).len();
+            let planned = catalog.next_commands( &presences, Limits::NONE).len();
             let mut overview = Overview::new(catalog, &presences, &surveys, planned);
             if flags::is_pending(catalog, peers) {
                 overview.warnings.push("a node has a --replicas that is not in effect; that needs all nodes to be up, and to have the same".into());
@@ -58,7 +71,8 @@ impl Surveyor {
     pub(crate) fn is_at_rest(&self) -> bool {
         let presences = self.observer.presences();
         let is_at_rest = self.groups.catalog(|catalog| {
-            !catalog.layout.has_leaving_node() && mover::commands(catalog, &presences, Limits::USUAL).is_empty()
+            !catalog.layout.has_leaving_node()
+                && catalog.next_commands(&presences, Limits::USUAL).is_empty()
         });
         is_at_rest == Some(true)
     }

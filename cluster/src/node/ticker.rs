@@ -1,6 +1,5 @@
 //! The node's one timer. Ten times a second it checks the disk, the free space and the groups.
 
-
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -43,7 +42,7 @@ impl Ticker {
             timer.tick().await;
             self.disk.check(self.context.roster.borrow().nodes.len() <= 1)?;
             let is_short_of_space = self.space.measure()?;
-self.context.throttle.set_room(self.space.room_for_moves());
+            self.context.throttle.set_room(self.space.room_for_moves());
             self.visit_groups(tick, &mut census)?;
             if tick.is_multiple_of(SLOW_EVERY) {
                 self.chores.prune();
@@ -55,12 +54,7 @@ self.context.throttle.set_room(self.space.room_for_moves());
         Ok(())
     }
 
-    fn visit_groups(
-        &self,
-        tick: u64,
-        
-        census: &mut Census,
-    ) -> anyhow::Result<()> {
+    fn visit_groups(&self, tick: u64, census: &mut Census) -> anyhow::Result<()> {
         let groups = self.groups.all();
         let stride = (groups.len() as u64).div_ceil(VISITS).max(1);
         let (known, mut led) = (self.claims.borrow(), Vec::new());

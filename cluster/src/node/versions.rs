@@ -28,8 +28,7 @@ impl Versions {
 
     /// As far as this node has applied the metadata.
     pub(crate) fn adopted(&self) -> Version {
-        self.groups.catalog(|catalog| catalog.version)
-            .unwrap_or_default()
+        self.groups.catalog(|catalog| catalog.version).unwrap_or_default()
     }
 
     /// Fails unless the cluster has this version, or every member is in reach and speaks it.
@@ -45,7 +44,8 @@ impl Versions {
 
     /// Whether no member could go back to release 0.1 in any case, so that to adopt costs nothing.
     pub(super) fn is_adoption_free(&self) -> bool {
-        self.peers.own_profile().is_upgraded && self.first_that_fails(|peer| peer.profile.is_upgraded).is_none()
+        self.peers.own_profile().is_upgraded
+            && self.first_that_fails(|peer| peer.profile.is_upgraded).is_none()
     }
 
     fn first_that_fails(&self, holds: impl Fn(&Peer) -> bool) -> Option<u64> {

@@ -54,10 +54,10 @@ impl Watchdog {
             // Such a store still serves, so it goes only when the cluster is otherwise whole.
             let is_whole = peers.count_in_reach(&members) == members.len();
             if is_whole
-                && groups
-                    .all()
-                    .iter()
-                    .all(|group| (group.fence().is_some() || group.is_settled()) && group.placement().voters.len() >= 3)
+                && groups.all().iter().all(|group| {
+                    (group.fence().is_some() || group.is_settled())
+                        && group.placement().voters.len() >= 3
+                })
             {
                 return self.rebuild(cause, true);
             }

@@ -63,7 +63,7 @@ pub(super) struct PeerStatus {
     pub(super) since: Instant,
     stalled: bool,
     pub(super) headroom: Headroom,
-pub(super) has_room: bool,
+    pub(super) has_room: bool,
     pub(super) claims: Claims,
 }
 
@@ -171,7 +171,11 @@ impl Link {
             .call(Call::Ping(known), limit)
             .await
         {
-            Ok(Response::Pong(pong)) => Some((pong, true)), Ok(Response::PongWith(pong, vitals)) => { self.local.generations.note(peer.handshake.member, vitals.generation); Some((pong, vitals.has_room)) }
+            Ok(Response::Pong(pong)) => Some((pong, true)),
+            Ok(Response::PongWith(pong, vitals)) => {
+                self.local.generations.note(peer.handshake.member, vitals.generation);
+                Some((pong, vitals.has_room))
+            }
             _ => None,
         };
         let ping_control = async {
@@ -202,7 +206,14 @@ impl Link {
         }
     }
 
-    fn update_status(&self, connections: &Connections, peer: &Peer, pong: Pong, has_room: bool, took: Duration) {
+    fn update_status(
+        &self,
+        connections: &Connections,
+        peer: &Peer,
+        pong: Pong,
+        has_room: bool,
+        took: Duration,
+    ) {
         let mut connected = self.connected.write().unwrap_or_else(PoisonError::into_inner);
         let (before, now) = (connected.take().map(|connected| connected.status), Instant::now());
         let was_here =
@@ -222,7 +233,8 @@ impl Link {
             round_trips,
             since: since.unwrap_or(now),
             stalled: pong.stalled,
-            headroom: pong.headroom,has_room,
+            headroom: pong.headroom,
+            has_room,
             claims: pong.claims.unwrap_or(claims),
         };
         *connected = Some(Connected { connections: connections.clone(), status });

@@ -38,7 +38,8 @@ pub(super) struct Local {
 impl Local {
     pub(super) fn new(
         handshake: Handshake,
-        profile: Profile, generations: Generations,
+        profile: Profile,
+        generations: Generations,
         dialer: Dialer,
     ) -> Self {
         let (redial, roster) = Default::default();

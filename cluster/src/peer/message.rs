@@ -40,14 +40,20 @@ pub(crate) enum Call {
     Fetch {
         to: ReplicaId,
         group: GroupId,
-        fetch: Fetch, }, Survey, }
+        fetch: Fetch,
+    },
+    Survey,
+}
 
 impl Call {
     /// The version that a peer must speak to be sent it.
     pub(super) fn version(&self) -> Version {
         match self {
             Self::Request(request) => request.version(),
-            call => Version::current_if(matches!(call, Self::Greet(_) | Self::Fetch { .. } | Self::Survey)),
+            call => Version::current_if(matches!(
+                call,
+                Self::Greet(_) | Self::Fetch { .. } | Self::Survey
+            )),
         }
     }
 }
@@ -75,10 +81,11 @@ pub(crate) enum Response {
     Report(Report),
     Greeting(Greeting),
     /// It takes the place of `Pong` after a greeting.
-    PongWith(Pong, Vitals), Copies(Box<Copies>),
-Survey(Box<Survey>),
-/// From a replica that a move is filling: its node wants no more of any move for so long.
-AppendAndPause(AppendEntriesResponse<Types>, Duration),
+    PongWith(Pong, Vitals),
+    Copies(Box<Copies>),
+    Survey(Box<Survey>),
+    /// From a replica that a move is filling: its node wants no more of any move for so long.
+    AppendAndPause(AppendEntriesResponse<Types>, Duration),
 }
 
 /// What two nodes tell each other beyond the handshake.
@@ -135,8 +142,8 @@ pub(crate) struct Copies {
     pub(crate) last: Option<LogId>,
     /// The index after the last entry, intact or not.
     pub(crate) end: u64,
-/// The version of the placement that it has stored, or 0.
-pub(crate) placement: u64,
+    /// The version of the placement that it has stored, or 0.
+    pub(crate) placement: u64,
 }
 
 /// Who a node is. It holds for as long as a connection lasts.

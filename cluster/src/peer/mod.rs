@@ -22,15 +22,17 @@ pub(crate) use self::connection::{Failure, serve};
 pub(crate) use self::dial::{Dialer, PATH, PROTOCOL, VERSION};
 pub(crate) use self::generations::{Generations, Seen};
 pub(crate) use self::link::Channel;
-use crate::placement::has_majority;
-use crate::version::Version;
 use self::link::{Link, PeerStatus};
 use self::local::Local;
 pub(crate) use self::local::Peer;
 pub(crate) use self::message::{
-    Call, Claims, Copies, Fetch, Greeting, Handshake, Headroom, Pong, Profile, RaftCall, Response, Vitals };
+    Call, Claims, Copies, Fetch, Greeting, Handshake, Headroom, Pong, Profile, RaftCall, Response,
+    Vitals,
+};
 use crate::ids::{GroupId, Member, NodeId, ReplicaId};
+use crate::placement::has_majority;
 use crate::roster::Roster;
+use crate::version::Version;
 
 /// The other nodes, and what was last heard from each.
 pub(crate) struct Peers {
@@ -42,7 +44,8 @@ pub(crate) struct Peers {
 impl Peers {
     pub(crate) fn new(
         own: Handshake,
-        profile: Profile, generations: Generations,
+        profile: Profile,
+        generations: Generations,
         dialer: Dialer,
         stopped: CancellationToken,
     ) -> Self {
@@ -59,23 +62,23 @@ impl Peers {
     }
 
     pub(crate) fn own_profile(&self) -> &Profile {
-    &self.local.profile
-}
-
-/// That of this node, or of a live member.
-pub(crate) fn profile_of(&self, member: Member) -> Option<Profile> {
-    match member == self.me() {
-        true => Some(self.own_profile().clone()),
-        false => self.if_live(member, |status| status.peer.profile.clone()),
+        &self.local.profile
     }
-}
 
-/// Whether a node that is answering speaks this version.
-pub(crate) fn speaks(&self, node: NodeId, version: Version) -> bool {
-    self.status(node, |status| status.peer.version >= version) == Some(true)
-}
+    /// That of this node, or of a live member.
+    pub(crate) fn profile_of(&self, member: Member) -> Option<Profile> {
+        match member == self.me() {
+            true => Some(self.own_profile().clone()),
+            false => self.if_live(member, |status| status.peer.profile.clone()),
+        }
+    }
 
-pub(crate) fn generations(&self) -> &Generations {
+    /// Whether a node that is answering speaks this version.
+    pub(crate) fn speaks(&self, node: NodeId, version: Version) -> bool {
+        self.status(node, |status| status.peer.version >= version) == Some(true)
+    }
+
+    pub(crate) fn generations(&self) -> &Generations {
         &self.local.generations
     }
 
@@ -171,29 +174,35 @@ pub(crate) fn generations(&self) -> &Generations {
     }
 
     /// Whether it is a live member with no room for further replicas.
-pub(crate) fn lacks_room(&self, member: Member) -> bool { self.if_live(member, |status| status.has_room) == Some(false)
-}
+    pub(crate) fn lacks_room(&self, member: Member) -> bool {
+        self.if_live(member, |status| status.has_room) == Some(false)
+    }
 
-/// Whether it is a live peer, or is this node.
-pub(crate) fn reaches(&self, member: Member) -> bool {
-    member == self.me() || self.is_live(member)
-}
+    /// Whether it is a live peer, or is this node.
+    pub(crate) fn reaches(&self, member: Member) -> bool {
+        member == self.me() || self.is_live(member)
+    }
 
-pub(crate) fn count_in_reach(&self, members: &BTreeSet<Member>) -> usize {
-    members.iter().filter(|&&member| self.reaches(member)).count()
-}
+    pub(crate) fn count_in_reach(&self, members: &BTreeSet<Member>) -> usize {
+        members.iter().filter(|&&member| self.reaches(member)).count()
+    }
 
-pub(crate) fn reaches_majority(&self, voters: &BTreeSet<ReplicaId>) -> bool {
-    has_majority(voters, |member| self.reaches(member))
-}
+    pub(crate) fn reaches_majority(&self, voters: &BTreeSet<ReplicaId>) -> bool {
+        has_majority(voters, |member| self.reaches(member))
+    }
 
-/// Asks every node, and returns the responses of those that answer in time.
-pub(crate) async fn call_all(&self, call: impl Fn() -> Call, timeout: Duration) -> Vec<Response> {
-    let calls = self.nodes().into_iter().map(|node| self.call(node, Channel::Bulk, call(), timeout));
-    join_all(calls).await.into_iter().flatten().collect()
-}
+    /// Asks every node, and returns the responses of those that answer in time.
+    pub(crate) async fn call_all(
+        &self,
+        call: impl Fn() -> Call,
+        timeout: Duration,
+    ) -> Vec<Response> {
+        let calls =
+            self.nodes().into_iter().map(|node| self.call(node, Channel::Bulk, call(), timeout));
+        join_all(calls).await.into_iter().flatten().collect()
+    }
 
-/// Nothing is sent to a node that is not answering, or that would not understand it.
+    /// Nothing is sent to a node that is not answering, or that would not understand it.
     pub(crate) async fn call(
         &self,
         node: NodeId,

@@ -45,20 +45,33 @@ impl<'a> Hosts<'a> {
     }
 
     /// The best of the allowed members to join these.
-    pub(super) fn best(&self, group: GroupId, others: &BTreeSet<Member>, allows: impl Fn(Member) -> bool) -> Option<Member> {
-        let candidates = self.0.iter().filter(|(member, _)| !others.contains(member) && allows(**member));
+    pub(super) fn best(
+        &self,
+        group: GroupId,
+        others: &BTreeSet<Member>,
+        allows: impl Fn(Member) -> bool,
+    ) -> Option<Member> {
+        let candidates =
+            self.0.iter().filter(|(member, _)| !others.contains(member) && allows(**member));
         let rank = |(&member, host): (&Member, &Host<'_>)| {
-            let fitness = (host.duty != Duty::Active, host.presence, self.in_zone_of(member, others));
+            let fitness =
+                (host.duty != Duty::Active, host.presence, self.in_zone_of(member, others));
             (fitness, host.load, tie_break(group, member), member)
         };
         candidates.map(rank).min().map(|(.., member)| member)
     }
 
     /// The one of these members that should go first.
-    pub(super) fn worst(&self, group: GroupId, members: &BTreeSet<Member>, is_new: impl Fn(Member) -> bool) -> Option<Member> {
+    pub(super) fn worst(
+        &self,
+        group: GroupId,
+        members: &BTreeSet<Member>,
+        is_new: impl Fn(Member) -> bool,
+    ) -> Option<Member> {
         members.iter().copied().max_by_key(|&member| {
             let host = self.get(member);
-            let unfitness = (!self.0.contains_key(&member), !host.may_keep(), is_new(member), host.presence);
+            let unfitness =
+                (!self.0.contains_key(&member), !host.may_keep(), is_new(member), host.presence);
             (unfitness, self.in_zone_of(member, members), host.load, tie_break(group, member))
         })
     }
@@ -66,13 +79,17 @@ impl<'a> Hosts<'a> {
     /// How many of the other members share its zone. A node without a zone shares none.
     pub(super) fn in_zone_of(&self, member: Member, members: &BTreeSet<Member>) -> usize {
         let Some(zone) = self.get(member).zone else { return 0 };
-        members.iter().filter(|&&other| other != member && self.get(other).zone == Some(zone)).count()
+        members
+            .iter()
+            .filter(|&&other| other != member && self.get(other).zone == Some(zone))
+            .count()
     }
 
     pub(super) fn count_move(&mut self, from: &BTreeSet<Member>, to: &BTreeSet<Member>) {
         for member in from.symmetric_difference(to) {
             if let Some(host) = self.0.get_mut(member) {
-                host.load = if to.contains(member) { host.load + 1 } else { host.load.saturating_sub(1) };
+                host.load =
+                    if to.contains(member) { host.load + 1 } else { host.load.saturating_sub(1) };
             }
         }
     }

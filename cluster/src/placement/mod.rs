@@ -5,6 +5,8 @@
 
 mod hosts;
 mod plan;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -121,9 +123,12 @@ impl Placement {
 
     /// The placement of a move to these members. One that may still have a vote keeps its replica.
     pub(crate) fn moved_to(&self, version: u64, members: &BTreeSet<Member>) -> Self {
-        let replica = |&member| self.replica_on(member).unwrap_or(ReplicaId { member, incarnation: version });
-        let (voters, previous): (BTreeSet<_>, _) = (members.iter().map(replica).collect(), self.established().clone());
-        let is_abandoned = |replica: &ReplicaId| !voters.contains(replica) && !previous.contains(replica);
+        let replica =
+            |&member| self.replica_on(member).unwrap_or(ReplicaId { member, incarnation: version });
+        let (voters, previous): (BTreeSet<_>, _) =
+            (members.iter().map(replica).collect(), self.established().clone());
+        let is_abandoned =
+            |replica: &ReplicaId| !voters.contains(replica) && !previous.contains(replica);
         let abandoned = self.replicas().filter(is_abandoned).collect();
         Self { version, voters, learners: BTreeSet::new(), previous, abandoned }
     }
@@ -135,7 +140,9 @@ impl Placement {
 
     /// Whether the roster no longer has the stores that a quorum would need.
     pub(crate) fn is_lost(&self, roster: &Roster) -> bool {
-        [&self.voters, self.established()].iter().all(|voters| !has_majority(voters, |member| roster.has(member)))
+        [&self.voters, self.established()]
+            .iter()
+            .all(|voters| !has_majority(voters, |member| roster.has(member)))
     }
 }
 

@@ -37,17 +37,26 @@ struct Planner<'a> {
 }
 
 /// The moves to begin now, at most one for each partition. Each makes at most one replica.
-pub(crate) fn plan(hosts: Hosts<'_>, replicas: usize, partitions: &[(GroupId, &Placement)], limits: Limits) -> Vec<Move> {
+pub(crate) fn plan(
+    hosts: Hosts<'_>,
+    replicas: usize,
+    partitions: &[(GroupId, &Placement)],
+    limits: Limits,
+) -> Vec<Move> {
     let mut planner = Planner::new(hosts, replicas, limits);
     // Only a group with a quorum can change its members. The others hold up no move.
     let is_live = |member| planner.hosts.get(member).presence.is_live();
     let mut movable = partitions.to_vec();
     movable.retain(|(_, placement)| has_majority(placement.established(), is_live));
     // Those with the fewest live replicas come first.
-    movable.sort_by_cached_key(|(_, placement)| placement.voters.iter().filter(|voter| is_live(voter.member)).count());
+    movable.sort_by_cached_key(|(_, placement)| {
+        placement.voters.iter().filter(|voter| is_live(voter.member)).count()
+    });
     for (_, placement) in &movable {
         planner.moving += usize::from(placement.is_moving());
-        placement.joining().for_each(|replica| *planner.incoming.entry(replica.member).or_default() += 1);
+        placement
+            .joining()
+            .for_each(|replica| *planner.incoming.entry(replica.member).or_default() += 1);
     }
 
     let mut settled = Vec::new();
@@ -56,8 +65,10 @@ pub(crate) fn plan(hosts: Hosts<'_>, replicas: usize, partitions: &[(GroupId, &P
         let may_begin = placement.is_moving() || planner.moving < limits.in_all;
         match may_begin.then(|| planner.repair(group, placement, &members)).flatten() {
             Some(to) => planner.begin(group, &members, to),
-// It follows the roster, which has just the members that it is to have.
-None if may_begin && placement.version < Placement::BASE_VERSION => planner.begin(group, &members, members.clone()),
+            // It follows the roster, which has just the members that it is to have.
+            None if may_begin && placement.version < Placement::BASE_VERSION => {
+                planner.begin(group, &members, members.clone())
+            }
             None if placement.is_moving() => {}
             None => settled.push((group, members)),
         }
@@ -67,9 +78,16 @@ None if may_begin && placement.version < Placement::BASE_VERSION => planner.begi
 }
 
 /// The voters that the metadata should have next, if these will not do.
-pub(crate) fn metadata_voters(mut hosts: Hosts<'_>, placement: &Placement) -> Option<BTreeSet<Member>> {
+pub(crate) fn metadata_voters(
+    mut hosts: Hosts<'_>,
+    placement: &Placement,
+) -> Option<BTreeSet<Member>> {
     // Every member has the metadata in any case, so a vote takes no room.
-    hosts.0.values_mut().filter(|host| host.presence.is_live()).for_each(|host| host.presence = Presence::Up);
+    hosts
+        .0
+        .values_mut()
+        .filter(|host| host.presence.is_live())
+        .for_each(|host| host.presence = Presence::Up);
     let active = hosts.0.values().filter(|host| host.duty == Duty::Active).count();
     let planner = Planner::new(hosts, active.clamp(1, METADATA_VOTERS), Limits::NONE);
     planner.repair(GroupId::METADATA, placement, &placement.members())
@@ -92,7 +110,12 @@ impl<'a> Planner<'a> {
     }
 
     /// The members that a partition should have instead of these, for a reason other than the shares.
-    fn repair(&self, group: GroupId, placement: &Placement, members: &BTreeSet<Member>) -> Option<BTreeSet<Member>> {
+    fn repair(
+        &self,
+        group: GroupId,
+        placement: &Placement,
+        members: &BTreeSet<Member>,
+    ) -> Option<BTreeSet<Member>> {
         let hosts = &self.hosts;
         let is_new = |member| placement.joining().any(|replica| replica.member == member);
         let cannot_join = |member| {
@@ -114,7 +137,8 @@ impl<'a> Planner<'a> {
 
         let receives = |member| !members.contains(&member) && hosts.get(member).may_receive();
         // A move waits for the best member to have a slot, or another would have to follow it.
-        let joined = |others: &BTreeSet<Member>, best| self.has_slot(best).then(|| others | &[best].into());
+        let joined =
+            |others: &BTreeSet<Member>, best| self.has_slot(best).then(|| others | &[best].into());
         if !hosts.get(worst).may_keep() {
             return match hosts.best(group, &rest, receives) {
                 Some(best) => joined(&rest, best),
@@ -127,17 +151,28 @@ impl<'a> Planner<'a> {
         if members.len() < self.replicas {
             return joined(members, hosts.best(group, members, receives)?);
         }
-        let crowded = members.iter().copied().max_by_key(|&member| (hosts.in_zone_of(member, members), hosts.get(member).load))?;
+        let crowded = members
+            .iter()
+            .copied()
+            .max_by_key(|&member| (hosts.in_zone_of(member, members), hosts.get(member).load))?;
         let neighbours = Some(hosts.in_zone_of(crowded, members)).filter(|&count| count > 0)?;
         let rest = members - &[crowded].into();
-        joined(&rest, hosts.best(group, &rest, receives).filter(|&best| hosts.in_zone_of(best, &rest) < neighbours)?)
+        joined(
+            &rest,
+            hosts
+                .best(group, &rest, receives)
+                .filter(|&best| hosts.in_zone_of(best, &rest) < neighbours)?,
+        )
     }
 
     /// Moves replicas from the member with the most to that with the least, while they differ by two
     /// and the zones allow it.
     fn balance(&mut self, mut settled: Vec<(GroupId, BTreeSet<Member>)>) {
-        let is_well = |&member: &Member| self.hosts.get(member).may_keep() && self.hosts.get(member).presence.is_live();
-        settled.retain(|(_, members)| members.len() == self.replicas && members.iter().all(is_well));
+        let is_well = |&member: &Member| {
+            self.hosts.get(member).may_keep() && self.hosts.get(member).presence.is_live()
+        };
+        settled
+            .retain(|(_, members)| members.len() == self.replicas && members.iter().all(is_well));
         let mut held: BTreeMap<Member, Vec<usize>> = BTreeMap::new();
         for (place, (_, members)) in settled.iter().enumerate() {
             members.iter().for_each(|&member| held.entry(member).or_default().push(place));
@@ -145,18 +180,30 @@ impl<'a> Planner<'a> {
         // For each pair of members, how many of the source's partitions have been ruled out.
         let mut passed: BTreeMap<(Member, Member), usize> = BTreeMap::new();
         while self.moving < self.limits.in_all {
-            let mut by_load: Vec<_> = self.hosts.0.iter().map(|(&member, host)| (host.load, member)).collect();
+            let mut by_load: Vec<_> =
+                self.hosts.0.iter().map(|(&member, host)| (host.load, member)).collect();
             by_load.sort();
-            let targets = by_load.iter().filter(|(_, member)| self.hosts.get(*member).may_receive());
+            let targets =
+                by_load.iter().filter(|(_, member)| self.hosts.get(*member).may_receive());
             let mut pairs = targets.flat_map(|&(least, to)| {
-                by_load.iter().rev().take_while(move |(load, _)| *load >= least + 2).map(move |&(_, from)| (from, to))
+                by_load
+                    .iter()
+                    .rev()
+                    .take_while(move |(load, _)| *load >= least + 2)
+                    .map(move |&(_, from)| (from, to))
             });
             let found = pairs.find_map(|(from, to)| {
-                let (candidates, passed) = (held.get(&from)?, passed.entry((from, to)).or_default());
-                *passed += candidates[*passed..].iter().take_while(|&&place| !self.may_swap(&settled[place].1, from, to)).count();
+                let (candidates, passed) =
+                    (held.get(&from)?, passed.entry((from, to)).or_default());
+                *passed += candidates[*passed..]
+                    .iter()
+                    .take_while(|&&place| !self.may_swap(&settled[place].1, from, to))
+                    .count();
                 Some((*candidates.get(*passed)?, from, to))
             });
-            let Some((place, from, to)) = found.filter(|&(.., to)| self.has_slot(to)) else { return };
+            let Some((place, from, to)) = found.filter(|&(.., to)| self.has_slot(to)) else {
+                return;
+            };
             let members = std::mem::take(&mut settled[place].1);
             self.begin(settled[place].0, &members, &members ^ &[from, to].into());
         }
@@ -164,7 +211,8 @@ impl<'a> Planner<'a> {
 
     fn may_swap(&self, members: &BTreeSet<Member>, from: Member, to: Member) -> bool {
         let hosts = &self.hosts;
-        let shares_zone = hosts.get(from).zone.is_some() && hosts.get(from).zone == hosts.get(to).zone;
+        let shares_zone =
+            hosts.get(from).zone.is_some() && hosts.get(from).zone == hosts.get(to).zone;
         members.contains(&from)
             && !members.contains(&to)
             && (shares_zone || hosts.in_zone_of(to, members) <= hosts.in_zone_of(from, members))

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::layout::Layout;
 use crate::command::{CatalogCommand, LayoutCommand, Outlook};
 use crate::ids::{GroupId, Member, NodeId, PartitionId, ReplicaId};
-use crate::placement::{Duty, Hosts, Placement, Presence, Presences};
+use crate::placement::{Hosts, Placement, Presence, Presences};
 use crate::refusal::{Reason, Refusal};
 use crate::request::{Answer, Reply};
 use crate::roster::{Roster, RosterEntry};
@@ -23,15 +23,17 @@ pub(crate) struct Catalog {
     pub(crate) partitions: BTreeMap<String, CatalogEntry>,
     pub(crate) next_group: GroupId,
     /// What the cluster has adopted. A snapshot stores it and the layout apart, and only if it is not the first.
-#[serde(skip)] pub(crate) version: Version,
-#[serde(skip)] pub(crate) layout: Layout,
+    #[serde(skip)]
+    pub(crate) version: Version,
+    #[serde(skip)]
+    pub(crate) layout: Layout,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct CatalogEntry {
     pub(crate) group: GroupId,
     /// The voters in the first entry of its log.
-pub(crate) initial_voters: BTreeSet<ReplicaId>,
+    pub(crate) initial_voters: BTreeSet<ReplicaId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,7 +42,9 @@ pub(crate) enum CatalogChange {
     Create(String, BTreeSet<Member>),
     Remove(String),
     SetNode(NodeId, Option<RosterEntry>),
-    Adopt(Version), Layout(LayoutCommand), }
+    Adopt(Version),
+    Layout(LayoutCommand),
+}
 
 impl Catalog {
     pub(crate) fn new(roster: Roster) -> Self {
@@ -48,30 +52,39 @@ impl Catalog {
             roster,
             partitions: BTreeMap::new(),
             next_group: GroupId::METADATA.next(),
-            version: Version::FIRST, layout: Layout::default() } }
+            version: Version::FIRST,
+            layout: Layout::default(),
+        }
+    }
 
-pub(crate) fn hosts(&self, presences: &Presences) -> Hosts<'_> {
-    self.layout.hosts(&self.roster, presences, self.partitions.len())
-}
+    pub(crate) fn hosts(&self, presences: &Presences) -> Hosts<'_> {
+        self.layout.hosts(&self.roster, presences, self.partitions.len())
+    }
 
-/// Each partition's name, group and placement. `everywhere` is that of those which follow the roster.
-pub(crate) fn placements<'a>(&'a self, everywhere: &'a Placement) -> impl Iterator<Item = (&'a str, GroupId, &'a Placement)> {
-    self.partitions.iter().map(move |(name, entry)| {
-        (name.as_str(), entry.group, self.layout.placement(entry.group).unwrap_or(everywhere))
-    })
-}
+    /// Each partition's name, group and placement. `everywhere` is that of those which follow the roster.
+    pub(crate) fn placements<'a>(
+        &'a self,
+        everywhere: &'a Placement,
+    ) -> impl Iterator<Item = (&'a str, GroupId, &'a Placement)> {
+        self.partitions.iter().map(move |(name, entry)| {
+            (name.as_str(), entry.group, self.layout.placement(entry.group).unwrap_or(everywhere))
+        })
+    }
 
-/// The partitions in which a replica on this member may have a vote.
-pub(crate) fn held_by(&self, member: Member) -> Vec<GroupId> {
-    let everywhere = Placement::everywhere(&self.roster);
-    let held = self.placements(&everywhere).filter(|(.., placement)| placement.replica_on(member).is_some());
-    held.map(|(_, group, _)| group).collect()
-}
+    /// The partitions in which a replica on this member may have a vote.
+    pub(crate) fn held_by(&self, member: Member) -> Vec<GroupId> {
+        let everywhere = Placement::everywhere(&self.roster);
+        let held = self
+            .placements(&everywhere)
+            .filter(|(.., placement)| placement.replica_on(member).is_some());
+        held.map(|(_, group, _)| group).collect()
+    }
 
     pub(super) fn decide(
         &self,
         command: CatalogCommand,
-        outlook: Outlook) -> (Option<CatalogChange>, Answer) {
+        outlook: Outlook,
+    ) -> (Option<CatalogChange>, Answer) {
         let conflict = |text: String| (None, Err(Reason::Conflict.because(text)));
         match command {
             CatalogCommand::Find { name, creates, deleted } => {
@@ -81,10 +94,13 @@ pub(crate) fn held_by(&self, member: Member) -> Vec<GroupId> {
                         conflict(format!("a cluster holds {MAX_PARTITIONS} partitions; delete one"))
                     }
                     _ if creates => match self.initial_members(outlook) {
-    Ok(members) => (Some(CatalogChange::Create(name, members)), Ok(Reply::Group(Some(self.next_group)))),
-    Err(refusal) => (None, Err(refusal)),
-},
-listed => (listed.map(|_| CatalogChange::Remove(name)), Ok(Reply::Group(None))),
+                        Ok(members) => (
+                            Some(CatalogChange::Create(name, members)),
+                            Ok(Reply::Group(Some(self.next_group))),
+                        ),
+                        Err(refusal) => (None, Err(refusal)),
+                    },
+                    listed => (listed.map(|_| CatalogChange::Remove(name)), Ok(Reply::Group(None))),
                 }
             }
             CatalogCommand::SetNode(node, entry)
@@ -93,16 +109,23 @@ listed => (listed.map(|_| CatalogChange::Remove(name)), Ok(Reply::Group(None))),
                 let mut roster = self.roster.clone();
                 roster.set(node, entry.clone());
                 let is_placed = self.layout.replicas.is_some();
-match roster.nodes.len() {
-    count if count == 0 || count > Roster::MAX_NODES => conflict(format!("a cluster has 1 to {} nodes", Roster::MAX_NODES)),
-    count if !is_placed && count > self.roster.nodes.len().max(Placement::MAX_REPLICAS) => conflict(format!(
-        "only {} nodes can each have every partition; set the number of replicas first, with `barelog cluster replicas`",
-        Placement::MAX_REPLICAS
-    )),
-    _ => (Some(CatalogChange::SetNode(node, entry)), Ok(Reply::Roster(roster))),
-}
-}
-CatalogCommand::SetNode(..) | CatalogCommand::Roster => {
+                match roster.nodes.len() {
+                    count if count == 0 || count > Roster::MAX_NODES => {
+                        conflict(format!("a cluster has 1 to {} nodes", Roster::MAX_NODES))
+                    }
+                    count
+                        if !is_placed
+                            && count > self.roster.nodes.len().max(Placement::MAX_REPLICAS) =>
+                    {
+                        conflict(format!(
+                            "only {} nodes can each have every partition; set the number of replicas first, with `barelog cluster replicas`",
+                            Placement::MAX_REPLICAS
+                        ))
+                    }
+                    _ => (Some(CatalogChange::SetNode(node, entry)), Ok(Reply::Roster(roster))),
+                }
+            }
+            CatalogCommand::SetNode(..) | CatalogCommand::Roster => {
                 (None, Ok(Reply::Roster(self.roster.clone())))
             }
             CatalogCommand::List { after, limit } => {
@@ -115,131 +138,65 @@ CatalogCommand::SetNode(..) | CatalogCommand::Roster => {
             }
             CatalogCommand::Adopt(version) => {
                 ((version > self.version).then_some(CatalogChange::Adopt(version)), Ok(Reply::Done))
-}
-CatalogCommand::HeldBy(member) => (None, Ok(Reply::Groups(self.held_by(member)))),
-CatalogCommand::Layout(command) => match self.check(&command) {
-    Ok(applies) => (applies.then_some(CatalogChange::Layout(command)), Ok(Reply::Done)),
-    Err(text) => conflict(text),
-},
-}
-}
-
-/// Whether the command changes anything. One that has been overtaken does not.
-fn check(&self, command: &LayoutCommand) -> Result<bool, String> {
-    let (layout, nodes) = (&self.layout, &self.roster.nodes);
-    let is_listed = |name: &str, group| self.partitions.get(name).is_some_and(|entry| entry.group == group);
-    Ok(match *command {
-        LayoutCommand::SetDuty(node, duty) => self.check_duty(node, duty)?,
-_ if self.version == Version::FIRST => return Err("this needs version 2; adopt it first".into()),
-        LayoutCommand::SetReplicas { count, by_flag: true } => layout.flag != Some(count),
-        LayoutCommand::SetReplicas { count, .. } => layout.replicas != Some(count),
-        LayoutCommand::SetZone(node, ref zone) => nodes.contains_key(&node) && layout.zone(node) != zone.as_deref(),
-        LayoutCommand::SetMetadataVoters(ref voters) => !voters.is_empty() && voters.iter().all(|node| nodes.contains_key(node)),
-        LayoutCommand::Move { ref name, group, version, ref to } => {
-            let now = layout.placement(group).map_or(self.roster.version, |now| now.version);
-            is_listed(name, group) && now == version && !to.is_empty()
-        }
-        LayoutCommand::Settle { group, version } => {
-            layout.placement(group).is_some_and(|now| now.is_moving() && now.version == version)
-        }
-        LayoutCommand::Release(node) => {
-            let is_empty = |entry: &RosterEntry| self.held_by(Member { node, store: entry.store }).is_empty();
-            layout.duty(node) == Duty::Leaving && nodes.len() > 1 && nodes.get(&node).is_some_and(is_empty)
-        }
-        LayoutCommand::Discard { ref name, group } => match layout.placement(group).filter(|_| is_listed(name, group)) {
-            Some(now) if !now.is_lost(&self.roster) => return Err("the partition has its members again; try again".into()),
-            now => now.is_some(),
-        },
-    })
-}
-
-fn check_duty(&self, node: NodeId, duty: Duty) -> Result<bool, String> {
-    let (layout, nodes) = (&self.layout, self.roster.nodes.keys());
-    let staying = nodes.filter(|&&other| other != node && layout.duty(other) == Duty::Active).count();
-    match layout.replicas {
-        _ if !self.roster.nodes.contains_key(&node) => Err(format!("node {node} is not a member")),
-        _ if layout.duty(node) == duty => Ok(false),
-        None => Err("every node has every partition; set the number of replicas first, with `barelog cluster replicas`".into()),
-        Some(replicas) if duty != Duty::Active && layout.duty(node) == Duty::Active && staying < replicas => Err(format!(
-            "a partition has {replicas} replicas, and only {staying} nodes would be left to hold them; add a node, or lower that number"
-        )),
-        Some(_) => Ok(true),
-    }
-}
-
-fn initial_members(&self, Outlook { voters, presences }: Outlook) -> Result<BTreeSet<Member>, Refusal> {
-    let Some(replicas) = self.layout.replicas else {
-        if self.roster.nodes.len() > Placement::MAX_REPLICAS {
-            return Err(Reason::Conflict.because("so many nodes cannot each have every partition; start all of them, with the same --replicas"));
-        }
-        // A new member that has no vote on the metadata yet may never come up, and one that was
-        // removed is about to go.
-        let staying = &voters & &self.roster.members();
-        return Ok(if staying.is_empty() { voters } else { staying });
-    };
-    let hosts = self.hosts(&presences);
-    let chosen = hosts.choose(self.next_group, replicas);
-    match chosen.iter().any(|&member| hosts.get(member).presence == Presence::Full) {
-        true => Err(Refusal::full()),
-        false => Ok(chosen),
-    }
-}
-
-pub(super) fn apply(&mut self, change: &CatalogChange) {
-    match change {
-        CatalogChange::Create(name, members) => {
-            let (group, is_placed) = (self.next_group, self.layout.replicas.is_some());
-            let version = if is_placed { self.layout.next_version() } else { 0 };
-            let placement = Placement::new(version, members.iter().copied());
-            self.remove(name);
-            self.partitions.insert(name.clone(), CatalogEntry { group, initial_voters: placement.voters.clone() });
-            self.layout.set_placement(group, is_placed.then_some(placement));
-            self.next_group = group.next();
-        }
-        CatalogChange::Remove(name) => self.remove(name),
-        CatalogChange::SetNode(node, entry) => self.set_node(*node, entry.clone()),
-        CatalogChange::Adopt(version) => self.version = *version,
-        CatalogChange::Layout(command) => self.rearrange(command.clone()),
-    }
-}
-
-fn rearrange(&mut self, command: LayoutCommand) { let layout = &mut self.layout;
-let version = layout.next_version();
-    match command {
-        LayoutCommand::SetReplicas { count, by_flag } => {
-            if layout.replicas.replace(count).is_none() {
-                let voters = Placement::everywhere(&self.roster).voters;
-                layout.set_metadata_voters(voters.iter().map(|voter| voter.member.node).collect());
             }
-            layout.flag = by_flag.then_some(count).or(layout.flag);
+            CatalogCommand::HeldBy(member) => (None, Ok(Reply::Groups(self.held_by(member)))),
+            CatalogCommand::Layout(command) => match self.check(&command) {
+                Ok(applies) => (applies.then_some(CatalogChange::Layout(command)), Ok(Reply::Done)),
+                Err(text) => conflict(text),
+            },
         }
-        LayoutCommand::SetZone(node, Some(zone)) => drop(layout.zones.insert(node, zone)),
-        LayoutCommand::SetZone(node, None) => drop(layout.zones.remove(&node)),
-        LayoutCommand::SetDuty(node, Duty::Active) => drop(layout.duties.remove(&node)),
-        LayoutCommand::SetDuty(node, duty) => drop(layout.duties.insert(node, duty)),
-        LayoutCommand::SetMetadataVoters(voters) => layout.set_metadata_voters(voters),
-        LayoutCommand::Move { group, to, .. } => {
-            let everywhere = Placement::everywhere(&self.roster);
-            let moved = layout.placement(group).unwrap_or(&everywhere).moved_to(version, &to);
-            layout.set_placement(group, Some(moved));
-        }
-        LayoutCommand::Settle { group, .. } => {
-            let settled = layout.placement(group).map(|moving| moving.settled(version));
-            layout.set_placement(group, settled);
-        }
-        LayoutCommand::Release(node) => self.set_node(node, None),
-        LayoutCommand::Discard { name, .. } => self.remove(&name),
     }
-}
 
-fn set_node(&mut self, node: NodeId, entry: Option<RosterEntry>) {
-    self.roster.set(node, entry);
-    self.layout.follow(&self.roster);
-}
-
-fn remove(&mut self, name: &str) {
-    if let Some(entry) = self.partitions.remove(name) {
-        self.layout.set_placement(entry.group, None);
+    fn initial_members(
+        &self,
+        Outlook { voters, presences }: Outlook,
+    ) -> Result<BTreeSet<Member>, Refusal> {
+        let Some(replicas) = self.layout.replicas else {
+            if self.roster.nodes.len() > Placement::MAX_REPLICAS {
+                return Err(Reason::Conflict.because("so many nodes cannot each have every partition; start all of them, with the same --replicas"));
+            }
+            // A new member that has no vote on the metadata yet may never come up, and one that was
+            // removed is about to go.
+            let staying = &voters & &self.roster.members();
+            return Ok(if staying.is_empty() { voters } else { staying });
+        };
+        let hosts = self.hosts(&presences);
+        let chosen = hosts.choose(self.next_group, replicas);
+        match chosen.iter().any(|&member| hosts.get(member).presence == Presence::Full) {
+            true => Err(Refusal::full()),
+            false => Ok(chosen),
+        }
     }
-}
+
+    pub(super) fn apply(&mut self, change: &CatalogChange) {
+        match change {
+            CatalogChange::Create(name, members) => {
+                let (group, is_placed) = (self.next_group, self.layout.replicas.is_some());
+                let version = if is_placed { self.layout.next_version() } else { 0 };
+                let placement = Placement::new(version, members.iter().copied());
+                self.remove(name);
+                self.partitions.insert(
+                    name.clone(),
+                    CatalogEntry { group, initial_voters: placement.voters.clone() },
+                );
+                self.layout.set_placement(group, is_placed.then_some(placement));
+                self.next_group = group.next();
+            }
+            CatalogChange::Remove(name) => self.remove(name),
+            CatalogChange::SetNode(node, entry) => self.set_node(*node, entry.clone()),
+            CatalogChange::Adopt(version) => self.version = *version,
+            CatalogChange::Layout(command) => self.rearrange(command.clone()),
+        }
+    }
+
+    pub(super) fn set_node(&mut self, node: NodeId, entry: Option<RosterEntry>) {
+        self.roster.set(node, entry);
+        self.layout.follow(&self.roster);
+    }
+
+    pub(super) fn remove(&mut self, name: &str) {
+        if let Some(entry) = self.partitions.remove(name) {
+            self.layout.set_placement(entry.group, None);
+        }
+    }
 }

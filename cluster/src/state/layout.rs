@@ -46,10 +46,10 @@ impl Layout {
     }
 
     pub(crate) fn has_leaving_node(&self) -> bool {
-self.duties.values().any(|&duty| duty == Duty::Leaving)
-}
+        self.duties.values().any(|&duty| duty == Duty::Leaving)
+    }
 
-/// `None` while every member votes on the metadata.
+    /// `None` while every member votes on the metadata.
     pub(crate) fn metadata_placement(&self, roster: &Roster) -> Option<Placement> {
         let ((version, nodes), mut voters) = (self.metadata.as_ref()?, roster.members());
         voters.retain(|member| nodes.contains(&member.node));
@@ -57,7 +57,12 @@ self.duties.values().any(|&duty| duty == Duty::Leaving)
     }
 
     /// Of all the `partitions`, those without a placement count for every member.
-    pub(super) fn hosts(&self, roster: &Roster, presences: &Presences, partitions: usize) -> Hosts<'_> {
+    pub(super) fn hosts(
+        &self,
+        roster: &Roster,
+        presences: &Presences,
+        partitions: usize,
+    ) -> Hosts<'_> {
         let unplaced = partitions - self.placements.len();
         let host = |member: Member| Host {
             zone: self.zone(member.node),
@@ -78,7 +83,10 @@ self.duties.values().any(|&duty| duty == Duty::Leaving)
             self.loads.entry(voter.member).and_modify(|load| *load -= 1);
         }
         if let Some(placement) = placement {
-            placement.voters.iter().for_each(|voter| *self.loads.entry(voter.member).or_default() += 1);
+            placement
+                .voters
+                .iter()
+                .for_each(|voter| *self.loads.entry(voter.member).or_default() += 1);
             self.placements.insert(group, placement);
         }
         self.loads.retain(|_, load| *load > 0);

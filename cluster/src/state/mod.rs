@@ -8,8 +8,11 @@
 
 mod catalog;
 mod layout;
+mod moves;
 mod partition;
 mod sessions;
+#[cfg(test)]
+mod simulation;
 mod sizes;
 #[cfg(test)]
 mod tests;
@@ -21,8 +24,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::catalog::{Catalog, CatalogChange};
 use self::layout::Layout;
 pub(crate) use self::partition::{Partition, PartitionChange};
-use self::sessions::Windows;
 pub(crate) use self::sessions::WINDOW;
+use self::sessions::Windows;
 pub(crate) use self::sizes::Sizes;
 use crate::command::Command;
 use crate::ids::{AppendId, GroupId};
@@ -38,8 +41,8 @@ pub(crate) struct State {
     /// That of the last entry. It never decreases.
     pub(crate) time: Time,
     /// The version of the newest placement that the group has begun to move to. A primary that knows
-/// only an older one leaves the membership alone.
-pub(crate) placement_version: u64,
+    /// only an older one leaves the membership alone.
+    pub(crate) placement_version: u64,
     pub(crate) contents: Contents,
 }
 
@@ -55,7 +58,8 @@ pub(crate) enum Contents {
 enum StoredContents {
     Partition(Partition),
     Catalog(Catalog),
-    ExtendedPartition(Partition, Policy, Sizes, Windows), ExtendedCatalog(Catalog, Version, Layout),
+    ExtendedPartition(Partition, Policy, Sizes, Windows),
+    ExtendedCatalog(Catalog, Version, Layout),
 }
 
 impl From<Contents> for StoredContents {
@@ -64,14 +68,20 @@ impl From<Contents> for StoredContents {
             (Version::FIRST, Contents::Partition(partition)) => Self::Partition(partition),
             (Version::FIRST, Contents::Catalog(catalog)) => Self::Catalog(catalog),
             (_, Contents::Partition(mut partition)) => {
-let (policy, sizes, windows) = (partition.policy, take(&mut partition.sizes), take(&mut partition.sessions.windows));
-Self::ExtendedPartition(partition, policy, sizes, windows)
+                let (policy, sizes, windows) = (
+                    partition.policy,
+                    take(&mut partition.sizes),
+                    take(&mut partition.sessions.windows),
+                );
+                Self::ExtendedPartition(partition, policy, sizes, windows)
+            }
+            (version, Contents::Catalog(mut catalog)) => {
+                let layout = take(&mut catalog.layout);
+                Self::ExtendedCatalog(catalog, version, layout)
+            }
+        }
+    }
 }
-(version, Contents::Catalog(mut catalog)) => {
-let layout = take(&mut catalog.layout);
-Self::ExtendedCatalog(catalog, version, layout)
-}
-}}}
 
 impl From<StoredContents> for Contents {
     fn from(stored: StoredContents) -> Self {
@@ -79,19 +89,24 @@ impl From<StoredContents> for Contents {
             StoredContents::Partition(partition) => Self::Partition(partition),
             StoredContents::Catalog(catalog) => Self::Catalog(catalog),
             StoredContents::ExtendedPartition(mut partition, policy, sizes, windows) => {
-(partition.policy, partition.sizes, partition.sessions.windows) = (policy, sizes, windows);
-Self::Partition(partition)
+                (partition.policy, partition.sizes, partition.sessions.windows) =
+                    (policy, sizes, windows);
+                Self::Partition(partition)
+            }
+            StoredContents::ExtendedCatalog(catalog, version, layout) => {
+                Self::Catalog(Catalog { version, layout, ..catalog })
+            }
+        }
+    }
 }
-StoredContents::ExtendedCatalog(catalog, version, layout) => Self::Catalog(Catalog { version, layout, ..catalog }),
-}}}
 
 impl Contents {
     /// The version that its encoding needs.
     pub(crate) fn version(&self) -> Version {
         match self {
-            Self::Partition(partition) => {
-                Version::current_if(partition.policy != Policy::default() || !partition.sessions.windows.is_empty())
-            }
+            Self::Partition(partition) => Version::current_if(
+                partition.policy != Policy::default() || !partition.sessions.windows.is_empty(),
+            ),
             Self::Catalog(catalog) => catalog.version,
         }
     }
@@ -122,7 +137,8 @@ impl State {
                 let (change, answer) = partition.decide(group, command, (self.time, now));
                 (change.map(Change::Partition), answer)
             }
-            (Contents::Catalog(catalog), Command::Catalog(command, outlook)) => { let (change, answer) = catalog.decide(command, outlook);
+            (Contents::Catalog(catalog), Command::Catalog(command, outlook)) => {
+                let (change, answer) = catalog.decide(command, outlook);
                 (change.map(Change::Catalog), answer)
             }
             (Contents::Catalog(_), _) => (None, Err(Refusal::wrong_group())),
@@ -130,11 +146,11 @@ impl State {
     }
 
     /// Whether the append has overtaken an earlier one of its ordered session.
-pub(crate) fn is_early(&self, group: GroupId, id: AppendId) -> bool {
-    self.partition().is_some_and(|partition| partition.sessions.is_early(group, id))
-}
+    pub(crate) fn is_early(&self, group: GroupId, id: AppendId) -> bool {
+        self.partition().is_some_and(|partition| partition.sessions.is_early(group, id))
+    }
 
-pub(crate) fn apply(&mut self, change: &Change, time: Time) {
+    pub(crate) fn apply(&mut self, change: &Change, time: Time) {
         self.time = time;
         match (&mut self.contents, change) {
             (Contents::Partition(partition), Change::Partition(change)) => {
@@ -190,7 +206,11 @@ impl Change {
             self,
             Self::Catalog(CatalogChange::Adopt(_) | CatalogChange::Layout(_))
                 | Self::Partition(
-                    SetPolicy(_) | Skip(_) | OpenOrderedSession | Measured(..) | Append(Records::Timed { .. }, _)
+                    SetPolicy(_)
+                        | Skip(_)
+                        | OpenOrderedSession
+                        | Measured(..)
+                        | Append(Records::Timed { .. }, _)
                 )
         ))
     }

@@ -48,7 +48,7 @@ pub(crate) enum PartitionChange {
     /// The next record gets this offset. It is the last change of its round.
     Skip(u64),
     Measured(u64, Vec<(u64, u64)>),
-OpenOrderedSession,
+    OpenOrderedSession,
 }
 
 impl Partition {
@@ -75,10 +75,15 @@ impl Partition {
                     _ => (Some(Change::Append(records, id)), Outcome::Stored(next).into()),
                 }
             }
-            Command::OpenSession | Command::OpenOrderedSession => match self.sessions.next_serial(now) { Some(serial) => {
-let is_ordered = matches!(command, Command::OpenOrderedSession);
-let change = if is_ordered { Change::OpenOrderedSession } else { Change::OpenSession };
-(Some(change), Ok(Reply::Session(SessionId { group, serial })))
+            Command::OpenSession | Command::OpenOrderedSession => match self
+                .sessions
+                .next_serial(now)
+            {
+                Some(serial) => {
+                    let is_ordered = matches!(command, Command::OpenOrderedSession);
+                    let change =
+                        if is_ordered { Change::OpenOrderedSession } else { Change::OpenSession };
+                    (Some(change), Ok(Reply::Session(SessionId { group, serial })))
                 }
                 None => {
                     let text = "the partition has all the sessions that it can keep, and all are \
@@ -179,8 +184,10 @@ let change = if is_ordered { Change::OpenOrderedSession } else { Change::OpenSes
         match self.sessions.check(group, id) {
             Seen::New => None,
             Seen::Repeated(outcome) => Some(outcome.into()),
-            Seen::Early => Some(Err(Reason::Busy.because("not stored: the append before it in its session has not come; send that first"))),
-Seen::Gone => Some(Err(Refusal::session_gone())),
+            Seen::Early => Some(Err(Reason::Busy.because(
+                "not stored: the append before it in its session has not come; send that first",
+            ))),
+            Seen::Gone => Some(Err(Refusal::session_gone())),
         }
     }
 
@@ -200,7 +207,7 @@ Seen::Gone => Some(Err(Refusal::session_gone())),
                 self.sessions.remember(*id, Outcome::WrongOffset(self.next), time);
             }
             PartitionChange::OpenSession => self.sessions.open(time, false),
-PartitionChange::OpenOrderedSession => self.sessions.open(time, true),
+            PartitionChange::OpenOrderedSession => self.sessions.open(time, true),
             PartitionChange::CloseSession(session) => self.sessions.close(session.serial),
             PartitionChange::Trim(before) => {
                 self.first = *before;

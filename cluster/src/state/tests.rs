@@ -50,7 +50,8 @@ impl Primary {
     fn find(&mut self, creates: bool, deleted: Option<u64>) -> Option<u64> {
         let find =
             CatalogCommand::Find { name: "log".into(), creates, deleted: deleted.map(GroupId) };
-        let Ok(Reply::Group(group)) = self.execute(Command::Catalog(find, Outlook::default())) else {
+        let Ok(Reply::Group(group)) = self.execute(Command::Catalog(find, Outlook::default()))
+        else {
             panic!()
         };
         group.map(|group| group.0)
@@ -67,6 +68,27 @@ fn a_repeated_number_gets_its_first_offset_and_a_lower_one_is_shut_out() {
     assert_eq!(primary.append(session, 5, None), Ok(Reply::Offset(2)));
     assert_eq!(primary.append(session, 4, None), Err(Reason::SessionGone));
     assert_eq!(primary.state.offsets(), 0..3);
+}
+
+#[test]
+fn an_ordered_session_leaves_no_gap_and_repeats_the_answers_of_its_window() {
+    let mut primary = Primary::of_partition();
+    let Ok(Reply::Session(session)) = primary.execute(Command::OpenOrderedSession) else {
+        panic!()
+    };
+    assert_eq!(primary.append(session, 2, None), Err(Reason::Busy));
+    assert_eq!(primary.append(session, 0, None), Err(Reason::SessionGone));
+    let last = WINDOW as u64 + 1;
+    (1..=last).for_each(|number| assert!(primary.append(session, number, None).is_ok()));
+
+    primary.state = postcard::from_bytes(&postcard::to_allocvec(&primary.state).unwrap()).unwrap();
+
+    for number in 2..=last {
+        assert_eq!(primary.append(session, number, None), Ok(Reply::Offset(number - 1)));
+    }
+    assert_eq!(primary.append(session, 1, None), Err(Reason::SessionGone));
+    assert_eq!(primary.append(session, last + 2, None), Err(Reason::Busy));
+    assert_eq!(primary.state.offsets(), 0..last);
 }
 
 #[test]
@@ -138,7 +160,12 @@ fn a_new_partition_begins_without_learners_and_removed_members() {
     let roster = Roster { version: 0, nodes: [2, 3].map(entry).into() };
     let mut primary = Primary::of(Contents::Catalog(Catalog::new(roster)));
     let find = CatalogCommand::Find { name: "log".into(), creates: true, deleted: None };
-    primary.execute(Command::Catalog(find, Outlook { voters: [1, 2].map(member).into(), ..Outlook::default() })).unwrap();
+    primary
+        .execute(Command::Catalog(
+            find,
+            Outlook { voters: [1, 2].map(member).into(), ..Outlook::default() },
+        ))
+        .unwrap();
     let Contents::Catalog(catalog) = primary.state.contents else { panic!() };
     assert_eq!(catalog.partitions["log"].initial_voters, [member(2).into()].into());
 }

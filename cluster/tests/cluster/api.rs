@@ -164,6 +164,20 @@ async fn a_long_poll_ends_with_the_next_record_its_time_or_the_partition() {
     for_more.await.refused("no_partition");
 }
 
+#[tokio::test]
+async fn an_escape_lets_the_names_of_dots_through_any_url_library() {
+    let cluster = Cluster::of(1).await;
+    let http = cluster.http(1);
+    http.append("%FF..", "up").await.ok();
+    http.put("/v1/partitions/%FF%2E%2E/positions/%FF.?expected_position=none", r#"{"offset": 1}"#)
+        .await
+        .ok();
+
+    assert_eq!(cluster.records("..").await, ["up"]);
+    assert_eq!(cluster.client().partition("..").unwrap().position(".").await.unwrap(), Some(1));
+    http.get("/v1/partitions/a%FF").await.refused("bad_request");
+}
+
 /// The routes in the manual's tables, such as `GET /health`.
 fn documented_routes() -> BTreeSet<String> {
     let manual = include_str!("../../../docs/http.md");
@@ -193,7 +207,7 @@ async fn the_openapi_description_has_the_routes_of_the_manual_and_all_its_schema
         }
     }
 
-    let unlisted = ["GET /openapi.json".into(), "GET /v1/peer".into()];
+    let unlisted = ["GET /openapi.json".into()];
     assert_eq!(described, documented_routes().into_iter().chain(unlisted).collect());
     for reference in description.to_string().split(r##""$ref":"#"##).skip(1) {
         let target = reference.split('"').next().unwrap();

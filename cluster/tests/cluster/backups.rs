@@ -1,25 +1,15 @@
 //! The backup of a running cluster, and its restore into another, with the `barelog` command.
 
-use std::path::Path;
-use std::process::Output;
 use std::time::{Duration, SystemTime};
 
 use barelog_client::{Compression, Fetch, Partition, Policy, Record};
-use tokio::process::Command;
 
-use crate::rig::{Cluster, MIB, Plan, SERVER, pending_during};
+use crate::rig::{Cluster, MIB, Plan, pending_during};
 
-/// `@` stands for the cluster. It runs in the folder of `home`.
+/// It runs in the folder of `home`. Returns its status and its messages.
 async fn barelog(home: &Cluster, cluster: &Cluster, arguments: &str) -> (Option<i32>, String) {
-    let program = Path::new(SERVER).with_file_name("barelog");
-    assert!(program.exists(), "this test needs the command too; run it with --workspace");
-    let roster: Vec<_> =
-        cluster.initial_nodes().map(|id| cluster.node(id).address.to_string()).collect();
-    let arguments = arguments.replace('@', &format!("http://{}", roster.join(",")));
-    let mut command = Command::new(program);
-    command.args(arguments.split(' ')).current_dir(home.site.path("")).env_remove("BARELOG_TOKEN");
-    let Output { status, stderr, .. } = command.output().await.unwrap();
-    (status.code(), String::from_utf8(stderr).unwrap())
+    let output = cluster.command(arguments).current_dir(home.site.path("")).output().await.unwrap();
+    (output.status.code(), String::from_utf8(output.stderr).unwrap())
 }
 
 async fn all_of(partition: &Partition) -> Vec<Record> {

@@ -70,7 +70,7 @@ struct Stored {
     path: String,
     confirmed: Option<u64>,
     /// Those that it has tried to store since, with no answer.
-doubtful: BTreeSet<u64>,
+    doubtful: BTreeSet<u64>,
 }
 
 /// A server of release 0.1 gives no details.
@@ -83,14 +83,28 @@ struct Described {
 }
 
 impl Consumer {
-    pub(crate) async fn start(target: &Target, timeout: Duration, ConsumerOptions { name, start }: ConsumerOptions) -> Result<Self> {
+    pub(crate) async fn start(
+        target: &Target,
+        timeout: Duration,
+        ConsumerOptions { name, start }: ConsumerOptions,
+    ) -> Result<Self> {
         let describe = Call::read(target.path("")).query("details", Some(true));
-        let Described { id, first_offset, next_offset, positions } = target.json(&describe, Deadline::after(timeout)).await?;
+        let Described { id, first_offset, next_offset, positions } =
+            target.json(&describe, Deadline::after(timeout)).await?;
         let identified = id.map_or_else(|| target.clone(), |id| target.with_id(&id));
         let stored = name.map(|name| {
-            let too_old = || Error::new(ErrorKind::Conflict, "the server is too old for a consumer with a name; upgrade it");
+            let too_old = || {
+                Error::new(
+                    ErrorKind::Conflict,
+                    "the server is too old for a consumer with a name; upgrade it",
+                )
+            };
             let confirmed = positions.ok_or_else(too_old)?.get(&name).copied();
-            Ok(Stored { path: identified.position_path(&name)?, confirmed, doubtful: BTreeSet::new() })
+            Ok(Stored {
+                path: identified.position_path(&name)?,
+                confirmed,
+                doubtful: BTreeSet::new(),
+            })
         });
         let stored = stored.transpose()?;
         let from = match (stored.as_ref().and_then(|stored| stored.confirmed), start) {
@@ -103,10 +117,24 @@ impl Consumer {
             }
         };
         let (sender, pages) = mpsc::channel(1);
-        let reader = Reader { target: identified.clone(), fallback: Some(target.clone()), timeout, from, end: next_offset };
+        let reader = Reader {
+            target: identified.clone(),
+            fallback: Some(target.clone()),
+            timeout,
+            from,
+            end: next_offset,
+        };
         tokio::spawn(reader.run(sender));
         let position = from.unwrap_or(first_offset);
-        Ok(Self { pages, page: VecDeque::new(), failure: None, position, stored, target: identified, timeout })
+        Ok(Self {
+            pages,
+            page: VecDeque::new(),
+            failure: None,
+            position,
+            stored,
+            target: identified,
+            timeout,
+        })
     }
 
     /// The next record. To cancel it loses none.
@@ -138,35 +166,53 @@ impl Consumer {
     /// Stores its [position](Self::position) under its name, so that the next consumer of that name goes on
     /// from there. It fails with [`ErrorKind::WrongPosition`] if anyone else has changed the stored one.
     pub async fn commit(&mut self) -> Result<()> {
-        let nameless = || Error::invalid("the consumer has no name to store its position under; give its options one");
-        let (stored, deadline) = (self.stored.as_mut().ok_or_else(nameless)?, Deadline::after(self.timeout));
+        let nameless = || {
+            Error::invalid(
+                "the consumer has no name to store its position under; give its options one",
+            )
+        };
+        let (stored, deadline) =
+            (self.stored.as_mut().ok_or_else(nameless)?, Deadline::after(self.timeout));
         while stored.confirmed != Some(self.position) {
-    // Positions only rise, so the condition refuses a copy that comes late.
-    let call = positions::set_if(stored.path.clone(), stored.confirmed, self.position, Replay::Guarded);
-    let is_first_try = stored.doubtful.insert(self.position);
-    stored.confirmed = match self.target.send(&call, deadline).await {
-        Ok(_) => Some(self.position),
-        Err(error) => {
-            if is_first_try && !error.is_unknown() {
-                stored.doubtful.remove(&self.position);
-            }
-            match error.kind() {
-                ErrorKind::WrongPosition { position: Some(found) } if stored.doubtful.contains(&found) => Some(found),
-                _ => return Err(error),
-            }
+            // Positions only rise, so the condition refuses a copy that comes late.
+            let call = positions::set_if(
+                stored.path.clone(),
+                stored.confirmed,
+                self.position,
+                Replay::Guarded,
+            );
+            let is_first_try = stored.doubtful.insert(self.position);
+            stored.confirmed = match self.target.send(&call, deadline).await {
+                Ok(_) => Some(self.position),
+                Err(error) => {
+                    if is_first_try && !error.is_unknown() {
+                        stored.doubtful.remove(&self.position);
+                    }
+                    match error.kind() {
+                        ErrorKind::WrongPosition { position: Some(found) }
+                            if stored.doubtful.contains(&found) =>
+                        {
+                            Some(found)
+                        }
+                        _ => return Err(error),
+                    }
+                }
+            };
+            stored.doubtful.retain(|&tried| Some(tried) > stored.confirmed);
         }
-    };
-    stored.doubtful.retain(|&tried| Some(tried) > stored.confirmed);
-}
-Ok(())
-}
+        Ok(())
+    }
 
-async fn next_page(&mut self) -> Result<Vec<Record>> {
+    async fn next_page(&mut self) -> Result<Vec<Record>> {
         if let Some(failure) = &self.failure {
             return Err(failure.clone());
         }
         let shut_down = || Err(Error::new(ErrorKind::Unreachable, "the runtime has shut down"));
-        self.pages.recv().await.unwrap_or_else(shut_down).inspect_err(|error| self.failure = Some(error.clone()))
+        self.pages
+            .recv()
+            .await
+            .unwrap_or_else(shut_down)
+            .inspect_err(|error| self.failure = Some(error.clone()))
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::time::sleep;
 use crate::target::Target;
 use crate::{Error, ErrorKind, Fetch, Record, Result};
 
-const PAGE_BYTES: u64 = 2 << 20;
+const PAGE_BYTES: u64 = 4 << 20;
 const LONG_POLL: Duration = Duration::from_secs(20);
 const PAUSE: Duration = Duration::from_millis(200);
 
@@ -40,10 +40,17 @@ impl Reader {
 
     async fn next_page(&mut self) -> Result<Vec<Record>> {
         loop {
-            let fetch = self.from.map_or_else(Fetch::first, Fetch::from).max_bytes(PAGE_BYTES).wait(LONG_POLL);
+            let fetch = self
+                .from
+                .map_or_else(Fetch::first, Fetch::from)
+                .max_bytes(PAGE_BYTES)
+                .wait(LONG_POLL);
             match fetch.send(&self.target, self.timeout).await {
                 Ok(page) if page.end_offset < self.end => {
-                    return Err(Error::new(ErrorKind::WrongPartition, "the partition was deleted and made again while it was being read"));
+                    return Err(Error::new(
+                        ErrorKind::WrongPartition,
+                        "the partition was deleted and made again while it was being read",
+                    ));
                 }
                 Ok(page) if page.records.is_empty() => self.end = page.end_offset,
                 Ok(page) => {

@@ -12,7 +12,6 @@ use crate::{Result, records};
 
 pub(super) const LENGTH: usize = size_of::<u32>();
 
-
 pub(super) struct Batch {
     /// Each record's length and its bytes.
     body: Bytes,
@@ -55,13 +54,17 @@ impl Batch {
             let end = size + LENGTH + (&self.body[size..]).get_u32() as usize;
             if count > 0 && end > limit {
                 self.count -= count;
-                return Some(Self::new(self.body.split_to(size), count, Arc::clone(&self.outcomes)));
+                return Some(Self::new(
+                    self.body.split_to(size),
+                    count,
+                    Arc::clone(&self.outcomes),
+                ));
             }
             (size, count) = (end, count + 1);
         }
     }
 
     pub(super) fn resolve(self, first_offset: Result<u64>) {
-self.outcomes.resolve(self.count, first_offset);
-}
+        self.outcomes.resolve(self.count, first_offset);
+    }
 }

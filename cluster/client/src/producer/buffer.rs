@@ -108,7 +108,9 @@ impl Buffer {
             let due = {
                 let mut state = lock(&self.state);
                 let due = state.open.as_ref().map(|open| open.due);
-                if state.full.is_empty() && (!lingers || state.is_closed || due.is_some_and(|due| due <= Instant::now())) {
+                if state.full.is_empty()
+                    && (!lingers || state.is_closed || due.is_some_and(|due| due <= Instant::now()))
+                {
                     state.seal();
                 }
                 if !state.full.is_empty() || state.is_closed {

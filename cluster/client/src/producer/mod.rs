@@ -72,7 +72,9 @@ impl Producer {
     /// Waits until all records so far are stored. Otherwise it gives the error of the first that is not.
     pub async fn flush(&mut self) -> Result<()> {
         match self.last.clone() {
-            Some(last) => last.await.map(drop).map_err(|error| self.buffer.failure().unwrap_or(error)),
+            Some(last) => {
+                last.await.map(drop).map_err(|error| self.buffer.failure().unwrap_or(error))
+            }
             None => Ok(()),
         }
     }

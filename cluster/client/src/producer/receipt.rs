@@ -5,8 +5,8 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
-use crate::sync::lock;
 use crate::Result;
+use crate::sync::lock;
 
 /// Resolves to a record's offset once a quorum has the record durably. Receipts resolve in the order of
 /// their records. To drop one changes nothing.
@@ -51,7 +51,11 @@ impl Future for Receipt {
         for (count, first_offset) in &known.parts {
             match place.checked_sub(*count) {
                 Some(further) => place = further,
-                None => return Poll::Ready(first_offset.clone().map(|first| first.saturating_add(place))),
+                None => {
+                    return Poll::Ready(
+                        first_offset.clone().map(|first| first.saturating_add(place)),
+                    );
+                }
             }
         }
         if !known.wakers.last().is_some_and(|last| last.will_wake(context.waker())) {

@@ -69,23 +69,34 @@ impl Sender {
         loop {
             let session = match &self.session {
                 Some(session) => session,
-                None => self.session.insert(open_session(&self.target, true, || None, deadline).await?),
+                None => {
+                    self.session.insert(open_session(&self.target, true, || None, deadline).await?)
+                }
             };
             let oldest = &mut self.pending[0];
-            let call = oldest.call(&self.target).in_session(session.id.clone(), session.last_number + 1);
+            let call =
+                oldest.call(&self.target).in_session(session.id.clone(), session.last_number + 1);
             let was_in_doubt = std::mem::replace(&mut oldest.is_in_doubt, true);
             let error = match self.target.json(&call, deadline).await {
                 Ok(Offset { offset }) => break self.complete(offset),
-                Err(error) if was_in_doubt || error.is_unknown() => return Err(error.unknown_if(true)),
+                Err(error) if was_in_doubt || error.is_unknown() => {
+                    return Err(error.unknown_if(true));
+                }
                 Err(error) => error,
             };
             // The session stores no later batch without this one, so none is in doubt, and another session may take them.
             self.pending.iter_mut().for_each(|batch| batch.is_in_doubt = false);
             match error.kind() {
-                ErrorKind::SessionGone | ErrorKind::NoPartition if backoff.sleep(deadline).await => self.session = None,
+                ErrorKind::SessionGone | ErrorKind::NoPartition
+                    if backoff.sleep(deadline).await =>
+                {
+                    self.session = None
+                }
                 ErrorKind::TooLarge if self.pending[0].can_be_split() => {
                     self.limit = self.pending[0].size() / 2;
-                    std::mem::take(&mut self.pending).into_iter().for_each(|batch| self.admit(batch));
+                    std::mem::take(&mut self.pending)
+                        .into_iter()
+                        .for_each(|batch| self.admit(batch));
                     if let Some(session) = self.session.take() {
                         end_session(&self.target, session, deadline).await;
                     }
@@ -103,11 +114,20 @@ impl Sender {
             let has_room = attempts.len() < session.window && bytes < WINDOW_BYTES;
             if let Some(batch) = self.pending.get_mut(attempts.len()).filter(|_| has_room) {
                 let number = session.last_number + 1 + attempts.len() as u64;
-                let (call, target) = (batch.call(&self.target).in_session(session.id.clone(), number), self.target.clone());
-                let (was_in_doubt, deadline) = (std::mem::replace(&mut batch.is_in_doubt, true), Deadline::after(self.timeout));
+                let (call, target) = (
+                    batch.call(&self.target).in_session(session.id.clone(), number),
+                    self.target.clone(),
+                );
+                let (was_in_doubt, deadline) = (
+                    std::mem::replace(&mut batch.is_in_doubt, true),
+                    Deadline::after(self.timeout),
+                );
                 bytes += batch.size();
                 attempts.push_back(async move {
-                    let body = target.send_once(&call, deadline).await.map_err(|Doubt(doubt)| Doubt(doubt || was_in_doubt))?;
+                    let body = target
+                        .send_once(&call, deadline)
+                        .await
+                        .map_err(|Doubt(doubt)| Doubt(doubt || was_in_doubt))?;
                     call.parse::<Offset>(&body).map_err(|_| Doubt(true))
                 });
                 continue;
@@ -131,7 +151,9 @@ impl Sender {
     }
 
     fn complete(&mut self, offset: u64) {
-        let Some((oldest, session)) = self.pending.pop_front().zip(self.session.as_mut()) else { return };
+        let Some((oldest, session)) = self.pending.pop_front().zip(self.session.as_mut()) else {
+            return;
+        };
         session.last_number += 1;
         self.buffer.release(oldest.size());
         oldest.resolve(Ok(offset));
@@ -153,6 +175,6 @@ impl Sender {
 impl Drop for Sender {
     fn drop(&mut self) {
         let error = Error::new(ErrorKind::Unreachable, "the runtime has shut down");
-self.fail(&error.unknown_if(self.pending.front().is_some_and(|oldest| oldest.is_in_doubt)));
+        self.fail(&error.unknown_if(self.pending.front().is_some_and(|oldest| oldest.is_in_doubt)));
     }
 }

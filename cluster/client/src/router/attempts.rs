@@ -40,10 +40,10 @@ impl<'a> Attempts<'a> {
     }
 
     pub(super) fn is_in_doubt(&self) -> bool {
-self.doubt
-}
+        self.doubt
+    }
 
-pub(super) fn record(&mut self, node: usize, answer: Answer) -> Step {
+    pub(super) fn record(&mut self, node: usize, answer: Answer) -> Step {
         match answer {
             Ok(answer) if answer.status() == StatusCode::OK => Step::End(Ok(answer.into_body())),
             Ok(answer) => match serde_json::from_slice(answer.body()) {

@@ -129,16 +129,21 @@ impl Router {
     }
 
     /// Makes one attempt, by the way that worked last. If that fails, it says whether it is doubtful.
-pub(crate) async fn send_once(&self, primary: &Primary, call: &Call, deadline: Deadline) -> std::result::Result<Bytes, Doubt> {
-    let route = lock(&primary.0).filter(Route::is_current).ok_or(Doubt(false))?;
-    let mut attempts = Attempts::new(call, &self.nodes);
-    match attempts.record(route.node, self.attempt(call, route, 0, deadline).await) {
-        Step::End(Ok(body)) => Ok(body),
-        _ => Err(Doubt(attempts.is_in_doubt())),
+    pub(crate) async fn send_once(
+        &self,
+        primary: &Primary,
+        call: &Call,
+        deadline: Deadline,
+    ) -> std::result::Result<Bytes, Doubt> {
+        let route = lock(&primary.0).filter(Route::is_current).ok_or(Doubt(false))?;
+        let mut attempts = Attempts::new(call, &self.nodes);
+        match attempts.record(route.node, self.attempt(call, route, 0, deadline).await) {
+            Step::End(Ok(body)) => Ok(body),
+            _ => Err(Doubt(attempts.is_in_doubt())),
+        }
     }
-}
 
-/// Every node once, to be taken from the back: `first`, then the roster's order, and last of
+    /// Every node once, to be taken from the back: `first`, then the roster's order, and last of
     /// all those that have gone silent.
     fn pass(&self, first: Option<Route>) -> Vec<Route> {
         let others = (0..self.nodes.len()).filter(|node| first.is_none_or(|to| to.node != *node));

@@ -66,7 +66,9 @@ pub(super) async fn status(
 /// Report the nodes, what is under-replicated or moving, and which nodes may be stopped
 #[utoipa::path(get, path = "/v1/cluster",
     responses((status = 200, description = "What the nodes in reach know", body = Overview)))]
-pub(super) async fn overview(Dispatcher { node, .. }: Dispatcher) -> Result<Json<Overview>, Problem> {
+pub(super) async fn overview(
+    Dispatcher { node, .. }: Dispatcher,
+) -> Result<Json<Overview>, Problem> {
     node.health().check_available()?;
     Ok(Json(node.surveyor().overview().await?))
 }
@@ -81,10 +83,16 @@ pub(super) struct Replicas {
 /// Set how many replicas each partition has
 #[utoipa::path(put, path = "/v1/cluster/replicas", request_body = Replicas,
     responses((status = 200, description = "The partitions now move to that number", body = Replicas)))]
-pub(super) async fn set_replicas(Dispatcher { node, .. }: Dispatcher, upload: Upload) -> Result<Json<Replicas>, Problem> {
+pub(super) async fn set_replicas(
+    Dispatcher { node, .. }: Dispatcher,
+    upload: Upload,
+) -> Result<Json<Replicas>, Problem> {
     let Replicas { replicas } = upload.json(r#"{"replicas": 3}"#)?;
     if !(1..=Placement::MAX_REPLICAS).contains(&replicas) {
-        return Err(Problem::bad_request(format_args!("a partition has 1 to {} replicas", Placement::MAX_REPLICAS)));
+        return Err(Problem::bad_request(format_args!(
+            "a partition has 1 to {} replicas",
+            Placement::MAX_REPLICAS
+        )));
     }
     node.admin().set_replicas(replicas).await?;
     Ok(Json(Replicas { replicas }))

@@ -74,7 +74,9 @@ pub(super) async fn add_member(
 /// Remove a node. Where partitions are placed, it stays listed until its replicas have moved
 #[utoipa::path(delete, path = "/v1/members/{node}", params(("node" = u64, Path), Removal),
     responses((status = 200, description = "The new roster, which the groups now move to", body = Members)))]
-pub(super) async fn remove_member(Path(id): Path<NonZeroU64>, Query(Removal { force }): Query<Removal>,
+pub(super) async fn remove_member(
+    Path(id): Path<NonZeroU64>,
+    Query(Removal { force }): Query<Removal>,
     Dispatcher { node, .. }: Dispatcher,
 ) -> Result<Json<Members>, Problem> {
     Ok(listed(&node, node.admin().remove_member(id.get(), force == Some(true)).await?).await)
@@ -83,7 +85,10 @@ pub(super) async fn remove_member(Path(id): Path<NonZeroU64>, Query(Removal { fo
 /// Have a node give up all its replicas, and get no new ones
 #[utoipa::path(put, path = "/v1/members/{node}/drain", params(("node" = u64, Path)),
     responses((status = 200, description = "The replicas now move. `GET /v1/cluster` shows how far they are", body = Done)))]
-pub(super) async fn drain(Path(id): Path<NonZeroU64>, Dispatcher { node, .. }: Dispatcher) -> Result<Json<Done>, Problem> {
+pub(super) async fn drain(
+    Path(id): Path<NonZeroU64>,
+    Dispatcher { node, .. }: Dispatcher,
+) -> Result<Json<Done>, Problem> {
     node.admin().set_draining(id.get(), true).await?;
     Ok(Json(Done {}))
 }
@@ -91,7 +96,10 @@ pub(super) async fn drain(Path(id): Path<NonZeroU64>, Dispatcher { node, .. }: D
 /// Give a node that was drained, or is being drained or removed, its share again
 #[utoipa::path(delete, path = "/v1/members/{node}/drain", params(("node" = u64, Path)),
     responses((status = 200, description = "It is active", body = Done)))]
-pub(super) async fn undrain(Path(id): Path<NonZeroU64>, Dispatcher { node, .. }: Dispatcher) -> Result<Json<Done>, Problem> {
+pub(super) async fn undrain(
+    Path(id): Path<NonZeroU64>,
+    Dispatcher { node, .. }: Dispatcher,
+) -> Result<Json<Done>, Problem> {
     node.admin().set_draining(id.get(), false).await?;
     Ok(Json(Done {}))
 }

@@ -27,9 +27,11 @@ use crate::refusal::Reason;
 pub(super) fn all() -> (Router<Arc<Api>>, utoipa::openapi::OpenApi) {
     let (router, mut description) = table().split_for_parts();
     openapi::complete(&mut description);
-let refuse =
+    let refuse =
         |reason: Reason, text: &'static str| async move || Problem::from(reason.because(text));
-    let router = router.route(crate::peer::PATH, get(peers::connect)).fallback(refuse(Reason::NoRoute, "there is no such route; GET /openapi.json lists them"))
+    let router = router
+        .route(crate::peer::PATH, get(peers::connect))
+        .fallback(refuse(Reason::NoRoute, "there is no such route; GET /openapi.json lists them"))
         .method_not_allowed_fallback(refuse(
             Reason::BadMethod,
             "this route takes other methods; GET /openapi.json lists them",
@@ -56,11 +58,14 @@ fn table() -> OpenApiRouter<Arc<Api>> {
         .routes(routes!(partitions::open_session))
         .routes(routes!(partitions::close_session))
         .routes(routes!(cluster::status))
-        .routes(routes!(cluster::overview)).routes(routes!(cluster::set_replicas)).routes(routes!(members::members)) .routes(routes!(members::add_member, members::remove_member)).routes(routes!(members::drain, members::undrain))
+        .routes(routes!(cluster::overview))
+        .routes(routes!(cluster::set_replicas))
+        .routes(routes!(members::members))
+        .routes(routes!(members::add_member, members::remove_member))
+        .routes(routes!(members::drain, members::undrain))
         .routes(routes!(upkeep::scrub))
         .routes(routes!(upkeep::version, upkeep::adopt_version))
         .routes(routes!(monitoring::health))
-        
         .routes(routes!(monitoring::metrics))
         .routes(routes!(describe))
 }

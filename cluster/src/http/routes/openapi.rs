@@ -24,20 +24,30 @@ struct Description;
 /// The description without its routes.
 pub(super) fn begin() -> openapi::OpenApi {
     let (mut description, scheme) = (Description::openapi(), Http::new(HttpAuthScheme::Bearer));
-    description.components.get_or_insert_default().add_security_scheme("token", SecurityScheme::Http(scheme));
+    description
+        .components
+        .get_or_insert_default()
+        .add_security_scheme("token", SecurityScheme::Http(scheme));
     description
 }
 
 pub(super) fn complete(description: &mut openapi::OpenApi) {
     for (path, item) in &mut description.paths.paths {
         let is_for_partition = path.starts_with("/v1/partitions/");
-        let writes = [&mut item.put, &mut item.post, &mut item.delete].map(|operation| (operation, true));
+        let writes =
+            [&mut item.put, &mut item.post, &mut item.delete].map(|operation| (operation, true));
         for (operation, is_write) in writes.into_iter().chain([(&mut item.get, false)]) {
             let Some(operation) = operation else { continue };
             add_errors(operation, is_for_partition, is_write);
             let parameters = operation.parameters.get_or_insert_default();
             if is_for_partition {
-                parameters.push(Parameter::builder().name("Barelog-Forward").parameter_in(openapi::path::ParameterIn::Header).build().into());
+                parameters.push(
+                    Parameter::builder()
+                        .name("Barelog-Forward")
+                        .parameter_in(openapi::path::ParameterIn::Header)
+                        .build()
+                        .into(),
+                );
             }
             for parameter in parameters {
                 if let RefOr::T(parameter) = parameter {
@@ -50,15 +60,24 @@ pub(super) fn complete(description: &mut openapi::OpenApi) {
 
 fn describe(parameter: &mut Parameter) {
     let text = || ObjectBuilder::new().schema_type(Type::String);
-    let number = |least: u64| ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(least)).maximum(Some(u64::MAX));
+    let number = |least: u64| {
+        ObjectBuilder::new().schema_type(Type::Integer).minimum(Some(least)).maximum(Some(u64::MAX))
+    };
     let (description, schema) = match parameter.name.as_str() {
         "name" | "consumer" => (
             "1 to 255 bytes of UTF-8. Since URL libraries drop the segments `.` and `..`, the server ignores `%FF` before a name.",
             text().min_length(Some(1)).max_length(Some(barelog::limits::MAX_NAME)),
         ),
-        "session" | "Barelog-Session" => ("The id that the opening of a session has given.", text().min_length(Some(1))),
-        "Barelog-Request" => ("The append's number in its session. The two headers go together.", number(0)),
-        "Barelog-Forward" => ("With `no`, a node that is not the primary answers `not_primary`.", text().enum_values(Some(["yes", "no"]))),
+        "session" | "Barelog-Session" => {
+            ("The id that the opening of a session has given.", text().min_length(Some(1)))
+        }
+        "Barelog-Request" => {
+            ("The append's number in its session. The two headers go together.", number(0))
+        }
+        "Barelog-Forward" => (
+            "With `no`, a node that is not the primary answers `not_primary`.",
+            text().enum_values(Some(["yes", "no"])),
+        ),
         "node" => ("The node's number.", number(1)),
         _ => return,
     };
@@ -86,7 +105,9 @@ fn add_errors(operation: &mut Operation, is_for_partition: bool, is_write: bool)
         "set_position" => &[WRONG_POSITION, OUT_OF_RANGE, Full],
         "remove_position" => &[WRONG_POSITION],
         "list" | "members" | "overview" | "adopt_version" => &[NOT_PRIMARY, Conflict],
-        "add_member" | "remove_member" | "drain" | "undrain" | "set_replicas" => &[NOT_PRIMARY, Conflict],
+        "add_member" | "remove_member" | "drain" | "undrain" | "set_replicas" => {
+            &[NOT_PRIMARY, Conflict]
+        }
         _ => &[],
     };
     let shared: [(bool, &[Reason]); 5] = [
@@ -97,13 +118,17 @@ fn add_errors(operation: &mut Operation, is_for_partition: bool, is_write: bool)
         (operation.request_body.is_some(), &[TooSlow, TooLarge]),
     ];
     let mut codes: BTreeMap<_, Vec<_>> = BTreeMap::new();
-    for &reason in shared.iter().filter(|(applies, _)| *applies).flat_map(|(_, reasons)| *reasons).chain(own) {
+    for &reason in
+        shared.iter().filter(|(applies, _)| *applies).flat_map(|(_, reasons)| *reasons).chain(own)
+    {
         let (status, code) = code_of(reason);
         codes.entry(status.as_u16()).or_default().push(format!("`{code}`"));
     }
     for (status, codes) in codes {
         let problem = Content::new(Some(Ref::from_schema_name("Problem")));
-        let response = ResponseBuilder::new().description(codes.join(", ")).content("application/json", problem);
+        let response = ResponseBuilder::new()
+            .description(codes.join(", "))
+            .content("application/json", problem);
         operation.responses.responses.insert(status.to_string(), response.into());
     }
 }

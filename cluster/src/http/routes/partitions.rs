@@ -7,8 +7,6 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use crate::version::Version;
-use crate::state::WINDOW;
 use crate::command::{CatalogCommand, Command};
 use crate::http::conditions::Identity;
 use crate::http::error::Problem;
@@ -17,6 +15,8 @@ use crate::ids::NodeId;
 use crate::policy::Policy;
 use crate::refusal::Reason;
 use crate::request::{Read, Reply, Request};
+use crate::state::WINDOW;
+use crate::version::Version;
 
 const MAX_PAGE: usize = 1000;
 
@@ -104,17 +104,18 @@ pub(super) struct Positions {
 }
 
 #[derive(Serialize, ToSchema)]
-pub(super) struct Session { session: String,
-/// With `ordered`: how many appends the session may have in flight.
-#[serde(skip_serializing_if = "Option::is_none")]
-window: Option<usize>,
+pub(super) struct Session {
+    session: String,
+    /// With `ordered`: how many appends the session may have in flight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<usize>,
 }
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
 pub(super) struct Order {
-/// Store the session's appends in the order of their numbers, which must then count up from 1 with no gap.
-ordered: Option<bool>,
+    /// Store the session's appends in the order of their numbers, which must then count up from 1 with no gap.
+    ordered: Option<bool>,
 }
 
 fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
@@ -259,16 +260,20 @@ pub(super) async fn remove_position(
 /// Open a session, in which appends can be retried
 #[utoipa::path(post, path = "/v1/partitions/{name}/sessions", params(("name" = String, Path), Order, Identity),
     responses((status = 200, description = "Its id", body = Session)))]
-pub(super) async fn open_session(Path(name): Path<Name>, Query(Order { ordered }): Query<Order>, dispatcher: Dispatcher) -> Answer<Session> {
-// A producer must not make a cluster adopt a version. One append at a time is in order in any session.
-let (command, window) = match (ordered, dispatcher.node.router().versions().adopted()) {
-    (Some(true), Version::FIRST) => (Command::OpenSession, Some(1)),
-    (Some(true), _) => (Command::OpenOrderedSession, Some(WINDOW)),
-    _ => (Command::OpenSession, None),
-};
-match dispatcher.dispatch(Request::write(name.0, command)).await? {
-Reply::Session(session) => Ok(Json(Session { session: session.to_string(), window })),
-_ => Err(Problem::unexpected()),
+pub(super) async fn open_session(
+    Path(name): Path<Name>,
+    Query(Order { ordered }): Query<Order>,
+    dispatcher: Dispatcher,
+) -> Answer<Session> {
+    // A producer must not make a cluster adopt a version. One append at a time is in order in any session.
+    let (command, window) = match (ordered, dispatcher.node.router().versions().adopted()) {
+        (Some(true), Version::FIRST) => (Command::OpenSession, Some(1)),
+        (Some(true), _) => (Command::OpenOrderedSession, Some(WINDOW)),
+        _ => (Command::OpenSession, None),
+    };
+    match dispatcher.dispatch(Request::write(name.0, command)).await? {
+        Reply::Session(session) => Ok(Json(Session { session: session.to_string(), window })),
+        _ => Err(Problem::unexpected()),
     }
 }
 

@@ -18,7 +18,7 @@ use crate::http::api::Api;
 use crate::http::batch::{Batch, Framed};
 use crate::http::conditions::Identity;
 use crate::http::error::Problem;
-use crate::http::extract::{Dispatcher, Name, Path, Query, Upload, header};
+use crate::http::extract::{Dispatcher, InSession, Name, Path, Query, Upload};
 use crate::ids::AppendId;
 use crate::records::Records;
 use crate::refusal::Reason;
@@ -26,8 +26,6 @@ use crate::request::{Page, Range, Read, Reply, Request, Start};
 use crate::time::Time;
 
 const FRAMED: &str = "application/vnd.barelog.records";
-const SESSION: &str = "barelog-session";
-const NUMBER: &str = "barelog-request";
 /// It leaves room for more appends than any cluster makes.
 const MAX_OFFSET: u64 = 1 << 62;
 const DEFAULT_BYTES: usize = 1 << 20;
@@ -70,11 +68,11 @@ pub(super) async fn append(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
     _: Query<Condition>,
-    headers: HeaderMap,
+    InSession(id): InSession,
     dispatcher: Dispatcher,
     Upload(record): Upload,
 ) -> Result<Json<Appended>, Problem> {
-    let offset = store(&api, &dispatcher, name, Records::One(record), &headers).await?;
+    let offset = store(&api, &dispatcher, name, Records::One(record), id).await?;
     Ok(Json(Appended { offset, count: None }))
 }
 
@@ -88,6 +86,7 @@ pub(super) async fn append_batch(
     State(api): State<Arc<Api>>,
     Path(name): Path<Name>,
     _: Query<Condition>,
+    InSession(id): InSession,
     headers: HeaderMap,
     dispatcher: Dispatcher,
     upload: Upload,
@@ -106,7 +105,7 @@ pub(super) async fn append_batch(
     if count == 0 {
         return Err(Problem::bad_request("the batch has no record"));
     }
-    let offset = store(&api, &dispatcher, name, records, &headers).await?;
+    let offset = store(&api, &dispatcher, name, records, id).await?;
     Ok(Json(Appended { offset, count: Some(count) }))
 }
 
@@ -161,14 +160,8 @@ async fn store(
     dispatcher: &Dispatcher,
     name: Name,
     records: Records,
-    headers: &HeaderMap,
+    id: Option<AppendId>,
 ) -> Result<u64, Problem> {
-    let session = header(headers, SESSION, "an id from POST /v1/partitions/{name}/sessions")?;
-    let id = match (session, header(headers, NUMBER, "a number")?) {
-        (Some(session), Some(number)) => Some(AppendId { session, number }),
-        (None, None) => None,
-        _ => return Err(Problem::bad_request(format_args!("{SESSION} and {NUMBER} go together"))),
-    };
     let (count, size) = (records.count(), records.size());
     let command = Command::Append { records, expected: None, id };
     let reply = dispatcher.dispatch(Request::write(name.0, command)).await?;

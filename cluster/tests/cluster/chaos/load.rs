@@ -4,16 +4,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::caller::Caller;
-use super::deletions;
 use super::history::{Outcome, Request};
 use super::journal::{Journal, record};
+use super::{deletions, stream};
 use crate::rig::{Cluster, NodeId, until};
 
 /// Each name, and how many records a trim leaves. The first is purged under replicas that lag.
@@ -65,10 +65,14 @@ impl Load {
                 }
             });
         }
-        // Its future cannot be shown to be `Send`, so it gets a thread.
+        // Their futures cannot be shown to be `Send`, so they get a thread.
         let (client, ended, runtime) = (cluster.client(), load.ended.clone(), Handle::current());
-        load.callers
-            .spawn_blocking(move || runtime.block_on(deletions::keep_deleting(client, ended)));
+        load.callers.spawn_blocking(move || {
+            runtime.block_on(join(
+                deletions::keep_deleting(client.clone(), ended.clone()),
+                stream::keep_streaming(client, ended),
+            ));
+        });
         load
     }
 

@@ -7,6 +7,7 @@ use futures_util::future::join_all;
 use rustix::process::Signal;
 
 use super::load::{Load, PARTITIONS};
+use super::operator::Operator;
 use crate::members::add;
 use crate::rig::{Cluster, MIB, NodeId, Relay, until};
 
@@ -34,7 +35,7 @@ pub(super) enum Fault {
     Deaf,
     /// Calls between it and its peers arrive, and their replies do not.
     NoReplies,
-    /// It loses one peer, and the third node reaches both.
+    /// It loses one peer, and the other nodes reach both.
     Bridge,
     /// It is down while the log is purged, and is killed again as it catches up.
     Outrun,
@@ -100,17 +101,33 @@ pub(super) struct Nemesis<'a> {
     /// Faults are dealt like cards, so that a short run has each of them.
     deck: Vec<Fault>,
     began: Instant,
+    /// Where partitions are placed.
+    pub(super) operator: Option<Operator>,
 }
 
 impl<'a> Nemesis<'a> {
     pub(super) fn new(cluster: &'a Cluster, faults: &'a [Fault], rng: Rng) -> Self {
-        Self { cluster, rng, faults, deck: Vec::new(), began: Instant::now() }
+        Self { cluster, rng, faults, deck: Vec::new(), began: Instant::now(), operator: None }
     }
 
     /// Returns how long writes took to resume, once all was mended.
     pub(super) async fn round(&mut self, load: &Load) -> Duration {
         let faults = self.deal().await;
         println!("at {:.1?}: {faults:?}", self.began.elapsed());
+        match (&mut self.operator, faults[0]) {
+            // That fault is a move, and needs all the other nodes.
+            (Some(operator), (Fault::Leave, _)) => operator.restore().await,
+            (Some(operator), (_, victim)) => {
+                let busy = if self.rng.bool() {
+                    victim
+                } else {
+                    self.cluster.primary(PARTITIONS[1].0).await
+                };
+                println!("  {}", operator.act(busy).await);
+                self.linger(400).await;
+            }
+            (None, _) => {}
+        }
         let (lasts, outlasts_failover) = (self.rng.u64(..1500), self.rng.bool());
         for &(fault, victim) in &faults {
             self.strike(fault, victim, load).await;
@@ -141,7 +158,7 @@ impl<'a> Nemesis<'a> {
         }
         let (first, second) = (self.deck.pop().unwrap(), *self.rng.choice(self.faults).unwrap());
         let primary = self.cluster.primary(self.rng.choice(PARTITIONS).unwrap().0).await;
-        let mut victims = [&[primary][..], &self.cluster.others(primary)].concat();
+        let mut victims = [&[primary][..], &self.cluster.peers_of(primary)].concat();
         if self.rng.u8(..4) == 0 {
             self.rng.shuffle(&mut victims);
         }
@@ -154,7 +171,7 @@ impl<'a> Nemesis<'a> {
 
     async fn strike(&mut self, fault: Fault, victim: NodeId, load: &Load) {
         let (cluster, node) = (self.cluster, self.cluster.node(victim));
-        let peers = cluster.others(victim);
+        let peers = cluster.peers_of(victim);
         match fault {
             Fault::Kill => node.kill(),
             Fault::Stop => node.stop().await,
@@ -181,7 +198,7 @@ impl<'a> Nemesis<'a> {
             Fault::Deaf => peers.iter().for_each(|&peer| cluster.link(peer, victim).hold()),
             Fault::NoReplies => cluster.links_of(victim).for_each(Relay::hold_replies),
             Fault::Bridge => {
-                let peer = self.rng.choice(peers).unwrap();
+                let peer = *self.rng.choice(&peers).unwrap();
                 cluster.link(victim, peer).hold();
                 cluster.link(peer, victim).hold();
             }
@@ -253,27 +270,29 @@ impl<'a> Nemesis<'a> {
                 if self.rng.bool() {
                     self.cluster.scrub(victim).await;
                 }
-                load.read_all_from(self.cluster, victim).await;
+                if self.operator.is_none() {
+                    load.read_all_from(self.cluster, victim).await;
+                }
                 self.cluster.scrub(victim).await;
             }
             Fault::RotOfWal => {
                 node.start().await;
                 self.cluster.healthy().await;
-                self.cluster.settles_on(&[1, 2, 3]).await;
+                self.cluster.settles_on(&Vec::from_iter(self.cluster.initial_nodes())).await;
             }
             Fault::Leave => {
-                let through = self.cluster.others(victim)[0];
+                let through = self.cluster.peers_of(victim)[0];
                 until("it is added", async || {
                     add(self.cluster, through, victim, victim).await.is_ok()
                 })
                 .await;
-                self.cluster.settles_on(&[1, 2, 3]).await;
+                self.cluster.settles_on(&Vec::from_iter(self.cluster.initial_nodes())).await;
             }
             Fault::Full => {
                 let delete = self.cluster.http(victim).delete(format!("/v1/partitions/{FILLER}"));
                 until("the filler is gone", async || delete.clone().await.is("no_partition")).await;
             }
-            Fault::Rejoin => self.cluster.node(self.cluster.others(victim)[0]).start().await,
+            Fault::Rejoin => self.cluster.node(self.cluster.peers_of(victim)[0]).start().await,
             Fault::KillAll | Fault::PowerCutOfAll => self.cluster.launch().await,
             Fault::Pause => node.resume(),
             Fault::Outrun => {

@@ -6,60 +6,74 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use barelog::{Options, Store};
 
 use super::load::PARTITIONS;
+use super::operator::REPLICAS;
 use crate::rig::{Cluster, Node, eventually};
 
-/// For each group, the digest of each entry that is kept.
-type Logs = BTreeMap<String, BTreeMap<u64, u64>>;
+/// The digest of each entry that is kept.
+type Log = BTreeMap<u64, u64>;
 
-/// Leaves the nodes down, and returns how many entries it found the same on all three.
+/// Leaves the nodes down, and returns how many entries it found the same in all of a group's logs. Each
+/// partition must have three.
 ///
 /// A snapshot or an election can add an entry at any time, so the logs get further chances to end at
 /// the same one. They may begin at different ones, since each node purges its own.
 pub(super) async fn compare(cluster: &Cluster) -> usize {
+    let nodes: Vec<_> = cluster.running().map(|id| cluster.node(id)).collect();
     eventually("the replicas end at the same entries", async || {
         for listed in cluster.client().list(None).await.unwrap().partitions {
             if PARTITIONS.iter().all(|(name, _)| *name != listed.name) {
                 drop(cluster.client().partition(&listed.name).unwrap().delete().await);
             }
         }
+        cluster.rests(|_| true).await;
+        let holders = cluster.has_replicas(REPLICAS as usize).await;
         for (name, _) in PARTITIONS {
             let info = cluster.client().partition(name).unwrap().info().await.unwrap();
-            for id in cluster.initial_nodes() {
+            for &id in &holders[name] {
                 cluster.applies(id, name, info.first_offset..info.next_offset).await;
             }
         }
-        cluster.initial_nodes().for_each(|id| cluster.node(id).pause());
-        cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
-        let all: Vec<_> = cluster.initial_nodes().map(|id| logs_of(cluster.node(id))).collect();
-        // There is one log for each partition, and the metadata's.
-        if all.iter().all(|logs| logs.len() == PARTITIONS.len() + 1 && ends(logs) == ends(&all[0]))
-        {
-            return Some(all[0].keys().map(|group| compare_group(&all, group)).sum());
+        nodes.iter().for_each(|node| node.pause());
+        nodes.iter().for_each(|node| node.kill());
+        let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        nodes
+            .iter()
+            .flat_map(|node| logs_of(node))
+            .for_each(|(group, log)| groups.entry(group).or_default().push(log));
+        let ends =
+            |logs: &Vec<Log>| Vec::from_iter(logs.iter().map(|log| log.keys().last().copied()));
+        let is_whole = |(&group, logs): (&u64, &Vec<Log>)| {
+            let count = if group == 0 { nodes.len() } else { REPLICAS as usize };
+            ends(logs) == vec![ends(logs)[0]; count]
+        };
+        // There is one group for each partition, and the metadata.
+        if groups.len() == PARTITIONS.len() + 1 && groups.iter().all(is_whole) {
+            return Some(groups.iter().map(|(&group, logs)| compare_group(group, logs)).sum());
         }
-        println!("the logs end at {:?}", all.iter().map(ends).collect::<Vec<_>>());
-        cluster.launch().await;
+        println!("the logs end at {:?}", Vec::from_iter(groups.values().map(ends)));
+        nodes.iter().for_each(|node| node.spawn());
         cluster.healthy().await;
         None
     })
     .await
 }
 
-fn compare_group(all: &[Logs], group: &str) -> usize {
+fn compare_group(group: u64, logs: &[Log]) -> usize {
     let mut copies: BTreeMap<u64, Vec<u64>> = BTreeMap::new();
-    for (&index, &digest) in all.iter().flat_map(|logs| &logs[group]) {
+    for (&index, &digest) in logs.iter().flatten() {
         copies.entry(index).or_default().push(digest);
     }
     for (index, digests) in &copies {
-        assert!(digests.iter().all(|&it| it == digests[0]), "{group} differs at entry {index}");
+        assert!(
+            digests.iter().all(|&it| it == digests[0]),
+            "group {group} differs at entry {index}"
+        );
     }
-    copies.values().filter(|digests| digests.len() == all.len()).count()
+    copies.values().filter(|digests| digests.len() == logs.len()).count()
 }
 
-fn ends(logs: &Logs) -> Vec<(&String, Option<&u64>)> {
-    logs.iter().map(|(group, log)| (group, log.keys().last())).collect()
-}
-
-fn logs_of(node: &Node) -> Logs {
+/// With the number of each one's group.
+fn logs_of(node: &Node) -> Vec<(u64, Log)> {
     let store = Store::open(&node.store, Options::default().read_only(true)).unwrap();
     let digest = |entry: barelog::Record| {
         let mut hasher = DefaultHasher::new();
@@ -69,10 +83,10 @@ fn logs_of(node: &Node) -> Logs {
     let is_kept = |read: &barelog::Result<_>| !matches!(read, Err(barelog::Error::Damaged(gone)) if gone.part == barelog::Part::Lost);
     let groups =
         store.partitions().unwrap().into_iter().filter(|it| it.name().starts_with("group-"));
-    let logs: Logs = groups
+    let logs = groups
         .map(|log| {
             (
-                log.name().into(),
+                log.name().split(['-', '.']).nth(1).unwrap().parse().unwrap(),
                 log.read(..).filter(is_kept).map(Result::unwrap).map(digest).collect(),
             )
         })

@@ -2,9 +2,12 @@
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
+use std::path::Path;
 
 use barelog_client::{Client, Options};
+use tokio::process::Command;
 
+use super::SERVER;
 use super::{Caller, Disk, Node, NodeId, Relay, Site, TIMEOUT, until};
 
 const DISK_SIZE: u64 = 256 << 20;
@@ -104,7 +107,12 @@ impl Cluster {
 
     /// The other two of three.
     pub(crate) fn others(&self, id: NodeId) -> [NodeId; 2] {
-        self.initial_nodes().filter(|&other| other != id).collect::<Vec<_>>().try_into().unwrap()
+        self.peers_of(id).try_into().unwrap()
+    }
+
+    /// The other initial nodes, however many.
+    pub(crate) fn peers_of(&self, id: NodeId) -> Vec<NodeId> {
+        self.initial_nodes().filter(|&other| other != id).collect()
     }
 
     pub(crate) fn node(&self, id: NodeId) -> &Node {
@@ -159,6 +167,18 @@ impl Cluster {
     /// A patient client of the initial nodes.
     pub(crate) fn client(&self) -> Client {
         self.client_of(self.initial_nodes().map(|id| self.node(id).address), self.options())
+    }
+
+    /// The `barelog` command, in whose arguments `@` stands for the initial nodes.
+    pub(crate) fn command(&self, arguments: &str) -> Command {
+        let program = Path::new(SERVER).with_file_name("barelog");
+        assert!(program.exists(), "this test needs the command too; run it with --workspace");
+        let roster: Vec<_> =
+            self.initial_nodes().map(|id| self.node(id).address.to_string()).collect();
+        let mut command = Command::new(program);
+        command.args(arguments.replace('@', &format!("http://{}", roster.join(","))).split(' '));
+        command.env_remove("BARELOG_TOKEN").kill_on_drop(true);
+        command
     }
 
     pub(crate) fn options(&self) -> Options {

@@ -1,10 +1,12 @@
 //! What a cluster tells of itself.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Instant;
 
-use barelog_client::{Fetch, Status};
+use barelog_client::{Fetch, Overview, Status};
 
-use super::{Cluster, NodeId, eventually, until};
+use super::{Cluster, NodeId, TIMEOUT, eventually, until};
 
 impl Cluster {
     /// What the node knows by itself, if it answers.
@@ -79,6 +81,45 @@ impl Cluster {
             listed["settled"] == true && members.map(|member| &member["node"]).eq(ids)
         })
         .await;
+    }
+
+    /// Waits until nothing moves and every partition is whole, and this holds too.
+    pub(crate) async fn rests(&self, holds: impl Fn(&Overview) -> bool) -> Overview {
+        let client = self.client();
+        let is_whole = |now: &Overview| {
+            now.settled && now.unavailable.is_empty() && now.under_replicated.is_empty()
+        };
+        let (mut last, began) = (None, Instant::now());
+        eventually("the cluster is at rest", async || {
+            let now = client.overview().await.ok();
+            if began.elapsed() > TIMEOUT / 2 && now != last {
+                println!("{now:?}");
+            }
+            last.clone_from(&now);
+            now.filter(|now| is_whole(now) && holds(now))
+        })
+        .await
+    }
+
+    /// The running nodes whose own status lists each partition.
+    pub(crate) async fn holders(&self) -> BTreeMap<String, Vec<NodeId>> {
+        let mut holders: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        for id in self.running() {
+            for partition in self.view(id).await.into_iter().flat_map(|view| view.partitions) {
+                holders.entry(partition.name).or_default().push(id);
+            }
+        }
+        holders
+    }
+
+    /// Waits until the running nodes have so many replicas of each partition, and returns them.
+    pub(crate) async fn has_replicas(&self, count: usize) -> BTreeMap<String, Vec<NodeId>> {
+        let has_all =
+            |holders: &BTreeMap<_, Vec<_>>| holders.values().all(|nodes| nodes.len() == count);
+        eventually(&format!("each partition has {count} replicas"), async || {
+            Some(self.holders().await).filter(has_all)
+        })
+        .await
     }
 
     /// A sample of `/metrics`, named with its labels. One that is absent is 0.

@@ -133,7 +133,7 @@ impl Append {
         let partition = remote.partition(&self.partition)?;
         let mut tally = self.tally(&inputs);
         let appended = send::run(remote, &partition, inputs, self.format, &mut tally);
-        
+
         appended.map_err(|error| match error.downcast() {
             Ok(Refused { error, unknown }) if error.is_unknown() => {
                 let (stored, next) = (stored(tally.count), counted(unknown, "record"));

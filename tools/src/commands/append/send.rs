@@ -47,7 +47,13 @@ impl Arrival {
 #[derive(Default)]
 struct Pending(VecDeque<(Receipt, u64)>);
 
-pub(super) fn run(remote: &Remote, partition: &Partition, inputs: Vec<Input>, format: Format, tally: &mut Tally) -> anyhow::Result<()> {
+pub(super) fn run(
+    remote: &Remote,
+    partition: &Partition,
+    inputs: Vec<Input>,
+    format: Format,
+    tally: &mut Tally,
+) -> anyhow::Result<()> {
     let (sender, mut arrivals) = mpsc::channel(DEPTH);
     let reader = Reader::start(inputs, format, move |records, _| {
         sender.blocking_send(Arrival::new(records)).ok().context("an earlier record has failed")
@@ -91,13 +97,16 @@ impl Pending {
     /// Counts the records that have an outcome, up to the first that has failed.
     async fn count(&mut self, tally: &mut Tally) -> anyhow::Result<()> {
         let (mut run, mut bytes): (Range<u64>, _) = (0..0, 0);
-        while let Some(outcome) = self.0.front_mut().and_then(|(receipt, _)| receipt.now_or_never()) {
+        while let Some(outcome) = self.0.front_mut().and_then(|(receipt, _)| receipt.now_or_never())
+        {
             if outcome.as_ref().ok() != Some(&run.end) {
                 tally.add(std::mem::take(&mut run), std::mem::take(&mut bytes))?;
             }
             let offset = match outcome {
                 Ok(offset) => offset,
-                Err(error) => return Err(Refused { error, unknown: self.count_unknown().await }.into()),
+                Err(error) => {
+                    return Err(Refused { error, unknown: self.count_unknown().await }.into());
+                }
             };
             run = if run.is_empty() { offset } else { run.start }..offset + 1;
             bytes += self.0.pop_front().map_or(0, |(_, size)| size);

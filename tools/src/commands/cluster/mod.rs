@@ -94,7 +94,11 @@ impl Cluster {
                     let address = address.map_or_else(|| address_of(remote, node), Ok)?;
                     remote.run(remote.client.add_member(node, &address)).map(drop)
                 },
-                |now| find(now, node).is_some_and(|added| added.duty == "active" && added.state == "up") && is_at_rest(now),
+                |now| {
+                    find(now, node)
+                        .is_some_and(|added| added.duty == "active" && added.state == "up")
+                        && is_at_rest(now)
+                },
             ),
             Command::Drain { change, node } => change.run(
                 |remote| remote.run(remote.client.set_draining(node, true)),
@@ -131,7 +135,11 @@ impl Connection {
 }
 
 impl Change {
-    fn run(&self, begin: impl FnOnce(&Remote) -> anyhow::Result<()>, is_done: impl Fn(&Overview) -> bool) -> anyhow::Result<()> {
+    fn run(
+        &self,
+        begin: impl FnOnce(&Remote) -> anyhow::Result<()>,
+        is_done: impl Fn(&Overview) -> bool,
+    ) -> anyhow::Result<()> {
         let remote = self.connection.open()?;
         begin(&remote)?;
         self.connection.print(&progress::wait(&remote, |now| self.no_wait || is_done(now))?)
@@ -142,7 +150,9 @@ fn address_of(remote: &Remote, node: u64) -> anyhow::Result<String> {
     let members = remote.run(remote.client.members())?.members;
     match members.into_iter().find(|member| member.node == node) {
         Some(member) => Ok(member.address),
-        None => bail!("node {node} is not a member; `barelog cluster status` lists those, and a new one needs its HOST:PORT"),
+        None => bail!(
+            "node {node} is not a member; `barelog cluster status` lists those, and a new one needs its HOST:PORT"
+        ),
     }
 }
 

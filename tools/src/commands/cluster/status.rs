@@ -9,7 +9,9 @@ use crate::output::{Output, counted, printable};
 const NAMED: usize = 10;
 
 pub(super) fn print(overview: &Overview, output: &mut Output) -> anyhow::Result<()> {
-    let replicas = overview.replicas.map_or("on every node".into(), |count| format!("with {} each", counted(count, "replica")));
+    let replicas = overview
+        .replicas
+        .map_or("on every node".into(), |count| format!("with {} each", counted(count, "replica")));
     let or_none = |count: usize| if count == 0 { "none".into() } else { count.to_string() };
     let moving = match overview.planned_moves {
         0 => or_none(overview.moves.len()),
@@ -21,7 +23,10 @@ pub(super) fn print(overview: &Overview, output: &mut Output) -> anyhow::Result<
         ("under-replicated", or_none(overview.under_replicated.len())),
         ("moving", moving),
         ("may be stopped", stoppable(overview)),
-        ("metadata primary", overview.metadata_primary.map_or("none".into(), |node| format!("node {node}"))),
+        (
+            "metadata primary",
+            overview.metadata_primary.map_or("none".into(), |node| format!("node {node}")),
+        ),
     ] {
         output.line(format_args!("{label:<18}{value}"))?;
     }
@@ -31,9 +36,19 @@ pub(super) fn print(overview: &Overview, output: &mut Output) -> anyhow::Result<
     print_nodes(&overview.nodes, output)?;
 
     print_list("unavailable", &overview.unavailable, output, |name| printable(name))?;
-    print_list("under-replicated", &overview.under_replicated, output, |UnderReplicated { name, in_sync, wanted, .. }| {
-        format!("{} of {wanted} in sync, on {}: {}", in_sync.len(), nodes(in_sync), printable(name))
-    })?;
+    print_list(
+        "under-replicated",
+        &overview.under_replicated,
+        output,
+        |UnderReplicated { name, in_sync, wanted, .. }| {
+            format!(
+                "{} of {wanted} in sync, on {}: {}",
+                in_sync.len(),
+                nodes(in_sync),
+                printable(name)
+            )
+        },
+    )?;
     print_list("moving", &overview.moves, output, |Move { name, from, to, percent, .. }| {
         format!("{percent:>3}% from {} to {}: {}", nodes(from), nodes(to), printable(name))
     })
@@ -50,18 +65,40 @@ fn stoppable(overview: &Overview) -> String {
 }
 
 fn print_nodes(nodes: &[NodeOverview], output: &mut Output) -> anyhow::Result<()> {
-    let size = |bytes: Option<u64>| bytes.map_or("?".into(), |bytes| BinaryBytes(bytes).to_string());
-    output.line("\n node  state  duty      replicas  primaries         used         room  address and zone")?;
-    for NodeOverview { node, address, zone, state, duty, replicas, primaries, used_bytes, room_bytes, .. } in nodes {
+    let size =
+        |bytes: Option<u64>| bytes.map_or("?".into(), |bytes| BinaryBytes(bytes).to_string());
+    output.line(
+        "\n node  state  duty      replicas  primaries         used         room  address and zone",
+    )?;
+    for NodeOverview {
+        node,
+        address,
+        zone,
+        state,
+        duty,
+        replicas,
+        primaries,
+        used_bytes,
+        room_bytes,
+        ..
+    } in nodes
+    {
         let (used, room) = (size(*used_bytes), size(*room_bytes));
         let place = zone.iter().fold(address.clone(), |address, zone| format!("{address}  {zone}"));
-        let row = format!("{node:>5}  {state:<5}  {duty:<8}  {replicas:>8}  {primaries:>9}  {used:>11}  {room:>11}  {place}");
+        let row = format!(
+            "{node:>5}  {state:<5}  {duty:<8}  {replicas:>8}  {primaries:>9}  {used:>11}  {room:>11}  {place}"
+        );
         output.line(printable(&row))?;
     }
     Ok(())
 }
 
-fn print_list<T>(title: &str, items: &[T], output: &mut Output, show: impl Fn(&T) -> String) -> anyhow::Result<()> {
+fn print_list<T>(
+    title: &str,
+    items: &[T],
+    output: &mut Output,
+    show: impl Fn(&T) -> String,
+) -> anyhow::Result<()> {
     if !items.is_empty() {
         output.line(format_args!("\n{title}:"))?;
     }

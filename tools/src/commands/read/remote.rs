@@ -5,7 +5,7 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::ensure;
-use barelog_client::{ConsumerOptions, Start, Fetch, Fetched, Partition, PartitionInfo, Record};
+use barelog_client::{ConsumerOptions, Fetch, Fetched, Partition, PartitionInfo, Record, Start};
 
 use super::Read;
 use super::print::Printer;
@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_millis(200);
 struct Reader<'a> {
     remote: &'a Remote,
     partition: &'a Partition,
-    
+
     /// The highest end that it has seen.
     end: u64,
 }
@@ -43,12 +43,12 @@ impl Read {
         let info = remote.run(partition.info())?;
         let offsets = self.select(info.first_offset..info.next_offset, recent);
 
-        let reader =
-            Reader { remote, partition: &partition,  end: info.next_offset };
+        let reader = Reader { remote, partition: &partition, end: info.next_offset };
         let printed = match (self.follow, self.reverse) {
-(true, _) => reader.follow(offsets, printer),
-(_, true) => reader.print_backwards(offsets, printer),
-_ => reader.print_forwards(offsets, printer), };
+            (true, _) => reader.follow(offsets, printer),
+            (_, true) => reader.print_backwards(offsets, printer),
+            _ => reader.print_forwards(offsets, printer),
+        };
         // A trim may have got there first.
         let is_trimmed = |now: PartitionInfo| now.first_offset > info.first_offset;
         let may_repeat = printed.is_err() && printer.count == 0 && self.from.is_none();
@@ -61,17 +61,17 @@ _ => reader.print_forwards(offsets, printer), };
 
 impl Reader<'_> {
     fn follow(self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
-    let options = ConsumerOptions::default().start(Start::Offset(left.start));
-    let mut consumer = self.remote.run(self.partition.consumer(options))?;
-    while !left.is_empty() {
-        let records = self.remote.run(consumer.next_batch())?;
-        print(records.iter().take_while(|record| record.offset < left.end), printer)?;
-        left.start = consumer.position();
+        let options = ConsumerOptions::default().start(Start::Offset(left.start));
+        let mut consumer = self.remote.run(self.partition.consumer(options))?;
+        while !left.is_empty() {
+            let records = self.remote.run(consumer.next_batch())?;
+            print(records.iter().take_while(|record| record.offset < left.end), printer)?;
+            left.start = consumer.position();
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn print_forwards(mut self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
+    fn print_forwards(mut self, mut left: Range<u64>, printer: &mut Printer) -> anyhow::Result<()> {
         while !left.is_empty() {
             let fetched = self.fetch(left.clone())?;
             print(fetched.records.iter(), printer)?;
@@ -103,8 +103,8 @@ fn print_forwards(mut self, mut left: Range<u64>, printer: &mut Printer) -> anyh
     /// The first of these records.
     fn fetch(&mut self, offsets: Range<u64>) -> anyhow::Result<Fetched> {
         let fetch = Fetch::from(offsets.start).count(offsets.end - offsets.start).max_bytes(FETCH);
-let fetched = self.remote.run(self.partition.fetch(fetch))?;
-ensure!(
+        let fetched = self.remote.run(self.partition.fetch(fetch))?;
+        ensure!(
             fetched.end_offset >= self.end && !fetched.records.is_empty(),
             "partition {:?} was deleted and made again while it was being read",
             self.partition.name()
