@@ -120,6 +120,8 @@ pub(crate) enum LayoutCommand {
     },
     /// Takes a node that is leaving out of the roster, if it has no replica left.
     Release(NodeId),
+    /// Takes a node out of the roster, whatever it has.
+    Evict(NodeId),
     /// Deletes a partition that has lost its quorum for good, and so cannot log its own deletion.
     Discard {
         name: String,

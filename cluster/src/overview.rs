@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::ids::{GroupId, Member, NodeId};
+use crate::ids::{GroupId, Member, NodeId, ReplicaId};
 use crate::placement::{Duty, Placement, Presence, Presences};
 use crate::report::{Replication, Survey};
 use crate::state::Catalog;
@@ -101,20 +101,26 @@ impl Surveys<'_> {
             .collect()
     }
 
-    /// The members without any one of which the group would have no quorum.
-    fn indispensable(&self, group: GroupId, placement: &Placement) -> Vec<Member> {
-        let Some((_, replication)) = self.primary_of(group) else {
-            return placement
-                .replicas()
-                .map(|replica| replica.member)
-                .filter(|member| self.0.contains_key(member))
-                .collect();
-        };
-        let without_spare = |voters: &BTreeSet<Member>| {
-            Some(self.in_sync(group, replication, voters))
-                .filter(|up| up.len() <= voters.len() / 2 + 1)
-        };
-        replication.quorums.iter().filter_map(without_spare).flatten().collect()
+    /// The members without any one of which some group that is served would have no quorum.
+    fn indispensable(&self) -> BTreeSet<Member> {
+        let mut members = BTreeSet::new();
+        for (&group, replication) in self.0.values().flat_map(|survey| &survey.led) {
+            for voters in &replication.quorums {
+                let in_sync = self.in_sync(group, replication, voters);
+                if in_sync.len() <= voters.len() / 2 + 1 {
+                    members.extend(in_sync);
+                }
+            }
+        }
+        members
+    }
+
+    /// The members that a group without a primary needs to get one.
+    fn needed_to_elect(&self, group: GroupId, placement: &Placement) -> Vec<Member> {
+        let members = placement.replicas().map(|replica| replica.member);
+        members
+            .filter(|member| self.0.contains_key(member) && self.primary_of(group).is_none())
+            .collect()
     }
 }
 
@@ -127,7 +133,7 @@ impl Overview {
     ) -> Self {
         let (Catalog { layout, roster, .. }, surveys) = (catalog, Surveys(surveys));
         let everywhere = Placement::everywhere(roster);
-        let metadata = layout.metadata_placement(roster).unwrap_or_else(|| everywhere.clone());
+        let metadata = catalog.metadata_placement();
         let mut overview = Self {
             replicas: layout.replicas,
             partitions: catalog.partitions.len(),
@@ -135,24 +141,43 @@ impl Overview {
             planned_moves,
             ..Self::default()
         };
-        let mut indispensable =
-            BTreeSet::from_iter(surveys.indispensable(GroupId::METADATA, &metadata));
+        let mut indispensable = surveys.indispensable();
+        indispensable.extend(surveys.needed_to_elect(GroupId::METADATA, &metadata));
         let mut held: BTreeMap<Member, usize> = BTreeMap::new();
         for (name, group, placement) in catalog.placements(&everywhere) {
-            indispensable.extend(surveys.indispensable(group, placement));
+            indispensable.extend(surveys.needed_to_elect(group, placement));
             BTreeSet::from_iter(placement.replicas())
                 .iter()
                 .for_each(|replica| *held.entry(replica.member).or_default() += 1);
             overview.add_partition(name, group, placement, &surveys);
         }
-        let lost = catalog
-            .placements(&everywhere)
-            .filter(|(.., placement)| placement.is_lost(roster))
-            .count();
+        let count = |holds: &dyn Fn(GroupId, &Placement) -> bool| {
+            catalog
+                .placements(&everywhere)
+                .filter(|&(_, group, placement)| holds(group, placement))
+                .count()
+        };
+        let lost = count(&|group, placement| {
+            placement.may_be_lost(roster) && surveys.primary_of(group).is_none()
+        });
         if lost > 0 {
-            overview.warnings.push(format!("{lost} partitions have lost their quorum with stores that are no longer members; delete them, and restore them from a backup"));
+            overview.warnings.push(format!(
+                "{lost} partitions have lost their quorum with stores that are no longer members; \
+                 delete them, and restore them from a backup"
+            ));
         }
-
+        let is_down = |replica: ReplicaId| presences.get(&replica.member) >= Some(&Presence::Down);
+        let waiting = count(&|group, placement| {
+            let is_needed = |replica: &ReplicaId| {
+                placement.voters.contains(replica) || surveys.primary_of(group).is_none()
+            };
+            placement.is_moving() && placement.replicas().filter(is_needed).any(is_down)
+        });
+        if waiting > 0 {
+            overview.warnings.push(format!(
+                "{waiting} moves may be waiting for a node that is down; start it, or remove it"
+            ));
+        }
         for (&node, entry) in &roster.nodes {
             let member = Member { node, store: entry.store };
             let (survey, replicas) =
@@ -183,7 +208,7 @@ impl Overview {
                 can_stop: !indispensable.contains(&member),
             });
         }
-        overview.conclude();
+        overview.conclude(waiting);
         overview
     }
 
@@ -231,19 +256,24 @@ impl Overview {
         }
     }
 
-    fn conclude(&mut self) {
+    /// So many moves are `waiting`.
+    fn conclude(&mut self, waiting: usize) {
         let is_at_rest = self.moves.is_empty() && self.planned_moves == 0;
         let is_giving_up = |node: &&NodeOverview| ["draining", "leaving"].contains(&node.duty);
         self.can_stop_one = self.nodes.iter().all(|node| node.can_stop);
         self.settled = is_at_rest && !self.nodes.iter().any(|node| is_giving_up(&node));
+        let is_idle =
+            self.moves.len() == waiting && self.planned_moves == 0 && self.replicas.is_some();
         let is_stuck = |node: &&NodeOverview| {
-            is_at_rest
-                && self.replicas.is_some()
-                && node.replicas > 0
-                && (is_giving_up(node) || node.state == "dead")
+            is_idle && (is_giving_up(node) || (node.state == "dead" && node.replicas > 0))
         };
-        self.warnings.extend(self.nodes.iter().filter(is_stuck).map(|NodeOverview { node, replicas, .. }| {
-            format!("the {replicas} replicas of node {node} cannot move: no other node is up and has room, or their partitions have no quorum")
-        }));
+        self.warnings.extend(self.nodes.iter().filter(is_stuck).map(
+            |NodeOverview { node, .. }| {
+                format!(
+                    "the replicas of node {node} cannot move: no other node is up and has room, or \
+                 their partitions have no quorum"
+                )
+            },
+        ));
     }
 }

@@ -33,6 +33,8 @@ const MESSAGE_BYTES: usize = 4 << 20;
 pub struct LogStore<C: RaftTypeConfig> {
     reader: LogReader<C>,
     writer: Arc<MutexOf<C, LogWriter<C>>>,
+    /// Held while a value becomes durable, since an install carries over only those that are.
+    values: Arc<MutexOf<C, ()>>,
 }
 
 impl<C: RaftTypeConfig> LogStore<C> {
@@ -43,7 +45,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
         let (vote, purged) = (codec::load(&partition, VOTE)?, codec::load(&partition, PURGED)?);
         let reader = LogReader::new(View { partition, vote, purged });
         let writer = LogWriter::new(store.clone(), reader.clone());
-        Ok(Self { reader, writer: Arc::new(C::mutex(writer)) })
+        Ok(Self { reader, writer: Arc::new(C::mutex(writer)), values: Arc::new(C::mutex(())) })
     }
 
     /// The entry with this index, if the log has it or it is the last one that was purged.
@@ -57,6 +59,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// barelog's atomic install: after a crash it is the old log or the new one. The vote and the
     /// caller's values stay.
     pub async fn install(&self, entry: &C::Entry) -> io::Result<()> {
+        let _values = self.values.lock().await;
         self.writer.lock().await.install(entry).await
     }
 
@@ -109,6 +112,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
     /// durable, and so is every entry that was appended before.
     pub async fn set_value(&self, key: &str, value: &(impl Serialize + Sync)) -> io::Result<()> {
         let (key, value) = (codec::users_key(key), codec::encode(value)?);
+        let _values = self.values.lock().await;
         // Appends go on while it becomes durable.
         let token = self.writer.lock().await.submit_metadata(&key, &value).await?;
         token.await.map_err(io::Error::other)

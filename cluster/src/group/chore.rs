@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
+use openraft::raft::VoteRequest;
 use tokio::time::sleep;
 
 use super::election::Election;
@@ -11,7 +12,9 @@ use super::retention::Retention;
 use super::running::Running;
 use super::slot::{IfCrowded, Phase, Slot};
 use super::standing::{Standing, matches_placement};
+use crate::entry::Vote;
 use crate::ids::GroupId;
+use crate::peer::{Call, Channel, RaftCall};
 use crate::placement::Placement;
 use crate::refusal::Refusal;
 use crate::sync::lock;
@@ -111,8 +114,7 @@ impl Chores<'_> {
             Chore::CatchUp => self.until(&*wake().await?, || !self.has_live_laggard()).await,
             Chore::LearnCommit => {
                 let running = wake().await?;
-                // The primary answers a pre-vote with a heartbeat.
-                running.raft.trigger().elect(true).await.map_err(Refusal::unavailable)?;
+                self.ask_for_heartbeat().await;
                 self.until(&running, || replica.has_applied_all()).await
             }
             Chore::ChangeMembers => {
@@ -142,6 +144,25 @@ impl Chores<'_> {
             running.membership.advance(&placement);
         }
         has_to
+    }
+
+    /// The primary answers a pre-vote with a heartbeat. Openraft would send none for a learner.
+    async fn ask_for_heartbeat(&self) {
+        let (standing, log, context) =
+            (self.slot.standing(), self.slot.replica.log(), &self.slot.context);
+        let Some(primary) = standing.leader else { return };
+        let request = VoteRequest::new(Vote::new(0, log.assignment().me), log.last());
+        let call = Call::Raft {
+            to: primary,
+            group: self.slot.replica.id(),
+            call: RaftCall::PreVote(request),
+        };
+        drop(
+            context
+                .peers
+                .call(primary.member.node, Channel::Control, call, context.election_timeout())
+                .await,
+        );
     }
 
     fn has_live_laggard(&self) -> bool {

@@ -69,7 +69,7 @@ impl GroupLog {
 
     /// Fences the log until the other members have made it whole. It keeps the holes of an earlier salvage.
     pub(crate) async fn mark_salvaged(
-        self,
+        &self,
         holes: impl IntoIterator<Item = Range<u64>>,
     ) -> io::Result<()> {
         let all = salvaged(&self.log)?.into_iter().chain(holes).filter(|holes| !holes.is_empty());

@@ -81,7 +81,9 @@ impl Membership {
                     None => voters.extend(now.get(&me)),
                 }
             }
-            if voters != *now && self.context.peers.reaches_majority(&voters) {
+            // A change cannot be undone, and nothing is committed until the new voters have it.
+            let in_sync = voters.iter().filter(|&voter| *voter == me || is_in_sync(voter)).count();
+            if voters != *now && in_sync > voters.len() / 2 {
                 return Some(Step::Change(ChangeMembers::ReplaceAllVoters(voters)));
             }
         }

@@ -184,6 +184,10 @@ impl Group {
 
     /// Stores a placement and has the group move to it, unless it knows a later one.
     pub(crate) async fn place(&self, placement: Placement) -> io::Result<()> {
+        if self.placement().is_moving() && !placement.is_moving() && self.is_primary() {
+            let nodes = Vec::from_iter(placement.voters.iter().map(|voter| voter.member.node));
+            tracing::info!(group = self.id().0, "the partition has moved to nodes {nodes:?}");
+        }
         self.replica().log().assignment().set(placement).await
     }
 

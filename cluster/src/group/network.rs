@@ -17,7 +17,7 @@ use tokio::time::sleep;
 
 use super::context::Context;
 use super::replica::Replica;
-use super::stream::{Follower, Sent, Window, coalesce_commits};
+use super::stream::{Follower, Sent, Window};
 use crate::entry::{Entry, RaftSnapshot, Types, Vote};
 use crate::ids::ReplicaId;
 use crate::peer::{Call, Channel, RaftCall, Response};
@@ -149,9 +149,8 @@ impl RaftNetworkV2<Types> for Network {
         if self.follower.is_none() {
             return stream_append_sequential(self, requests, option);
         }
-        let start = self.follower.as_mut().map(|follower| {
-            (follower, coalesce_commits(requests).boxed().fuse(), Window::default())
-        });
+        let start =
+            self.follower.as_mut().map(|follower| (follower, requests.fuse(), Window::default()));
         let route = &self.route;
         let outcomes = stream::unfold(start, move |state| async move {
             let (follower, mut requests, mut window) = state?;

@@ -3,7 +3,9 @@
 
 use std::collections::VecDeque;
 
+use futures_util::StreamExt;
 use futures_util::future::BoxFuture;
+use futures_util::stream::FuturesOrdered;
 use tokio::sync::oneshot;
 
 use crate::refusal::Refusal;
@@ -19,14 +21,14 @@ pub(super) type Outcome<'a> = BoxFuture<'a, Result<(), Refusal>>;
 
 #[derive(Default)]
 pub(super) struct Pipeline<'a> {
-    rounds: VecDeque<InFlight<'a>>,
+    rounds: VecDeque<InFlight>,
+    outcomes: FuturesOrdered<Outcome<'a>>,
     bytes: usize,
     /// An entry is not known to be committed, so the state that later rounds saw may never be.
     has_failed: bool,
 }
 
-struct InFlight<'a> {
-    outcome: Outcome<'a>,
+struct InFlight {
     answers: Answers,
     /// The bytes of its entry's records, or `None` if it changes nothing and has no entry.
     bytes: Option<usize>,
@@ -47,20 +49,24 @@ impl<'a> Pipeline<'a> {
 
     pub(super) fn push(&mut self, outcome: Outcome<'a>, answers: Answers, bytes: Option<usize>) {
         self.bytes += bytes.unwrap_or(0);
-        self.rounds.push_back(InFlight { outcome, answers, bytes });
+        self.outcomes.push_back(outcome);
+        self.rounds.push_back(InFlight { answers, bytes });
     }
 
     /// Waits for the oldest round, and gives its answers. It may be cancelled.
     pub(super) async fn complete_oldest(&mut self) {
-        let Some(oldest) = self.rounds.front_mut() else { return };
-        let outcome = match (self.has_failed, oldest.bytes) {
-            (true, None) => Err(Refusal::not_primary(None)),
-            _ => (&mut oldest.outcome).await,
+        let outcome = self.outcomes.next().await;
+        let Some((mut outcome, InFlight { answers, bytes })) = outcome.zip(self.rounds.pop_front())
+        else {
+            return;
         };
-        let Some(InFlight { answers, bytes, .. }) = self.rounds.pop_front() else { return };
-        if let Some(bytes) = bytes {
-            self.bytes -= bytes;
-            self.has_failed |= outcome.is_err();
+        match bytes {
+            Some(bytes) => {
+                (self.bytes, self.has_failed) =
+                    (self.bytes - bytes, self.has_failed || outcome.is_err())
+            }
+            None if self.has_failed => outcome = Err(Refusal::not_primary(None)),
+            None => {}
         }
         for (reply, answer) in answers {
             drop(reply.send(outcome.clone().and(answer)));

@@ -127,7 +127,7 @@ impl Queue {
 
     /// One that finds no room is dropped, which tells its caller that it is not stored.
     fn hold(&mut self, id: AppendId, proposal: Proposal) {
-        if self.held.len() == self.held.capacity() {
+        if self.held.len() >= self.held.capacity().min(CAPACITY) {
             self.held.retain(|_, held| !held.reply.is_closed());
         }
         if self.held.len() < CAPACITY {

@@ -95,10 +95,14 @@ impl Log {
         lock(&self.repairer().known).last
     }
 
-    /// Resolves when the log has a later entry than this. Only one task may wait.
+    /// Resolves when the log has a later entry than this.
     pub(super) async fn grown_beyond(&self, last: Option<LogId>) {
-        while self.last() <= last {
-            self.shared.appended.notified().await;
+        loop {
+            let appended = self.shared.appended.notified();
+            if self.last() > last {
+                return;
+            }
+            appended.await;
         }
     }
 
@@ -314,7 +318,7 @@ impl RaftLogStorage<Types> for Log {
             lock(&self.repairer().known).last = Some(entry.log_id);
             self.tail().push(entry, &context.budget.tails);
         }
-        self.shared.appended.notify_one();
+        self.shared.appended.notify_waiters();
         Ok(())
     }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::{FusedStream, FuturesOrdered};
-use futures_util::{FutureExt, Stream, StreamExt, stream};
+use futures_util::{FutureExt, Stream, StreamExt};
 use openraft::LogIdOptionExt;
 use openraft::errors::RPCError;
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, StreamAppendResult};
@@ -62,6 +62,8 @@ pub(super) struct Window<'a> {
     bytes: usize,
     /// The last entry that has been sent.
     end: Option<LogId>,
+    /// A request without entries, which openraft has given although the log had grown.
+    deferred: Option<Request>,
 }
 
 /// What a request has sent.
@@ -123,7 +125,7 @@ impl Follower {
                 return self.catch_up(requests, send).await;
             }
             self.backlog = None;
-            let request = requests.next().await?;
+            let request = coalesce_commits(requests).await?;
             if self.guess.is_some() || request.prev_log_id != self.matched {
                 return Some(self.exchange(request, send).await);
             }
@@ -134,14 +136,30 @@ impl Follower {
         loop {
             let has_room =
                 pipelines && window.responses.len() < MAX_REQUESTS && window.bytes < MAX_BYTES;
+            let takes_more = has_room && window.deferred.is_none() && !self.is_old(window.end);
+            // Openraft takes a response as the confirmation of every request that it has given out with the
+            // same last entry. So one without entries must not be taken from it before that response has come,
+            // or else the response is withheld: it may be older than a read that waits for a confirmation.
+            let (log, end) = (&self.log, window.end);
+            let further = async {
+                log.grown_beyond(end).await;
+                requests.next().await
+            };
             tokio::select! {
                 biased;
                 response = window.responses.next() => {
                     let (span, sent) = response?;
                     window.bytes -= span.bytes;
-                    return Some(self.conclude(span, sent));
+                    let step = self.conclude(span, sent);
+                    match window.deferred.take_if(|_| window.responses.is_empty() && matches!(step, Ok((_, true)))) {
+                        Some(request) => window.push(request, send),
+                        None => return Some(step),
+                    }
                 }
-                Some(request) = requests.next(), if has_room && !self.is_old(window.end) => window.push(request, send),
+                Some(request) = further, if takes_more => match request.entries.is_empty() {
+                    true => window.deferred = Some(request),
+                    false => window.push(request, send),
+                },
             }
         }
     }
@@ -244,16 +262,12 @@ impl Follower {
 
 /// Openraft follows each commit with a request that has no entries, which costs both nodes
 /// nearly as much as one with entries. Any later request says all that it does, so it is dropped if one comes soon.
-pub(super) fn coalesce_commits(
-    requests: impl Stream<Item = Request> + Unpin,
-) -> impl Stream<Item = Request> {
-    stream::unfold(requests.fuse(), async |mut requests| {
-        let mut request = requests.next().await?;
-        if request.entries.is_empty()
-            && let Ok(Some(later)) = timeout(LINGER, requests.next()).await
-        {
-            request = later;
-        }
-        Some((request, requests))
-    })
+async fn coalesce_commits(
+    requests: &mut (impl FusedStream<Item = Request> + Unpin),
+) -> Option<Request> {
+    let request = requests.next().await?;
+    match request.entries.is_empty() {
+        true => timeout(LINGER, requests.next()).await.ok().flatten().or(Some(request)),
+        false => Some(request),
+    }
 }

@@ -13,7 +13,7 @@ use crate::records::Records;
 #[serde(deny_unknown_fields)]
 pub(super) struct Batch {
     /// Each in base64.
-    #[schema(value_type = Vec<String>)]
+    #[schema(value_type = Vec<String>, min_items = 1, max_items = 65536)]
     pub(super) records: Framed,
 }
 

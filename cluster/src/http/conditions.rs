@@ -18,7 +18,6 @@ pub(super) struct Conditions {
 #[into_params(parameter_in = Query)]
 #[expect(dead_code, reason = "it only describes a parameter")]
 pub(super) struct Identity {
-    /// Do it only if the partition has this id, and so has not been deleted and made again.
     partition_id: Option<String>,
 }
 

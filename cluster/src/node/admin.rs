@@ -73,7 +73,7 @@ impl Admin {
         }
         let entry = RosterEntry { store: member.store, address: address.clone() };
         let roster = self.ask(CatalogCommand::SetNode(node, Some(entry))).await?;
-        if self.router.is_placed() {
+        if self.groups.are_placed() {
             self.rearrange(LayoutCommand::SetDuty(node, Duty::Active)).await?;
         }
         Ok(roster)
@@ -96,7 +96,7 @@ impl Admin {
             .filter(|&member| member != leaving)
             .map(Into::into)
             .collect();
-        match (self.router.is_placed(), self.peers.reaches(leaving)) {
+        match (self.groups.are_placed(), self.peers.reaches(leaving)) {
             (false, _) if !self.peers.reaches_majority(&staying) => Err(conflict(
                 "the nodes that would stay have no live majority; start or add one first".into(),
             )),
@@ -110,7 +110,11 @@ impl Admin {
             (true, _) if !force => {
                 self.rearrange(LayoutCommand::SetDuty(node, Duty::Leaving)).await.map(|()| roster)
             }
-            _ => self.ask(CatalogCommand::SetNode(node, None)).await,
+            (true, _) => {
+                self.rearrange(LayoutCommand::Evict(node)).await?;
+                self.roster().await
+            }
+            (false, _) => self.ask(CatalogCommand::SetNode(node, None)).await,
         }
     }
 

@@ -133,16 +133,7 @@ impl Chores {
             Chore::Unlist => self.router.unlist(group).await,
             Chore::Settle(version) => {
                 let settle = LayoutCommand::Settle { group: group.id(), version };
-                let is_settled =
-                    self.router.ask_catalog(CatalogCommand::Layout(settle)).await.is_ok();
-                if is_settled {
-                    let nodes = Vec::from_iter(group.voters().iter().map(|voter| voter.node));
-                    tracing::info!(
-                        group = group.id().0,
-                        "the partition has moved to nodes {nodes:?}"
-                    );
-                }
-                is_settled
+                self.router.ask_catalog(CatalogCommand::Layout(settle)).await.is_ok()
             }
             _ => group.perform(chore).await,
         };

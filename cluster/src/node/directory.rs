@@ -42,12 +42,15 @@ impl Directory {
         })?
     }
 
-    /// The partition's group, if that has lost its quorum for good.
+    /// The partition's group, if that has no primary and may never have one again.
     pub(super) fn lost(&self, name: &str) -> Option<GroupId> {
-        self.groups.catalog(|catalog| {
+        let group = self.groups.catalog(|catalog| {
             let group = catalog.partitions.get(name)?.group;
-            catalog.layout.placement(group)?.is_lost(&catalog.roster).then_some(group)
-        })?
+            catalog.layout.placement(group)?.may_be_lost(&catalog.roster).then_some(group)
+        })??;
+        let is_led = self.peers.claimant_of(group).is_some()
+            || self.groups.get(group).is_some_and(|own| own.primary().is_some());
+        (!is_led).then_some(group)
     }
 }
 

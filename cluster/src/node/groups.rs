@@ -45,6 +45,11 @@ impl Groups {
         self.get(GroupId::METADATA)?.catalog(look)
     }
 
+    /// Whether that catalog has a number of replicas.
+    pub(super) fn are_placed(&self) -> bool {
+        self.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true)
+    }
+
     pub(super) fn named(&self, name: &str) -> Option<Arc<Group>> {
         let table = self.table();
         table.by_id.get(table.by_name.get(name)?).cloned()

@@ -108,8 +108,9 @@ impl PeerService {
     }
 
     fn ticket_for(&self, call: &Call) -> Option<Ticket> {
-        let Call::Raft { group, call: RaftCall::Append(_), .. } = call else { return None };
-        Some(self.groups.get(*group)?.ticket())
+        let Call::Raft { group, call: RaftCall::Append(request), .. } = call else { return None };
+        // A heartbeat depends on no request that is in flight, and must not wait for one.
+        (!request.entries.is_empty()).then(|| Some(self.groups.get(*group)?.ticket()))?
     }
 
     async fn respond(

@@ -24,6 +24,7 @@ const HISTORY: &str = "generations";
 const SEEN: &str = "peers' generations";
 const GONE_BACK: &str = "gone back";
 const REJOIN: &str = "rejoin";
+const SALVAGED: &str = "salvaged";
 
 /// A blank store that a rebuild has made asks to be a member by itself.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -130,6 +131,7 @@ impl PersistentState {
             .await?;
         let mut history: History = self.0.get(HISTORY)?.unwrap_or_default();
         history.include_rest_of_start();
+        self.set_salvaged(true).await?;
         self.set_history(&history).await
     }
 
@@ -206,6 +208,15 @@ impl PersistentState {
 
     pub(super) async fn set_gone_back(&self, has: bool) -> anyhow::Result<()> {
         self.0.set(GONE_BACK, &has).await
+    }
+
+    /// Whether a salvage may have lost whole replicas, together with the record that they were made.
+    pub(super) fn is_salvaged(&self) -> anyhow::Result<bool> {
+        Ok(self.0.get(SALVAGED)?.unwrap_or(false))
+    }
+
+    pub(super) async fn set_salvaged(&self, is: bool) -> anyhow::Result<()> {
+        self.0.set(SALVAGED, &is).await
     }
 
     pub(super) fn rejoin(&self) -> anyhow::Result<Option<Rejoin>> {

@@ -23,7 +23,7 @@ use crate::command::CatalogCommand;
 use crate::counters::COUNTERS;
 use crate::ids::{GroupId, Member, NodeId};
 use crate::peer::{Dialer, Generations, Handshake, Peers, Profile};
-use crate::refusal::Reason;
+
 use crate::request::Reply;
 use crate::roster::Roster;
 use crate::settings::Settings;
@@ -141,8 +141,8 @@ impl Rebuild {
         let groups = all.map(|all| all.groups).unwrap_or_default();
         let held = match held {
             Ok(Reply::Groups(held)) => held,
-            // The primary is of version 1, in which every node has every group.
-            Err(refusal) if refusal.reason == Reason::Conflict => groups.keys().copied().collect(),
+            // With a member of version 1, every node has every group.
+            _ if peers.old_node().is_some() => groups.keys().copied().collect(),
             _ => bail!("the metadata has no primary yet, so it is untouched"),
         };
         let is_served = |id: &GroupId| {

@@ -106,7 +106,8 @@ impl Reconciler {
     }
 
     async fn follow(&self, metadata: &Group, before: Followed) -> anyhow::Result<Followed> {
-        let mut made = self.persistent.made()?;
+        let (mut made, is_salvaged) = (self.persistent.made()?, self.persistent.is_salvaged()?);
+        let is_current = metadata.fence().is_none() && metadata.has_applied_all();
         let look = |catalog: &Catalog| {
             let deletions =
                 catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
@@ -132,10 +133,14 @@ impl Reconciler {
         // No new replica runs before the persistent state counts it. So a log that it does not count has
         // never voted, and is safe to delete.
         let groups =
-            bounded(new.iter().map(|replica| self.make(replica).boxed()).collect()).await?;
+            bounded(new.iter().map(|replica| self.make(replica, is_salvaged).boxed()).collect())
+                .await?;
         new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
         made.next_group = made.next_group.max(next_group);
         self.persistent.set_made(made).await?;
+        if is_salvaged && is_current {
+            self.persistent.set_salvaged(false).await?;
+        }
         let groups =
             bounded(groups.into_iter().map(|group| self.add(group).map(Ok).boxed()).collect())
                 .await?;
@@ -222,9 +227,13 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn make(&self, replica: &NewReplica) -> io::Result<Group> {
+    /// One that may have run here before a salvage has to make good what it has promised.
+    async fn make(&self, replica: &NewReplica, is_salvaged: bool) -> io::Result<Group> {
         let mut log = GroupLog::open(&self.store, replica.group, replica.incarnation).await?;
         log.initialize(&replica.name, &replica.initial_voters).await?;
+        if is_salvaged {
+            log.mark_salvaged([]).await?;
+        }
         let group = Group::new(&self.context, log, Contents::Partition(Partition::default()))?;
         if let Some(placement) = &replica.placement {
             group.place(placement.clone()).await?;

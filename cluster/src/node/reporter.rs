@@ -69,8 +69,7 @@ impl Reporter {
     /// The sum of the reports of all nodes that answer.
     pub(crate) async fn cluster(&self) -> Report {
         let (mut report, others) = self.collect().await;
-        let is_placed =
-            self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true);
+        let is_placed = self.groups.are_placed();
         let reporters: Vec<_> =
             others.iter().chain([&report]).map(|report| report.member).collect();
         for mut other in others {

@@ -175,17 +175,13 @@ impl Router {
     async fn await_flags(&self) {
         let is_early = || {
             self.peers.own_profile().replicas.is_some()
-                && !self.is_placed()
+                && !self.groups.are_placed()
                 && self.started.elapsed() < FOUNDING
         };
         while is_early() {
             drop(self.publish_flags().await);
             tokio::time::sleep(RETRY_PAUSE).await;
         }
-    }
-
-    pub(super) fn is_placed(&self) -> bool {
-        self.groups.catalog(|catalog| catalog.layout.replicas.is_some()) == Some(true)
     }
 
     fn duration_of(&self, wait: Wait) -> Duration {
@@ -217,7 +213,7 @@ impl Router {
         match command {
             CatalogCommand::Find { creates: true, .. } => {
                 self.await_flags().await;
-                if !self.is_placed() {
+                if !self.groups.are_placed() {
                     self.space.check_small_write(&metadata.members())?;
                 }
                 outlook =

@@ -12,7 +12,6 @@ use crate::peer::{Call, Peers, Response};
 use crate::placement::Limits;
 use crate::refusal::{Reason, Refusal};
 use crate::report::Survey;
-use crate::version::Version;
 
 pub(crate) struct Surveyor {
     pub(super) peers: Arc<Peers>,
@@ -42,9 +41,7 @@ impl Surveyor {
 
     pub(crate) async fn overview(&self) -> Result<Overview, Refusal> {
         let peers = &self.peers;
-        let is_old =
-            |&node: &u64| peers.peer(node).is_some_and(|peer| peer.version < Version::CURRENT);
-        if let Some(node) = peers.nodes().into_iter().find(is_old) {
+        if let Some(node) = peers.old_node() {
             return Err(Reason::Conflict.because(format_args!(
                 "node {node} is too old to tell of its replicas; upgrade it"
             )));
@@ -60,7 +57,8 @@ impl Surveyor {
             let planned = catalog.next_commands( &presences, Limits::NONE).len();
             let mut overview = Overview::new(catalog, &presences, &surveys, planned);
             if flags::is_pending(catalog, peers) {
-                overview.warnings.push("a node has a --replicas that is not in effect; that needs all nodes to be up, and to have the same".into());
+                overview.warnings.push("a node has a --replicas that is not in effect; that needs all nodes to be up, \
+                     and to have the same".into());
             }
             overview
         });

@@ -73,6 +73,13 @@ impl Peers {
         }
     }
 
+    /// A node that is answering, and does not speak the current version.
+    pub(crate) fn old_node(&self) -> Option<NodeId> {
+        self.nodes().into_iter().find(|&node| {
+            self.status(node, |status| status.peer.version < Version::CURRENT) == Some(true)
+        })
+    }
+
     /// Whether a node that is answering speaks this version.
     pub(crate) fn speaks(&self, node: NodeId, version: Version) -> bool {
         self.status(node, |status| status.peer.version >= version) == Some(true)

@@ -144,6 +144,11 @@ impl Placement {
             .iter()
             .all(|voters| !has_majority(voters, |member| roster.has(member)))
     }
+
+    /// The same, or the quorum may be with a replica that a move has abandoned, and whose store is gone.
+    pub(crate) fn may_be_lost(&self, roster: &Roster) -> bool {
+        self.is_lost(roster) || self.abandoned.iter().any(|replica| !roster.has(replica.member))
+    }
 }
 
 pub(crate) fn has_majority(voters: &BTreeSet<ReplicaId>, counts: impl Fn(Member) -> bool) -> bool {

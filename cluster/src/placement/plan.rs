@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Duty, Hosts, Placement, Presence, has_majority};
+use super::{Duty, Host, Hosts, Placement, Presence, has_majority};
 use crate::ids::{GroupId, Member};
 
 /// The metadata outlives the loss of two of them.
@@ -88,9 +88,12 @@ pub(crate) fn metadata_voters(
         .values_mut()
         .filter(|host| host.presence.is_live())
         .for_each(|host| host.presence = Presence::Up);
-    let active = hosts.0.values().filter(|host| host.duty == Duty::Active).count();
-    let planner = Planner::new(hosts, active.clamp(1, METADATA_VOTERS), Limits::NONE);
-    planner.repair(GroupId::METADATA, placement, &placement.members())
+    let voters = placement.members();
+    let may_vote = |(member, host): &(&Member, &Host<'_>)| {
+        host.may_receive() || (host.duty == Duty::Active && voters.contains(member))
+    };
+    let count = hosts.0.iter().filter(may_vote).count().clamp(1, METADATA_VOTERS);
+    Planner::new(hosts, count, Limits::NONE).repair(GroupId::METADATA, placement, &voters)
 }
 
 impl<'a> Planner<'a> {

@@ -16,6 +16,8 @@ use crate::version::Version;
 
 /// Every node has the whole catalog, and a snapshot of it is one entry.
 pub(super) const MAX_PARTITIONS: usize = 10_000;
+pub(super) const SET_REPLICAS: &str =
+    "set the number of replicas first, with `barelog cluster replicas`";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Catalog {
@@ -59,6 +61,12 @@ impl Catalog {
 
     pub(crate) fn hosts(&self, presences: &Presences) -> Hosts<'_> {
         self.layout.hosts(&self.roster, presences, self.partitions.len())
+    }
+
+    pub(crate) fn metadata_placement(&self) -> Placement {
+        self.layout
+            .metadata_placement(&self.roster)
+            .unwrap_or_else(|| Placement::everywhere(&self.roster))
     }
 
     /// Each partition's name, group and placement. `everywhere` is that of those which follow the roster.
@@ -113,12 +121,16 @@ impl Catalog {
                     count if count == 0 || count > Roster::MAX_NODES => {
                         conflict(format!("a cluster has 1 to {} nodes", Roster::MAX_NODES))
                     }
+                    // The node that asks has an old copy of the catalog.
+                    _ if is_placed && entry.is_none() => {
+                        conflict("its replicas must move first; try again".into())
+                    }
                     count
                         if !is_placed
                             && count > self.roster.nodes.len().max(Placement::MAX_REPLICAS) =>
                     {
                         conflict(format!(
-                            "only {} nodes can each have every partition; set the number of replicas first, with `barelog cluster replicas`",
+                            "only {} nodes can each have every partition; {SET_REPLICAS}",
                             Placement::MAX_REPLICAS
                         ))
                     }
@@ -153,7 +165,10 @@ impl Catalog {
     ) -> Result<BTreeSet<Member>, Refusal> {
         let Some(replicas) = self.layout.replicas else {
             if self.roster.nodes.len() > Placement::MAX_REPLICAS {
-                return Err(Reason::Conflict.because("so many nodes cannot each have every partition; start all of them, with the same --replicas"));
+                return Err(Reason::Conflict.because(
+                    "so many nodes cannot each have every partition; start all of them, \
+                     with the same --replicas",
+                ));
             }
             // A new member that has no vote on the metadata yet may never come up, and one that was
             // removed is about to go.

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use super::catalog::Catalog;
+use super::catalog::{Catalog, SET_REPLICAS};
 use crate::command::LayoutCommand;
 use crate::ids::{Member, NodeId};
 use crate::placement::{Duty, Limits, Move, Placement, Presences, metadata_voters, plan};
-use crate::roster::RosterEntry;
+
 use crate::version::Version;
 
 impl Catalog {
@@ -17,8 +17,7 @@ impl Catalog {
         limits: Limits,
     ) -> Vec<LayoutCommand> {
         let Catalog { layout, roster, .. } = self;
-        let Some((replicas, metadata)) = layout.replicas.zip(layout.metadata_placement(roster))
-        else {
+        let Some(replicas) = layout.replicas else {
             return Vec::new();
         };
         let everywhere = Placement::everywhere(roster);
@@ -37,15 +36,11 @@ impl Catalog {
             .map(as_command)
             .collect();
 
-        let voters = metadata_voters(self.hosts(presences), &metadata);
+        let voters = metadata_voters(self.hosts(presences), &self.metadata_placement());
         commands.extend(voters.map(|voters| {
             LayoutCommand::SetMetadataVoters(voters.iter().map(|voter| voter.node).collect())
         }));
-        let has_left = |member: &Member| {
-            layout.duty(member.node) == Duty::Leaving
-                && metadata.replica_on(*member).is_none()
-                && self.held_by(*member).is_empty()
-        };
+        let has_left = |member: &Member| self.has_left(*member);
         commands.extend(
             roster
                 .members()
@@ -54,6 +49,12 @@ impl Catalog {
                 .map(|member| LayoutCommand::Release(member.node)),
         );
         commands
+    }
+
+    fn has_left(&self, member: Member) -> bool {
+        self.layout.duty(member.node) == Duty::Leaving
+            && self.metadata_placement().replica_on(member).is_none()
+            && self.held_by(member).is_empty()
     }
 
     /// Whether the command changes anything. One that has been overtaken does not.
@@ -81,17 +82,13 @@ impl Catalog {
             LayoutCommand::Settle { group, version } => {
                 layout.placement(group).is_some_and(|now| now.is_moving() && now.version == version)
             }
-            LayoutCommand::Release(node) => {
-                let is_empty = |entry: &RosterEntry| {
-                    self.held_by(Member { node, store: entry.store }).is_empty()
-                };
-                layout.duty(node) == Duty::Leaving
-                    && nodes.len() > 1
-                    && nodes.get(&node).is_some_and(is_empty)
-            }
+            LayoutCommand::Release(node) => nodes
+                .get(&node)
+                .is_some_and(|entry| self.has_left(Member { node, store: entry.store })),
+            LayoutCommand::Evict(node) => nodes.len() > 1 && nodes.contains_key(&node),
             LayoutCommand::Discard { ref name, group } => {
                 match layout.placement(group).filter(|_| is_listed(name, group)) {
-                    Some(now) if !now.is_lost(&self.roster) => {
+                    Some(now) if !now.may_be_lost(&self.roster) => {
                         return Err("the partition has its members again; try again".into());
                     }
                     now => now.is_some(),
@@ -104,15 +101,18 @@ impl Catalog {
         let (layout, nodes) = (&self.layout, self.roster.nodes.keys());
         let staying =
             nodes.filter(|&&other| other != node && layout.duty(other) == Duty::Active).count();
+        if !self.roster.nodes.contains_key(&node) {
+            return Err(format!("node {node} is not a member"));
+        }
+        let gives_up = duty != Duty::Active && layout.duty(node) == Duty::Active;
         match layout.replicas {
-        _ if !self.roster.nodes.contains_key(&node) => Err(format!("node {node} is not a member")),
-        _ if layout.duty(node) == duty => Ok(false),
-        None => Err("every node has every partition; set the number of replicas first, with `barelog cluster replicas`".into()),
-        Some(replicas) if duty != Duty::Active && layout.duty(node) == Duty::Active && staying < replicas => Err(format!(
-            "a partition has {replicas} replicas, and only {staying} nodes would be left to hold them; add a node, or lower that number"
-        )),
-        Some(_) => Ok(true),
-    }
+            None if gives_up => Err(format!("every node has every partition; {SET_REPLICAS}")),
+            Some(replicas) if gives_up && staying < replicas => Err(format!(
+                "a partition has {replicas} replicas, and only {staying} nodes would be left to \
+                 hold them; add a node, or lower that number"
+            )),
+            _ => Ok(layout.duty(node) != duty),
+        }
     }
 
     pub(super) fn rearrange(&mut self, command: LayoutCommand) {
@@ -142,7 +142,7 @@ impl Catalog {
                 let settled = layout.placement(group).map(|moving| moving.settled(version));
                 layout.set_placement(group, settled);
             }
-            LayoutCommand::Release(node) => self.set_node(node, None),
+            LayoutCommand::Release(node) | LayoutCommand::Evict(node) => self.set_node(node, None),
             LayoutCommand::Discard { name, .. } => self.remove(&name),
         }
     }

@@ -179,6 +179,23 @@ fn a_node_is_replaced_only_once_it_is_dead_and_only_by_one_with_room() {
 }
 
 #[test]
+fn a_drained_node_gives_up_its_vote_although_another_is_dead() {
+    let mut cluster = Cluster::new(5, 0, Some(3));
+    cluster.presences.insert(member(5), Presence::Dead);
+    cluster.execute(LayoutCommand::SetDuty(4, Duty::Draining));
+    cluster.settle();
+    assert_eq!(cluster.metadata_voters(), [1, 2, 3]);
+}
+
+#[test]
+fn a_node_that_does_not_know_of_the_placement_cannot_remove_another_at_once() {
+    let cluster = Cluster::new(5, 0, Some(3));
+    let (change, answer) =
+        cluster.catalog.decide(CatalogCommand::SetNode(1, None), Outlook::default());
+    assert!(change.is_none() && answer.is_err());
+}
+
+#[test]
 fn a_move_to_a_node_that_fails_is_turned_back() {
     for presence in [Presence::Down, Presence::Crowded] {
         let mut cluster = Cluster::new(3, 0, Some(3));

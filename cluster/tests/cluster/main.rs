@@ -12,6 +12,7 @@ mod distance;
 mod lifecycle;
 mod members;
 mod moves;
+mod openapi;
 mod operations;
 mod outcomes;
 mod parking;

@@ -163,6 +163,34 @@ async fn the_only_replica_moves_while_it_is_written() {
 }
 
 #[tokio::test]
+async fn no_replica_is_dropped_while_one_that_is_to_stay_is_behind() {
+    let flags = &["--replicas=3", "--zone=a", "--election-timeout=1.5"];
+    let cluster = Plan { flags, ..Plan::default() }.start().await;
+    let orders = cluster.client().partition("orders").unwrap();
+    orders.append("first").await.unwrap();
+    let behind = cluster.others(cluster.primary("orders").await)[0];
+    cluster.node(behind).kill();
+    orders.append("<held>").await.unwrap();
+    cluster.others(behind).iter().for_each(|&id| cluster.link(id, behind).hold_from("<held>"));
+    // It is alone in its zone, so it is to stay.
+    cluster.node(behind).set_flag("--zone", "b");
+    cluster.node(behind).start().await;
+    let asked = cluster.client_of(cluster.others(behind).map(|id| cluster.node(id).address), cluster.options());
+    until("its zone is known", async || asked.overview().await.unwrap().nodes[behind as usize - 1].zone.as_deref() == Some("b")).await;
+
+    asked.set_replicas(2).await.unwrap();
+
+    let hasty = asked.with_deadline(Duration::from_secs(8)).partition("orders").unwrap();
+    for _ in 0..20 {
+        tokio::time::sleep(Duration::from_millis(100)).await;
+        hasty.append("meanwhile").await.unwrap();
+    }
+    assert_eq!(asked.overview().await.unwrap().moves.len(), 1);
+    cluster.heal_network();
+    assert!(cluster.has_replicas(2).await["orders"].contains(&behind));
+}
+
+#[tokio::test]
 async fn a_move_that_would_fill_a_node_is_turned_back() {
     let cluster = Plan { spares: 1, ..placed(1, &["--replicas=1"]) }.start().await;
     let (client, large) = (cluster.client(), cluster.client().partition("large").unwrap());

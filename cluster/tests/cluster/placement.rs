@@ -190,6 +190,22 @@ async fn the_status_says_what_is_under_replicated_and_which_nodes_may_be_stopped
 }
 
 #[tokio::test]
+async fn a_node_with_no_vote_on_the_metadata_learns_after_a_crash_what_is_committed() {
+    let cluster = placed(2, &["--replicas=1"]).start().await;
+    make_partitions(&cluster, 2).await;
+    cluster.client().set_draining(2, true).await.unwrap();
+    cluster.rests(|now| now.nodes[1].duty == "drained").await;
+    cluster.settles_on(&[1, 2]).await;
+
+    cluster.node(2).restart().await;
+
+    until("it has the catalog", async || {
+        cluster.http(2).get("/v1/cluster").await.json()["partitions"] == 2
+    })
+    .await;
+}
+
+#[tokio::test]
 async fn a_partition_that_has_lost_its_quorum_is_given_up_only_by_force() {
     let cluster = placed(3, &["--replicas=1"]).start().await;
     make_partitions(&cluster, 3).await;

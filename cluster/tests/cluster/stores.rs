@@ -1,7 +1,7 @@
 //! Stores from elsewhere: from a backup, from an earlier release, from a later one.
 
 use std::fs;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use barelog::{Options, Store};
 use barelog_client::{Compression, Policy};
@@ -227,6 +227,24 @@ async fn tell_the_sequel(cluster: &Cluster) {
     sequel.set_policy(sequel_policy()).await.unwrap();
     sequel.import(8, &[(SystemTime::now(), "imported")]).await.unwrap();
     sequel.import(10, &[(UNIX_EPOCH, ""); 0]).await.unwrap();
+
+    let (client, http) = (cluster.client(), cluster.http(1));
+    // So many entries make the metadata write a snapshot, once it is idle.
+    for change in 0..140 {
+        client.set_replicas(2 - change % 2).await.unwrap();
+    }
+    let placed = client.partition("placed").unwrap();
+    let session = http.post("/v1/partitions/placed/sessions?ordered=true", "").await.ok();
+    let session = session["session"].as_str().unwrap();
+    for (number, record) in
+        (1..).zip([session.into(), vec![b'x'; 4 * MIB], "after the snapshot".into()])
+    {
+        http.append("placed", record).in_session(session, number).await.ok();
+    }
+    cluster.rests(|_| true).await;
+    tokio::time::sleep(Duration::from_millis(1500)).await;
+    client.set_replicas(3).await.unwrap();
+    assert_eq!(placed.info().await.unwrap().next_offset, 3);
 }
 
 async fn check_the_sequel(cluster: &Cluster) {
@@ -235,12 +253,22 @@ async fn check_the_sequel(cluster: &Cluster) {
     assert_eq!(sequel.get(8).await.unwrap().unwrap(), "imported");
     assert_eq!(sequel.append(vec![b'z'; 3 * MIB]).await.unwrap(), 10);
     cluster.applies(1, "sequel", 7..11).await;
+
+    let session = cluster.records("placed").await.remove(0);
+    for number in 1..=4 {
+        assert_eq!(
+            cluster.http(1).append("placed", "a retry").in_session(&session, number).await.offset(),
+            number - 1
+        );
+    }
+    let overview = cluster.client().overview().await.unwrap();
+    assert_eq!((overview.replicas, overview.nodes[0].replicas), (Some(3), 3));
 }
 
 /// With `BARELOG_KEEP_GOLDEN=format-3`, what it writes becomes the golden file of that name.
 #[tokio::test]
 async fn a_store_of_today_holds_the_same() {
-    let flags = &["--wal-size=1MiB", "--size=40MiB"];
+    let flags = &["--wal-size=1MiB", "--size=56MiB"];
     let cluster = Plan { nodes: 1, flags, ..Plan::default() }.start().await;
     tell_the_story(&cluster).await;
     tell_the_sequel(&cluster).await;

@@ -88,9 +88,19 @@ impl Consumer {
         timeout: Duration,
         ConsumerOptions { name, start }: ConsumerOptions,
     ) -> Result<Self> {
-        let describe = Call::read(target.path("")).query("details", Some(true));
-        let Described { id, first_offset, next_offset, positions } =
-            target.json(&describe, Deadline::after(timeout)).await?;
+        let describe = async |details: bool| {
+            target
+                .json(
+                    &Call::read(target.path("")).query("details", details.then_some(true)),
+                    Deadline::after(timeout),
+                )
+                .await
+        };
+        let Described { id, first_offset, next_offset, positions } = match describe(true).await {
+            // A later node has forwarded it to a primary of release 0.1.
+            Err(error) if error.kind() == ErrorKind::Conflict => describe(false).await?,
+            described => described?,
+        };
         let identified = id.map_or_else(|| target.clone(), |id| target.with_id(&id));
         let stored = name.map(|name| {
             let too_old = || {

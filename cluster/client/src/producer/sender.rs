@@ -139,7 +139,10 @@ impl Sender {
                         bytes -= self.pending[0].size();
                         self.complete(offset);
                     }
-                    Err(Doubt(doubt)) => return self.pending[0].is_in_doubt = doubt,
+                    Err(Doubt(doubt)) => {
+                        self.pending[0].is_in_doubt = doubt;
+                        return;
+                    }
                 },
                 batch = self.buffer.take(!self.pending.is_empty()), if has_room && !is_closed => match batch {
                     Some(batch) => self.admit(batch),

@@ -65,12 +65,22 @@ fn describe(parameter: &mut Parameter) {
     };
     let (description, schema) = match parameter.name.as_str() {
         "name" | "consumer" => (
-            "1 to 255 bytes of UTF-8. Since URL libraries drop the segments `.` and `..`, the server ignores `%FF` before a name.",
+            "1 to 255 bytes of UTF-8. Since URL libraries drop the segments `.` and `..`, the \
+             server ignores `%FF` before a name.",
             text().min_length(Some(1)).max_length(Some(barelog::limits::MAX_NAME)),
         ),
-        "session" | "Barelog-Session" => {
-            ("The id that the opening of a session has given.", text().min_length(Some(1)))
-        }
+        "session" | "Barelog-Session" => (
+            "The id that the opening of a session has given.",
+            text().pattern(Some("^[0-9]+-[0-9]+$")),
+        ),
+        "partition_id" => (
+            "Do it only if the partition has this id, and so has not been deleted and made again.",
+            text().pattern(Some("^[0-9a-f]+-[0-9]+$")),
+        ),
+        "expected_position" => (
+            "Do it only if this offset is stored, or with `none`, if none is.",
+            text().pattern(Some("^(none|[0-9]+)$")),
+        ),
         "Barelog-Request" => {
             ("The append's number in its session. The two headers go together.", number(0))
         }
@@ -79,6 +89,11 @@ fn describe(parameter: &mut Parameter) {
             text().enum_values(Some(["yes", "no"])),
         ),
         "node" => ("The node's number.", number(1)),
+        // The server takes all 64 bits, which the format `int64` would deny.
+        "from" | "since" | "count" | "max_bytes" | "wait_ms" | "expected_offset" | "offset" => {
+            return parameter.schema = Some(number(0).into());
+        }
+        "limit" => return parameter.schema = Some(number(1).into()),
         _ => return,
     };
     (parameter.description, parameter.schema) = (Some(description.into()), Some(schema.into()));

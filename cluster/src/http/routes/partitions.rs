@@ -37,15 +37,19 @@ pub(super) struct Described {
     #[serde(flatten)]
     partition: Partition,
     #[serde(flatten)]
-    details: Option<Details>,
+    details: Details,
 }
 
-#[derive(Serialize, ToSchema)]
+/// All are there with `details`, and none without.
+#[derive(Default, Serialize, ToSchema)]
 struct Details {
     /// It differs from that of any other partition that has had the name.
-    id: String,
-    policy: Policy,
-    positions: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    policy: Option<Policy>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    positions: Option<BTreeMap<String, u64>>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -120,11 +124,14 @@ pub(super) struct Order {
 
 fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
     let (primary, first_offset, next_offset, details) = match reply {
-        Reply::Described { primary, first, next } => (primary, first, next, None),
+        Reply::Described { primary, first, next } => (primary, first, next, Details::default()),
         Reply::Details(all) => {
-            let details =
-                Details { id: all.id.to_string(), policy: all.policy, positions: all.positions };
-            (all.primary, all.first, all.next, Some(details))
+            let details = Details {
+                id: Some(all.id.to_string()),
+                policy: Some(all.policy),
+                positions: Some(all.positions),
+            };
+            (all.primary, all.first, all.next, details)
         }
         _ => return Err(Problem::unexpected()),
     };
@@ -233,7 +240,7 @@ pub(super) async fn position(
 
 /// Store a consumer's position
 #[utoipa::path(put, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
-        ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")), request_body = Position,
+        ("expected_position" = Option<String>, Query)), request_body = Position,
     responses((status = 200, description = "A quorum has it durably", body = Position)))]
 pub(super) async fn set_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,
@@ -248,7 +255,7 @@ pub(super) async fn set_position(
 
 /// Forget a consumer's position
 #[utoipa::path(delete, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
-        ("expected_position" = Option<String>, Query, description = "Do it only if this offset is stored, or with `none`, if none is")),
+        ("expected_position" = Option<String>, Query)),
     responses((status = 200, description = "It is gone", body = Done)))]
 pub(super) async fn remove_position(
     Path((name, Name(consumer))): Path<(Name, Name)>,

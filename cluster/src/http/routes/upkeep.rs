@@ -72,6 +72,7 @@ pub(super) struct Versions {
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Wanted {
+    #[schema(minimum = 1)]
     version: u32,
 }
 
