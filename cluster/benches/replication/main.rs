@@ -1,14 +1,19 @@
 //! Nodes on this machine: how fast they commit, how soon they resume, and what they cost.
 //!
 //! ```text
-//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|producer|failover|moves|bytes|idle|memory|scale]...]
+//! cargo bench -p barelog-cluster [-- [--dir DIR] [throughput|producer|clients|failover|moves|bytes|idle|memory|scale]...]
 //! ```
 //!
 //! Each claim is printed with its figure, its target, and whether it is met. The modules give the
-//! methods. `throughput` needs `etcd` on the path: Debian's etcd-server.
+//! methods. `throughput` needs `etcd` on the path: Debian's etcd-server. `clients` needs each adapter: see
+//! `cluster/clients/README.md`, and build Rust's with `--release`.
 
+#[allow(dead_code, reason = "the conformance suite uses the rest")]
+#[path = "../../tests/conformance/adapter.rs"]
+mod adapter;
 mod bytes_written;
-#[path = "../../client/src/cork.rs"]
+mod clients;
+#[path = "../../clients/rust/src/cork.rs"]
 mod cork;
 mod etcd;
 mod failover;
@@ -39,6 +44,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 enum Name {
     Throughput,
     Producer,
+    Clients,
     Failover,
     Moves,
     Bytes,
@@ -54,7 +60,7 @@ struct Arguments {
     /// Where to put the stores, which take up to 7 GiB and are deleted afterwards.
     #[arg(long, default_value = env!("CARGO_TARGET_TMPDIR"))]
     dir: PathBuf,
-    /// The interleaved rounds of `throughput` and `producer`. `failover` makes four times as many trials.
+    /// The interleaved rounds of `throughput`, `producer` and `clients`. `failover` makes four times as many trials.
     #[arg(long, default_value = "5", value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
     /// The seconds of each load in a round.
@@ -84,6 +90,7 @@ async fn main() -> Result<()> {
             }
             Name::Failover => failover::measure(&dir, 4 * usize::from(rounds)).await,
             Name::Producer => producer::measure(&dir, rounds, Duration::from_secs(runtime)).await,
+            Name::Clients => clients::measure(&dir, rounds).await,
             Name::Moves => moves::measure(&dir, rounds, Duration::from_secs(runtime)).await,
             Name::Scale => scale::measure(&dir).await,
             Name::Bytes => bytes_written::measure(&dir).await,

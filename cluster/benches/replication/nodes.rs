@@ -87,7 +87,11 @@ impl Nodes {
         Ok(())
     }
 
+    pub(crate) fn url(&self) -> String {
+        format!("http://{}", self.roster().join(","))
+    }
+
     pub(crate) fn client(&self) -> Result<Client> {
-        Ok(Client::new(&format!("http://{}", self.roster().join(",")), Options::default())?)
+        Ok(Client::new(&self.url(), Options::default())?)
     }
 }

@@ -47,7 +47,7 @@ impl Process {
     }
 
     pub(crate) fn resident_mib(&self) -> Result<f64> {
-        Ok(field(&self.proc("status")?, "VmRSS:")? / 1024.0)
+        resident_mib_of(self.0.id())
     }
 
     pub(crate) fn peak_mib(&self) -> Result<f64> {
@@ -64,6 +64,10 @@ impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
     }
+}
+
+pub(crate) fn resident_mib_of(process: u32) -> Result<f64> {
+    Ok(field(&fs::read_to_string(format!("/proc/{process}/status"))?, "VmRSS:")? / 1024.0)
 }
 
 pub(crate) fn cpu_seconds_of(processes: &[Process]) -> Result<f64> {

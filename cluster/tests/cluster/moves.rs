@@ -175,8 +175,12 @@ async fn no_replica_is_dropped_while_one_that_is_to_stay_is_behind() {
     // It is alone in its zone, so it is to stay.
     cluster.node(behind).set_flag("--zone", "b");
     cluster.node(behind).start().await;
-    let asked = cluster.client_of(cluster.others(behind).map(|id| cluster.node(id).address), cluster.options());
-    until("its zone is known", async || asked.overview().await.unwrap().nodes[behind as usize - 1].zone.as_deref() == Some("b")).await;
+    let asked = cluster
+        .client_of(cluster.others(behind).map(|id| cluster.node(id).address), cluster.options());
+    until("its zone is known", async || {
+        asked.overview().await.unwrap().nodes[behind as usize - 1].zone.as_deref() == Some("b")
+    })
+    .await;
 
     asked.set_replicas(2).await.unwrap();
 

@@ -1,7 +1,7 @@
 //! The command with servers as its DEVICE, against the client's mock.
 
 #[allow(dead_code, reason = "the client's tests use the rest")]
-#[path = "../../../cluster/client/tests/suite/mock/mod.rs"]
+#[path = "../../../cluster/clients/rust/tests/suite/mock/mod.rs"]
 mod mock;
 
 use serde_json::json;

@@ -120,7 +120,7 @@ async fn survive(seed: u64, rounds: usize, faults: &[Fault], moves: bool) {
         true => Plan {
             nodes: 5,
             faulty_disks,
-            flags: &["--stall-timeout=1", "--replicas=3", "--replace-after=2", "--move-rate=1MiB"],
+            flags: &["--stall-timeout=1", "--replicas=3", "--replace-after=2", "--move-rate=8MiB"],
             ..Plan::default()
         },
         false => Plan { faulty_disks, flags: &["--stall-timeout=1"], ..Plan::default() },

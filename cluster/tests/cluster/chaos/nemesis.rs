@@ -278,6 +278,7 @@ impl<'a> Nemesis<'a> {
             Fault::RotOfWal => {
                 node.start().await;
                 self.cluster.healthy().await;
+                self.cluster.rests(|_| true).await;
                 self.cluster.settles_on(&Vec::from_iter(self.cluster.initial_nodes())).await;
             }
             Fault::Leave => {
