@@ -64,12 +64,7 @@ async fn round(nodes: &Nodes, client: &Client, time: Duration) -> Result<(f64, D
     until("the shares to be even", is_settled).await?;
     let before = load::run(&mut callers, time).await?.rate();
 
-    let status = client.status().await?.partitions;
-    let leaving = status
-        .iter()
-        .find(|it| it.name == "large")
-        .and_then(|large| large.primary)
-        .context("it has no primary")?;
+    let leaving = client.partition("large")?.info().await?.primary.context("it has no primary")?;
     client.set_draining(leaving, true).await?;
     let (started, mut writes) = (Instant::now(), 0);
     while writes == 0 || client.overview().await?.moves.iter().any(|one| one.name == "large") {

@@ -56,7 +56,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
         whole.nodes.iter().map(|node| node.replicas).sum::<u64>() == 3 * PARTITIONS as u64,
         "replicas are missing"
     );
-    write_to_each(&client, PARTITIONS).await.map(drop)
+    write_to_each(&client, PARTITIONS / 10).await.map(drop)
 }
 
 fn print_spread(overview: &Overview) {

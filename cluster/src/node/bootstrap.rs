@@ -121,8 +121,10 @@ impl Bootstrap {
         loop {
             let members = roster.borrow().members();
             for member in members {
-                let peer = self.peers.handshake_of(member.node);
-                if peer.is_some_and(|peer| peer.member == member && peer.cluster.is_none()) {
+                let peer = self.peers.peer(member.node);
+                if peer.is_some_and(|peer| {
+                    peer.handshake.member == member && peer.handshake.cluster.is_none()
+                }) {
                     let invitation = Call::Invite(member, cluster.clone());
                     let _ = self
                         .peers

@@ -169,7 +169,7 @@ impl PeerService {
         Pong {
             stalled: self.health.is_stalled(),
             headroom: self.space.headroom(),
-            claims: (known != Some(claims.version)).then(|| claims.clone()),
+            claims: claims.news_for(known),
         }
     }
 

@@ -136,7 +136,7 @@ impl Reconciler {
             bounded(new.iter().map(|replica| self.make(replica, is_salvaged).boxed()).collect())
                 .await?;
         new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
-        made.next_group = made.next_group.max(next_group);
+
         self.persistent.set_made(made).await?;
         if is_salvaged && is_current {
             self.persistent.set_salvaged(false).await?;
@@ -144,7 +144,7 @@ impl Reconciler {
         let groups =
             bounded(groups.into_iter().map(|group| self.add(group).map(Ok).boxed()).collect())
                 .await?;
-        self.groups.set_next_group(made.next_group);
+        self.groups.set_next_group(made.next_group.max(next_group));
         // Their first elections, and the first steps of their moves, do not wait for a tick.
         groups
             .iter()

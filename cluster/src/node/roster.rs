@@ -52,10 +52,10 @@ impl RosterKeeper {
 
     /// Stores a roster and acts on it, if it is newer than the current one.
     pub(super) async fn adopt(&self, roster: &Roster) -> anyhow::Result<()> {
-        let old = self.current.borrow().clone();
-        if roster.version <= old.version {
+        if roster.version <= self.current.borrow().version {
             return Ok(());
         }
+        let old = self.current.borrow().clone();
         let mut removed = self.persistent.removed()?;
         removed.extend(old.addresses());
         removed.retain(|node, _| !roster.nodes.contains_key(node));

@@ -87,12 +87,12 @@ impl Ticker {
     fn publish_claims(&self, led: Vec<GroupId>) {
         self.claims.send_modify(|claims| {
             let roster = self.context.roster.borrow();
-            if !claims.groups.iter().eq(&led) || claims.roster != *roster {
-                *claims = Claims {
-                    version: claims.version + 1,
-                    groups: led.into_iter().collect(),
-                    roster: roster.clone(),
-                };
+            if claims.roster != *roster {
+                claims.version += 1;
+                (claims.roster, claims.roster_since) = (roster.clone(), claims.version);
+            }
+            if !claims.groups.iter().eq(&led) {
+                (claims.version, claims.groups) = (claims.version + 1, led.into_iter().collect());
             }
         });
     }

@@ -13,14 +13,14 @@ use super::message::{Call, Claims, Headroom, Pong, Response};
 use crate::ids::{Member, NodeId};
 use crate::task;
 
-const PING_EVERY: Duration = Duration::from_millis(100);
 /// The round trip is the least of so many, which leaves out the moments when a node is busy.
 const SAMPLES: usize = 4;
-/// A peer that has been silent for so long, and two round trips, is taken for dead.
-const SUSPECT_AFTER: Duration = Duration::from_millis(700);
+/// A peer whose pong is so late, beyond two round trips, is taken for dead.
+const SUSPECT_AFTER: Duration = Duration::from_millis(600);
 /// After so long, a new connection is quicker than TCP's own retries.
 const PING_TIMEOUT: Duration = Duration::from_secs(2);
-const BULK_PING_EVERY: Duration = Duration::from_secs(1);
+/// In intervals of the other pings.
+const BULK_PING_EVERY: u32 = 10;
 const BULK_PING_TIMEOUT: Duration = Duration::from_secs(20);
 const MIN_BACKOFF: Duration = Duration::from_millis(20);
 const MAX_BACKOFF: Duration = Duration::from_millis(500);
@@ -55,8 +55,9 @@ struct Connections {
 
 /// What a peer said in its handshake, and in its answer to the last ping.
 pub(super) struct PeerStatus {
-    at: Instant,
-    pub(super) peer: Peer,
+    /// When the next ping is sent.
+    due: Instant,
+    pub(super) peer: Arc<Peer>,
     round_trips: VecDeque<Duration>,
     pub(super) round_trip: Duration,
     /// Since when it has answered without a break.
@@ -74,7 +75,7 @@ impl PeerStatus {
     }
 
     fn is_recent(&self) -> bool {
-        self.at.elapsed() < SUSPECT_AFTER + 2 * self.round_trip
+        self.due.elapsed() < SUSPECT_AFTER + 2 * self.round_trip
     }
 }
 
@@ -137,7 +138,7 @@ impl Link {
         let (mut backoff, mut reported) = (MIN_BACKOFF, String::new());
         loop {
             let problem = match self.connect().await {
-                Ok((connections, peer)) => self.ping(&connections, &peer).await.into(),
+                Ok((connections, peer)) => self.ping(&connections, &Arc::new(peer)).await.into(),
                 Err(problem) => problem,
             };
             if self.disconnect() {
@@ -165,7 +166,7 @@ impl Link {
     }
 
     /// Pings on both connections until one fails, and says how it failed.
-    async fn ping(&self, connections: &Connections, peer: &Peer) -> &'static str {
+    async fn ping(&self, connections: &Connections, peer: &Arc<Peer>) -> &'static str {
         let Connections { control, bulk } = connections;
         let ping = async |connection: &Connection, known, limit| match connection
             .call(Call::Ping(known), limit)
@@ -186,7 +187,7 @@ impl Link {
                     self.local.learn_roster(&claims.roster);
                 }
                 self.update_status(connections, peer, pong, has_room, sent.elapsed());
-                sleep(PING_EVERY).await;
+                sleep(self.local.ping_interval()).await;
                 sent = Instant::now();
             }
         };
@@ -194,7 +195,7 @@ impl Link {
             let mut known = None;
             while let Some((pong, _)) = ping(bulk, known, BULK_PING_TIMEOUT).await {
                 known = pong.claims.map(|claims| claims.version).or(known);
-                sleep(BULK_PING_EVERY).await;
+                sleep(BULK_PING_EVERY * self.local.ping_interval()).await;
             }
         };
         tokio::select! {
@@ -209,7 +210,7 @@ impl Link {
     fn update_status(
         &self,
         connections: &Connections,
-        peer: &Peer,
+        peer: &Arc<Peer>,
         pong: Pong,
         has_room: bool,
         took: Duration,
@@ -227,8 +228,8 @@ impl Link {
         round_trips.truncate(SAMPLES - 1);
         round_trips.push_front(took);
         let status = PeerStatus {
-            at: now,
-            peer: peer.clone(),
+            due: now + self.local.ping_interval(),
+            peer: Arc::clone(peer),
             round_trip: round_trips.iter().copied().min().unwrap_or(took),
             round_trips,
             since: since.unwrap_or(now),

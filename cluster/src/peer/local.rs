@@ -1,5 +1,6 @@
 //! This node's end of all its links.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -15,6 +16,9 @@ use crate::version::Version;
 
 /// With TLS a connection takes three round trips.
 const DIAL_TIMEOUT: Duration = Duration::from_millis(2500);
+/// Pings are so far apart for each so many links, which bounds what they cost a node.
+const PING_EVERY: Duration = Duration::from_millis(100);
+const LINKS: usize = 16;
 
 /// Who is at the other end of a connection.
 #[derive(Clone)]
@@ -31,6 +35,7 @@ pub(super) struct Local {
     pub(super) generations: Generations,
     dialer: Dialer,
     redial: Notify,
+    links: AtomicUsize,
     /// The newest roster that any peer has told of.
     roster: watch::Sender<Roster>,
 }
@@ -42,12 +47,20 @@ impl Local {
         generations: Generations,
         dialer: Dialer,
     ) -> Self {
-        let (redial, roster) = Default::default();
-        Self { handshake, profile, generations, dialer, redial, roster }
+        let (redial, links, roster) = Default::default();
+        Self { handshake, profile, generations, dialer, redial, links, roster }
     }
 
     pub(super) fn handshake(&self) -> &Handshake {
         &self.handshake
+    }
+
+    pub(super) fn set_links(&self, count: usize) {
+        self.links.store(count, Ordering::Relaxed);
+    }
+
+    pub(super) fn ping_interval(&self) -> Duration {
+        PING_EVERY * self.links.load(Ordering::Relaxed).div_ceil(LINKS).max(1) as u32
     }
 
     /// Opens a connection, and learns who is at its other end.

@@ -185,4 +185,21 @@ pub(crate) struct Claims {
     pub(crate) version: u64,
     pub(crate) groups: BTreeSet<GroupId>,
     pub(crate) roster: Roster,
+    /// The first version of the claims that had this roster.
+    #[serde(skip)]
+    pub(crate) roster_since: u64,
+}
+
+impl Claims {
+    /// What a caller that knows this version lacks. A roster that it has is left out.
+    pub(crate) fn news_for(&self, known: Option<u64>) -> Option<Self> {
+        let roster = || {
+            if known >= Some(self.roster_since) { Roster::default() } else { self.roster.clone() }
+        };
+        (known != Some(self.version)).then(|| Self {
+            groups: self.groups.clone(),
+            roster: roster(),
+            ..*self
+        })
+    }
 }

@@ -112,6 +112,7 @@ impl Peers {
             let start = || Link::start(&self.local, node, address, self.stopped.child_token());
             links.entry(node).or_insert_with(start);
         }
+        self.local.set_links(links.len());
     }
 
     /// Has the links that are down try again now, without waiting out their backoff.
@@ -133,12 +134,12 @@ impl Peers {
     }
 
     /// Who a node is, if it is answering.
-    pub(crate) fn peer(&self, node: NodeId) -> Option<Peer> {
-        self.status(node, |status| status.peer.clone())
+    pub(crate) fn peer(&self, node: NodeId) -> Option<Arc<Peer>> {
+        self.status(node, |status| Arc::clone(&status.peer))
     }
 
     pub(crate) fn handshake_of(&self, node: NodeId) -> Option<Handshake> {
-        self.peer(node).map(|peer| peer.handshake)
+        self.peer(node).map(|peer| peer.handshake.clone())
     }
 
     /// The longest round trip to a node that is answering.
