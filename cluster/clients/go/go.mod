@@ -1,0 +1,3 @@
+module barelog
+
+go 1.26
