@@ -3,6 +3,7 @@ package barelog.api;
 import static org.junit.jupiter.api.Assertions.assertArrayEquals;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
@@ -68,7 +69,7 @@ class PublicApiTest {
 
   private static void both(Runnable blocking, CompletableFuture<Void> async) {
     blocking.run();
-    both(null, null, async);
+    assertNull(async.join());
   }
 
   private static void parts(List<?> expected, Object... actual) {
