@@ -1,24 +1,44 @@
 import { cancelled } from "./errors.js";
 
+type Callbacks = Set<() => void>;
+
 // Node warns of a leak when a signal has over ten listeners, so all calls of one signal share a listener.
-const callbacks = new WeakMap<AbortSignal, Set<() => void>>();
+const bySignal = new WeakMap<AbortSignal, Callbacks>();
+// A promise keeps each reaction until it settles, so all waits for one promise share a reaction.
+const byPromise = new WeakMap<Promise<unknown>, Callbacks>();
 
 /** Calls back if the signal is aborted from now on. Returns the function that unsubscribes. */
 export function onAbort(signal: AbortSignal | undefined, callback: () => void): () => void {
   if (!signal) return () => {};
-  const subscribed = callbacks.get(signal) ?? listen(signal);
-  subscribed.add(callback);
-  return () => subscribed.delete(callback);
+  const callbacks = bySignal.get(signal) ?? new Set();
+  if (callbacks.size === 0) {
+    bySignal.set(signal, callbacks);
+    signal.addEventListener("abort", notifyOfAbort);
+  }
+  callbacks.add(callback);
+  return () => {
+    callbacks.delete(callback);
+    // Node never collects a signal from `AbortSignal.any` while it has a listener.
+    if (callbacks.size === 0) signal.removeEventListener("abort", notifyOfAbort);
+  };
 }
 
-function listen(signal: AbortSignal): Set<() => void> {
-  const subscribed = new Set<() => void>();
+function notifyOfAbort(this: AbortSignal): void {
+  for (const callback of bySignal.get(this) ?? []) callback();
+}
+
+/** The callbacks that run when the promise settles. */
+function watch(work: Promise<unknown>): Callbacks {
+  const known = byPromise.get(work);
+  if (known) return known;
+  const callbacks: Callbacks = new Set();
   const notify = (): void => {
-    for (const callback of subscribed) callback();
+    byPromise.delete(work);
+    for (const callback of callbacks) callback();
   };
-  signal.addEventListener("abort", notify, { once: true });
-  callbacks.set(signal, subscribed);
-  return subscribed;
+  byPromise.set(work, callbacks);
+  work.then(notify, notify);
+  return callbacks;
 }
 
 /** Stops waiting when the signal is aborted. The work behind the promise goes on. */
@@ -29,8 +49,17 @@ export function abortable<T>(
 ): Promise<T> {
   if (!signal) return work;
   return new Promise((resolve, reject) => {
-    const cancel = (): void => reject(cancelled(signal, doubtful));
-    void work.then(resolve, reject).finally(onAbort(signal, cancel));
+    const finish = (): void => {
+      unsubscribe();
+      resolve(work);
+    };
+    const cancel = (): void => {
+      unsubscribe();
+      callbacks.delete(finish);
+      reject(cancelled(signal, doubtful));
+    };
+    const callbacks = watch(work).add(finish);
+    const unsubscribe = onAbort(signal, cancel);
     if (signal.aborted) cancel();
   });
 }

@@ -4,6 +4,8 @@ import type { Deadline } from "./deadline.js";
 export class Semaphore {
   #free: number;
   readonly #waiting = new Set<() => void>();
+  /** It sees later entries too. A new one for each release would scan the gaps that earlier ones have left. */
+  readonly #queue = this.#waiting.values();
 
   constructor(permits: number) {
     this.#free = permits;
@@ -25,7 +27,8 @@ export class Semaphore {
   }
 
   release(): void {
-    const [grant] = this.#waiting;
+    // An iterator that has once reached the end stays there.
+    const grant = this.#waiting.size > 0 ? this.#queue.next().value : undefined;
     if (grant) {
       this.#waiting.delete(grant);
       grant();
