@@ -78,6 +78,8 @@ export function encodeBatch(records: readonly RecordData[]): Buffer {
 }
 
 export function encodeImport(records: readonly TimedRecord[]): Buffer {
+  // An iterator would be used up by the first pass, and leave the body uninitialized.
+  if (!Array.isArray(records)) throw invalid("an import must be an array of records");
   let size = 0;
   for (const { data } of records) size += TIME_BYTES + LENGTH_BYTES + sizeOf(data);
   const body = Buffer.allocUnsafe(checkSize(size));

@@ -1,6 +1,8 @@
 import assert from "node:assert/strict";
 import { getEventListeners } from "node:events";
+import { constants } from "node:http2";
 import { test } from "node:test";
+import { setImmediate } from "node:timers/promises";
 import { Wakeup } from "../src/wakeup.js";
 import { mockClient, range } from "./mock.js";
 
@@ -40,6 +42,7 @@ test("a bad argument rejects before anything is sent", async (context) => {
   const calls = [
     partition.get(-1n),
     partition.trim(1 as never),
+    partition.import(0n, [{ time: 1n, data: "a" }].values() as never),
     partition.info({ deadlineMs: Number.NaN }),
     partition.fetch({ from: 0n, since: new Date() }),
     partition.consumer({ name: "" }),
@@ -60,6 +63,17 @@ test("a body that a lost connection has cut off is not taken for the answer", as
     String(await client.partition("p").get(0n, { deadlineMs: Number.POSITIVE_INFINITY })),
     "whole",
   );
+});
+
+test("a write that a GOAWAY covers is unknown, even if its code is REFUSED_STREAM", async (context) => {
+  let attempts = 0;
+  const client = await mockClient(context, (_, stream) => {
+    if (++attempts > 1) return {};
+    stream.session?.goaway(constants.NGHTTP2_REFUSED_STREAM, stream.id);
+    return undefined;
+  });
+  await assert.rejects(client.partition("p").delete(), { code: "no_answer", outcome: "unknown" });
+  assert.equal(attempts, 1);
 });
 
 test("the list of partitions goes through all pages", async (context) => {
@@ -89,6 +103,18 @@ test("a producer's signal ends it, with the outcome of each record", async (cont
   await assert.rejects(sent.offset(), { code: "cancelled", outcome: "unknown" });
   await assert.rejects(kept.offset(), { code: "cancelled", outcome: "not_stored" });
   await assert.rejects(producer[Symbol.asyncDispose](), { code: "cancelled", outcome: "unknown" });
+});
+
+test("a producer that has stored all its records closes without an error after its signal", async (context) => {
+  const controller = new AbortController();
+  const client = await mockClient(context, () => ({ offset: 0 }));
+  const producer = client.partition("p").producer({ signal: controller.signal });
+  await producer.send("stored");
+  await producer.flush();
+  controller.abort();
+  await setImmediate();
+  await assert.rejects(producer.send("late"), { code: "cancelled", outcome: "not_stored" });
+  await producer.close();
 });
 
 test("closing a producer stores the records that still wait for room, and takes no more", async (context) => {

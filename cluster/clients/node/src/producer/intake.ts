@@ -55,10 +55,16 @@ export class Intake {
 
   /** Waits until the records of all calls so far are stored, or throws the producer's first error. */
   async flush(): Promise<void> {
-    if (this.#waiting.size > 0) await Promise.allSettled(this.#waiting.values());
-    // If this record fails, the error of the first that did says more.
-    await this.#last?.offset().catch(() => {});
-    if (this.#failure) throw this.#failure;
+    let last = this.#last;
+    for (const taken of await Promise.allSettled(this.#waiting.values())) {
+      if (taken.status === "fulfilled") last = taken.value;
+    }
+    try {
+      await last?.offset();
+    } catch (error) {
+      // The error of the first record that failed says more.
+      throw this.#failure ?? error;
+    }
   }
 
   take(lingers: boolean): Batch | undefined {

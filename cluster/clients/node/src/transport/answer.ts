@@ -1,7 +1,7 @@
 import { type ClientHttp2Stream, constants } from "node:http2";
 import { onAbort } from "../abort.js";
 import { after, type Deadline } from "../deadline.js";
-import { type Result, reasonOf, unsent } from "./result.js";
+import { type Result, reasonOf } from "./result.js";
 
 /** Far above the largest range, and the status of a million partitions. */
 const MAX_ANSWER_BYTES = 512 << 20;
@@ -50,7 +50,6 @@ export function receive(
         declared === undefined ? !stream.rstCode && !stream.destroyed : received === Number(declared);
       if (status !== undefined && isWhole)
         settle({ kind: "answer", status, body: Buffer.concat(chunks, received) });
-      else if (stream.rstCode === constants.NGHTTP2_REFUSED_STREAM) settle(unsent("it refused the stream"));
       else settle({ kind: "lost", reason });
     };
 

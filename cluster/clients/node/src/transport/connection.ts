@@ -2,6 +2,7 @@ import {
   type ClientHttp2Session,
   type ClientHttp2Stream,
   connect,
+  constants,
   type OutgoingHttpHeaders,
 } from "node:http2";
 import { Socket } from "node:net";
@@ -52,8 +53,7 @@ export class Connection {
   readonly #streams = new Semaphore(MAX_STREAMS);
   #openRequests = 0;
   #openBytes = 0;
-  /** The last stream that a GOAWAY has left the node free to act on. */
-  #lastAccepted = Number.POSITIVE_INFINITY;
+  #goaway: { code: number; lastStreamId: number } | undefined;
 
   /** The kernel accepts connections for a paused process, so none is used until the node itself has spoken. */
   static async open(address: Address, transport: Transport): Promise<Connection | NoAnswer> {
@@ -93,8 +93,8 @@ export class Connection {
     session.unref();
     // The streams report the error, each to its own call.
     session.on("error", () => {});
-    session.on("goaway", (_code, lastStreamId) => {
-      this.#lastAccepted = lastStreamId;
+    session.on("goaway", (code, lastStreamId) => {
+      this.#goaway = { code, lastStreamId };
     });
     session.once("connect", () => {
       if (!session.destroyed) session.setLocalWindowSize(CONNECTION_WINDOW);
@@ -124,8 +124,8 @@ export class Connection {
       this.#keepalive.start();
       const silenceMs = request.silenceMs + this.#openBytes / BYTES_PER_MS;
       const result = await receive(stream, silenceMs, deadline, this.#keepalive.heard);
-      return result.kind !== "answer" && id > this.#lastAccepted
-        ? unsent("it is closing the connection")
+      return result.kind !== "answer" && this.#wasRefused(id, stream.rstCode)
+        ? unsent("it refused the request")
         : result;
     } finally {
       this.#openRequests--;
@@ -143,6 +143,13 @@ export class Connection {
     }
     if (body) stream.end(body);
     return stream;
+  }
+
+  /** Whether the node has promised never to act on this stream. */
+  #wasRefused(id: number, rstCode: number): boolean {
+    if (this.#goaway && id > this.#goaway.lastStreamId) return true;
+    // Node gives the code of a GOAWAY to every open stream, also to those that the node has taken.
+    return rstCode === constants.NGHTTP2_REFUSED_STREAM && rstCode !== this.#goaway?.code;
   }
 
   #destroy(reason: string): void {
