@@ -6,6 +6,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -109,5 +110,52 @@ func TestClosedClientMakesNoCall(t *testing.T) {
 	client.Close()
 	if _, err := client.Partition("p").Append(t.Context(), nil); !errors.Is(err, ErrClosed) {
 		t.Errorf("got %v; want ErrClosed", err)
+	}
+}
+
+func TestCloseEndsCallsOnAConnectionThatIsGoingAway(t *testing.T) {
+	arrived := make(chan struct{}, 1)
+	client := mock(t, Config{Timeout: 2 * time.Second}, routes{
+		"DELETE /v1/partitions/p": hold(arrived),
+		"GET /v1/members": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Connection", "close") // In HTTP/2, net/http sends a GOAWAY for this.
+			io.WriteString(w, `{"members": []}`)
+		},
+	})
+	deleted := make(chan error)
+	go func() { deleted <- client.Partition("p").Delete(t.Context()) }()
+	<-arrived
+	node := client.cluster.router.nodes[0]
+	for first := must(node.sharedConnect()); must(node.sharedConnect()) == first; {
+		must(client.Members(t.Context()))
+	}
+	client.Close()
+	if err := <-deleted; !errors.Is(err, ErrUnknownOutcome) || errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v; want an unknown outcome before the deadline", err)
+	}
+}
+
+func TestHugeAnswerFailsTheCall(t *testing.T) {
+	huge := func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", strconv.Itoa(maxAnswer+1))
+	}
+	p := mock(t, Config{Timeout: time.Second}, routes{"/v1/partitions/p/records": huge}).Partition("p")
+	if _, err := p.Fetch(t.Context(), FetchOptions{}); !errors.Is(err, ErrProtocol) || errors.Is(err, ErrUnknownOutcome) {
+		t.Errorf("a read: got %v; want ErrProtocol", err)
+	}
+	if _, err := p.Append(t.Context(), nil); !errors.Is(err, ErrProtocol) || !errors.Is(err, ErrUnknownOutcome) {
+		t.Errorf("a write: got %v; want ErrProtocol and an unknown outcome", err)
+	}
+}
+
+func TestPartitionsEndsIfThePagesDoNotAdvance(t *testing.T) {
+	client := mock(t, Config{}, routes{"GET /v1/partitions": say(`{"partitions": [], "next": "a"}`)})
+	ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+	defer cancel()
+	var last error
+	for _, last = range client.Partitions(ctx, "") {
+	}
+	if !errors.Is(last, ErrProtocol) {
+		t.Errorf("got %v; want ErrProtocol", last)
 	}
 }

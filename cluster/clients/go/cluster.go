@@ -36,6 +36,9 @@ func (c *Client) Partitions(ctx context.Context, after string) iter.Seq2[Partiti
 				req = req.with("after", next)
 			}
 			page, err := ask[listing](ctx, c.cluster, req, "partitions")
+			if err == nil && page.Next != "" && page.Next <= next {
+				err = unreadable(req, "its pages do not advance")
+			}
 			if err != nil {
 				yield(PartitionEntry{}, err)
 				return

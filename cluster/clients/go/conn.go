@@ -31,6 +31,8 @@ var (
 	errRetired = errors.New("the connection takes no more requests")
 	// errTimedOut is the cause of an attempt whose node stayed silent for too long.
 	errTimedOut = errors.New("the attempt timed out")
+	// errHuge is the error of an answer that is over maxAnswer.
+	errHuge = fmt.Errorf("the answer is over %d MiB", maxAnswer>>20)
 )
 
 // A conn is one HTTP/2 connection, which all callers share.
@@ -50,10 +52,12 @@ func newConn(cc *http.ClientConn) *conn {
 	return &conn{cc: cc, streams: make(chan struct{}, maxStreams)}
 }
 
-func (c *conn) isUsable() bool { return !c.retired.Load() && c.cc.Err() == nil }
+func (c *conn) isClosed() bool { return c.cc.Err() != nil }
+
+func (c *conn) isUsable() bool { return !c.retired.Load() && !c.isClosed() }
 
 // exchange sends a request at most once, and gives up when the node is silent for longer than
-// patience. The error is ErrNoAnswer if, and only if, the node may have the request.
+// patience. The node may have the request if, and only if, the error is ErrNoAnswer or ErrProtocol.
 func (c *conn) exchange(ctx context.Context, req *http.Request, body []byte, patience time.Duration) (response, error) {
 	select {
 	case c.streams <- struct{}{}:
@@ -104,7 +108,10 @@ func (c *conn) exchange(ctx context.Context, req *http.Request, body []byte, pat
 	}
 	defer resp.Body.Close()
 	answer, err := readBody(resp, func() { timer.Reset(patience) })
-	if err != nil {
+	switch {
+	case err == errHuge:
+		return response{}, errorf(ErrProtocol, "%v; check the roster", err)
+	case err != nil:
 		return response{}, unanswered(ctx, err)
 	}
 	return response{resp.StatusCode, answer}, nil
@@ -123,6 +130,9 @@ func unanswered(ctx context.Context, err error) error {
 // readBody reads a whole answer, and calls progress whenever a part of it has come.
 func readBody(resp *http.Response, progress func()) ([]byte, error) {
 	const maxReserved = 32 << 20
+	if resp.ContentLength > maxAnswer {
+		return nil, errHuge
+	}
 	body := make([]byte, 0, min(max(resp.ContentLength, 0), maxReserved)+1)
 	for {
 		progress()
@@ -137,7 +147,7 @@ func readBody(resp *http.Response, progress func()) ([]byte, error) {
 		case err != nil:
 			return nil, err
 		case len(body) > maxAnswer:
-			return nil, fmt.Errorf("the answer is over %d MiB", maxAnswer>>20)
+			return nil, errHuge
 		}
 	}
 }

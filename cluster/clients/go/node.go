@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,6 +18,7 @@ type node struct {
 
 	mu     sync.Mutex
 	latest *connect
+	former []*conn // those that take no more requests, and may still have some open
 	closed bool
 }
 
@@ -76,6 +78,9 @@ func (n *node) sharedConnect() (*connect, error) {
 		return nil, errorf(ErrClosed, "the client is closed; make a new one")
 	}
 	if n.latest == nil || n.latest.isSpent() {
+		if n.latest != nil && n.latest.conn != nil {
+			n.former = slices.DeleteFunc(append(n.former, n.latest.conn), (*conn).isClosed)
+		}
 		ctx, cancel := context.WithCancel(context.Background())
 		c := &connect{cancel: cancel, done: make(chan struct{})}
 		n.latest = c
@@ -90,15 +95,16 @@ func (n *node) sharedConnect() (*connect, error) {
 
 func (n *node) close() {
 	n.mu.Lock()
-	c := n.latest
-	n.latest, n.closed = nil, true
+	latest, conns := n.latest, n.former
+	n.latest, n.former, n.closed = nil, nil, true
 	n.mu.Unlock()
-	if c == nil {
-		return
+	if latest != nil {
+		latest.cancel()
+		if <-latest.done; latest.conn != nil {
+			conns = append(conns, latest.conn)
+		}
 	}
-	c.cancel()
-	<-c.done
-	if c.conn != nil {
-		c.conn.cc.Close()
+	for _, c := range conns {
+		c.cc.Close()
 	}
 }

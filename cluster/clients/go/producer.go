@@ -24,7 +24,7 @@ type ProducerConfig struct {
 // is unknown, if there are any.
 type Producer struct {
 	buffer *buffer
-	abort  context.CancelFunc
+	abort  context.CancelCauseFunc
 	done   chan struct{}
 }
 
@@ -39,14 +39,14 @@ func (p *Partition) NewProducer(config ProducerConfig) (*Producer, error) {
 		return nil, errorf(ErrInvalid, "a setting of the producer is negative; leave it zero for its default")
 	}
 	t.timeout = timeoutOr(config.Timeout, t.timeout)
-	ctx, abort := context.WithCancel(context.Background())
+	ctx, abort := context.WithCancelCause(context.Background())
 	producer := &Producer{
 		buffer: newBuffer(cmp.Or(config.BufferBytes, 32<<20)),
 		abort:  abort,
 		done:   make(chan struct{}),
 	}
 	go func() {
-		defer abort()
+		defer abort(nil)
 		defer close(producer.done)
 		newSender(t, producer.buffer).run(ctx)
 	}()
@@ -84,7 +84,7 @@ func (p *Producer) Flush(ctx context.Context) error {
 func (p *Producer) Close(ctx context.Context) error {
 	p.buffer.close()
 	if !await(ctx, p.done) {
-		p.abort()
+		p.abort(ctx.Err())
 		<-p.done
 	}
 	return p.buffer.err()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 )
 
 func TestBufferFillsBatchesUpToTheirLimit(t *testing.T) {
@@ -115,5 +116,16 @@ func TestGoroutinesShareAProducer(t *testing.T) {
 	}
 	if _, err := producer.Send(t.Context(), nil); !errors.Is(err, ErrClosed) {
 		t.Errorf("Send after Close: got %v; want ErrClosed", err)
+	}
+}
+
+func TestCloseThatRunsOutOfTimeSaysSo(t *testing.T) {
+	client := mock(t, Config{}, routes{"POST /v1/partitions/p/records": hold(make(chan struct{}, 10))})
+	producer := must(client.Partition("p").NewProducer(ProducerConfig{}))
+	must(producer.Send(t.Context(), nil))
+	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
+	defer cancel()
+	if err := producer.Close(ctx); !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
+		t.Errorf("got %v; want context.DeadlineExceeded alone", err)
 	}
 }

@@ -35,11 +35,15 @@ func newSender(t target, b *buffer) *sender {
 }
 
 // run returns when the buffer is closed or a record has failed, and every record has its outcome.
-// The buffer must be closed before ctx is canceled.
+// The buffer must be closed before ctx is canceled, with the error of the closer's context as cause.
 func (s *sender) run(ctx context.Context) {
 	for s.awaitBatch() {
 		if err := s.storeOldest(ctx); err != nil {
-			s.fail(failure(err))
+			e := failure(err)
+			if cause := context.Cause(ctx); cause != nil && e.Kind == ErrCanceled {
+				e = errorf(ErrCanceled, "the producer's Close has stopped waiting: %v", cause).because(cause).unknownIf(e.unknown)
+			}
+			s.fail(e)
 			break
 		}
 		s.stream(ctx)

@@ -18,7 +18,11 @@ type verdict struct {
 func judge(resp response, err error) verdict {
 	if err != nil {
 		e := failure(err)
-		return verdict{err: e, doubtful: e.Kind == ErrNoAnswer, goOn: e.Kind != ErrClosed && e.Kind != ErrInvalid}
+		return verdict{
+			err:      e,
+			doubtful: e.Kind == ErrNoAnswer || e.Kind == ErrProtocol,
+			goOn:     e.Kind == ErrNoAnswer || e.Kind == ErrUnreachable || e.Kind == ErrTLS,
+		}
 	}
 	if resp.status == http.StatusOK {
 		return verdict{}
