@@ -115,12 +115,29 @@ internal static class PublicApi
         Is<(OperationCanceledException, bool)>((canceled, canceled.IsOutcomeUnknown));
         Is<BarelogErrorKind[]>(
         [
-            BarelogErrorKind.Other, BarelogErrorKind.Invalid, BarelogErrorKind.Unreachable, BarelogErrorKind.Unavailable,
-            BarelogErrorKind.Busy, BarelogErrorKind.NoAnswer, BarelogErrorKind.SessionGone, BarelogErrorKind.WrongOffset,
-            BarelogErrorKind.WrongPosition, BarelogErrorKind.WrongPartition, BarelogErrorKind.OutOfRange, BarelogErrorKind.Trimmed,
-            BarelogErrorKind.NoPartition, BarelogErrorKind.NoRecord, BarelogErrorKind.NoPosition, BarelogErrorKind.Conflict,
-            BarelogErrorKind.Full, BarelogErrorKind.TooLarge, BarelogErrorKind.Damaged, BarelogErrorKind.Unauthorized,
-            BarelogErrorKind.Tls, BarelogErrorKind.Protocol, BarelogErrorKind.Closed,
+            BarelogErrorKind.Other,
+            BarelogErrorKind.Invalid,
+            BarelogErrorKind.Unreachable,
+            BarelogErrorKind.Unavailable,
+            BarelogErrorKind.Busy,
+            BarelogErrorKind.NoAnswer,
+            BarelogErrorKind.SessionGone,
+            BarelogErrorKind.WrongOffset,
+            BarelogErrorKind.WrongPosition,
+            BarelogErrorKind.WrongPartition,
+            BarelogErrorKind.OutOfRange,
+            BarelogErrorKind.Trimmed,
+            BarelogErrorKind.NoPartition,
+            BarelogErrorKind.NoRecord,
+            BarelogErrorKind.NoPosition,
+            BarelogErrorKind.Conflict,
+            BarelogErrorKind.Full,
+            BarelogErrorKind.TooLarge,
+            BarelogErrorKind.Damaged,
+            BarelogErrorKind.Unauthorized,
+            BarelogErrorKind.Tls,
+            BarelogErrorKind.Protocol,
+            BarelogErrorKind.Closed,
         ]);
     }
 

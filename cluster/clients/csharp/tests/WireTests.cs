@@ -44,7 +44,12 @@ internal static class WireTests
     {
         string[] bodies =
         [
-            "", Range[..30], Range[..^2], Range[..58], Range[..^8] + "FFFFFFFF", "0000000000000001" + Range[16..],
+            "",
+            Range[..30],
+            Range[..^2],
+            Range[..58],
+            Range[..^8] + "FFFFFFFF",
+            "0000000000000001" + Range[16..],
             Range[..32] + "7FFFFFFFFFFFFFFF" + Range[48..],
         ];
         foreach (var body in bodies)
