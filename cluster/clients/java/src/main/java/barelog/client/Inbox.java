@@ -105,6 +105,10 @@ final class Inbox {
   private boolean await(long nanos) {
     long start = System.nanoTime();
     requireNoDelivery();
+    // A consumer that lags never waits, and would otherwise never notice.
+    if (Thread.currentThread().isInterrupted()) {
+      throw BarelogException.interrupted(new InterruptedException(), false);
+    }
     while (ranges.isEmpty()) {
       long left = nanos - (System.nanoTime() - start);
       if (failure != null) {

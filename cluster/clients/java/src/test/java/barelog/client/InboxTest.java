@@ -3,6 +3,7 @@ package barelog.client;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.time.Instant;
 import java.util.List;
@@ -28,6 +29,17 @@ class InboxTest {
       assertEquals(range(offset), next.cancel(true) ? inbox.takeAll(0) : next.join());
       assertEquals(offset + 1, inbox.position());
     }
+  }
+
+  @Test
+  void anInterruptStopsAConsumerThatNeverHasToWait() {
+    inbox.add(range(0));
+    Thread.currentThread().interrupt();
+
+    assertEquals(ErrorKind.CANCELLED, assertThrows(BarelogException.class, inbox::takeOne).kind());
+
+    assertTrue(Thread.interrupted());
+    assertEquals(0, inbox.takeOne().offset());
   }
 
   @Test
