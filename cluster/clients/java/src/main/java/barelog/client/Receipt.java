@@ -25,7 +25,11 @@ public final class Receipt {
     return outcomes.await(place);
   }
 
-  /** Does {@link #offset} without blocking. To cancel the future ends only the wait. */
+  /**
+   * Does {@link #offset} without blocking. To cancel the future ends only the wait. The futures of
+   * different records may complete in any order, and a callback that blocks holds up those of the
+   * records in its batch.
+   */
   public CompletableFuture<Long> offsetAsync() {
     return outcomes.future(place);
   }
