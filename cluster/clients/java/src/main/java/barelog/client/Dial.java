@@ -12,9 +12,9 @@ import io.netty.handler.codec.http2.Http2Exception;
 import io.netty.handler.ssl.SslHandler;
 import java.net.InetAddress;
 import java.net.UnknownHostException;
+import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.List;
-import java.util.concurrent.CompletableFuture;
 import javax.net.ssl.SSLException;
 
 /** One connect to a node, up to its first answer. It belongs to no call, so none can cancel it. */
@@ -24,11 +24,12 @@ final class Dial {
   private final Loop loop;
   private final Address address;
   private final Settings settings;
-  private final CompletableFuture<Void> ended = new CompletableFuture<>();
+  private final List<Exchange> waiting = new ArrayList<>();
   private final Loop.Timer timer;
   private Channel channel;
   private Connection connection;
   private Reply.Silence failure;
+  private boolean ended;
 
   Dial(Loop loop, Address address, Settings settings) {
     this.loop = loop;
@@ -42,18 +43,17 @@ final class Dial {
 
   /** Whether it is under way, or has made a connection that is still good. */
   boolean isUsable() {
-    return !ended.isDone() || (failure == null && connection.isUsable());
+    return !ended || (failure == null && connection.isUsable());
   }
 
   void submit(Exchange exchange) {
-    ended.thenRun(
-        () -> {
-          if (failure == null) {
-            connection.submit(exchange);
-          } else {
-            exchange.fail(failure.cause(), failure.why());
-          }
-        });
+    if (!ended) {
+      waiting.add(exchange);
+    } else if (failure == null) {
+      connection.submit(exchange);
+    } else {
+      exchange.fail(failure.cause(), failure.why());
+    }
   }
 
   private void resolve() {
@@ -66,7 +66,7 @@ final class Dial {
   }
 
   private void connect(Iterator<InetAddress> hosts) {
-    if (ended.isDone()) {
+    if (ended) {
       return;
     }
     ChannelFuture connecting =
@@ -146,23 +146,29 @@ final class Dial {
       String remedy = settings.tls() == null ? "; does it need https://?" : "";
       fail(Reply.Cause.UNSENT, "no answer in HTTP/2 (" + silence.why() + ")" + remedy);
     } else {
-      timer.cancel();
-      ended.complete(null);
+      end();
     }
   }
 
   private void fail(Reply.Cause cause, String why) {
-    if (failure != null || ended.isDone()) {
+    if (failure != null || ended) {
       return;
     }
     failure = new Reply.Silence(cause, why);
-    timer.cancel();
     if (connection != null) {
       connection.drop(why);
     } else if (channel != null && channel.isRegistered()) {
       channel.close();
     }
-    ended.complete(null);
+    end();
+  }
+
+  /** Requests leave in the order they came, since a node holds a batch until the one before it. */
+  private void end() {
+    ended = true;
+    timer.cancel();
+    waiting.forEach(this::submit);
+    waiting.clear();
   }
 
   /** The futures of the connect and the handshake report errors, which Netty would log as well. */

@@ -115,7 +115,7 @@ final class Sender {
 
   private void sendOldest() {
     Router router = directory.find(path).router();
-    Session.open(router, path, true, () -> session, ordinary)
+    Session.reuseOrOpen(router, path, true, () -> session, ordinary)
         .thenCompose(
             opened -> {
               session = opened;

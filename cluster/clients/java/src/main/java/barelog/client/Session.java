@@ -25,13 +25,18 @@ final class Session {
     }
   }
 
+  /** Opens one only if {@code spare} gives null. */
+  static CompletableFuture<Session> reuseOrOpen(
+      Router router, PartitionPath path, boolean ordered, Supplier<Session> spare, Scope scope) {
+    Session idle = spare.get();
+    return idle == null
+        ? open(router, path, ordered, spare, scope)
+        : CompletableFuture.completedFuture(idle);
+  }
+
   /** While the partition has too many sessions, a {@code spare} one that is not null will do. */
   static CompletableFuture<Session> open(
       Router router, PartitionPath path, boolean ordered, Supplier<Session> spare, Scope scope) {
-    Session idle = spare.get();
-    if (idle != null) {
-      return CompletableFuture.completedFuture(idle);
-    }
     Request<Session> request =
         new Request<>(
                 "POST",
@@ -44,7 +49,8 @@ final class Session {
         // An open finds no partition when a deletion overtakes it.
         failure ->
             failure.kind() == ErrorKind.BUSY || failure.kind() == ErrorKind.NO_PARTITION
-                ? Futures.retry(scope, failure, () -> open(router, path, ordered, spare, scope))
+                ? Futures.retry(
+                    scope, failure, () -> reuseOrOpen(router, path, ordered, spare, scope))
                 : CompletableFuture.failedFuture(failure));
   }
 

@@ -29,7 +29,11 @@ final class SessionPool {
   }
 
   CompletableFuture<Long> append(PartitionPath path, Request<Long> request, Scope scope) {
-    return turns.run(scope, () -> inAnySession(path, request, scope));
+    return turns.run(
+        scope,
+        () ->
+            inAnySession(
+                Session.reuseOrOpen(router, path, false, idle::poll, scope), path, request, scope));
   }
 
   List<CompletableFuture<Void>> endIdleSessions(Loop loop, Duration deadline) {
@@ -41,14 +45,19 @@ final class SessionPool {
 
   /** The router retries under one number. Another is only for what is certainly not stored. */
   private CompletableFuture<Long> inAnySession(
-      PartitionPath path, Request<Long> request, Scope scope) {
+      CompletableFuture<Session> first, PartitionPath path, Request<Long> request, Scope scope) {
     return Futures.recover(
-        Session.open(router, path, false, idle::poll, scope)
-            .thenCompose(session -> inSession(session, request, scope)),
+        first.thenCompose(session -> inSession(session, request, scope)),
         failure ->
             Session.isLost(failure) && !failure.isUnknown()
-                ? Futures.retry(scope, failure, () -> inAnySession(path, request, scope))
+                ? Futures.retry(scope, failure, () -> inNewSession(path, request, scope))
                 : CompletableFuture.failedFuture(failure));
+  }
+
+  /** The idle ones are likely lost as well, and a backoff for each could outlast the deadline. */
+  private CompletableFuture<Long> inNewSession(
+      PartitionPath path, Request<Long> request, Scope scope) {
+    return inAnySession(Session.open(router, path, false, idle::poll, scope), path, request, scope);
   }
 
   /**

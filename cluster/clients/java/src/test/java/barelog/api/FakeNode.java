@@ -23,16 +23,21 @@ import io.netty.handler.codec.http2.Http2StreamFrame;
 import java.net.InetSocketAddress;
 import java.time.Duration;
 import java.util.Map;
+import java.util.Queue;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.TimeUnit;
 
 /** An HTTP/2 server with fixed answers. A request that it has no answer for stays open. */
 final class FakeNode implements AutoCloseable {
+  private record Answer(String status, byte[] body) {}
+
   private final EventLoopGroup group =
       new MultiThreadIoEventLoopGroup(1, NioIoHandler.newFactory());
-  private final Map<String, byte[]> answers = new ConcurrentHashMap<>();
+  private final Map<String, Answer> answers = new ConcurrentHashMap<>();
+  private final Queue<String> requests = new ConcurrentLinkedQueue<>();
   private final BlockingQueue<String> unanswered = new LinkedBlockingQueue<>();
   private final int port;
 
@@ -67,12 +72,21 @@ final class FakeNode implements AutoCloseable {
 
   /** The pattern is for the method, a space and the path. */
   void answer(String pattern, byte[] body) {
-    answers.put(pattern, body);
+    answers.put(pattern, new Answer("200", body));
   }
 
   /** The JSON has single quotes. */
   void answer(String pattern, String json) {
     answer(pattern, json.replace('\'', '"').getBytes(UTF_8));
+  }
+
+  void refuse(String pattern, String code, String outcome) {
+    String json = "{\"code\": \"%s\", \"outcome\": \"%s\"}".formatted(code, outcome);
+    answers.put(pattern, new Answer("409", json.getBytes(UTF_8)));
+  }
+
+  long count(String pattern) {
+    return requests.stream().filter(request -> request.matches(pattern)).count();
   }
 
   String awaitUnanswered() throws InterruptedException {
@@ -91,15 +105,17 @@ final class FakeNode implements AutoCloseable {
         return;
       }
       String request = head.headers().method() + " " + head.headers().path();
+      requests.add(request);
       String pattern = answers.keySet().stream().filter(request::matches).findAny().orElse(null);
       if (pattern == null) {
         unanswered.add(request);
         return;
       }
-      Http2Headers ok = new DefaultHttp2Headers().status("200");
-      context.write(new DefaultHttp2HeadersFrame(ok).stream(frame.stream()));
+      Answer answer = answers.get(pattern);
+      Http2Headers headers = new DefaultHttp2Headers().status(answer.status());
+      context.write(new DefaultHttp2HeadersFrame(headers).stream(frame.stream()));
       context.writeAndFlush(
-          new DefaultHttp2DataFrame(Unpooled.wrappedBuffer(answers.get(pattern)), true)
+          new DefaultHttp2DataFrame(Unpooled.wrappedBuffer(answer.body()), true)
               .stream(frame.stream()));
     }
 
