@@ -60,6 +60,15 @@ internal static class ConsumerTests
         await Assert.ThrowsAsync<ObjectDisposedException>(() => read);
     }
 
+    public static async Task ARangeThatDoesNotAdvanceEndsIt()
+    {
+        var range = new FetchResult { Records = [new(0, default, default)], NextOffset = 1, EndOffset = 1 };
+        await using var consumer = new Consumer(new ReadAhead((_, _) => Task.FromResult(range), from: null), position: 0, stored: null);
+        await consumer.ReadAsync();
+
+        Assert.Equal(BarelogErrorKind.Protocol, (await Assert.ThrowsAsync<BarelogException>(() => consumer.ReadAsync().AsTask())).Kind);
+    }
+
     private static Consumer ConsumerOfSixRecords(BarelogException? end = null)
     {
         return new(new ReadAhead(FetchAsync, from: null), position: 0, stored: null);

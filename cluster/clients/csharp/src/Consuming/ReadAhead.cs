@@ -51,6 +51,12 @@ internal sealed class ReadAhead : IAsyncDisposable
                     var range = await fetch(s_range with { From = from }, cancellationToken).ConfigureAwait(false);
                     if (range.Records.Count > 0)
                     {
+                        if (range.Records[0].Offset < from)
+                        {
+                            throw new BarelogException(
+                                BarelogErrorKind.Protocol, $"The answer begins before offset {from}. Check the roster's addresses.");
+                        }
+
                         from = range.NextOffset;
                         await _ranges.Writer.WriteAsync(range.Records, cancellationToken).ConfigureAwait(false);
                     }

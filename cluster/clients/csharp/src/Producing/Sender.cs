@@ -98,7 +98,7 @@ internal sealed class Sender(Target target, TimeSpan timeLimit, BatchBuffer buff
     private async Task PipelineAsync(Session session)
     {
         using var abandon = new CancellationTokenSource();
-        var attempts = new Queue<Task<(long? Offset, bool IsInDoubt)>>();
+        var attempts = new Queue<Task<long?>>();
         var bytes = 0L;
         while (_pending.Count > 0 || !buffer.IsDrained)
         {
@@ -106,19 +106,16 @@ internal sealed class Sender(Target target, TimeSpan timeLimit, BatchBuffer buff
             var hasRoom = attempts.Count < session.Window && bytes < WindowBytes;
             if (oldest is not null && (oldest.IsCompleted || !hasRoom))
             {
-                var (offset, isInDoubt) = await attempts.Dequeue().ConfigureAwait(false);
-                if (offset is null)
+                if (await attempts.Dequeue().ConfigureAwait(false) is not { } offset)
                 {
-                    _pending[0].IsInDoubt = isInDoubt;
-
-                    // Their arrays go back to the pool later, so they must have ended by then.
+                    // Only an attempt that has ended has settled its batch's doubt, and is done with its array.
                     await abandon.CancelAsync().ConfigureAwait(false);
                     await Task.WhenAll(attempts).ConfigureAwait(false);
                     return;
                 }
 
                 bytes -= _pending[0].Size;
-                CompleteOldest(session, offset.Value);
+                CompleteOldest(session, offset);
             }
             else if (attempts.Count < _pending.Count)
             {
@@ -133,18 +130,20 @@ internal sealed class Sender(Target target, TimeSpan timeLimit, BatchBuffer buff
         }
     }
 
-    private async Task<(long? Offset, bool IsInDoubt)> AttemptAsync(Batch batch, Call call, CancellationToken cancellationToken)
+    /// <summary>Gives the batch's offset, or <see langword="null"/> if it must be sent again.</summary>
+    private async Task<long?> AttemptAsync(Batch batch, Call call, CancellationToken cancellationToken)
     {
         var wasInDoubt = batch.IsInDoubt;
         batch.IsInDoubt = true;
         var reply = await target.SendOnceAsync(call, new Deadline(timeLimit), cancellationToken).ConfigureAwait(false);
+        batch.IsInDoubt = wasInDoubt || reply.IsSuccess || Verdict.On(reply).IsDoubtful;
         try
         {
-            return reply.IsSuccess ? (call.ReadAnswer(reply.Body, Answers.Offset), false) : (null, wasInDoubt || Verdict.On(reply).IsDoubtful);
+            return reply.IsSuccess ? call.ReadAnswer(reply.Body, Answers.Offset) : null;
         }
         catch (BarelogException)
         {
-            return (null, true);
+            return null;
         }
     }
 

@@ -18,6 +18,7 @@ internal sealed record Verdict(BarelogException Error, bool IsDoubtful, bool IsF
     public static Verdict On(Reply reply) => reply.Fate switch
     {
         Fate.Answered => Refusal.TryParse(reply.Body) is { } refusal ? On(refusal) : OnForeign(reply.Status),
+        Fate.Oversized => new(new(BarelogErrorKind.Protocol, reply.Reason), IsDoubtful: true, IsFinal: true),
         Fate.Unsent => new(new(BarelogErrorKind.Unreachable, reply.Reason), IsDoubtful: false, IsFinal: false),
         Fate.TlsFailed => new(new(BarelogErrorKind.Tls, reply.Reason), IsDoubtful: false, IsFinal: false),
         Fate.Closed => new(

@@ -43,6 +43,9 @@ internal sealed class Connection : IDisposable
     /// <summary>Once the handler has given its connection up, it closes the socket or asks for another.</summary>
     public bool IsOpen => _socket.Connected && Volatile.Read(ref _socketsAskedFor) == 1;
 
+    /// <summary>Whether no request can be open on it any more.</summary>
+    public bool IsClosed => !_socket.Connected;
+
     /// <summary>The kernel accepts connections for a paused process, so this waits until the node itself has answered.</summary>
     public async Task OpenAsync(CancellationToken cancellationToken)
     {
@@ -81,8 +84,9 @@ internal sealed class Connection : IDisposable
             {
                 timeout.CancelAfter(Clock.Min(maxSilence + allowance, deadline.Remaining));
                 using var response = await _invoker.SendAsync(request, timeout.Token).ConfigureAwait(false);
-                var body = await ReceiveAsync(response.Content, timeout, maxSilence, deadline).ConfigureAwait(false);
-                return new(Fate.Answered, Status: response.StatusCode, Body: body);
+                return await ReceiveAsync(response.Content, timeout, maxSilence, deadline).ConfigureAwait(false) is { } body
+                    ? new(Fate.Answered, Status: response.StatusCode, Body: body)
+                    : new(Fate.Oversized, $"The answer is over {MaxAnswer >> 20} MiB. Check the roster's addresses.");
             }
             catch (Exception error)
             {
@@ -109,10 +113,15 @@ internal sealed class Connection : IDisposable
         _socket.Dispose();
     }
 
-    /// <summary>A body may take long, so long as it keeps coming.</summary>
-    private static async ValueTask<ReadOnlyMemory<byte>> ReceiveAsync(
+    /// <summary>A body may take long, so long as it keeps coming. One that is too large gives <see langword="null"/>.</summary>
+    private static async ValueTask<ReadOnlyMemory<byte>?> ReceiveAsync(
         HttpContent content, CancellationTokenSource timeout, TimeSpan maxSilence, Deadline deadline)
     {
+        if (content.Headers.ContentLength > MaxAnswer)
+        {
+            return null;
+        }
+
         var stream = await content.ReadAsStreamAsync(timeout.Token).ConfigureAwait(false);
 
         // The spare byte lets the read that finds the end go without growing the array.
@@ -130,7 +139,7 @@ internal sealed class Connection : IDisposable
             length += count;
             if (length > MaxAnswer)
             {
-                throw new InvalidDataException($"the answer is over {MaxAnswer >> 20} MiB");
+                return null;
             }
 
             if (length == body.Length)

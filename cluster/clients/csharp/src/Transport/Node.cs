@@ -7,6 +7,9 @@ internal sealed class Node(Address address, Settings settings) : IAsyncDisposabl
 {
     private readonly object _lock = new();
     private readonly CancellationTokenSource _disposal = new();
+
+    /// <summary>Connections that were replaced, and may still have open requests.</summary>
+    private readonly List<Connection> _retired = [];
     private Task<Dial>? _dial;
     private bool _isDisposed;
     private volatile bool _isSilent;
@@ -28,7 +31,7 @@ internal sealed class Node(Address address, Settings settings) : IAsyncDisposabl
         // A caller that leaves early has learnt nothing about the node.
         if (!cancellationToken.IsCancellationRequested)
         {
-            _isSilent = reply.Fate is not Fate.Answered;
+            _isSilent = reply.Fate is not (Fate.Answered or Fate.Oversized);
         }
 
         return reply;
@@ -40,6 +43,7 @@ internal sealed class Node(Address address, Settings settings) : IAsyncDisposabl
         lock (_lock)
         {
             (_isDisposed, dial) = (true, _dial);
+            _retired.ForEach(connection => connection.Dispose());
         }
 
         await _disposal.CancelAsync().ConfigureAwait(false);
@@ -61,7 +65,12 @@ internal sealed class Node(Address address, Settings settings) : IAsyncDisposabl
 
             if (_dial is null || (_dial.IsCompleted && _dial.Result.Connection is not { IsOpen: true }))
             {
-                _dial?.Result.Connection?.Retire();
+                if (_dial?.Result.Connection is { } replaced)
+                {
+                    replaced.Retire();
+                    _retired.Add(replaced);
+                    _retired.RemoveAll(connection => connection.IsClosed);
+                }
 
                 // The connect belongs to no caller, so no caller's cancellation ends it.
                 _dial = Task.Run(DialAsync, CancellationToken.None);

@@ -7,6 +7,9 @@ internal enum Fate
 {
     Answered,
 
+    /// <summary>The answer is too large to take, and would be so again.</summary>
+    Oversized,
+
     /// <summary>The request never left, or the node has said that it will not take it up.</summary>
     Unsent,
 
