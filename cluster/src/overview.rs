@@ -178,6 +178,8 @@ impl Overview {
                 "{waiting} moves may be waiting for a node that is down; start it, or remove it"
             ));
         }
+        let needs_third_vote =
+            roster.nodes.keys().filter(|&&node| layout.duty(node) == Duty::Active).count() == 2;
         for (&node, entry) in &roster.nodes {
             let member = Member { node, store: entry.store };
             let (survey, replicas) =
@@ -194,7 +196,9 @@ impl Overview {
                 },
                 duty: match layout.duty(node) {
                     Duty::Active => "active",
-                    Duty::Draining if replicas == 0 && !votes_on_metadata => "drained",
+                    Duty::Draining if replicas == 0 && (needs_third_vote || !votes_on_metadata) => {
+                        "drained"
+                    }
                     Duty::Draining => "draining",
                     Duty::Leaving => "leaving",
                 },

@@ -80,6 +80,38 @@ impl Assignment {
         all
     }
 
+    /// Whether one of the [`others`](Self::others) need not be heard, because it has had no vote. `newest` is the
+    /// latest version of a placement that the peers have named.
+    pub(super) fn is_bystander(
+        &self,
+        peer: ReplicaId,
+        voters: &BTreeSet<ReplicaId>,
+        newest: u64,
+    ) -> bool {
+        let placement = self.placement();
+        let is_learner = match self.is_placed() {
+            // The move may have given it a vote since, so it is waited for until its store is given up.
+            true => !placement.established().contains(&peer) && self.has_left(peer),
+            false => {
+                self.version() > 0 && newest <= self.version() && placement.learners.contains(&peer)
+            }
+        };
+        is_learner && !voters.contains(&peer)
+    }
+
+    /// Whether the roster no longer has this replica's store.
+    pub(super) fn has_left(&self, peer: ReplicaId) -> bool {
+        !self.context.roster.borrow().has(peer.member)
+    }
+
+    /// Whether this replica may have been a quorum by itself, so that no other has what it has committed.
+    pub(super) fn may_be_sole_voter(&self, voters: &BTreeSet<ReplicaId>) -> bool {
+        let placement = self.placement();
+        [voters, &placement.voters, placement.established()]
+            .iter()
+            .any(|voters| voters.iter().eq([&self.me]))
+    }
+
     /// Whether a peer with a placement of this version knows of replicas that this one does not.
     pub(super) fn is_behind(&self, version: u64) -> bool {
         self.group != GroupId::METADATA && version > self.version()

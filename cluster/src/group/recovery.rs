@@ -2,16 +2,16 @@
 //!
 //! This node may have acknowledged the damaged entries, so it may not simply drop them. But if one
 //! of them was committed, another member has it too, and then so does the most up-to-date of their
-//! logs. So the end of that log takes the place of the end of this one.
+//! logs. So the end of that log takes the place of the end of this one. That does not hold for a sole voter, which
+//! gives up just the damaged entries.
 
 use std::io;
 
-use futures_util::future::join_all;
 use openraft::LogIdOptionExt;
 
 use super::context::Context;
 use super::damage;
-use super::repair::Unmended;
+use super::repair::{Answers, Unmended};
 use super::storage::Log;
 use crate::counters::COUNTERS;
 use crate::entry::{Entry, Term};
@@ -31,9 +31,9 @@ pub(super) async fn settle(
     let unmended = |cause: &str| Unmended::error(indexes, cause);
     let (first, end) = (indexes.start, damage::end(store)?);
     let before = damage::intact_before(store, first).await?;
-    let others = repairer.others();
-    let ask = async |&peer| Some((peer, repairer.fetch(peer, &(first..first + 1), before).await?));
-    let answers: Vec<_> = join_all(others.iter().map(ask)).await.into_iter().flatten().collect();
+    let Answers { copies: answers, are_all } =
+        repairer.fetch_from_all(first..first + 1, before).await;
+    let lose = async || repairer.lose(first..first + 1).await.map(|()| None);
 
     let bases = answers.iter().filter_map(|(_, copies)| copies.base.as_ref());
     if let Some(base) =
@@ -58,17 +58,20 @@ pub(super) async fn settle(
         })
     };
     let best = answers.iter().max_by_key(|(_, copies)| copies.last);
-    let Some((peer, best)) = best.filter(|best| answers.len() == others.len() || is_decisive(best))
-    else {
+    let theirs = best.and_then(|(_, best)| best.last);
+    let is_newest = damage::intact_before(store, end).await? > theirs;
+    if are_all && repairer.may_be_sole_voter() && (is_newest || theirs.next_index() <= first) {
+        return lose().await;
+    }
+    let Some((peer, best)) = best.filter(|best| are_all || is_decisive(best)) else {
         return Err(unmended("not all of the peers that may have them answer"));
     };
     // A salvaged peer may have had what now only this log has.
-    let is_newest = damage::intact_before(store, end).await? > best.last;
     if is_newest && answers.iter().any(|(_, copies)| copies.is_salvaged) {
-        return match answers.len() == others.len()
+        return match are_all
             && answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
         {
-            true => repairer.lose(first..first + 1).await.map(|()| None),
+            true => lose().await,
             false => Err(unmended("a peer's copies may be others")),
         };
     }
@@ -78,7 +81,7 @@ pub(super) async fn settle(
     };
     if answers.iter().any(hides_more) && !answers.iter().any(is_decisive) {
         return match is_damaged_on_all(&answers, first) {
-            true => repairer.lose(first..first + 1).await.map(|()| None),
+            true => lose().await,
             false => Err(unmended("the end of a peer's log is damaged too")),
         };
     }
@@ -99,17 +102,14 @@ pub(super) async fn settle(
         let copies: Option<Vec<_>> = copies.and_then(|copies| copies.entries.into_iter().collect());
         match copies {
             Some(copies) => entries.extend(copies),
-            None if entries.is_empty()
-                && answers.len() == others.len()
-                && is_damaged_on_all(&answers, first) =>
-            {
-                return repairer.lose(first..first + 1).await.map(|()| None);
+            None if entries.is_empty() && are_all && is_damaged_on_all(&answers, first) => {
+                return lose().await;
             }
             None => return Err(unmended("the peer with the newest log has no copy yet")),
         }
     }
     if entries.is_empty() && is_damaged_on_all(&answers, first) {
-        return repairer.lose(first..first + 1).await.map(|()| None);
+        return lose().await;
     }
     // This node has acknowledged nothing from a leader that it has not heard of.
     entries.retain(|entry: &Entry| entry.log_id.leader_id <= voted);

@@ -12,6 +12,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use barelog::{Error, Part};
+use futures_util::future::join_all;
 use openraft::entry::RaftEntry;
 
 use super::assignment::Assignment;
@@ -51,7 +52,15 @@ pub(super) struct Known {
     pub(super) committed: u64,
     /// The last entry, or while the log is loaded, the last that was ever applied.
     pub(super) last: Option<LogId>,
+    /// Those of the last membership that is known to be committed, and while the log is loaded, of any later one.
     pub(super) voters: BTreeSet<ReplicaId>,
+}
+
+/// What the other replicas have answered to one question.
+pub(super) struct Answers {
+    pub(super) copies: Vec<(ReplicaId, Copies)>,
+    /// Whether all that may have had a vote are among them.
+    pub(super) are_all: bool,
 }
 
 /// Damage that cannot be mended now, as the source of an I/O error.
@@ -112,6 +121,27 @@ impl Repairer {
         self.assignment.others(&lock(&self.known).voters)
     }
 
+    pub(super) fn may_be_sole_voter(&self) -> bool {
+        self.assignment.may_be_sole_voter(&lock(&self.known).voters)
+    }
+
+    fn is_bystander(&self, peer: ReplicaId, newest: u64) -> bool {
+        self.assignment.is_bystander(peer, &lock(&self.known).voters, newest)
+    }
+
+    pub(super) async fn fetch_from_all(
+        &self,
+        indexes: Range<u64>,
+        anchor: Option<LogId>,
+    ) -> Answers {
+        let mut silent = self.others();
+        let ask = async |&peer| Some((peer, self.fetch(peer, &indexes, anchor).await?));
+        let copies: Vec<_> = join_all(silent.iter().map(ask)).await.into_iter().flatten().collect();
+        silent.retain(|peer| copies.iter().all(|(heard, _)| heard != peer));
+        let newest = copies.iter().map(|(_, copies)| copies.placement).max().unwrap_or(0);
+        Answers { are_all: silent.into_iter().all(|peer| self.is_bystander(peer, newest)), copies }
+    }
+
     /// A peer that knows of a later move counts as silent, since `others` then lacks some replicas.
     pub(super) async fn fetch(
         &self,
@@ -163,6 +193,17 @@ impl Repairer {
             lost.pop_if(|last| last.end == indexes.start).map_or(indexes.start, |last| last.start);
         lost.drain(..(lost.len() + 1).saturating_sub(MAX_LOST));
         lost.push(start..indexes.end);
+        self.store.set_value(LOST, &lost).await
+    }
+
+    /// Call this before the entries from an index on are replaced, since those that take their indexes are not lost.
+    pub(super) async fn forget_lost_from(&self, index: u64) -> io::Result<()> {
+        let mut lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
+        if lost.iter().all(|range| range.end <= index) {
+            return Ok(());
+        }
+        lost.iter_mut().for_each(|range| range.end = range.end.min(index));
+        lost.retain(|range| !range.is_empty());
         self.store.set_value(LOST, &lost).await
     }
 
@@ -276,7 +317,12 @@ impl Repairer {
         let (mut doubt, mut outdated, mut missing) = (None, None, indexes.end);
         for &peer in &others {
             let Some(copies) = self.fetch(peer, &indexes, anchor).await else {
-                doubt = Some(format!("node {} gives no copy", peer.member.node));
+                // A store that has left will never answer, and to give up a committed entry cuts nothing off.
+                let is_gone = self.assignment.has_left(peer)
+                    && (indexes.start < committed || self.is_bystander(peer, u64::MAX));
+                if !is_gone {
+                    doubt = Some(format!("node {} gives no copy", peer.member.node));
+                }
                 continue;
             };
             let until = certain_until(&copies, committed, anchor);

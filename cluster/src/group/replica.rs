@@ -101,8 +101,14 @@ impl Replica {
                 match entry.payload {
                     _ if next < committed => self.apply(&entry),
                     EntryPayload::Membership(later) => {
+                        lock(known).voters.extend(later.voter_ids());
                         membership = Some(StoredMembership::new(last, later))
                     }
+                    // The members of a snapshot were committed when it was written.
+                    EntryPayload::Normal(Payload::Snapshot(snapshot)) => {
+                        lock(known).voters = snapshot.membership.voter_ids().collect();
+                    }
+
                     _ => {}
                 }
             }

@@ -7,12 +7,12 @@
 use std::io;
 use std::ops::Range;
 
-use futures_util::future::join_all;
 use openraft::LogIdOptionExt;
 use openraft::storage::RaftLogStorage;
 
 use super::damage::{self, Stored};
 use super::log::set_salvaged;
+use super::repair::Answers;
 use super::replica::Replica;
 use super::storage::Log;
 use crate::entry::{Entry, LogId, Vote};
@@ -25,14 +25,12 @@ fn waiting(what: &str) -> io::Error {
 
 /// Returns the member with the most up-to-date log, and that log's last entry.
 pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, ReplicaId)>> {
-    let (repairer, others) = (log.repairer(), log.repairer().others());
-    let answers = join_all(others.iter().map(|&peer| repairer.fetch(peer, &(0..0), None))).await;
-    let answers: Vec<_> = answers
-        .into_iter()
-        .collect::<Option<_>>()
-        .ok_or_else(|| waiting("waits for all other members"))?;
-    let leaders =
-        answers.iter().flat_map(|theirs| [theirs.voted, theirs.last.map(|last| last.leader_id)]);
+    let Answers { copies, are_all: true } = log.repairer().fetch_from_all(0..0, None).await else {
+        return Err(waiting("waits for all other members"));
+    };
+    let leaders = copies
+        .iter()
+        .flat_map(|(_, theirs)| [theirs.voted, theirs.last.map(|last| last.leader_id)]);
     if let Some(leader_id) = leaders
         .max()
         .flatten()
@@ -40,7 +38,7 @@ pub(super) async fn raise_vote(log: &Log) -> io::Result<Option<(LogId, ReplicaId
     {
         log.store().clone().save_vote(&Vote { leader_id, committed: false }).await?;
     }
-    Ok(answers.iter().zip(others).filter_map(|(theirs, peer)| Some((theirs.last?, peer))).max())
+    Ok(copies.iter().filter_map(|(peer, theirs)| Some((theirs.last?, *peer))).max())
 }
 
 /// The replica must be loaded before, and again afterwards.

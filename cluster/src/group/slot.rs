@@ -231,7 +231,7 @@ impl Slot {
                 (Ok(membership), _) => match holes.take() {
                     Some(holes) => {
                         // Only now are the group's own voters known, who may differ from the roster.
-                        lock(&log.repairer().known).voters.extend(membership.voter_ids());
+
                         let newest = salvaged::raise_vote(log).await?;
                         salvaged::complete(replica, holes, newest).await?;
                         continue;

@@ -185,7 +185,7 @@ impl Log {
                 store.clone().purge(snapshot).await
             }
             None if is_committed => store.clone().purge(snapshot).await,
-            None if range.end == index + 1 => store.replace_from(index, &[]).await,
+            None if range.end == index + 1 => self.replace_from(index, &[]).await,
             _ => Err(Unmended::error(&range, "a peer's snapshot cannot be matched to them"))
                 .inspect_err(|error| self.reload_after(error)),
         }
@@ -196,6 +196,7 @@ impl Log {
         for entry in entries {
             self.require_version_of(entry).await?;
         }
+        self.repairer().forget_lost_from(index).await?;
         self.store().replace_from(index, entries).await
     }
 
@@ -327,6 +328,8 @@ impl RaftLogStorage<Types> for Log {
         // An install may have overtaken it.
         let (kept, end) = (last.max(self.store().purged()), self.last().next_index());
         if kept.next_index() < end {
+            self.repairer().forget_lost_from(kept.next_index()).await?;
+
             lock(&self.repairer().known).last = kept;
         }
         self.store().clone().truncate_after(last).await

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::FutureExt;
+use openraft::ChangeMembers;
 use openraft::errors::{ClientWriteError, ForwardReason};
 use openraft::impls::ProgressResponder;
 use openraft::raft::Precondition;
@@ -235,6 +236,7 @@ impl Writer {
         match self.membership.next_step(&placement) {
             Some(Step::Change(step)) => {
                 self.leadership.confirm_term(leader.term).await?;
+                let changes_voters = matches!(step, ChangeMembers::ReplaceAllVoters(_));
                 let in_this_term =
                     [Precondition::CommittedLeaderId { committed_leader_id: leader.term }];
                 let change = self.raft.change_membership_if(
@@ -246,6 +248,11 @@ impl Writer {
                 changed
                     .ok_or_else(|| self.leadership.not_primary())?
                     .map_err(Refusal::unavailable)?;
+                // A restart begins at the last snapshot, and a repair must not wait for voters that have left.
+                // This is also a second copy of the new voters.
+                if changes_voters {
+                    return self.write_snapshot(Some(leader)).await;
+                }
             }
             Some(Step::Transfer(successor)) => self.leadership.request_transfer(successor),
             None => {}
@@ -258,7 +265,9 @@ impl Writer {
         let applied = self.replica.applied();
         let kept = applied.state.offsets();
         let covered = applied.last_snapshot.map_or(0, |snapshot| snapshot.offset);
+        let last = applied.last_snapshot.map_or(0, |snapshot| snapshot.index);
         applied.weight_since_snapshot >= SNAPSHOT_EVERY / 16
+            || applied.membership.log_id().is_some_and(|changed| changed.index > last)
             || (kept.is_empty() && covered < kept.end)
     }
 

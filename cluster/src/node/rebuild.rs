@@ -3,7 +3,7 @@
 //! A blank store has forgotten its votes, so it joins as a new member in the place of the old. The old
 //! store is given up only once the other members serve every group without it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -19,10 +19,12 @@ use super::forward::ask_others;
 use super::persistent::{PersistentState, Rejoin};
 use super::reporter::reports_of;
 use super::salvage::salvage;
+use super::surveyor::surveys_of;
 use crate::command::CatalogCommand;
 use crate::counters::COUNTERS;
 use crate::ids::{GroupId, Member, NodeId};
 use crate::peer::{Dialer, Generations, Handshake, Peers, Profile};
+use crate::report::Survey;
 
 use crate::request::Reply;
 use crate::roster::Roster;
@@ -101,7 +103,7 @@ impl Rebuild {
             .await
     }
 
-    /// The roster, if it still has the old store, and every group has a primary without it.
+    /// The roster, if it still has the old store, and every group has a primary and a quorum without it.
     async fn ask_peers(&self, settings: &Settings) -> anyhow::Result<Roster> {
         let (stopped, member) =
             (CancellationToken::new(), Member { node: settings.node, store: 0 });
@@ -131,29 +133,41 @@ impl Rebuild {
             "it is not that of this cluster's node {}, so it is untouched; give the node a blank store, and add it",
             member.node
         );
-        let held =
-            ask_others(&peers, CatalogCommand::HeldBy(Member { store: self.store, ..member }))
-                .await;
-        let all = reports_of(&peers).await.into_iter().reduce(|mut all, other| {
-            all.merge(other);
-            all
-        });
-        let groups = all.map(|all| all.groups).unwrap_or_default();
-        let held = match held {
-            Ok(Reply::Groups(held)) => held,
-            // With a member of version 1, every node has every group.
-            _ if peers.old_node().is_some() => groups.keys().copied().collect(),
-            _ => bail!("the metadata has no primary yet, so it is untouched"),
+        let old = Member { store: self.store, ..member };
+        let is_served = match peers.old_node() {
+            Some(_) => have_primaries(&peers, old).await,
+            None => match ask_others(&peers, CatalogCommand::HeldBy(old)).await {
+                Ok(Reply::Groups(held)) => have_quorums(&surveys_of(&peers).await, held),
+                _ => bail!("the metadata has no primary yet, so it is untouched"),
+            },
         };
-        let is_served = |id: &GroupId| {
-            groups.get(id).and_then(|group| group.primary).is_some_and(|node| node != member.node)
-        };
-        ensure!(
-            held.iter().chain([&GroupId::METADATA]).all(is_served),
-            "some partitions have no primary yet, so it is untouched"
-        );
+        ensure!(is_served, "some partitions have no primary or no quorum yet, so it is untouched");
         Ok(roster)
     }
+}
+
+/// Whether each of these groups, and the metadata, is led by one of the surveyed nodes, and has a quorum among their
+/// replicas that are not fenced. A leader does not notice that a follower is fenced.
+fn have_quorums(surveys: &[Survey], groups: impl IntoIterator<Item = GroupId>) -> bool {
+    groups.into_iter().chain([GroupId::METADATA]).all(|group| {
+        let has_majority = |voters: &BTreeSet<Member>| {
+            let votes = |survey: &&Survey| {
+                voters.contains(&survey.member) && !survey.fenced.contains(&group)
+            };
+            surveys.iter().filter(votes).count() > voters.len() / 2
+        };
+        surveys
+            .iter()
+            .filter_map(|survey| survey.led.get(&group))
+            .any(|led| led.quorums.iter().all(has_majority))
+    })
+}
+
+/// A member of version 1 gives no survey. But then every node has every group, and names its primary.
+async fn have_primaries(peers: &Peers, old: Member) -> bool {
+    let reports = reports_of(peers).await;
+    let mut groups = reports.iter().flat_map(|report| report.groups.values());
+    !reports.is_empty() && groups.all(|group| group.primary.is_some_and(|node| node != old.node))
 }
 
 async fn create(

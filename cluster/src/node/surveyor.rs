@@ -46,10 +46,7 @@ impl Surveyor {
                 "node {node} is too old to tell of its replicas; upgrade it"
             )));
         }
-        let responses = peers.call_all(|| Call::Survey, PEER_TIMEOUT).await.into_iter();
-        let others = responses.filter_map(|response| {
-            if let Response::Survey(survey) = response { Some(*survey) } else { None }
-        });
+        let others = surveys_of(peers).await.into_iter();
         let surveys = others.chain([self.local()]).filter(|survey| peers.reaches(survey.member));
         let (surveys, presences) =
             (surveys.map(|survey| (survey.member, survey)).collect(), self.observer.presences());
@@ -74,4 +71,14 @@ impl Surveyor {
         });
         is_at_rest == Some(true)
     }
+}
+
+/// The surveys of the peers that answer.
+pub(super) async fn surveys_of(peers: &Peers) -> Vec<Survey> {
+    let responses = peers.call_all(|| Call::Survey, PEER_TIMEOUT).await.into_iter();
+    responses
+        .filter_map(
+            |response| if let Response::Survey(survey) = response { Some(*survey) } else { None },
+        )
+        .collect()
 }

@@ -89,6 +89,13 @@ pub(crate) fn metadata_voters(
         .filter(|host| host.presence.is_live())
         .for_each(|host| host.presence = Presence::Up);
     let voters = placement.members();
+    // Two voters stop with either, so a draining node lends them a third vote.
+    if hosts.0.values().filter(|host| host.duty == Duty::Active).count() == 2 {
+        let draining = hosts.0.iter_mut().filter(|(_, host)| host.duty == Duty::Draining);
+        if let Some((_, host)) = draining.max_by_key(|(member, _)| voters.contains(member)) {
+            host.duty = Duty::Active;
+        }
+    }
     let may_vote = |(member, host): &(&Member, &Host<'_>)| {
         host.may_receive() || (host.duty == Duty::Active && voters.contains(member))
     };

@@ -188,6 +188,16 @@ fn a_drained_node_gives_up_its_vote_although_another_is_dead() {
 }
 
 #[test]
+fn a_drained_node_keeps_its_vote_only_where_two_would_be_left() {
+    let mut cluster = Cluster::new(4, 0, Some(1));
+    for (drained, voters) in [(4, &[1, 2, 3][..]), (3, &[1, 2, 3]), (2, &[1])] {
+        cluster.execute(LayoutCommand::SetDuty(drained, Duty::Draining));
+        cluster.settle();
+        assert_eq!(cluster.metadata_voters(), voters);
+    }
+}
+
+#[test]
 fn a_node_that_does_not_know_of_the_placement_cannot_remove_another_at_once() {
     let cluster = Cluster::new(5, 0, Some(3));
     let (change, answer) =

@@ -22,6 +22,7 @@ mod policies;
 mod rebuilds;
 mod recovery;
 mod repairs;
+mod repairs_and_moves;
 mod rig;
 mod security;
 mod stores;

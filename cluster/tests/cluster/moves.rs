@@ -16,7 +16,7 @@ async fn change(cluster: &Cluster, arguments: &str) -> Overview {
 }
 
 /// Fills the one partition with so many MiB, and returns the nodes that have it and one that has not.
-async fn make_large(cluster: &Cluster, mibs: u8) -> (Vec<NodeId>, NodeId) {
+pub(crate) async fn make_large(cluster: &Cluster, mibs: u8) -> (Vec<NodeId>, NodeId) {
     let large = cluster.client().partition("large").unwrap();
     for number in 0..mibs {
         large.append(vec![number; MIB]).await.unwrap();
@@ -34,7 +34,7 @@ async fn check_large(cluster: &Cluster, mibs: u8) {
     }
 }
 
-async fn move_under_way(cluster: &Cluster) -> Move {
+pub(crate) async fn move_under_way(cluster: &Cluster) -> Move {
     let is_midway = |one: &Move| (1..90).contains(&one.percent);
     eventually("a move is midway", async || {
         cluster.client().overview().await.ok()?.moves.pop().filter(is_midway)
@@ -56,6 +56,8 @@ async fn the_command_adds_drains_and_removes_nodes() {
     };
     refused("cluster drain @ 1", "only 2 nodes would be left").await;
     refused("cluster remove @ 4", "not a member").await;
+    refused("cluster drain @ 1 --wait 10s", "for a local store").await;
+
     refused("cluster status here.barelog", "http://").await;
     cluster.node(4).start().await;
 

@@ -3,6 +3,9 @@
 mod progress;
 mod status;
 
+use std::path::PathBuf;
+use std::time::Duration;
+
 use anyhow::bail;
 use barelog_client::{NodeOverview, Overview};
 
@@ -71,6 +74,10 @@ struct Connection {
     json: bool,
     #[command(flatten)]
     server: ServerOptions,
+    #[arg(from_global)]
+    key_file: Option<PathBuf>,
+    #[arg(from_global)]
+    wait: Option<Duration>,
 }
 
 #[derive(clap::Args)]
@@ -124,6 +131,10 @@ impl Cluster {
 
 impl Connection {
     fn open(&self) -> anyhow::Result<Remote> {
+        anyhow::ensure!(
+            self.key_file.is_none() && self.wait.is_none(),
+            "--key-file and --wait are for a local store; leave them out. A change waits for its moves unless you give --no-wait"
+        );
         self.server.connect_to(&self.url)
     }
 
