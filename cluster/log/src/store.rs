@@ -48,6 +48,25 @@ impl<C: RaftTypeConfig> LogStore<C> {
         Ok(Self { reader, writer: Arc::new(C::mutex(writer)), values: Arc::new(C::mutex(())) })
     }
 
+    /// Opens a log of which a salvage may have lost changes of metadata, while it kept the entries and the trims.
+    /// Each purge of the log must have kept its last entry.
+    #[doc(hidden)]
+    pub async fn open_salvaged(store: &Store, name: &str) -> io::Result<Self> {
+        let partition = store.partition_async(name).await.map_err(io::Error::other)?;
+        if codec::load::<u32>(&partition, FORMAT)?.is_none() {
+            let marked = partition.writer().set_metadata(FORMAT, &codec::encode(&FORMAT_VERSION)?);
+            marked.map_err(io::Error::other)?.await.map_err(io::Error::other)?;
+        }
+        let (mut log, first) =
+            (Self::open(store, name).await?, partition.offsets().map_err(io::Error::other)?.start);
+        if first > log.purged().index().unwrap_or(0)
+            && let Ok(Some(entry)) = log.entry(first).await
+        {
+            log.purge(entry.log_id()).await?;
+        }
+        Ok(log)
+    }
+
     /// The entry with this index, if the log has it or it is the last one that was purged.
     pub async fn entry(&self, index: u64) -> io::Result<Option<C::Entry>> {
         self.reader.entry(index).await
@@ -73,17 +92,20 @@ impl<C: RaftTypeConfig> LogStore<C> {
     }
 
     /// The vote, as far as it is durable.
+    #[doc(hidden)]
     pub fn vote(&self) -> Option<VoteOf<C>> {
         self.reader.view().vote
     }
 
     /// The last entry that was purged.
+    #[doc(hidden)]
     pub fn purged(&self) -> Option<LogIdOf<C>> {
         self.reader.view().purged
     }
 
     /// The log's partition, to ask for its offsets, to compress it or to discard entries. Do not
     /// append to it, and do not keep it: an install replaces it.
+    #[doc(hidden)]
     pub fn partition(&self) -> Partition {
         self.reader.view().partition
     }
@@ -99,6 +121,7 @@ impl<C: RaftTypeConfig> LogStore<C> {
     }
 
     /// Replaces the entries from `index` on, all at once. Raft must not be running on the log.
+    #[doc(hidden)]
     pub async fn replace_from(&self, index: u64, entries: &[C::Entry]) -> io::Result<()> {
         self.writer.lock().await.replace_from(index, entries).await
     }

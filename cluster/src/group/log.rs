@@ -46,11 +46,28 @@ impl GroupLog {
 
     /// Opens the replica's log, or makes an empty one.
     pub(crate) async fn open(store: &Store, id: GroupId, incarnation: u64) -> io::Result<Self> {
-        let name = match incarnation {
-            0 => format!("{PREFIX}{}", id.0),
-            _ => format!("{PREFIX}{}.{incarnation}", id.0),
-        };
-        Ok(Self { id, incarnation, log: LogStore::open(store, &name).await? })
+        Ok(Self {
+            id,
+            incarnation,
+            log: LogStore::open(store, &partition_of(id, incarnation)).await?,
+        })
+    }
+
+    /// The same, for a log that may have lost any of its values.
+    pub(crate) async fn open_salvaged(
+        store: &Store,
+        id: GroupId,
+        incarnation: u64,
+    ) -> io::Result<Self> {
+        Ok(Self {
+            id,
+            incarnation,
+            log: LogStore::open_salvaged(store, &partition_of(id, incarnation)).await?,
+        })
+    }
+
+    pub(crate) async fn set_name(&self, name: &str) -> io::Result<()> {
+        self.log.set_value(NAME, &name).await
     }
 
     /// Gives an empty log its first entry. That entry is the same on every node, so a group needs
@@ -63,7 +80,7 @@ impl GroupLog {
         if self.log.partition().next_offset().map_err(io::Error::other)? > 0 {
             return Ok(());
         }
-        self.log.set_value(NAME, &name).await?;
+        self.set_name(name).await?;
         self.log.blocking_append([first_entry(members)]).await.map_err(io::Error::other)
     }
 
@@ -96,6 +113,13 @@ impl GroupLog {
 
     pub(super) fn into_store(self) -> LogStore {
         self.log
+    }
+}
+
+fn partition_of(id: GroupId, incarnation: u64) -> String {
+    match incarnation {
+        0 => format!("{PREFIX}{}", id.0),
+        _ => format!("{PREFIX}{}.{incarnation}", id.0),
     }
 }
 

@@ -138,6 +138,9 @@ impl Reconciler {
         new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
 
         self.persistent.set_made(made).await?;
+        if is_salvaged {
+            self.restore_names().await?;
+        }
         if is_salvaged && is_current {
             self.persistent.set_salvaged(false).await?;
         }
@@ -151,6 +154,27 @@ impl Reconciler {
             .chain(placed.iter().map(|(group, _)| group))
             .for_each(|group| self.chores.visit(group));
         Ok(now)
+    }
+
+    /// A salvage may have lost the name that a log keeps of its partition.
+    async fn restore_names(&self) -> io::Result<()> {
+        let listed = self.groups.catalog(|catalog| {
+            Vec::from_iter(
+                catalog.partitions.iter().map(|(name, entry)| (name.clone(), entry.group)),
+            )
+        });
+        for (name, id) in listed.unwrap_or_default() {
+            let Some(held) = self.groups.get(id).filter(|held| held.name().is_empty()) else {
+                continue;
+            };
+            self.groups.remove(&held);
+            held.stop().await;
+            let log = GroupLog::open(&self.store, id, held.replica_id().incarnation).await?;
+            log.set_name(&name).await?;
+            self.add(Group::new(&self.context, log, Contents::Partition(Partition::default()))?)
+                .await;
+        }
+        Ok(())
     }
 
     /// Looks at the partitions that are new, or whose placements are later than `version`.

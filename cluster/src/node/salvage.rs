@@ -56,7 +56,7 @@ async fn mark(
             .iter()
             .filter(|(log, _)| GroupLog::id_of(log) == Some((group, incarnation)));
         let holes: Vec<_> = holes.map(|(_, lost)| lost.clone()).collect();
-        GroupLog::open(store, group, incarnation).await?.mark_salvaged(holes).await
+        GroupLog::open_salvaged(store, group, incarnation).await?.mark_salvaged(holes).await
     };
     let marks: Vec<_> = ids.into_iter().map(mark).collect();
     Ok(stream::iter(marks).buffer_unordered(AT_ONCE).try_collect::<()>().await?)

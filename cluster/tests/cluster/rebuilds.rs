@@ -84,6 +84,28 @@ async fn nodes_whose_wals_have_all_rotted_in_different_records_lose_none() {
 }
 
 #[tokio::test]
+async fn a_salvage_that_loses_the_format_and_the_name_of_a_log_loses_no_record() {
+    let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
+    for id in cluster.initial_nodes() {
+        cluster.scrub(id).await;
+    }
+    append(&cluster, &mut records, 20).await;
+    for id in cluster.initial_nodes() {
+        cluster.applies(id, "orders", 0..20).await;
+    }
+    cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
+    for node in cluster.initial_nodes().map(|id| cluster.node(id)) {
+        node.rot_in("group", "user/name");
+        node.rot_in("group", "raft/format");
+    }
+
+    cluster.launch().await;
+
+    append(&cluster, &mut records, 1).await;
+    assert_eq!(cluster.records("orders").await, records);
+}
+
+#[tokio::test]
 async fn a_store_is_untouched_until_its_peers_can_do_without_it() {
     let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
     append(&cluster, &mut records, 5).await;

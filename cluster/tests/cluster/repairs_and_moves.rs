@@ -45,7 +45,7 @@ async fn crash_with_rotten_wals(cluster: &Cluster, ids: &[NodeId], mut write: im
     .await;
     for (number, &id) in ids.iter().enumerate() {
         let groups = groups(id);
-        cluster.node(id).flip(groups[groups.len() - 15 - 6 * number].start + 100);
+        cluster.node(id).flip(groups[groups.len() - 15 - 6 * number].start + 20);
     }
 }
 
@@ -99,6 +99,9 @@ async fn salvaged_nodes_do_not_wait_for_a_store_that_has_left() {
     cluster.launch().await;
 
     cluster.healthy().await;
+    assert!(
+        cluster.initial_nodes().all(|id| cluster.node(id).log().contains("the store is salvaged"))
+    );
     append(&orders, next..next + 1).await;
     check(&orders, 0..=next).await;
 }
@@ -147,6 +150,7 @@ async fn the_metadata_is_salvaged_without_its_learners() {
 
     let later = cluster.client().partition("later").unwrap();
     until("a partition can be made", async || later.create().await.is_ok()).await;
+    assert!(salvaged.iter().all(|&id| cluster.node(id).log().contains("the store is salvaged")));
 }
 
 #[tokio::test]

@@ -112,3 +112,16 @@ async fn a_deleted_log_leaves_no_vote_entry_or_value() {
     assert_eq!(look_at(&mut log).await, Seen { vote: None, purged: None, entries: Vec::new() });
     assert_eq!(log.value::<u64>("applied").unwrap(), None);
 }
+
+#[tokio::test]
+async fn a_salvaged_log_that_has_kept_a_trim_knows_of_its_purge() {
+    let rig = Rig::new(1);
+    let log = rig.log_with(entries(1, 0..10)).await;
+    log.partition().writer().trim(4).unwrap().await.unwrap();
+    drop(log);
+
+    let log = Log::open_salvaged(&rig.store, "log").await.unwrap();
+
+    assert_eq!(log.purged(), Some(id(1, 4)));
+    assert_eq!(log.entries(5..10, usize::MAX).await.unwrap().len(), 5);
+}
