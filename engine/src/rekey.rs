@@ -3,7 +3,7 @@
 use barelog_nvme::{Address, Queue};
 
 use crate::format::superblock::Found;
-use crate::open::{Contents, open_edited, read_superblock, survey};
+use crate::open::{Contents, open_edited, read_superblock, survey, wipe_stale_mirror};
 use crate::polled::Core;
 use crate::{Device, Error, Key, KeyError, Options, Result};
 
@@ -42,8 +42,13 @@ pub fn rekey(device: impl Into<Device>, new: Key, options: Options) -> Result<()
         })?;
         let mut core = Core::new(opened)?;
         core.finish()?;
-        let mirrors = core.current_checkpoint().superblocks.current().mirrors();
-        check_mirrors(core.queue(), mirrors, &new)
+        let (store, mirrors) =
+            (core.current_checkpoint().superblocks.current().clone(), core.mirrors().to_vec());
+        // A compaction that could not shorten the file has left these.
+        for address in store.mirrors().filter(|address| address.0 >= store.size) {
+            wipe_stale_mirror(core.queue(), address, &store)?;
+        }
+        check_mirrors(core.queue(), &mirrors, &new)
     })
 }
 
@@ -56,17 +61,13 @@ fn opens_with(queue: &mut Queue, key: &Key) -> Result<bool> {
 }
 
 /// A mirror whose write failed is only a warning elsewhere. Here it would keep the old key alive.
-fn check_mirrors(
-    queue: &mut Queue,
-    mirrors: impl Iterator<Item = Address>,
-    key: &Key,
-) -> Result<()> {
-    let size = queue.geometry().size;
-    for address in mirrors.take_while(|address| address.0 < size) {
-        if read_superblock(queue, address).is_ok_and(|found| found.unlock(Some(key)).is_err()) {
+fn check_mirrors(queue: &mut Queue, mirrors: &[Address], key: &Key) -> Result<()> {
+    for &address in mirrors {
+        let found = read_superblock(queue, address).map(|found| found.unlock(Some(key)));
+        if !matches!(found, Ok(Ok(Found::Valid(_)))) {
             return Err(Error::Unsuitable(format!(
-                "the store has the new key, but the mirror of its superblock at byte {} still has \
-                 another; check the device, and change the key again",
+                "the store has the new key, but the mirror of its superblock at byte {} may still have \
+                 the old one; check the device, and change the key again",
                 address.0
             )));
         }

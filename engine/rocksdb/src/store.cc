@@ -1,9 +1,15 @@
 #include "store.h"
 
+#include <dirent.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <array>
+#include <cerrno>
 #include <charconv>
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 #include <span>
 
 namespace barelog {
@@ -12,6 +18,24 @@ namespace {
 // A killed owner's lock lasts until the kernel has ended its last write.
 constexpr uint64_t kLockTimeoutUs = 1'000'000;
 
+constexpr size_t kLongestKeyFile = 256;
+constexpr std::string_view kWhiteSpace = " \t\r\n";
+
+// A power cut must not take a new key from a store that has it. A pipe cannot be synced, and a
+// folder that cannot be opened is not one in which this user has just made the file.
+IOStatus SyncKeyFile(const std::string& path, int file) {
+  const auto syncs = [](int descriptor) {
+    return fsync(descriptor) == 0 || errno == EINVAL || errno == EROFS;
+  };
+  std::error_code error;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(
+      opendir(std::filesystem::canonical(path, error).parent_path().c_str()), closedir);
+  if (!syncs(file) || (folder && !syncs(dirfd(folder.get())))) {
+    return FromErrno("syncing the key file", path);
+  }
+  return IOStatus::OK();
+}
+
 IOStatus ReadKey(const std::string& path, barelog_options& options) {
   const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
   if (!file) {
@@ -19,9 +43,10 @@ IOStatus ReadKey(const std::string& path, barelog_options& options) {
   }
   // Without a buffer, the key has no copy that we could not wipe.
   std::setbuf(file.get(), nullptr);
-  std::array<char, 2 * sizeof options.key + 3> text{};
+    std::array<char, kLongestKeyFile> text{};
   std::string_view digits(text.data(), std::fread(text.data(), 1, text.size(), file.get()));
-  digits = digits.substr(0, digits.find_last_not_of("\r\n") + 1);
+    digits = digits.substr(0, digits.find_last_not_of(kWhiteSpace) + 1);
+  digits.remove_prefix(std::min(digits.find_first_not_of(kWhiteSpace), digits.size()));
   bool is_key = digits.size() == 2 * sizeof options.key;
   for (size_t index = 0; is_key && index < sizeof options.key; ++index) {
     const char* pair = &digits[2 * index];
@@ -32,8 +57,8 @@ IOStatus ReadKey(const std::string& path, barelog_options& options) {
     return IOStatus::IOError("barelog: " + Printable(path),
                              "a key file must hold 64 hexadecimal digits");
   }
-  options.flags |= BARELOG_OPEN_ENCRYPTED;
-  return IOStatus::OK();
+    options.flags |= BARELOG_OPEN_ENCRYPTED;
+  return SyncKeyFile(path, fileno(file.get()));
 }
 
 std::vector<std::string> NamesOf(const barelog_entries& entries) {

@@ -44,20 +44,27 @@ impl Key {
     }
 
     /// Reads a file that holds 64 hexadecimal digits, such as `openssl rand -hex 32` prints. It may
-    /// be a pipe.
+    /// be a pipe. A file is synced, so that a power cut cannot take a new key from a store that has it.
     ///
     /// # Errors
-    /// [`ErrorKind::InvalidData`] if it holds anything else. The message shows none of it.
+    /// [`ErrorKind::InvalidData`] if it holds anything else, or only zeros. The message shows none of it.
     pub fn read(path: impl AsRef<Path>) -> io::Result<Self> {
-        let mut file = open_private(|| File::open(&path))?.take(LONGEST_FILE as u64);
+        let file = open_private(|| File::open(&path))?;
         // It never has to grow, which would leave a copy behind.
         let mut text = Zeroizing::new(Vec::with_capacity(2 * LONGEST_FILE));
-        wiping_stack(|| file.read_to_end(&mut text))?;
+        wiping_stack(|| (&file).take(LONGEST_FILE as u64).read_to_end(&mut text))?;
+        if file.metadata()?.is_file() {
+            sync(&file)?;
+            // A folder that cannot be opened is not one in which this user has just made the file.
+            if let Ok(folder) = folder_of(path.as_ref()) {
+                sync(&folder)?;
+            }
+        }
         match Self::filled_by(|key| hex::decode_to_slice(text.trim_ascii(), key)) {
-            (key, Ok(())) if text.len() < LONGEST_FILE => Ok(key),
+            (key, Ok(())) if text.len() < LONGEST_FILE && key.bytes() != &[0; _] => Ok(key),
             _ => Err(io::Error::new(
                 ErrorKind::InvalidData,
-                "it must hold 64 hexadecimal digits and nothing else; make a key with \
+                "it must hold 64 hexadecimal digits and nothing else, and not all zeros; make a key with \
                  `openssl rand -hex 32`",
             )),
         }
@@ -74,6 +81,20 @@ impl Key {
     pub(super) fn bytes(&self) -> &[u8; Self::LENGTH] {
         &self.0
     }
+}
+
+fn folder_of(path: &Path) -> io::Result<File> {
+    let mut real = path.canonicalize()?;
+    real.pop();
+    open_private(|| File::open(real))
+}
+
+/// A file system that cannot sync has nothing to lose in a power cut.
+fn sync(file: &File) -> io::Result<()> {
+    file.sync_all().or_else(|error| match error.kind() {
+        ErrorKind::InvalidInput | ErrorKind::ReadOnlyFilesystem => Ok(()),
+        _ => Err(error),
+    })
 }
 
 impl fmt::Debug for Key {

@@ -157,12 +157,25 @@ pub(crate) enum Found {
 impl Found {
     /// Decrypts a copy that is locked. Any other stays as it is.
     pub(crate) fn unlock(self, key: Option<&Key>) -> Result<Self, KeyError> {
-        let Self::Locked(address, mut block) = self else { return Ok(self) };
+        let Self::Locked(address, block) = self else { return Ok(self) };
         let wrapped = block[WRAPPED_KEY].try_into().expect("the range has that length");
         let key = DataKey::unwrap(wrapped, key)?;
+        Ok(Self::decrypt(address, block, key))
+    }
+
+    /// Decrypts a locked copy of the same store as `twin`, whichever key of the user's it is under.
+    pub(crate) fn unlock_like(self, twin: &Superblock) -> Option<Superblock> {
+        let Self::Locked(address, block) = self else { return None };
+        match Self::decrypt(address, block, twin.key.clone()?) {
+            Self::Valid(copy) if copy.store_id == twin.store_id => Some(*copy),
+            _ => None,
+        }
+    }
+
+    fn decrypt(address: Address, mut block: Box<[u8]>, key: DataKey) -> Self {
         key.decrypt_rest(address, &mut block);
         let (prefix, _) = Prefix::read_from_prefix(&block).expect("the block is longer");
-        Ok(Superblock::from_body(&prefix, &block[CLEAR_PREFIX..], Some(key)))
+        Superblock::from_body(&prefix, &block[CLEAR_PREFIX..], Some(key))
     }
 
     /// Whether it passes its checksum, in this release's format.

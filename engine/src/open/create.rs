@@ -6,7 +6,7 @@ use barelog_nvme::{
 use barelog_segments::{PartitionId, Usage};
 use barelog_wal::{Mark, OpenId};
 
-use super::survey::examined;
+use super::survey::{examined, read_superblock};
 use super::{Contents, Opened, recover, survey};
 use crate::checkpoint::Superblocks;
 use crate::encryption::DataKey;
@@ -107,6 +107,22 @@ pub(crate) fn make_blank(queue: &mut Queue, start: Address) -> Result<()> {
     joined.extents().try_for_each(|extent| {
         fill(queue, &mut pool, Extent::between(extent.start.max(start), extent.end()), &[])
     })
+}
+
+/// Durably wipes what was a mirror of this encrypted store, since no change of the key would reach it.
+pub(crate) fn wipe_stale_mirror(
+    queue: &mut Queue,
+    address: Address,
+    store: &Superblock,
+) -> Result<()> {
+    let block = Extent::new(address, store.block_size.into());
+    if store.key.is_none() || block.end().0 > queue.geometry().size {
+        return Ok(());
+    }
+    match read_superblock(queue, address)?.unlock_like(store) {
+        Some(_) => fill(queue, &mut queue.pool(ZEROS as usize), block, &[]),
+        None => Ok(()),
+    }
 }
 
 /// Durably writes zeros, with `head` at the start of each MiB.

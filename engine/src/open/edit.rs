@@ -2,6 +2,7 @@
 
 use barelog_nvme::{Geometry, Queue};
 
+use super::create::wipe_stale_mirror;
 use super::{Opened, load, open_from, survey};
 use crate::format::superblock::Superblock;
 use crate::{Options, Recovery, Result};
@@ -17,6 +18,12 @@ pub(crate) fn open_edited(
     let mut superblocks =
         load::superblocks(contents, &queue, options, &mut recovery.damaged_copies)?;
     load::check_size(superblocks.current(), &queue)?;
+    let first_mirror = superblocks.current().mirrors().next();
     superblocks.edit(|superblock| edit(superblock, queue.geometry()))?;
+    let edited = superblocks.current();
+    if let Some(moved) = first_mirror.filter(|&old| edited.mirrors().next() != Some(old)) {
+        wipe_stale_mirror(&mut queue, moved, edited)?;
+    }
+
     open_from(queue, superblocks, recovery, options)
 }

@@ -17,13 +17,23 @@ pub(crate) fn superblocks(
     options: &Options,
     damaged: &mut Vec<Damage>,
 ) -> Result<Superblocks> {
-    let Contents::Store(copies) = contents else { return Err(contents.refusal()) };
-    let copies = copies.map(|copy| copy.unlock(options.key.as_ref()));
+    let Contents::Store(found) = contents else { return Err(contents.refusal()) };
+    let mut copies = found.clone().map(|copy| copy.unlock(options.key.as_ref()));
+    // A change of the key that was cut short leaves a copy under each key. Both have one data key, and
+    // their order decides which is written first.
+    for (index, copy) in found.into_iter().enumerate() {
+        if let (Err(_), Ok(Found::Valid(twin))) = (&copies[index], &copies[1 - index])
+            && let Some(copy) = copy.unlock_like(twin)
+        {
+            copies[index] = Ok(Found::Valid(Box::new(copy)));
+        }
+    }
+
     let any_valid = copies.iter().any(|copy| matches!(copy, Ok(Found::Valid(_))));
     for (copy, address) in copies.iter().zip(COPIES) {
         let copy = match copy {
             Ok(copy) => copy,
-            // A change of the key was cut short, which leaves the store as a torn write would.
+            // It is of an earlier store on this device.
             Err(_) if any_valid => continue,
             Err(refusal) => return Err((*refusal).into()),
         };

@@ -14,7 +14,7 @@ mod survey;
 pub(crate) mod traces;
 
 pub(crate) use self::create::{
-    Copies, block_size_for, create, lay_out, make_blank, open_or_create, plan,
+    Copies, block_size_for, create, lay_out, make_blank, open_or_create, plan, wipe_stale_mirror,
 };
 pub(crate) use self::edit::open_edited;
 pub(crate) use self::load::{check_size, superblocks};

@@ -180,6 +180,11 @@ impl Core {
         Snapshot::new(&mut self.storage, self.checkpoints.current(), wal_end)
     }
 
+    /// Where each superblock is mirrored.
+    pub(crate) fn mirrors(&self) -> &[barelog_nvme::Address] {
+        self.storage.mirrors.addresses()
+    }
+
     pub(crate) fn current_checkpoint(&self) -> &Current {
         self.checkpoints.current()
     }

@@ -26,11 +26,13 @@ pub(super) enum Origin {
 
 /// The superblock, unless the device has no trace of a store.
 pub(super) fn locate(queue: &mut Queue, key: Option<&Key>) -> Result<Option<(Superblock, Origin)>> {
-    let found: Vec<_> =
+    let mut found: Vec<_> =
         traces::mirrors(queue)?.into_iter().map(|found| found.unlock(key)).collect();
     // A change of the key that was cut short leaves some mirrors under each key.
     let is_unlocked = |found: &_| matches!(found, Ok(Found::Valid(mirror)) if mirror.key.is_some());
-    if let Some(&Err(refusal)) = found.first().filter(|_| !found.iter().any(is_unlocked)) {
+    if found.iter().any(is_unlocked) {
+        found.retain(is_unlocked);
+    } else if let Some(&Err(refusal)) = found.first() {
         return Err(refusal.into());
     }
     let mirrors = found.into_iter().filter_map(|found| match found {

@@ -113,6 +113,73 @@ fn a_change_of_key_that_is_cut_at_any_step_loses_nothing_and_can_be_finished() {
 }
 
 #[test]
+fn a_change_of_key_that_is_made_again_spares_the_copy_that_is_surely_on_the_medium() {
+    for invalid in SUPERBLOCKS {
+        let mut rig = filled(with_key(1));
+        rig.close().unwrap();
+        rig.flip(invalid + 200);
+        // A cache may be all that has the first write, and nothing shows whether it is.
+        rig.fail_nth(Io::Superblock, 1, Fault::FailBefore);
+        rekey(rig.disk.open().unwrap(), key(2), with_key(1)).unwrap_err();
+        assert_eq!(rig.seen(Io::Superblock)[0].start.0, invalid);
+        rig.cut_power();
+        assert!([1, 2].into_iter().all(|byte| opens(&rig.disk, with_key(byte)).is_ok()));
+
+        rig.heal();
+        rekey(rig.disk.open().unwrap(), key(2), with_key(1)).unwrap();
+        assert_eq!(rig.seen(Io::Superblock)[0].start.0, invalid);
+    }
+}
+
+/// How many blocks hold the data key as the store's first superblock wraps it.
+fn count_wrapped(image: &[u8], superblock: &[u8]) -> usize {
+    image.chunks(BLOCK as usize).filter(|block| block[32..104] == superblock[32..104]).count()
+}
+
+#[test]
+fn a_change_of_key_leaves_no_mirror_under_the_old_key_after_a_compaction_was_cut_short() {
+    for step in 0.. {
+        let mut rig = Rig::unadjusted(as_file(orderly()), with_key(1).wal_size(3 << 20));
+        rig.store("filler", &records(0..30, LARGE));
+        rig.checkpoint().unwrap();
+        let writer = rig.writer("filler");
+        rig.commit_batch(Batch::new().purge(writer)).unwrap();
+        rig.close().unwrap();
+        let before = rig.image();
+        assert!(count_wrapped(&before, &before) > 3);
+
+        rig.fail_step(step, Fault::CutPower);
+        let compacted = barelog::compact(rig.disk.open().unwrap(), with_key(1));
+        rig.cut_power();
+        rekey(rig.disk.open().unwrap(), key(2), with_key(1)).unwrap();
+        assert_eq!(count_wrapped(&rig.image(), &before), 0, "step {step}");
+        if compacted.is_ok() {
+            break;
+        }
+    }
+}
+
+#[test]
+fn the_mirrors_of_an_earlier_and_larger_store_hinder_no_change_of_key_and_no_salvage() {
+    for earlier in [with_key(9), Options::default()] {
+        let mut rig = Rig::with(as_file(orderly()), earlier);
+        rig.store("filler", &records(0..60, LARGE));
+        rig.close().unwrap();
+        let options = with_key(1).wal_size(1 << 20).overwrite(true);
+        Core::create(rig.disk.open().unwrap(), options).unwrap().close().unwrap();
+        rekey(rig.disk.open().unwrap(), key(2), with_key(1)).unwrap();
+
+        rig.disk.poke(Address(0), &[0; MIB]);
+        let copy = blank_file();
+        salvage(rig.disk.open().unwrap(), copy.open().unwrap(), with_key(2), |_| {}).unwrap();
+        assert_eq!(
+            Core::open(copy.open().unwrap(), with_key(2)).unwrap().info().partitions.len(),
+            0
+        );
+    }
+}
+
+#[test]
 fn a_store_whose_head_is_zeroed_is_salvaged_with_its_present_key_alone() {
     let mut rig = filled(with_key(1));
     rig.compress(NAME, Compression::Zstd);

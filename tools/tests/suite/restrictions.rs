@@ -39,6 +39,18 @@ fn without_io_uring(errno: i32, body: impl FnOnce() + Send) {
     refusing(&calls, &[], errno, body);
 }
 
+#[test]
+fn a_key_file_that_cannot_be_made_durable_encrypts_nothing() {
+    let folder = Folder::new();
+    folder.write("key", "7".repeat(64));
+    refusing(&[libc::SYS_fsync], &[], libc::EIO, || {
+        folder.run("create s --key-file key").fails("cannot read a key");
+    });
+    assert!(!folder.path("s").exists());
+    folder.write("zeros", "0".repeat(64));
+    folder.run("create s --key-file zeros").fails("not all zeros");
+}
+
 /// As in gVisor, which has `pwritev2` and refuses its flag.
 fn without_dsync(errno: i32, body: impl FnOnce() + Send) {
     let (flag, size) = (libc::RWF_DSYNC as u64, SeccompCmpArgLen::Dword);
