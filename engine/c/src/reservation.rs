@@ -36,7 +36,7 @@ pub extern "C" fn barelog_writer_reserve(
 }
 
 /// Appends the first `length` bytes of a reservation as a record, which uses it up. After a failure
-/// those bytes, and no more, are still yours, and can be committed again.
+/// other than BARELOG_UNKNOWN those bytes, and no more, are still yours, and can be committed again.
 #[unsafe(no_mangle)]
 pub extern "C" fn barelog_writer_commit(
     writer: Option<&mut barelog_writer>,

@@ -46,6 +46,18 @@ impl Buffer {
         self.region.mapping.start().wrapping_add(self.first_page * PAGE)
     }
 
+    /// Its length. This does not touch the bytes, which a child of `fork` does not have.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.length
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// Shortens the buffer, and gives the pages that it no longer needs back to the pool.
     pub fn truncate(&mut self, length: usize) {
         let end = self.pages().end;
@@ -106,6 +118,18 @@ pub struct Frozen {
 }
 
 impl Frozen {
+    /// Its length. This does not touch the bytes, which a child of `fork` does not have.
+    #[inline]
+    pub fn len(&self) -> usize {
+        self.view.len()
+    }
+
+    /// Whether it has no bytes.
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
     /// A view of part of this one.
     ///
     /// # Panics

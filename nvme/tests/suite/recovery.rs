@@ -204,6 +204,30 @@ fn a_controller_that_is_gone_fails_every_command_and_can_be_opened_once_it_is_ba
     }
 }
 
+#[test]
+fn a_subscriber_that_panics_leaves_the_controller_without_our_memory() {
+    /// It panics at the events of one controller, since all tests of the process share it.
+    struct Sink(String);
+    impl std::io::Write for Sink {
+        fn write(&mut self, line: &[u8]) -> std::io::Result<usize> {
+            assert!(!String::from_utf8_lossy(line).contains(&self.0), "the subscriber panics");
+            Ok(line.len())
+        }
+        fn flush(&mut self) -> std::io::Result<()> {
+            Ok(())
+        }
+    }
+
+    let model = Model::new(|_| {});
+    let mut device = model.open(1);
+    let name = model.locator(1).to_string().split('?').next().unwrap().to_owned();
+    tracing_subscriber::fmt().with_writer(move || Sink(name.clone())).init();
+    model.lock().fail_fatally();
+    model.wait_until(|controller| !controller.reaches_memory());
+    assert_eq!(device.write(0, &[1; BLOCK]).unwrap_err().status, Status::Removed);
+    assert_eq!(model.seen().count(WRITE), 0);
+}
+
 /// A read into the only buffer of a pool.
 fn read_all_of(pool: &mut Pool) -> Command {
     Command::read(Address(0), pool.take(pool.largest()).unwrap().unwrap())

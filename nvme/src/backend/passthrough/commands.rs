@@ -126,6 +126,7 @@ impl Commands {
             Action::Deallocate => {
                 let range = blocks.as_range().map(u64::to_le);
                 let page = self.ranges.start().wrapping_add(usize::from(id) * PAGE);
+                assert!(usize::from(id) < self.trackers.len(), "the id is beyond the depth");
                 // SAFETY: the id is below the depth, so the page lies in `ranges`. No command in
                 // flight has this id, so the device is not reading that page.
                 unsafe { page.cast::<[u64; 2]>().write(range) };

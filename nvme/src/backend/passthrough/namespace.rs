@@ -84,7 +84,7 @@ impl Namespace {
                 "name a conventional namespace",
             )
         })?;
-        // The lock comes first, so that the format cannot change after it was read.
+        // The lock comes first: a writer's exclusive claim keeps an unforced format away.
         let block = Arc::new(lock(path, &disk, options)?);
         let (controller, namespace) =
             outlasting_reset(options, || identify(&generic, id, &disk)).map_err(unanswered)?;

@@ -274,14 +274,18 @@ impl Controller {
 
     /// Fails every pair for good, and closes the device. The pairs must be halted.
     fn give_up(&mut self, error: &ControllerError) {
+        self.let_go(error.to_string());
         tracing::error!(controller = self.name, "the controller {error}; giving it up");
+    }
+
+    fn let_go(&mut self, why: String) {
         let revoked = self.device.control.transport.revoke_dma();
         self.device.control.transport.release();
         for AttachedPair { shared, .. } in self.pairs.values() {
             let in_doubt = !revoked && shared.state() == State::Halted;
             shared.set(if in_doubt { State::Lost } else { State::Dead });
         }
-        self.dead = Some(error.to_string());
+        self.dead = Some(why);
     }
 
     /// Lets go of the controller, although its queues are open.
@@ -401,6 +405,17 @@ impl Controller {
     fn shut_device_down(&mut self) {
         if let Err(error) = self.device.shut_down() {
             tracing::warn!(controller = self.name, "the controller {error}");
+        }
+    }
+}
+
+impl Drop for Controller {
+    /// The host's subscriber runs on the supervisor's thread, and may panic. The controller must lose our
+    /// memory before its rings and its host memory buffer are freed.
+    fn drop(&mut self) {
+        if std::thread::panicking() && self.dead.is_none() {
+            self.halt_pairs();
+            self.let_go("lost its supervisor to a panic".into());
         }
     }
 }

@@ -59,7 +59,7 @@ impl Socket {
         Ok(Self { stream, last_id: 0, broken: None })
     }
 
-    /// Whether the server has ended the connection, and with it its access to our memory.
+    /// Whether the server has ended the connection. It is trusted to have ended its transfers first.
     pub(super) fn is_closed(&self) -> bool {
         use ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
         matches!(self.broken, Some(BrokenPipe | ConnectionReset | UnexpectedEof))
