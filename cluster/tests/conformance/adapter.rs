@@ -23,6 +23,7 @@ const TIMEOUT: Duration = Duration::from_secs(90);
 type Waiting = Arc<Mutex<HashMap<u64, oneshot::Sender<Value>>>>;
 
 pub(crate) struct Adapter {
+    #[allow(dead_code, reason = "the benchmark reads its memory")]
     pub(crate) process: Child,
     calls: mpsc::UnboundedSender<String>,
     waiting: Waiting,

@@ -101,9 +101,20 @@ pub(crate) async fn an_append_that_is_not_in_doubt_outlives_its_session(language
     stage.cluster.http(1).delete(format!("/v1/partitions/p/sessions/{session}")).await.ok();
     stage.append("in a new session").await.is(json!(1));
 
+    let (gate, opened) = watch::channel(false);
+    stage.proxies.heal();
+    stage.proxies.next(Seen::is_append, [Act::PassWhen(opened)]);
+    let appends = Vec::from_iter((0..8).map(|_| stage.append("fills the pool")));
+    until("all are sent", async || stage.proxies.appends().len() == 8).await;
+    gate.send_replace(true);
+    join_all(appends).await.iter().for_each(|outcome| drop(outcome.ok()));
+    stage.proxies.heal();
+
     stage.cluster.http(1).delete("/v1/partitions/p").await.ok();
 
     stage.append("in a new partition").await.is(json!(0));
+    assert_eq!(stage.proxies.appends().len(), 2, "it has tried the pool's other sessions");
+
     assert_eq!(stage.records().await, ["in a new partition"]);
 }
 

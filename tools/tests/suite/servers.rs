@@ -101,7 +101,9 @@ fn a_batch_of_unknown_outcome_is_reported_and_not_sent_again() {
     let servers = Servers::start();
     servers.cluster.next_appends([Act::ServeAndHangUp, Act::Refuse("too_large")]);
     servers.folder.write("input", numbers(0..3));
-    servers.run("append @ p input").fails("in flight is unknown (3 records, all or none)");
+    servers
+        .run("append @ p input")
+        .fails("in flight is unknown (3 records, of which the first few");
     servers.run("read @ p").prints(numbers(0..3));
 }
 
@@ -172,5 +174,5 @@ fn a_server_is_read_from_the_end_and_followed() {
 fn options_of_a_local_store_are_refused_for_a_server() {
     let servers = Servers::start();
     servers.run("read @ p --key-file key").fails("for a local store");
-    servers.feed("append @ p --compression lz4", "x\n").fails("does not compress");
+    servers.feed("append @ p --compression lz4", "x\n").fails("leave --compression out");
 }
