@@ -13,6 +13,7 @@ use crate::{Device, Options, Result};
 /// assert_eq!(barelog::store_id(&path, Default::default())?, id);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
+#[doc(hidden)]
 pub fn store_id(device: impl Into<Device>, options: Options) -> Result<u128> {
     let options = options.read_only(true);
     device.into().with(|device| {

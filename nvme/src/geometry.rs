@@ -30,6 +30,7 @@ pub struct Geometry {
     pub native_fua: bool,
     /// Whether the kernel took this block device for write-through when it was opened. A flush or a
     /// durable write then costs nothing extra. That may change, so no proof relies on it.
+    #[doc(hidden)]
     pub write_through: bool,
     /// Whether [`Command::grow`](crate::Command::grow) and [`Command::shrink`](crate::Command::shrink) work.
     pub growable: bool,

@@ -3,7 +3,9 @@
 //! [`open()`] gives a [`Queue`] on a file, a block device or an NVMe namespace. Submit a
 //! [`Command`] with an aligned [`Buffer`] and get a [`Ticket`]; polling returns the ticket's
 //! [`Completion`]. A completed write is not yet durable: a [`Barrier`] gathers writes, and yields
-//! a [`Proof`] only when each of them is on the medium.
+//! a [`Proof`] only when each of them is on the medium. Items that this documentation hides are for
+//! barelog's own crates, and may change in any release.
+
 //!
 //! ```
 //! use barelog_nvme::{Address, Command, Priority, sim};

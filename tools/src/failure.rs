@@ -35,7 +35,7 @@ fn is_damage(error: &Error) -> bool {
         Error::Open(cause) => {
             matches!(**cause, OpenError::Slice { error: SliceError::Damaged, .. })
         }
-        Error::Backup(error) => matches!(error.cause(), BackupError::Damaged { .. }),
+        Error::Backup(error) => matches!(error.without_name(), BackupError::Damaged { .. }),
         _ => matches!(error, Error::Damaged(_)),
     }
 }
@@ -58,7 +58,7 @@ fn explain(error: &Error) -> String {
              untouched; `barelog read` and `barelog backup` work; to write, upgrade barelog"
         ),
         Error::Key(KeyError::Missing) => format!("{error} with --key-file"),
-        Error::Backup(cause) if matches!(cause.cause(), BackupError::Key(KeyError::Missing)) => {
+        Error::Backup(cause) if matches!(cause.without_name(), BackupError::Key(KeyError::Missing)) => {
             format!("{error} with --key-file")
         }
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),

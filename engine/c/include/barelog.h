@@ -398,7 +398,7 @@ typedef struct barelog_device_slices {
 extern "C" {
 #endif // __cplusplus
 
-// The library's version, such as "0.1.0". The string is static.
+// The library's version, such as "0.2.0". The string is static.
 const char *barelog_version(void);
 
 // The cause and the remedy of this thread's last failure, in UTF-8, or "" if it had none. The
@@ -581,7 +581,7 @@ barelog_status barelog_writer_reserve(struct barelog_writer *writer,
                                       struct barelog_reservation **new_reservation);
 
 // Appends the first `length` bytes of a reservation as a record, which uses it up. After a failure
-// those bytes, and no more, are still yours, and can be committed again.
+// other than BARELOG_UNKNOWN those bytes, and no more, are still yours, and can be committed again.
 barelog_status barelog_writer_commit(struct barelog_writer *writer,
                                      struct barelog_reservation *reservation,
                                      size_t length,

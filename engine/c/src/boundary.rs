@@ -24,7 +24,7 @@ fn keep_main_thread() {
     }
 }
 
-/// The library's version, such as "0.1.0". The string is static.
+/// The library's version, such as "0.2.0". The string is static.
 #[unsafe(no_mangle)]
 pub extern "C" fn barelog_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()

@@ -120,7 +120,7 @@ fn status_of(error: &Error) -> barelog_status {
         Error::System(_) => BARELOG_SYSTEM,
         Error::CheckpointFailed(cause) => status_of(cause),
         Error::Key(_) => BARELOG_KEY,
-        Error::Backup(cause) => match cause.cause() {
+        Error::Backup(cause) => match cause.without_name() {
             BackupError::Key(_) => BARELOG_KEY,
             BackupError::MissingBase { .. } => BARELOG_NOT_FOUND,
             BackupError::NotAChain | BackupError::OtherStore => BARELOG_INVALID,

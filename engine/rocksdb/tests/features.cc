@@ -8,6 +8,8 @@
 
 #include <atomic>
 #include <thread>
+#include <type_traits>
+
 
 #include "fixture.h"
 
@@ -15,6 +17,13 @@ namespace {
 
 using testing::HasSubstr;
 using testing::Not;
+
+// What release 0.2 offers. These lines are never changed.
+static_assert(std::is_same_v<decltype(barelog::NewFileSystem),
+                             rocksdb::Status(const std::string&, const std::string&,
+                                             std::shared_ptr<rocksdb::FileSystem>*)>);
+static_assert(
+    std::is_same_v<decltype(barelog::GrowStore), rocksdb::Status(rocksdb::FileSystem&, uint64_t)>);
 
 // How many writes the iterator gives, in order from `first`.
 uint64_t Drain(rocksdb::TransactionLogIterator& updates, uint64_t first) {

@@ -84,7 +84,7 @@ impl Snapshot {
         self.write(Some(base.into()), target.into(), progress)
     }
 
-    pub(crate) fn write(
+    fn write(
         self,
         base: Option<Device>,
         target: Device,

@@ -100,7 +100,7 @@ pub enum BackupError {
 
 impl BackupError {
     /// The error itself, without the name of the backup that has it.
-    pub fn cause(&self) -> &Self {
+    pub fn without_name(&self) -> &Self {
         match self {
             Self::In { error, .. } => error,
             _ => self,

@@ -42,7 +42,7 @@ impl fmt::Display for Part {
 }
 
 /// Bytes on the device that are not what was written.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Eq)]
 #[non_exhaustive]
 pub struct Damage {
     /// What they should hold.
@@ -57,6 +57,14 @@ pub struct Damage {
     pub(super) device: String,
     /// Which write of those bytes is damaged, if that is known.
     generation: Option<Generation>,
+}
+
+/// Only the public fields count.
+impl PartialEq for Damage {
+    fn eq(&self, other: &Self) -> bool {
+        (self.part, &self.bytes, &self.records, self.redundant)
+            == (other.part, &other.bytes, &other.records, other.redundant)
+    }
 }
 
 impl Damage {

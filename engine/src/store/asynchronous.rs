@@ -98,15 +98,24 @@ impl Store {
         self.shared().when_admitted(|| self.try_submit(batch)).await
     }
 
-    /// Like [`backup`](Self::backup), or with a `base` like [`backup_since`](Self::backup_since).
+    /// Like [`backup`](Self::backup).
     pub async fn backup_async(
         &self,
-        base: Option<Device>,
-        target: Device,
+        target: impl Into<Device>,
         progress: impl FnMut(Progress) + Send + 'static,
     ) -> Result<BackupInfo> {
-        let store = self.clone();
-        on_a_thread(move || store.backup_with(|snapshot| snapshot.write(base, target, progress)))
-            .await
+        let (store, target) = (self.clone(), target.into());
+        on_a_thread(move || store.backup(target, progress)).await
+    }
+
+    /// Like [`backup_since`](Self::backup_since).
+    pub async fn backup_since_async(
+        &self,
+        base: impl Into<Device>,
+        target: impl Into<Device>,
+        progress: impl FnMut(Progress) + Send + 'static,
+    ) -> Result<BackupInfo> {
+        let (store, base, target) = (self.clone(), base.into(), target.into());
+        on_a_thread(move || store.backup_since(base, target, progress)).await
     }
 }

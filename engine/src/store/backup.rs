@@ -65,7 +65,7 @@ impl Store {
         self.backup_with(|snapshot| snapshot.backup_since(base, target, progress))
     }
 
-    pub(super) fn backup_with(
+    fn backup_with(
         &self,
         write: impl FnOnce(Snapshot) -> Result<BackupInfo>,
     ) -> Result<BackupInfo> {

@@ -30,6 +30,7 @@ impl Store {
     }
 
     /// Like [`scrub_async`](Self::scrub_async), but it reads this fast if the store's own rate is lower.
+    #[doc(hidden)]
     pub async fn scrub_at_async(&self, bytes_per_second: u64) -> Result<Scrub> {
         self.request(|core| Ok(core.scrub_at(bytes_per_second)))?.await?;
         self.last_scrub()?.ok_or(Error::Closed)

@@ -3,6 +3,7 @@
 //! Nothing here is ever changed to suit the engine. A new format or call is added beside the old.
 
 mod api;
+mod api_0_2;
 mod encrypted;
 mod golden;
 mod packs;

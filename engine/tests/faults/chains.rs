@@ -25,7 +25,7 @@ fn restored(chain: &[&Disk], options: &Options) -> Result<Rig> {
 
 fn refusal<T>(outcome: Result<T>) -> BackupError {
     match outcome {
-        Err(Error::Backup(error)) => error.cause().clone(),
+        Err(Error::Backup(error)) => error.without_name().clone(),
         other => panic!("{:?}", other.err()),
     }
 }

@@ -100,3 +100,21 @@ fn a_stream_follows_appends_that_wait_for_room_and_an_install_is_awaited() {
         }))
         .unwrap();
 }
+
+#[test]
+fn a_chain_of_backups_is_made_from_a_task() {
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let [path, full, later, restored] =
+        ["store", "full", "later", "restored"].map(|name| folder.path().join(name));
+    Builder::new_current_thread().build().unwrap().block_on(async {
+        let store = Store::create_async(&path, Options::default()).await.unwrap();
+        let mut writer = store.partition_async("log").await.unwrap().writer();
+        writer.append_async(&record(0)).await.unwrap().await.unwrap();
+        store.backup_async(&full, |_| {}).await.unwrap();
+        writer.append_async(&record(1)).await.unwrap().await.unwrap();
+        store.backup_since_async(&full, &later, |_| {}).await.unwrap();
+    });
+    barelog::restore_chain([&full, &later], &restored, Options::default(), |_| {}).unwrap();
+    let log = Store::open(&restored, Options::default()).unwrap().partition("log").unwrap();
+    assert!(log.read(0..).map(|found| found.unwrap().to_vec()).eq([0, 1].map(record)));
+}

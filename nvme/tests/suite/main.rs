@@ -15,6 +15,7 @@ mod passthrough;
 mod quirks;
 mod recovery;
 mod released;
+mod released_0_2;
 mod slices;
 mod support;
 mod system_calls;

@@ -74,7 +74,7 @@ impl Restore {
             Err(Error::Full) => {
                 Err(explain("the backup does not fit; choose a larger --size, or free some space"))
             }
-            Err(Error::Backup(error)) if is_broken(error.cause()) => {
+            Err(Error::Backup(error)) if is_broken(error.without_name()) => {
                 let error = blame(error.into(), &files, &target);
                 Err(error.context(format!("{} is not restored", target.name())))
             }

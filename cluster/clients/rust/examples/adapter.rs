@@ -158,8 +158,8 @@ async fn on_partition(partition: &Partition, call: &Arguments) -> Result<Value> 
         "delete" => json!(partition.delete().await?),
         "set_policy" => {
             let mut policy = Policy::default();
-            (policy.max_age_ms, policy.max_bytes) =
-                (call.number("max_age_ms"), call.number("max_bytes"));
+            policy.max_age = call.number("max_age_ms").map(Duration::from_millis);
+            policy.max_bytes = call.number("max_bytes");
             policy.compression =
                 serde_json::from_value(call.0["compression"].clone()).unwrap_or_default();
             json!(partition.set_policy(policy).await?)

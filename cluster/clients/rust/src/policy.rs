@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 #[serde(default)]
 #[non_exhaustive]
 pub struct Policy {
-    /// Records that are older than so many milliseconds are dropped.
-    pub max_age_ms: Option<u64>,
+    /// Older records are dropped. It counts in whole milliseconds.
+    #[serde(rename = "max_age_ms", with = "milliseconds")]
+    pub max_age: Option<Duration>,
     /// The oldest records are dropped while the others have this many bytes.
     pub max_bytes: Option<u64>,
     /// How each node stores new records.
@@ -38,7 +39,7 @@ impl Policy {
     /// Drops records that are older, to the millisecond.
     #[must_use]
     pub fn max_age(self, age: Duration) -> Self {
-        Self { max_age_ms: Some(age.as_millis().try_into().unwrap_or(u64::MAX)), ..self }
+        Self { max_age: Some(age), ..self }
     }
 
     /// Drops the oldest records while the others have this many bytes.
@@ -51,5 +52,24 @@ impl Policy {
     #[must_use]
     pub fn compression(self, compression: Compression) -> Self {
         Self { compression, ..self }
+    }
+}
+
+mod milliseconds {
+    use std::time::Duration;
+
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    pub(super) fn serialize<S: Serializer>(
+        age: &Option<Duration>,
+        to: S,
+    ) -> Result<S::Ok, S::Error> {
+        age.map(|age| u64::try_from(age.as_millis()).unwrap_or(u64::MAX)).serialize(to)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(
+        from: D,
+    ) -> Result<Option<Duration>, D::Error> {
+        Ok(Option::deserialize(from)?.map(Duration::from_millis))
     }
 }

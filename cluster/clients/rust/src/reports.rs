@@ -21,7 +21,7 @@ pub struct PartitionInfo {
 }
 
 /// All about a partition but its records, as of one moment.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Details {
     /// It differs from that of any other partition that has had the name.
@@ -37,7 +37,7 @@ pub struct Details {
 }
 
 /// One page of a cluster's partitions.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Listing {
     /// In the order of their names' bytes.
@@ -47,7 +47,7 @@ pub struct Listing {
 }
 
 /// A partition in a [`Listing`].
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[non_exhaustive]
 pub struct Listed {
     /// Its name.

@@ -5,6 +5,7 @@ mod durability;
 mod installs;
 mod refusals;
 mod released;
+mod released_0_2;
 
 use barelog::{Options, Store};
 use barelog_nvme::sim::{Config, Disk};

@@ -1,11 +1,12 @@
-//! A program that was written, or built, against release 0.1 goes on working.
+//! A program that was written, or built, against a release goes on working.
 //!
-//! `released/` has that release's header without its comments, and a program that was written
+//! Each release has a folder with its header, without the comments, and a program that was written
 //! against it. Neither is ever changed.
 
 use std::fs;
 
 use crate::{Prefix, header, output, source};
+const RELEASES: [&str; 2] = ["tests/suite/released", "tests/suite/released-0.2"];
 
 /// The code of a header, with its white space collapsed.
 fn declarations(header: &str) -> String {
@@ -15,26 +16,31 @@ fn declarations(header: &str) -> String {
 
 #[test]
 fn the_header_has_all_that_was_released() {
-    let released = fs::read_to_string(source("tests/suite/released/barelog.h")).unwrap();
-    let (today, mut compared) = (declarations(&header()), 0);
-    for paragraph in released.split("\n\n").map(declarations) {
-        // The statuses may grow at their end, and so may a struct that says its own size.
-        let may_grow = paragraph.contains("{ uint64_t size;") || paragraph.contains("BARELOG_OK");
-        let fixed = if may_grow { paragraph.split('}').next().unwrap() } else { &paragraph };
-        assert!(today.contains(fixed), "this has changed: {fixed}");
-        compared += 1;
+    for release in RELEASES {
+        let released = fs::read_to_string(source(release).join("barelog.h")).unwrap();
+
+        let (today, mut compared) = (declarations(&header()), 0);
+        for paragraph in released.split("\n\n").map(declarations) {
+            // The statuses may grow at their end, and so may a struct that says its own size.
+            let may_grow =
+                paragraph.contains("{ uint64_t size;") || paragraph.contains("BARELOG_OK");
+            let fixed = if may_grow { paragraph.split('}').next().unwrap() } else { &paragraph };
+            assert!(today.contains(fixed), "this has changed: {fixed}");
+            compared += 1;
+        }
+        assert!(compared > 80, "{compared}");
     }
-    assert!(compared > 80, "{compared}");
 }
 
 #[test]
 #[ignore = "needs a C compiler, pkg-config and valgrind"]
 fn a_program_built_with_the_released_header_runs_on_todays_library() {
     let prefix = Prefix::new();
-    let released = source("tests/suite/released/barelog.h");
-    fs::copy(released, prefix.join("include/barelog.h")).unwrap();
     prefix.copy("tests/suite/support.h");
-    prefix.copy("tests/suite/released/uses.c");
-    prefix.build("uses", &[]);
-    output(&mut prefix.valgrind("uses"));
+    for release in RELEASES {
+        fs::copy(source(release).join("barelog.h"), prefix.join("include/barelog.h")).unwrap();
+        prefix.copy(&format!("{release}/uses.c"));
+        prefix.build("uses", &[]);
+        output(&mut prefix.valgrind("uses"));
+    }
 }

@@ -73,6 +73,7 @@ impl Disk {
 
     /// Opens the disk as a reader in another process does. The queue takes no lock, outlives a
     /// [kill](Self::kill), and gets no injected fault.
+    #[doc(hidden)]
     pub fn open_beside_writer(&self) -> Result<Queue, OpenError> {
         self.add_queue(&DeviceOptions {
             read_only: true,
@@ -83,6 +84,7 @@ impl Disk {
 
     /// Has `meanwhile` run before each read and each wait of such a reader, on the reader's thread.
     /// So a test can move the writer on in the middle of a reader's call.
+    #[doc(hidden)]
     pub fn interleave(&self, meanwhile: impl FnMut() + Send + 'static) {
         self.lock().meanwhile = Some(Box::new(meanwhile));
     }
@@ -164,6 +166,7 @@ impl Disk {
 
     /// Takes the disk's name away, as deleting an open file does. Commands still work, and
     /// [`Queue::check_linked`] fails from now on.
+    #[doc(hidden)]
     pub fn unlink(&self) {
         self.lock().unlinked = true;
     }

@@ -6,6 +6,7 @@ mod mock;
 mod operations;
 mod outcomes;
 mod released;
+mod released_0_2;
 mod routing;
 
 use barelog_client::{Client, ErrorKind, Options, Partition, Result};
