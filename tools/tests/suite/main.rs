@@ -7,6 +7,7 @@ mod commands;
 mod damage;
 mod device_errors;
 mod file_systems;
+mod first_release;
 mod hosts;
 mod images;
 mod keys;

@@ -3,9 +3,11 @@
 //! Each release has a folder with its header, without the comments, and a program that was written
 //! against it. Neither is ever changed.
 
-use std::fs;
+use std::path::Path;
+use std::{env, fs};
 
-use crate::{Prefix, header, output, source};
+use crate::{Prefix, header, installer, output, source};
+
 const RELEASES: [&str; 2] = ["tests/suite/released", "tests/suite/released-0.2"];
 
 /// The code of a header, with its white space collapsed.
@@ -43,4 +45,21 @@ fn a_program_built_with_the_released_header_runs_on_todays_library() {
         prefix.build("uses", &[]);
         output(&mut prefix.valgrind("uses"));
     }
+}
+
+#[test]
+#[ignore = "needs BARELOG_RELEASE, a folder with the library of release 0.1"]
+fn soak_a_program_linked_with_the_first_release_runs_on_todays_library() {
+    let release = env::var_os("BARELOG_RELEASE").expect("BARELOG_RELEASE is not set");
+    let prefix = Prefix::new();
+    fs::copy(Path::new(&release).join("libbarelog.so"), prefix.join("lib/libbarelog.so")).unwrap();
+    fs::copy(source(RELEASES[0]).join("barelog.h"), prefix.join("include/barelog.h")).unwrap();
+    prefix.copy("tests/suite/support.h");
+    prefix.copy(&format!("{}/uses.c", RELEASES[0]));
+    prefix.build("uses", &[]);
+
+    output(installer().arg("--prefix").arg(prefix.join("")));
+    let symbols = output(prefix.command("nm").args(["-D", "lib/libbarelog.so.0"]));
+    assert!(symbols.contains("barelog_store_compact"), "the old library is still there");
+    output(&mut prefix.valgrind("uses"));
 }
