@@ -7,7 +7,8 @@
 //! | [`throttle`], [`context`] | What all groups of the node share |
 //! | [`log`] | Opens the group's log in the store, and gives it its first entry |
 //! | [`assignment`] | Knows which replica this is, and keeps the group's placement |
-//! | [`damage`], [`copies`], [`repair`] | Find damaged entries, give copies to peers, and mend with theirs |
+//! | [`damage`], [`unmended`], [`lost`] | Find damaged entries, and name those that cannot be mended now, or ever |
+//! | [`copies`], [`repair`] | Give copies of entries to peers, and mend with theirs |
 //! | [`tail`], [`storage`] | The log as openraft and readers see it |
 //! | [`recovery`] | Settles damage at the end of the log |
 //! | [`applied`], [`replica`], [`index`], [`search`] | The state that the log is applied to, and the way from an offset to its entry |
@@ -33,6 +34,7 @@ mod election;
 mod index;
 mod leadership;
 mod log;
+mod lost;
 mod membership;
 mod network;
 mod pipeline;
@@ -55,6 +57,7 @@ mod storage;
 mod stream;
 mod tail;
 mod throttle;
+mod unmended;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};

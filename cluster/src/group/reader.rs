@@ -9,7 +9,7 @@ use openraft::LogIdOptionExt;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
-use super::repair::Unmended;
+use super::unmended::Unmended;
 use super::replica::Replica;
 use super::search;
 use super::storage::Chunk;

@@ -11,7 +11,8 @@ use openraft::LogIdOptionExt;
 
 use super::context::Context;
 use super::damage;
-use super::repair::{Answers, Unmended};
+use super::repair::Answers;
+use super::unmended::Unmended;
 use super::storage::Log;
 use crate::counters::COUNTERS;
 use crate::entry::{Entry, Term};

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, io};
+use std::io;
 
 use barelog::{Error, Part};
 use futures_util::future::join_all;
@@ -19,16 +19,14 @@ use super::assignment::Assignment;
 use super::context::Context;
 use super::damage::{self, Stored};
 use super::log::{LogStore, first_entry};
+use super::lost::Lost;
+use super::unmended::Unmended;
 use crate::counters::COUNTERS;
 use crate::entry::{Entry, LogId};
 use crate::ids::{GroupId, ReplicaId};
 use crate::peer::{Call, Channel, Copies, Fetch, Response};
 use crate::sync::lock;
 
-/// The stored key of the ranges of indexes that no replica has a copy of.
-const LOST: &str = "lost";
-/// As many as fit in a value.
-const MAX_LOST: usize = 128;
 const NO_COPY: &str = "no replica has an intact copy";
 const FETCH_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -63,13 +61,6 @@ pub(super) struct Answers {
     pub(super) are_all: bool,
 }
 
-/// Damage that cannot be mended now, as the source of an I/O error.
-#[derive(Clone, Debug)]
-pub(super) struct Unmended {
-    pub(super) indexes: Range<u64>,
-    pub(super) cause: String,
-}
-
 /// What came of a repair.
 pub(super) struct Repaired {
     /// The entries from the first that was asked for on. A blank stands in for one that is lost.
@@ -77,24 +68,6 @@ pub(super) struct Repaired {
     /// Why they are still damaged in the store, if they are.
     pub(super) failure: Option<String>,
 }
-
-impl Unmended {
-    pub(super) fn of(error: &io::Error) -> Option<&Self> {
-        error.get_ref()?.downcast_ref()
-    }
-
-    pub(super) fn error(indexes: &Range<u64>, cause: impl fmt::Display) -> io::Error {
-        io::Error::other(Self { indexes: indexes.clone(), cause: cause.to_string() })
-    }
-}
-
-impl fmt::Display for Unmended {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "entries {:?} are damaged, and {}", self.indexes, self.cause)
-    }
-}
-
-impl std::error::Error for Unmended {}
 
 impl Repairer {
     pub(super) fn new(
@@ -161,11 +134,10 @@ impl Repairer {
 
     /// The range around this index of which every copy is known to be lost.
     pub(super) fn lost_at(&self, index: u64) -> io::Result<Option<Range<u64>>> {
-        let lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
-        Ok(lost.into_iter().find(|range| range.contains(&index)))
-    }
+        Ok(Lost::load(&self.store)?.around(index))
+}
 
-    /// Without one of its entries, the catalog would give names to the wrong groups.
+/// Without one of its entries, the catalog would give names to the wrong groups.
     pub(super) fn check_dispensable(&self, indexes: &Range<u64>) -> io::Result<()> {
         let cause = "no replica has this part of the metadata; existing partitions are served, so copy them to a new cluster";
         if self.group == GroupId::METADATA { Err(Unmended::error(indexes, cause)) } else { Ok(()) }
@@ -174,11 +146,9 @@ impl Repairer {
     /// Gives up on entries. Their bytes stay as they are, for whoever wants to look at them.
     pub(super) async fn lose(&self, indexes: Range<u64>) -> io::Result<()> {
         self.check_dispensable(&indexes)?;
-        let mut lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
-        if lost.iter().any(|known| known.start <= indexes.start && indexes.end <= known.end) {
-            return Ok(());
-        }
-        tracing::error!(
+        let mut lost = Lost::load(&self.store)?;
+if lost.contains(&indexes) { return Ok(()); }
+tracing::error!(
             group = self.group.0,
             "no replica has an intact copy of entries {indexes:?}; their records are lost, and the others are served"
         );
@@ -189,25 +159,17 @@ impl Repairer {
         {
             self.needs_reload.store(true, Ordering::Relaxed);
         }
-        let start =
-            lost.pop_if(|last| last.end == indexes.start).map_or(indexes.start, |last| last.start);
-        lost.drain(..(lost.len() + 1).saturating_sub(MAX_LOST));
-        lost.push(start..indexes.end);
-        self.store.set_value(LOST, &lost).await
-    }
+        lost.add(indexes);
+lost.save(&self.store).await
+}
 
-    /// Call this before the entries from an index on are replaced, since those that take their indexes are not lost.
+/// Call this before the entries from an index on are replaced, since those that take their indexes are not lost.
     pub(super) async fn forget_lost_from(&self, index: u64) -> io::Result<()> {
-        let mut lost: Vec<Range<u64>> = self.store.value(LOST)?.unwrap_or_default();
-        if lost.iter().all(|range| range.end <= index) {
-            return Ok(());
-        }
-        lost.iter_mut().for_each(|range| range.end = range.end.min(index));
-        lost.retain(|range| !range.is_empty());
-        self.store.set_value(LOST, &lost).await
-    }
+        let mut lost = Lost::load(&self.store)?;
+if lost.forget_from(index) { lost.save(&self.store).await } else { Ok(()) }
+}
 
-    pub(super) fn is_at_work(&self) -> bool {
+pub(super) fn is_at_work(&self) -> bool {
         self.turn.try_lock().is_err()
     }
 
@@ -221,11 +183,11 @@ impl Repairer {
                 Stored::Entries(entries) if entries.is_empty() => break,
                 Stored::Entries(entries) => indexes.start + entries.len() as u64,
                 Stored::Discarded(range) => range.end,
-                Stored::Damaged(range) if self.lost_at(indexes.start)?.is_some() => {
-                    outcome = outcome.and(Err(Unmended::error(&range, NO_COPY)));
-                    self.lost_at(indexes.start)?.map_or(range.end, |lost| lost.end)
-                }
-                Stored::Damaged(range) | Stored::Unreadable(range) => {
+                Stored::Damaged(range) if let Some(lost) = self.lost_at(indexes.start)? => {
+outcome = outcome.and(Err(Unmended::error(&range, NO_COPY)));
+lost.end
+}
+Stored::Damaged(range) | Stored::Unreadable(range) => {
                     let Repaired { entries, failure } =
                         self.repair(indexes.start..range.end).await?;
                     outcome = failure.map_or(outcome, |cause| Err(Unmended::error(&range, cause)));

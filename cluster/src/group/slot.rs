@@ -14,7 +14,7 @@ use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
 use super::context::Context;
-use super::repair::Unmended;
+use super::unmended::Unmended;
 use super::replica::Replica;
 use super::running::Running;
 use super::standing::Standing;
