@@ -4,6 +4,8 @@
 //! the salt from any checksum, the WAL's size from the positions of its groups, and the newest
 //! catalog that is whole.
 
+use std::collections::HashSet;
+
 use barelog_nvme::{Address, Queue, Salt};
 use barelog_segments::PartitionId;
 use barelog_wal::{Mark, OpenId};
@@ -47,33 +49,46 @@ pub(super) fn locate(queue: &mut Queue, key: Option<&Key>) -> Result<Option<(Sup
         return Ok(Some((mirror, Origin::Mirror)));
     }
 
-    // The first trace is the likeliest to be of the last store on the device.
-    let (mut salt, mut groups, mut first_frame) = (None, Vec::new(), None);
+    // The first traces are the likeliest to be of the last store on the device. It takes two to
+    // agree on the salt, since a damaged header gives a wrong one.
+    let (mut salt, mut seen, mut groups, mut frames) =
+        (None, HashSet::new(), Vec::new(), Vec::new());
+    let mut first = None;
     for start in (0..queue.geometry().size).step_by(WINDOW as usize) {
         for (address, trace) in traces::in_window(queue, Address(start))? {
-            match trace {
+            let of = match trace {
                 Trace::Mirror(found) => match found.unlock(key) {
                     Ok(Found::Valid(mirror))
                         if salt.is_none_or(|salt| agree(salt, Salt(mirror.salt))) =>
                     {
                         return Ok(Some((*mirror, Origin::Mirror)));
                     }
-                    Err(refusal) if salt.is_none() => return Err(refusal.into()),
-                    _ => {}
+                    Err(refusal) if first.is_none() => return Err(refusal.into()),
+                    _ => continue,
                 },
                 Trace::Group(group)
-                    if *salt.get_or_insert(group.salt) == group.salt && address >= WAL_START =>
+                    if address >= WAL_START && salt.is_none_or(|salt| salt == group.salt) =>
                 {
                     groups.push((address, group));
+                    group.salt
                 }
-                Trace::Frame(of) if *salt.get_or_insert(of) == of => {
-                    first_frame.get_or_insert(address);
+                Trace::Frame(of)
+                    if salt.is_none_or(|salt| {
+                        salt == of && frames.last().is_none_or(|&(_, last)| last != of)
+                    }) =>
+                {
+                    frames.push((address, of));
+                    of
                 }
-                _ => {}
-            }
+                _ => continue,
+            };
+            first.get_or_insert(of);
+            salt = salt.or_else(|| (!seen.insert(of.0)).then_some(of));
         }
     }
-    let Some(salt) = salt else { return Ok(None) };
+    let Some(salt) = salt.or(first) else { return Ok(None) };
+    groups.retain(|(_, group)| group.salt == salt);
+    let first_frame = frames.iter().find(|(_, of)| *of == salt).map(|(address, _)| *address);
     piece_together(queue, salt, &groups, first_frame).map(|found| Some((found, Origin::Traces)))
 }
 

@@ -177,6 +177,24 @@ fn a_store_that_never_had_a_checkpoint_is_salvaged_from_its_wal_alone() {
 }
 
 #[test]
+fn a_damaged_header_at_the_start_does_not_hide_the_rest_of_a_store_without_superblocks() {
+    // Its checksum, open, position and sequence.
+    for byte in [4, 8, 16, 24] {
+        let mut rig = Rig::new();
+        rig.store("log", &records(0..100, SMALL));
+        rig.cut_power();
+        let first = WAL.start + 30 * BLOCK;
+        overwrite_head(&rig, first, 0);
+        destroy_every_superblock(&rig);
+        let at = Address(first + byte);
+        rig.disk.poke(at, &[rig.disk.peek(Extent::new(at, 1))[0] ^ 1]);
+        let (report, found) = salvage(&mut rig);
+        let kept = &found["unnamed-0"].records;
+        assert!((31..100).all(|offset| kept.contains_key(&offset)), "{report:?}");
+    }
+}
+
+#[test]
 fn a_bad_block_under_a_mirror_does_not_stop_the_store() {
     let mut rig = Rig::new();
     rig.fail_all(Io::Mirror, Fault::FailBefore);
