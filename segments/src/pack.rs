@@ -230,7 +230,7 @@ impl Pack {
     }
 
     /// Whether a batch joins the last span. It ends the chunk first, unless the batch joins that too,
-    /// for which the chunk's time must `suit` it.
+    /// which it may if `suits` accepts the chunk's time.
     #[inline]
     fn continues(
         &mut self,

@@ -1,4 +1,4 @@
-//! The checkpoint that the superblocks name.
+//! The checkpoint that the superblocks name, and what the next is to change.
 
 use barelog_segments::Usage;
 

@@ -18,7 +18,7 @@ use crate::write::Writes;
 
 /// The WAL grows if half of it fills in less time than this, since checkpoints then take a
 /// noticeable part of the device's time.
-pub(super) const QUICK: Duration = Duration::from_millis(125);
+const QUICK: Duration = Duration::from_millis(125);
 /// It also grows once the store holds this many times its size. A larger WAL gives longer spans.
 const RECORDS_PER_WAL: u64 = 8;
 const ZEROS: u64 = 256 << 10;

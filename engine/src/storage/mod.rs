@@ -8,6 +8,7 @@ mod loads;
 mod mirrors;
 mod pins;
 mod readers;
+mod reading;
 mod tag;
 
 use std::collections::VecDeque;
@@ -15,11 +16,8 @@ use std::mem;
 use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::Duration;
 
-use barelog_nvme::{
-    Action, Address, Buffer, Clock, Command, Extent, Extents, Frozen, IoError, Queue, Status,
-};
+use barelog_nvme::{Action, Address, Buffer, Clock, Extent, IoError, Queue, Status};
 use barelog_segments::{Codec, Format, Generation, Pack, Place, Space, Timestamp, Usage};
 use barelog_wal::GroupSequence;
 
@@ -35,9 +33,8 @@ use self::pins::Pins;
 use self::readers::Readers;
 pub(crate) use self::tag::Tag;
 use crate::change::Bounds;
-use crate::error::system;
 use crate::format::features::Features;
-use crate::format::superblock::{LENGTH, Superblock};
+use crate::format::superblock::Superblock;
 use crate::{Deallocate, Error, Options, Result};
 
 /// Has a queue encrypt and decrypt for this store, if it is encrypted. Superblocks pass in clear,
@@ -256,6 +253,13 @@ impl Storage {
         self.space.used() - self.mirrors.bytes() - self.wal_parts - self.deallocated()
     }
 
+    /// Those of them that are retired or pinned, and those that are set aside.
+    pub(crate) fn withheld(&self) -> (u64, u64) {
+        let retired = self.retired.iter().flat_map(|retired| &retired.1);
+        let set_aside = self.set_aside.iter().map(|place| place.length() as u64);
+        (retired.map(|extent| extent.length).sum::<u64>() + self.pins.held(), set_aside.sum())
+    }
+
     /// Bytes that the device was told hold nothing, and that cannot be allocated as they are.
     pub(crate) fn deallocated(&self) -> u64 {
         self.growth.in_holes() + self.deallocation.bytes_in_flight()
@@ -287,13 +291,6 @@ impl Storage {
 
     pub(crate) fn finish_truncation(&mut self, result: Result<(), IoError>) {
         self.growth.finish_truncation(result);
-    }
-
-    /// Those of them that are retired or pinned, and those that are set aside.
-    pub(crate) fn withheld(&self) -> (u64, u64) {
-        let retired = self.retired.iter().flat_map(|retired| &retired.1);
-        let set_aside = self.set_aside.iter().map(|place| place.length() as u64);
-        (retired.map(|extent| extent.length).sum::<u64>() + self.pins.held(), set_aside.sum())
     }
 
     fn release_retired(&mut self) -> bool {
@@ -338,50 +335,5 @@ impl Storage {
     #[cold]
     pub(crate) fn broken(&self, why: &'static str) -> IoError {
         self.queue.error(Action::Write, Status::Invalid(why))
-    }
-}
-
-impl Storage {
-    /// Starts to read a place.
-    pub(crate) fn load(&mut self, place: &Place) -> Result<Arc<Load>> {
-        let (blocks, skip) = place.blocks(self.format.block());
-        self.load_blocks(blocks, skip..skip + place.length())
-    }
-
-    /// Starts to read whole blocks, for the `wanted` part of them.
-    pub(crate) fn load_blocks(
-        &mut self,
-        blocks: Extents,
-        wanted: Range<usize>,
-    ) -> Result<Arc<Load>> {
-        let length = self.format.padded(wanted.end);
-        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        Ok(self.loads.start(&mut self.queue, blocks, buffer, wanted))
-    }
-
-    /// Starts to read a copy of the superblock.
-    pub(crate) fn load_superblock(&mut self, address: Address) -> Result<Arc<Load>> {
-        let buffer =
-            self.loads.pool.take_past_limit(self.format.block() as usize).map_err(system)?;
-        Ok(self.loads.submit(&mut self.queue, Command::read(address, buffer).in_clear(), 0..LENGTH))
-    }
-
-    /// Reads a place and waits for it, for an open or a verification.
-    pub(crate) fn read(&mut self, place: &Place) -> Result<Result<Frozen, IoError>> {
-        let (blocks, skip) = place.blocks(self.format.block());
-        let length = blocks.iter().map(|extent| extent.length as usize).sum();
-        let buffer = self.loads.pool.take_past_limit(length).map_err(system)?;
-        let read = read_now(&mut self.queue, blocks, buffer);
-        Ok(read.map(|buffer| buffer.freeze().slice(skip..skip + place.length())))
-    }
-
-    /// Waits for some load to end. It is for a store that only reads, and has no core to poll it.
-    pub(crate) fn wait_for_loads(&mut self) {
-        self.queue.wait(Duration::MAX);
-        while let Some(completion) = self.queue.next_completion() {
-            if let Tag::Load(id) = Tag::from(completion.tag) {
-                self.loads.finish(id, completion);
-            }
-        }
     }
 }

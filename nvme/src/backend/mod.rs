@@ -8,5 +8,6 @@ mod queue_config;
 mod ring;
 pub mod sim;
 mod spec;
+mod sysfs;
 mod timing;
 pub(crate) mod vfio;

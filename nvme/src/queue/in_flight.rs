@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// One command has at most this much in flight, so that a long one cannot bury the others.
-const WINDOW: u64 = 4 << 20;
+const MOST_IN_FLIGHT: u64 = 4 << 20;
 /// A transfer that is found late gets this much longer, in case it was the process that stood
 /// still and not the device.
 const GRACE: Duration = Duration::from_millis(50);
@@ -221,7 +221,7 @@ impl InFlightTable {
             return;
         }
         if pending.has_more() {
-            if pending.bytes_in_flight < WINDOW {
+            if pending.bytes_in_flight < MOST_IN_FLIGHT {
                 pending.staged = true;
                 self.staged_flushes += usize::from(pending.command.action == Action::Flush);
                 match class_of(&pending.command) {

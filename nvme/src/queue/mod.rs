@@ -12,6 +12,8 @@ mod poll;
 mod priority;
 mod proof;
 mod sharing;
+mod siblings;
+mod turns;
 mod window;
 
 use std::fmt;
@@ -38,15 +40,9 @@ use crate::interface::{Backend, Blocking};
 use crate::memory::{Memory, PAGE};
 use crate::neighbours::Neighbours;
 use crate::{
-    Action, BackendKind, Buffer, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool,
-    Process, Scope, SliceError, Status, Wakeup,
+    Action, BackendKind, Clock, DeviceOptions, Extent, Geometry, IoError, OpenError, Pool, Process,
+    Status, Wakeup,
 };
-
-/// The longest that one wait lasts, whatever the caller asks for.
-const LONGEST_WAIT: Duration = Duration::from_secs(3600);
-
-/// How often to look at another queue's progress while a proof waits for it.
-const PEER_WAIT: Duration = Duration::from_micros(50);
 
 /// Opens another queue under the same lock, given the shape that the device has by now.
 pub(crate) type AddQueue =
@@ -79,7 +75,7 @@ pub(crate) struct Parts {
     pub(crate) notes: Vec<String>,
 }
 
-/// One thread's way to a device. In a steady state it neither allocates nor takes a lock.
+/// One thread's way to a device. In a steady state it neither allocates nor, unless it encrypts, takes a lock.
 ///
 /// Dropping it waits for the transfers in flight, until their deadlines at most. A child of `fork`
 /// does not inherit the device or its lock. It may drop its parent's queues, pools and buffers.
@@ -175,79 +171,12 @@ impl Queue {
         self.sharing = Some(sharing);
     }
 
-    /// Confines a queue that was opened for a slice to that slice's `extent`, and renames it.
-    pub(crate) fn narrow(&mut self, name: &str, extent: Extent) {
-        let (whole, cache) = (*self.geometry(), &self.in_flight.barriers.cache);
-        let sharing = self.sharing.take().unwrap_or_else(|| Sharing::new(whole, cache));
-        self.share(Sharing { slice: Some((extent, Device::new(name))), ..sharing });
-    }
-
-    /// Confines the queue to `extent` while `work` runs, which must leave it idle.
-    pub(crate) fn within<T>(&mut self, extent: Extent, work: impl FnOnce(&mut Self) -> T) -> T {
-        let before = (self.in_flight.geometry, self.in_flight.window);
-        self.in_flight.geometry = window::geometry_of(extent, before.0);
-        self.in_flight.window.start += extent.start.0;
-        let result = work(self);
-        (self.in_flight.geometry, self.in_flight.window) = before;
-        result
-    }
-
-    /// Whether the queue's device is a slice of another.
-    #[doc(hidden)]
-    pub fn is_slice(&self) -> bool {
-        self.sharing.as_ref().is_some_and(|sharing| sharing.slice.is_some())
-    }
-
     pub(crate) fn options(&self) -> &DeviceOptions {
         &self.options
     }
 
     pub(crate) fn add_notes(&mut self, notes: Vec<String>) {
         self.notes.extend(notes);
-    }
-
-    /// Opens one more queue on this device, for another thread. The lock lasts until the last
-    /// of them is dropped. Use each queue with its own pools; only it sees a growth that it made.
-    pub fn add_queue(&self) -> Result<Self, OpenError> {
-        self.check_process().map_err(|_| OpenError::forked(self.name()))?;
-        let Some(sharing) = &self.sharing else {
-            return (self.add_queue)(self.geometry(), &self.options);
-        };
-        let mut queue = (self.add_queue)(&sharing.whole, &self.options)?;
-        queue.share(sharing.clone());
-        Ok(queue)
-    }
-
-    /// Opens one more queue, which locks `scope` against the other queues of this device.
-    #[doc(hidden)]
-    pub fn add_queue_for(&self, scope: Scope) -> Result<Self, OpenError> {
-        if self.sharing.is_some() {
-            return Err(OpenError::slice(self.name(), SliceError::Nested));
-        }
-        let mut queue = self.add_queue()?;
-        if scope.is_whole() {
-            queue.claim()?;
-        } else {
-            let lock = Some(Arc::new(self.device.lock_part(scope)?));
-            let sharing = Sharing::new(*queue.geometry(), &queue.in_flight.barriers.cache);
-            queue.share(Sharing { lock, ..sharing });
-        }
-        Ok(queue)
-    }
-
-    /// Claims the device for one writer, among the queues that [`add_queue`](Self::add_queue)
-    /// made. The lock keeps other opens out, and the claim does the same for these siblings. It
-    /// restricts no command: it only makes their claims fail with [`OpenError::Locked`].
-    ///
-    /// The claim ends when this queue is dropped, unless a transfer is then still in the device.
-    /// The next queue to claim the device learns the size at which this one left it.
-    pub fn claim(&mut self) -> Result<(), OpenError> {
-        self.check_process().map_err(|_| OpenError::forked(self.name()))?;
-        if !self.has_claim {
-            self.in_flight.geometry.size = self.device.claim()?.unwrap_or(self.geometry().size);
-            self.has_claim = true;
-        }
-        Ok(())
     }
 
     /// Fails with [`Status::Unlinked`] if the device is a file that had a name and has none now.
@@ -415,20 +344,6 @@ impl Queue {
         self.in_flight.read_limit = bytes.unwrap_or(u64::MAX);
     }
 
-    /// Starts what was submitted and collects what has ended, without waiting.
-    pub fn poll(&mut self) {
-        self.wait(Duration::ZERO);
-    }
-
-    /// Like [`poll`](Self::poll), but if no completion is ready it waits for at most `timeout`.
-    /// It may return early.
-    pub fn wait(&mut self, timeout: Duration) {
-        if let Some(mut turn) = self.begin_turn() {
-            turn.run(timeout);
-            self.end_turn(turn);
-        }
-    }
-
     /// The next completion that polling has collected.
     #[inline]
     pub fn next_completion(&mut self) -> Option<Completion> {
@@ -483,166 +398,6 @@ impl Queue {
     /// Gives up a barrier. Its writes go on, and nothing will prove them.
     pub fn abandon(&mut self, barrier: Barrier) {
         self.in_flight.barriers.close(barrier.id);
-    }
-
-    /// Polls until the barrier is decided. The completions that arrive meanwhile are kept.
-    pub fn wait_for_proof(&mut self, mut barrier: Barrier) -> Result<Proof, IoError> {
-        loop {
-            match self.prove(barrier) {
-                Verdict::Pending(again) => barrier = again,
-                Verdict::Proven(proof) => return Ok(proof),
-                Verdict::Failed(error) => return Err(error),
-            }
-            self.wait_for_device();
-        }
-    }
-
-    /// Submits a command and polls until it completes. Other completions are kept.
-    pub fn run(&mut self, command: Command) -> Result<Option<Buffer>, IoError> {
-        let ticket = self.submit(command);
-        loop {
-            let completions = &mut self.in_flight.completions;
-            let index = completions.iter().position(|completion| completion.ticket == ticket);
-            if let Some(completion) = index.and_then(|index| completions.remove(index)) {
-                return completion.result.map(|()| completion.buffer);
-            }
-            self.wait_for_device();
-        }
-    }
-
-    /// Splits [`wait`](Self::wait) in three, so that the middle, [`Turn::run`], needs no access to
-    /// the queue. Returns `None` during another turn, and in a child of `fork`.
-    pub fn begin_turn(&mut self) -> Option<Turn> {
-        self.begin_poll(0)
-    }
-
-    /// Begins a poll that does not wait if more than `known` completions are ready.
-    #[inline]
-    fn begin_poll(&mut self, known: usize) -> Option<Turn> {
-        if let Err(status) = self.check_process() {
-            self.started_early = false;
-            self.in_flight.fail_all(status);
-            return None;
-        }
-        let mut poller = self.poller.take()?;
-        // This lies between a completion and the next doorbell, and only deadlines depend on it.
-        let now = self.clock.roughly_elapsed();
-        (poller.now, self.started_early) = (now, false);
-        let staged = self.in_flight.has_staged();
-        self.in_flight.start_all(now, &mut poller.starting);
-        let refused = staged && !self.in_flight.is_busy();
-        let longest = if self.in_flight.completions.len() > known || refused {
-            Duration::ZERO
-        } else if std::mem::take(&mut self.waits_for_peer) {
-            PEER_WAIT
-        } else {
-            self.in_flight.next_check.saturating_sub(now).min(LONGEST_WAIT)
-        };
-        Some(Turn { poller, queue: self.id, longest })
-    }
-
-    /// Takes a turn back, with what it collected.
-    ///
-    /// # Panics
-    /// If the turn is another queue's.
-    #[inline]
-    pub fn end_turn(&mut self, turn: Turn) {
-        assert_eq!(turn.queue, self.id, "a turn must end on the queue that began it");
-        let mut poller = turn.poller;
-        if let Err(status) = self.check_process() {
-            return self.in_flight.fail_all(status);
-        }
-        let quiet = poller.finished.is_empty();
-        poller.finished.drain(..).for_each(|finished| self.in_flight.finish(finished));
-        self.poller = Some(poller);
-        // A busy queue saves reading the clock twice a poll, yet looks at its deadlines in time.
-        if quiet || turn.longest.is_zero() {
-            self.check_deadlines();
-        }
-    }
-
-    /// Whether a turn has anything to start or to collect. Blocking calls need none, only
-    /// [`check_deadlines`](Self::check_deadlines).
-    pub fn needs_turn(&self) -> bool {
-        self.in_flight.has_staged()
-            || (self.is_busy() && self.in_flight.in_device() > self.blocking_calls)
-    }
-
-    /// Fails the commands that are past their deadlines, as a poll does.
-    pub fn check_deadlines(&mut self) {
-        self.in_flight.expire(self.clock.elapsed());
-    }
-
-    /// Whether [`begin_blocking_call`](Self::begin_blocking_call) ever returns a call.
-    pub fn has_blocking_calls(&self) -> bool {
-        self.blocking.is_some()
-    }
-
-    /// If just one short command above normal priority is unfinished, and it has yet to start,
-    /// lends it out as a plain system call. For a lone write that beats the ring, and the thread
-    /// that waits for it needs no other. It may run beside a turn.
-    pub fn begin_blocking_call(&mut self) -> Option<BlockingCall> {
-        let (device, class) = (self.blocking.as_ref()?, self.in_flight.single_foreground()?);
-        let transfer = self.in_flight.start(class, self.clock.elapsed())?;
-        self.blocking_calls += 1;
-        Some(BlockingCall::new(Arc::clone(device), transfer, self.id, self.process))
-    }
-
-    /// Takes a blocking call back, and runs it first if nobody has.
-    ///
-    /// # Panics
-    /// If the call is another queue's.
-    pub fn end_blocking_call(&mut self, mut call: BlockingCall) {
-        assert_eq!(call.queue, self.id, "a call must end on the queue that began it");
-        self.blocking_calls -= 1;
-        match self.check_process() {
-            Ok(()) => self.in_flight.finish(call.outcome()),
-            Err(status) => self.in_flight.fail_all(status),
-        }
-    }
-
-    /// Waits although completions are ready.
-    fn wait_for_device(&mut self) {
-        let ready = self.in_flight.completions.len();
-        let Some(mut turn) = self.begin_poll(ready) else {
-            // In a child of `fork`, every command has just failed.
-            return assert!(
-                !self.process.is_current(),
-                "a blocking wait during a turn would never end"
-            );
-        };
-        turn.run(LONGEST_WAIT);
-        self.end_turn(turn);
-    }
-}
-
-impl Drop for Queue {
-    fn drop(&mut self) {
-        if !self.process.is_current() {
-            return;
-        }
-        self.in_flight.cancel_staged();
-        while self.poller.is_some() && self.in_flight.is_busy() {
-            self.wait_for_device();
-        }
-        let idle = self.in_flight.in_device() == 0;
-        // A blocking call that is still out holds the file, and no back end can stop it.
-        let stopped = self.poller.as_mut().is_some_and(|poller| poller.backend.close(idle));
-        self.in_flight.stopped = idle || (stopped && self.blocking_calls == 0);
-        if let Some(encryption) = self.poller.as_mut().and_then(|poller| poller.encryption.as_mut())
-        {
-            encryption.stopped = self.in_flight.stopped;
-        }
-        // A write that is still in the device could land on top of the next writer's.
-        if self.has_claim && idle {
-            self.device.release(self.geometry().size);
-        }
-        if !idle && let Some(sharing) = &mut self.sharing {
-            std::mem::forget(sharing.lock.take());
-        }
-        if !self.in_flight.stopped {
-            tracing::warn!("the device still has transfers; their memory is never freed");
-        }
     }
 }
 

@@ -1,22 +1,22 @@
-//! A reader's place in a partition, and the records that it has at hand.
+//! A reader's place in a partition.
+
+mod at_hand;
+mod damage;
 
 use std::collections::VecDeque;
 use std::ops::{Bound, Range, RangeBounds};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use barelog_nvme::{Extent, Frozen, Process, Salt};
-use barelog_segments::{
-    Bytes, Frames, LOST, Offset, RecordBatch, Records, Scanned, Span, Timestamp,
-};
+use barelog_nvme::{Frozen, Process};
+use barelog_segments::{Bytes, Frames, Offset, RecordBatch, Timestamp};
 
-use super::Record;
-use super::looks::{Doubt, Stage};
+use super::looks::Doubt;
 use super::reverse::Reverse;
 use super::windows::Window;
 use crate::partition::{Partition, Version};
 use crate::storage::Load;
-use crate::{Damage, Error, Part, Result, handle};
+use crate::{Error, Result, handle};
 
 #[derive(Debug, Default)]
 pub(super) struct ReadAhead {
@@ -272,184 +272,8 @@ impl Cursor {
         self.reverse.iter_mut().for_each(|reverse| reverse.step = Some(offsets.clone()));
     }
 
-    /// Takes batches from memory, which count up to `end`.
-    pub(super) fn take_batches(
-        &mut self,
-        batches: impl Iterator<Item = RecordBatch<Bytes>>,
-        end: Offset,
-    ) {
-        self.batches.extend(batches);
-        if let Some(last) = self.batches.back_mut() {
-            last.count = (last.end().min(end).min(self.end) - last.first_offset) as u32;
-        }
-    }
-
-    /// Takes the bytes of a span, of which these offsets are wanted.
-    pub(super) fn take_span(
-        &mut self,
-        salt: Salt,
-        span: Span,
-        offsets: Range<Offset>,
-        bytes: Frozen,
-    ) {
-        let wanted = offsets.start..offsets.end.min(self.end);
-        self.span = Some((Frames::new(salt, self.partition.id, span, wanted), bytes));
-    }
-
-    /// The next record, if the cursor has it at hand. After damage it goes on behind it.
-    #[inline]
-    pub(crate) fn next_at_hand(&mut self) -> Option<Result<Record>> {
-        // The next refill finds out what has happened. A child of `fork` has no buffers at all.
-        if !self
-            .seen
-            .as_ref()
-            .is_some_and(|seen| seen.version.is_current() && seen.process.is_current())
-        {
-            self.drop_at_hand();
-            return None;
-        }
-        if self.reverse.is_some() { self.next_in_reverse() } else { self.next_forwards() }
-    }
-
     fn drop_at_hand(&mut self) {
         self.batches.clear();
         (self.position, self.span) = (0, None);
-    }
-
-    /// Reads the step to its end, and then gives what that has yielded.
-    #[inline(never)]
-    fn next_in_reverse(&mut self) -> Option<Result<Record>> {
-        // Going forwards would change these.
-        let (since, newest) = (self.since.take(), self.last_time);
-        let mut reverse = self.reverse.take()?;
-        while let (Some(offset), Some(_)) = (self.next, &reverse.step)
-            && let Some(item) = self.next_forwards()
-        {
-            reverse.items.push((offset, item));
-        }
-        reverse.step.take_if(|step| self.next >= Some(step.end));
-        let mut item = reverse.step.is_none().then(|| reverse.pop()).flatten();
-        let time = item.as_ref().and_then(|item| Some(item.as_ref().ok()?.timestamp));
-        // Times never decrease, so a newer record has taken the offset after a truncation.
-        self.is_truncated |= newest.is_some() && time > newest;
-        if self.is_truncated || (time.is_some() && time < since) {
-            reverse.drop_step();
-            (reverse.end, item) = (Offset(0), None);
-        }
-        (self.since, self.last_time, self.reverse) = (since, time.or(newest), Some(reverse));
-        item
-    }
-
-    fn next_forwards(&mut self) -> Option<Result<Record>> {
-        loop {
-            let Some(batch) = self.batches.front_mut() else {
-                let (frames, bytes) = self.span.as_mut()?;
-                match frames.next(bytes) {
-                    Some(Scanned::Batch(batch)) => self
-                        .batches
-                        .push_back(batch.with(frames.records(bytes, batch.records.clone()))),
-                    Some(Scanned::Lost(lost)) => {
-                        let damage = Damage::new(Part::Records, lost.extent)
-                            .in_generation(frames.generation());
-                        if let Some(error) = self.lose(damage, lost.offsets.end) {
-                            return Some(Err(error));
-                        }
-                    }
-                    None => self.span = None,
-                }
-                continue;
-            };
-            let (offset, timestamp, end) = (batch.first_offset, batch.timestamp, batch.end());
-            if Some(timestamp) < self.since {
-                self.next = self.next.max(Some(end));
-                self.batches.pop_front();
-                continue;
-            }
-            let found = Records::at(&batch.records, self.position).next();
-            let part =
-                if found.is_none() && *batch.records == *LOST { Part::Lost } else { Part::Wal };
-            let wanted = found.clone().filter(|_| Some(offset) >= self.next);
-            let record =
-                wanted.map(|range| Record { offset, timestamp, bytes: batch.records.slice(range) });
-            (batch.first_offset, batch.count) = (offset + 1, batch.count - 1);
-            self.position = found.as_ref().map_or(0, |range| range.end);
-            if batch.count == 0 || found.is_none() {
-                self.batches.pop_front();
-                self.position = 0;
-            }
-            match record {
-                Some(record) => {
-                    (self.next, self.since, self.last_time) =
-                        (Some(offset + 1), None, Some(timestamp));
-                    return Some(Ok(record));
-                }
-                None if found.is_none() => {
-                    if let Some(error) = self.lose(Damage::new(part, Extent::default()), end) {
-                        return Some(Err(error));
-                    }
-                }
-                None if self.checks_last && Some(offset + 1) == self.next => {
-                    (self.checks_last, self.is_truncated) =
-                        (false, Some(timestamp) != self.last_time);
-                    if self.is_truncated {
-                        self.drop_at_hand();
-                    }
-                }
-                None => {}
-            }
-        }
-    }
-
-    /// Takes the error of a refill, and returns it if the caller is to have it now.
-    pub(super) fn meet(&mut self, error: Error) -> Option<Error> {
-        let (damage, end) = match &error {
-            Error::Damaged(damage) if damage.part == Part::Index => {
-                ((**damage).clone(), damage.records.as_ref().map(|(_, lost)| lost.end))
-            }
-            Error::Unreadable { cause, .. } => (Damage::new(Part::Records, cause.extent), None),
-            _ => return Some(error),
-        };
-        if self.doubts(&damage) {
-            return None;
-        }
-        let (Some(end), Some(start)) = (end, self.next) else { return Some(error) };
-        self.skip_to(end);
-        match &mut self.reverse {
-            Some(reverse) => reverse.items.push((start, Err(error))),
-            None if start.0 < end => return Some(error),
-            None => {}
-        }
-        None
-    }
-
-    /// Whether the cursor must read again after a look at the store, before it believes this damage.
-    fn doubts(&mut self, damage: &Damage) -> bool {
-        let is_known = self
-            .doubt
-            .as_ref()
-            .is_some_and(|doubt| doubt.offset == self.next && doubt.damage.is_same_as(damage));
-        if is_known || self.seen.as_ref().is_none_or(|seen| seen.gaps.is_none()) {
-            return false;
-        }
-        self.doubt = Some(Box::new(Doubt {
-            offset: self.next,
-            damage: damage.clone(),
-            stage: Stage::Raised,
-        }));
-        (self.awaited, self.read_ahead) = (None, ReadAhead::default());
-        self.drop_at_hand();
-        true
-    }
-
-    /// Reports the records up to `end` as damaged and moves past them, unless that is in doubt or
-    /// the cursor is past them already.
-    fn lose(&mut self, damage: Damage, end: Offset) -> Option<Error> {
-        if damage.part == Part::Records && self.doubts(&damage) {
-            return None;
-        }
-        let offsets = self.next.unwrap_or(end)..end;
-        self.skip_to(end.0);
-        let (name, device) = self.seen.as_ref().map_or(("", ""), |seen| (&seen.name, &seen.device));
-        (!offsets.is_empty()).then(|| Error::from(damage.of(name, &offsets)).on(device))
     }
 }

@@ -1,10 +1,10 @@
 //! What sysfs says of a block device: its request queue, its cache and its preferred writes.
 
-use std::fs::{self, File};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::fs::File;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use crate::open_private;
+use crate::backend::sysfs::{device_number, entries, value};
 
 /// How many layers of device-mapper and md devices are looked through.
 const MOST_LAYERS: usize = 8;
@@ -33,8 +33,7 @@ impl Disk {
     /// The disk that `file` is, or is a partition of. `None` for a regular file.
     pub(super) fn of(file: &File) -> Option<Self> {
         let found = file.metadata().ok().filter(|found| found.file_type().is_block_device())?;
-        let (major, minor) = (libc::major(found.rdev()), libc::minor(found.rdev()));
-        Some(Self::at(format!("/sys/dev/block/{major}:{minor}").into()))
+        Some(Self::at(Path::new("/sys/dev/block").join(device_number(&found))))
     }
 
     fn at(folder: PathBuf) -> Self {
@@ -42,12 +41,7 @@ impl Disk {
     }
 
     fn text(&self, name: impl AsRef<Path>) -> Option<String> {
-        Some(open_private(|| fs::read_to_string(self.0.join(name))).ok()?.trim().into())
-    }
-
-    fn entries(&self, folder: &str) -> Vec<PathBuf> {
-        let entries = open_private(|| fs::read_dir(self.0.join(folder)));
-        entries.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
+        value(self.0.join(name))
     }
 
     /// A number about its request queue.
@@ -71,7 +65,7 @@ impl Disk {
 
     /// SCSI and virtio disks have a `cache_type`. A loop device's cache is its file's.
     fn driver_reports_a_cache(&self) -> bool {
-        let folders = self.entries("device/scsi_disk").into_iter().chain([self.0.clone()]);
+        let folders = entries(self.0.join("device/scsi_disk")).into_iter().chain([self.0.clone()]);
         let mut types = folders.filter_map(|folder| self.text(folder.join("cache_type")));
         types.any(|kind| kind.starts_with("write back"))
             || (self.0.join("loop").exists() && self.text("ro").as_deref() == Some("0"))
@@ -86,7 +80,7 @@ impl Disk {
     }
 
     fn minimum_io_size_within(&self, layers: usize) -> u64 {
-        let members = if layers == 0 { Vec::new() } else { self.entries("slaves") };
+        let members = if layers == 0 { Vec::new() } else { entries(self.0.join("slaves")) };
         let sizes = members.into_iter().map(|at| Self::at(at).minimum_io_size_within(layers - 1));
         sizes.max().or_else(|| self.setting("minimum_io_size")).unwrap_or(0)
     }
@@ -94,6 +88,7 @@ impl Disk {
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
     use std::os::unix::fs::symlink;
 
     use tempfile::TempDir;

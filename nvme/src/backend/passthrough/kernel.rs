@@ -1,8 +1,6 @@
 //! What depends on the kernel's release, because no trial can find it out without harm.
 
-use std::fs;
-
-use crate::open_private;
+use crate::backend::sysfs::value;
 
 /// The first release that is known to have neither of the faults below. Some earlier ones have one
 /// or the other mended, but their numbers do not tell.
@@ -19,8 +17,8 @@ pub(super) struct Kernel {
 
 impl Kernel {
     pub(super) fn running() -> Self {
-        let release = open_private(|| fs::read_to_string("/proc/sys/kernel/osrelease"));
-        let is_sound = release.is_ok_and(|release| is_sound(&release));
+        let is_sound =
+            value("/proc/sys/kernel/osrelease").is_some_and(|release| is_sound(&release));
         Self { polls_safely: is_sound, reports_unsent_commands: is_sound }
     }
 }

@@ -10,8 +10,9 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use super::kernel::Kernel;
-use super::sysfs::{Parent, entries};
+use super::sysfs::Parent;
 use crate::Action;
+use crate::backend::sysfs::entries;
 use crate::descriptor::Private;
 
 /// Which successes count only if there was no reset.

@@ -1,28 +1,14 @@
 //! What sysfs says of a generic character device, its block device and its controllers.
 
-use std::fs::{self, Metadata};
-use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::fs::Metadata;
+use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
-use crate::open_private;
+use crate::backend::sysfs::{device_number, entries, value};
 
 /// Whether `path` is the generic character device of an NVMe namespace.
 pub(crate) fn is_generic_device(path: &Path) -> bool {
     path.metadata().ok().and_then(|found| Parent::of(&found)).is_some()
-}
-
-fn value(path: PathBuf) -> Option<String> {
-    open_private(|| fs::read_to_string(&path)).ok().map(|text| text.trim().into())
-}
-
-/// What a folder holds; nothing if it cannot be read.
-pub(super) fn entries(folder: &Path) -> Vec<PathBuf> {
-    let list = open_private(|| fs::read_dir(folder));
-    list.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
-}
-
-fn device_number(device: &Metadata) -> String {
-    format!("{}:{}", libc::major(device.rdev()), libc::minor(device.rdev()))
 }
 
 /// The folder that holds both devices of a namespace: that of its controller, or with native

@@ -3,7 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::{OpenError, open_private};
+use crate::OpenError;
+use crate::backend::sysfs::{entries, value};
 
 /// The PCI class code of an NVMe I/O controller.
 pub(super) const NVME_CLASS: u32 = 0x01_08_02;
@@ -67,19 +68,19 @@ impl PciFunction {
     }
 
     fn all_in(folder: &Path) -> Vec<Self> {
-        let entries = open_private(|| fs::read_dir(folder)).into_iter().flatten().flatten();
-        let mut all: Vec<_> = entries.filter_map(|entry| Self::read(&entry.path())).collect();
+        let mut all: Vec<_> =
+            entries(folder).iter().filter_map(|entry| Self::read(entry)).collect();
         all.sort_by(|one, other| one.address.cmp(&other.address));
         all
     }
 
     fn read(folder: &Path) -> Option<Self> {
-        let text = |name| open_private(|| fs::read_to_string(folder.join(name))).ok();
-        let number = |name| u32::from_str_radix(text(name)?.trim().strip_prefix("0x")?, 16).ok();
+        let text = |name| value(folder.join(name));
+        let number = |name| u32::from_str_radix(text(name)?.strip_prefix("0x")?, 16).ok();
         let last_part = |path: &Path| Some(path.file_name()?.to_str()?.to_owned());
         let link = |name| last_part(&fs::read_link(folder.join(name)).ok()?);
         // VFIO's no-IOMMU mode makes up a group, which protects nothing.
-        let made_up = text("iommu_group/name").is_some_and(|name| name.trim() == "vfio-noiommu");
+        let made_up = text("iommu_group/name").is_some_and(|name| name == "vfio-noiommu");
         Some(Self {
             address: last_part(folder)?,
             vendor: number("vendor")? as u16,
