@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, bail, ensure};
-use barelog_client::{Client, Error, ErrorKind, Options, Partition};
+use barelog_client::{Client, Error, ErrorKind, Listed, Options, Partition};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::target::Target;
@@ -105,6 +105,19 @@ impl Remote {
 
     pub(crate) fn run<T>(&self, call: impl Future<Output = Result<T, Error>>) -> anyhow::Result<T> {
         self.wait(call).map_err(|error| self.blame(error))
+    }
+
+    /// All partitions, from every page of the list.
+    pub(crate) fn list(&self) -> anyhow::Result<Vec<Listed>> {
+        let (mut all, mut after) = (Vec::new(), None);
+        loop {
+            let page = self.run(self.client.list(after.as_deref()))?;
+            all.extend(page.partitions);
+            after = page.next;
+            if after.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     pub(crate) fn partition(&self, name: &str) -> anyhow::Result<Partition> {

@@ -9,10 +9,10 @@ use openraft::LogIdOptionExt;
 use tokio_util::sync::CancellationToken;
 
 use super::context::Context;
-use super::unmended::Unmended;
 use super::replica::Replica;
 use super::search;
 use super::storage::Chunk;
+use super::unmended::Unmended;
 use crate::entry::{Entry, Payload};
 use crate::ids::PartitionId;
 use crate::records::Records;

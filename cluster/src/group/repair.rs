@@ -5,11 +5,11 @@
 //! matching then makes them the same up to there.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::io;
 
 use barelog::{Error, Part};
 use futures_util::future::join_all;
@@ -135,9 +135,9 @@ impl Repairer {
     /// The range around this index of which every copy is known to be lost.
     pub(super) fn lost_at(&self, index: u64) -> io::Result<Option<Range<u64>>> {
         Ok(Lost::load(&self.store)?.around(index))
-}
+    }
 
-/// Without one of its entries, the catalog would give names to the wrong groups.
+    /// Without one of its entries, the catalog would give names to the wrong groups.
     pub(super) fn check_dispensable(&self, indexes: &Range<u64>) -> io::Result<()> {
         let cause = "no replica has this part of the metadata; existing partitions are served, so copy them to a new cluster";
         if self.group == GroupId::METADATA { Err(Unmended::error(indexes, cause)) } else { Ok(()) }
@@ -147,8 +147,10 @@ impl Repairer {
     pub(super) async fn lose(&self, indexes: Range<u64>) -> io::Result<()> {
         self.check_dispensable(&indexes)?;
         let mut lost = Lost::load(&self.store)?;
-if lost.contains(&indexes) { return Ok(()); }
-tracing::error!(
+        if lost.contains(&indexes) {
+            return Ok(());
+        }
+        tracing::error!(
             group = self.group.0,
             "no replica has an intact copy of entries {indexes:?}; their records are lost, and the others are served"
         );
@@ -160,16 +162,16 @@ tracing::error!(
             self.needs_reload.store(true, Ordering::Relaxed);
         }
         lost.add(indexes);
-lost.save(&self.store).await
-}
+        lost.save(&self.store).await
+    }
 
-/// Call this before the entries from an index on are replaced, since those that take their indexes are not lost.
+    /// Call this before the entries from an index on are replaced, since those that take their indexes are not lost.
     pub(super) async fn forget_lost_from(&self, index: u64) -> io::Result<()> {
         let mut lost = Lost::load(&self.store)?;
-if lost.forget_from(index) { lost.save(&self.store).await } else { Ok(()) }
-}
+        if lost.forget_from(index) { lost.save(&self.store).await } else { Ok(()) }
+    }
 
-pub(super) fn is_at_work(&self) -> bool {
+    pub(super) fn is_at_work(&self) -> bool {
         self.turn.try_lock().is_err()
     }
 
@@ -184,10 +186,10 @@ pub(super) fn is_at_work(&self) -> bool {
                 Stored::Entries(entries) => indexes.start + entries.len() as u64,
                 Stored::Discarded(range) => range.end,
                 Stored::Damaged(range) if let Some(lost) = self.lost_at(indexes.start)? => {
-outcome = outcome.and(Err(Unmended::error(&range, NO_COPY)));
-lost.end
-}
-Stored::Damaged(range) | Stored::Unreadable(range) => {
+                    outcome = outcome.and(Err(Unmended::error(&range, NO_COPY)));
+                    lost.end
+                }
+                Stored::Damaged(range) | Stored::Unreadable(range) => {
                     let Repaired { entries, failure } =
                         self.repair(indexes.start..range.end).await?;
                     outcome = failure.map_or(outcome, |cause| Err(Unmended::error(&range, cause)));

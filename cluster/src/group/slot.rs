@@ -14,10 +14,10 @@ use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
 use super::context::Context;
-use super::unmended::Unmended;
 use super::replica::Replica;
 use super::running::Running;
 use super::standing::Standing;
+use super::unmended::Unmended;
 use super::{log, recovery, salvaged};
 use crate::counters::COUNTERS;
 use crate::entry::LogId;

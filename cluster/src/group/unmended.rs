@@ -27,4 +27,3 @@ impl fmt::Display for Unmended {
 }
 
 impl std::error::Error for Unmended {}
-

@@ -15,6 +15,7 @@ use crate::refusal::{Reason, Refusal};
 use crate::request::{Answer, Reply};
 use crate::time::Time;
 
+/// `barelog restore` checks a backup against this limit and the next, so neither may fall.
 pub(super) const MAX_POSITIONS: usize = 1024;
 /// A backup has to spell each offset of a gap out.
 const MAX_GAP: u64 = 1 << 24;

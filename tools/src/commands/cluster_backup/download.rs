@@ -23,21 +23,14 @@ struct Download<'a> {
 /// Each partition is copied as it was at one moment, but for old records that are dropped meanwhile.
 /// Returns whether no record is lost.
 pub(crate) fn download(remote: &Remote, store: &Store) -> anyhow::Result<bool> {
-    let (mut download, mut after) =
-        (Download { remote, store, bar: progress("copied"), is_whole: true }, None);
-    loop {
-        let page = remote.run(remote.client.list(after.as_deref()))?;
-        for listed in &page.partitions {
-            download
-                .partition(listed)
-                .with_context(|| format!("partition {:?} is not copied", listed.name))?;
-        }
-        after = page.next;
-        if after.is_none() {
-            store.checkpoint()?.wait()?;
-            return Ok(download.is_whole);
-        }
+    let mut download = Download { remote, store, bar: progress("copied"), is_whole: true };
+    for listed in &remote.list()? {
+        download
+            .partition(listed)
+            .with_context(|| format!("partition {:?} is not copied", listed.name))?;
     }
+    store.checkpoint()?.wait()?;
+    Ok(download.is_whole)
 }
 
 impl Download<'_> {

@@ -33,19 +33,8 @@ struct Upload<'a> {
 
 /// Nothing is written unless all the names are free, or `replaces`.
 pub(crate) fn upload(store: &Store, remote: &Remote, replaces: bool) -> anyhow::Result<()> {
-    let (mut taken, mut after) = (Vec::new(), None);
-    loop {
-        let page = remote.run(remote.client.list(after.as_deref()))?;
-        taken.extend(
-            page.partitions
-                .into_iter()
-                .filter(|listed| store.existing_partition(&listed.name).is_ok()),
-        );
-        after = page.next;
-        if after.is_none() {
-            break;
-        }
-    }
+    let mut taken = remote.list()?;
+    taken.retain(|listed| store.existing_partition(&listed.name).is_ok());
     if let Some(first) = taken.first().filter(|_| !replaces) {
         bail!(
             "the cluster already has a partition named {:?}, and is untouched; to replace such partitions, add --force",
