@@ -76,7 +76,8 @@ impl<'de> Visitor<'de> for ReplicaIdVisitor {
         let mut next = || parts.next_element()?.ok_or_else(|| de::Error::missing_field("member"));
         Ok(match next()? {
             Member { node: 0, store: later @ 1.. } => {
-                ReplicaId { member: next()?, incarnation: later as u64 }
+                let incarnation = later.try_into().map_err(de::Error::custom)?;
+                ReplicaId { member: next()?, incarnation }
             }
             member => member.into(),
         })

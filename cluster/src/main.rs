@@ -13,7 +13,8 @@
 //! 3. The process's surroundings: [`budget`], [`counters`], [`arguments`], [`security`], [`settings`],
 //!    [`values`], [`disk`], [`stream`], [`sync`] and [`task`].
 //! 4. [`peer`], then [`group`], then [`node`], then [`http`].
-//! 5. [`service`], [`server`], which runs a node, and [`trial`], which runs three servers.
+//! 5. [`service`] and [`supervisor`], then [`server`], which runs a node, and [`trial`], which runs
+//!    three servers.
 
 #![forbid(unsafe_code)]
 
@@ -43,6 +44,7 @@ mod service;
 mod settings;
 mod state;
 mod stream;
+mod supervisor;
 mod sync;
 mod task;
 mod time;

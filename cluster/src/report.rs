@@ -1,4 +1,4 @@
-//! What a node tells of its replicas, and how the reports of several nodes add up.
+//! What a node tells of its replicas and of the groups that it leads, and how the reports of several nodes add up.
 
 use std::collections::{BTreeMap, BTreeSet};
 

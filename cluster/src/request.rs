@@ -84,7 +84,7 @@ pub(crate) enum Reply {
     /// The group's partition is deleted. Its name may belong to another group by now.
     Deleted,
     Details(Box<Details>),
-    /// Each name and its group, and whether there are more.
+    /// Each name and its id, and whether there are more.
     Listed(Vec<(String, PartitionId)>, bool),
     Groups(Vec<GroupId>),
 }

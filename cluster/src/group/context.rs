@@ -9,7 +9,7 @@ use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::throttle::Throttle;
-use crate::budget::{Budget, Pool};
+use crate::budget::Budget;
 use crate::disk::DiskStatus;
 use crate::ids::NodeId;
 use crate::peer::Peers;
@@ -44,8 +44,6 @@ pub(crate) struct Context {
     pub(crate) has_purged: AtomicBool,
     /// Damage that nothing short of a new store mends.
     pub(crate) beyond_repair: OnceLock<String>,
-    /// The entries that reads are taking records from.
-    pub(super) reads: Pool,
     pub(crate) throttle: Throttle,
     everywhere: Mutex<Arc<Placement>>,
     catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
@@ -75,7 +73,6 @@ impl Context {
             has_promised: AtomicBool::new(false),
             has_purged: AtomicBool::new(false),
             beyond_repair: OnceLock::new(),
-            reads: settings.budget.reads.clone(),
             throttle: Throttle::new(settings.move_rate),
             everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
             catch_ups: Mutex::default(),

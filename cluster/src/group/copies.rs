@@ -85,7 +85,7 @@ pub(super) async fn copies(
 
 /// Whether the log has this entry. A later one of the same leader shows that too.
 async fn has(store: &LogStore, anchor: LogId, end: u64) -> io::Result<Option<bool>> {
-    let from = anchor.index.max(store.purged().map_or(0, |purged| purged.index));
+    let from = anchor.index.max(damage::first_kept(store));
     Ok(match damage::intact_from(store, from).await? {
         Some(found) if found.leader_id == anchor.leader_id => Some(true),
         Some(found) if found.index == anchor.index => Some(false),

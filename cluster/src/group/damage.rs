@@ -67,6 +67,11 @@ pub(super) async fn read(
     }
 }
 
+/// The index of the first entry in the store. The last that is purged stays, as the snapshot.
+pub(super) fn first_kept(store: &LogStore) -> u64 {
+    store.purged().index().unwrap_or(0)
+}
+
 /// The index after the last entry, intact or not.
 pub(super) fn end(store: &LogStore) -> io::Result<u64> {
     store.partition().next_offset().map_err(io::Error::other)

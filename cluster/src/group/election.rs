@@ -13,6 +13,7 @@ use std::time::{Duration, Instant};
 use openraft::async_runtime::WatchReceiver;
 use tokio::time::{sleep_until, timeout};
 
+use super::raft;
 use super::slot::{IfCrowded, Phase, Slot};
 use super::standing::Standing;
 use crate::counters::COUNTERS;
@@ -61,10 +62,9 @@ impl Election {
         self.lease_end().is_none_or(|end| end < Instant::now())
     }
 
-    /// Openraft gives no vote until then.
     fn lease_end(&self) -> Option<Instant> {
         let heard = lock(&self.times).heard?;
-        Some(heard + 2 * self.slot.context.election_timeout())
+        Some(heard + raft::lease(self.slot.context.election_timeout()))
     }
 
     pub(super) fn is_wanted(&self) -> bool {

@@ -18,6 +18,7 @@
 //! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the placement |
 //! | [`proposals`], [`pipeline`], [`writer`] | Queue commands, decide them, and commit them in rounds |
 //! | [`purger`] | Drops the log that has become needless |
+//! | [`loading`] | Loads the log, and mends what is in the way |
 //! | [`running`], [`slot`] | Run openraft while the group is in use, and park it otherwise |
 //! | [`election`] | Knows who the primary is, and stands for election |
 //! | [`arrivals`], [`rpc`] | Answer the Raft calls of other members, in order |
@@ -33,6 +34,7 @@ mod damage;
 mod election;
 mod index;
 mod leadership;
+mod loading;
 mod log;
 mod lost;
 mod membership;

@@ -38,15 +38,22 @@ pub(super) async fn start(
     Ok(raft)
 }
 
+pub(super) fn heartbeat_deadline(election_timeout: Duration) -> Duration {
+    election_timeout * 5 / 6
+}
+
+/// For so long after it has heard from its leader, openraft gives no vote.
+pub(super) fn lease(election_timeout: Duration) -> Duration {
+    2 * election_timeout
+}
+
 pub(super) fn config(election_timeout: Duration, still_leads: bool) -> Config {
-    let timeout = election_timeout.as_millis() as u64;
+    let millis = |time: Duration| time.as_millis() as u64;
     Config {
-        // The deadline of each heartbeat.
-        heartbeat_interval: timeout * 5 / 6,
+        heartbeat_interval: millis(heartbeat_deadline(election_timeout)),
         // The deadline of each vote.
-        election_timeout_min: timeout,
-        // The leader's lease.
-        election_timeout_max: 2 * timeout,
+        election_timeout_min: millis(election_timeout),
+        election_timeout_max: millis(lease(election_timeout)),
         enable_tick: false,
         enable_pre_vote: Some(true),
         enable_leader_restore: Some(still_leads),

@@ -121,7 +121,7 @@ impl Reader<'_> {
     /// An entry is in memory as it is stored and as it is decoded.
     async fn charge(&self, max_bytes: usize) -> crate::budget::Charge {
         let largest = self.replica.applied().largest;
-        self.context.reads.charge(READ_WEIGHT.max(max_bytes + 2 * largest)).await
+        self.context.budget.reads.charge(READ_WEIGHT.max(max_bytes + 2 * largest)).await
     }
 
     fn first_offset(&self) -> u64 {

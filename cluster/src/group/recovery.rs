@@ -69,9 +69,7 @@ pub(super) async fn settle(
     };
     // A salvaged peer may have had what now only this log has.
     if is_newest && answers.iter().any(|(_, copies)| copies.is_salvaged) {
-        return match are_all
-            && answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
-        {
+        return match are_all && none_has_a_copy(&answers) {
             true => lose().await,
             false => Err(unmended("a peer's copies may be others")),
         };
@@ -119,8 +117,11 @@ pub(super) async fn settle(
 
 /// Whether a peer has had an entry at this index, and none can read one.
 fn is_damaged_on_all(answers: &[(ReplicaId, Copies)], index: u64) -> bool {
-    answers.iter().any(|(_, copies)| copies.end > index)
-        && answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
+    answers.iter().any(|(_, copies)| copies.end > index) && none_has_a_copy(answers)
+}
+
+fn none_has_a_copy(answers: &[(ReplicaId, Copies)]) -> bool {
+    answers.iter().all(|(_, copies)| copies.entries.iter().all(Option::is_none))
 }
 
 async fn replace(

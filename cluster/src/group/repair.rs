@@ -179,7 +179,7 @@ impl Repairer {
     pub(super) async fn repair_all(&self, mut indexes: Range<u64>) -> io::Result<()> {
         let mut outcome = Ok(());
         while !indexes.is_empty() {
-            let kept = self.store.purged().map_or(0, |purged| purged.index);
+            let kept = damage::first_kept(&self.store);
             indexes.start = match damage::read(&self.store, indexes.clone(), 1).await? {
                 Stored::Entries(_) if indexes.start < kept => kept,
                 Stored::Entries(entries) if entries.is_empty() => break,

@@ -100,8 +100,7 @@ impl Running {
 
     /// Openraft's timeouts are fixed at its start, and the round trip may have outgrown them.
     pub(super) fn needs_restart(&self, context: &Context) -> bool {
-        let deadline_of_heartbeats = self.election_timeout * 5 / 6;
-        deadline_of_heartbeats < context.peers.round_trip() * 3 / 2
+        raft::heartbeat_deadline(self.election_timeout) < context.peers.round_trip() * 3 / 2
             || self.leadership.is_stuck.load(Ordering::Relaxed)
     }
 }

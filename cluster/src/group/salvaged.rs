@@ -87,7 +87,7 @@ pub(super) async fn complete(
 
 /// Those of which no replica has a copy do not count.
 async fn has_holes(log: &Log, mut indexes: Range<u64>) -> io::Result<bool> {
-    indexes.start = indexes.start.max(log.store().purged().index().unwrap_or(0));
+    indexes.start = indexes.start.max(damage::first_kept(log.store()));
     while !indexes.is_empty() {
         indexes.start = match damage::read(log.store(), indexes.clone(), 1).await? {
             Stored::Entries(entries) if entries.is_empty() => break,

@@ -14,11 +14,10 @@ use openraft::LogIdOptionExt;
 use tokio::time::timeout;
 
 use super::context::Context;
+use super::loading;
 use super::replica::Replica;
 use super::running::Running;
 use super::standing::Standing;
-use super::unmended::Unmended;
-use super::{log, recovery, salvaged};
 use crate::counters::COUNTERS;
 use crate::entry::LogId;
 use crate::ids::ReplicaId;
@@ -203,63 +202,14 @@ impl Slot {
             }
             _ => return true,
         }
-        let loaded = self.recover().boxed().await;
+        let loaded = loading::load(&self.replica, &self.context).boxed().await;
+        if loaded.is_ok() {
+            self.inherited.get_or_init(|| self.replica.log().last());
+        }
         loaded
             .map(|standing| *lock(&self.phase) = Phase::Parked(standing, Arc::default()))
             .map_err(|error| self.fence(&error))
             .is_ok()
-    }
-
-    async fn recover(&self) -> io::Result<Standing> {
-        let (replica, log) = (&self.replica, self.replica.log());
-        if !log.assignment().is_known() {
-            return Err(io::Error::other("it waits for the metadata to name the other replicas"));
-        }
-        let (mut settled, mut holes) = (None, log::salvaged(log.store())?);
-        if holes.is_some() {
-            salvaged::raise_vote(log).await?;
-        }
-        let membership = loop {
-            let loaded = replica.load().await;
-            let outdated = lock(&log.repairer().outdated).take();
-            let damage = match (loaded, outdated) {
-                (_, Some(outdated))
-                    if outdated.indexes.start >= log.store().purged().index().unwrap_or(0) =>
-                {
-                    outdated
-                }
-                (Ok(membership), _) => match holes.take() {
-                    Some(holes) => {
-                        // Only now are the group's own voters known, who may differ from the roster.
-
-                        let newest = salvaged::raise_vote(log).await?;
-                        salvaged::complete(replica, holes, newest).await?;
-                        continue;
-                    }
-                    None => break membership,
-                },
-                (Err(error), _) => Unmended::of(&error).cloned().ok_or(error)?,
-            };
-            if settled.replace(damage.indexes.start) > Some(damage.indexes.start) {
-                return Err(Unmended::error(&damage.indexes, "too many others are lost"));
-            }
-            if let Some(base) = recovery::settle(replica.id(), log, &self.context, &damage).await? {
-                replica.install(base).await?;
-            }
-        };
-        if membership.log_id().is_none() {
-            return Err(io::Error::other("its log has lost the group's members"));
-        }
-        self.inherited.get_or_init(|| log.last());
-        log.repairer().needs_reload.store(false, Ordering::Relaxed);
-        // A leader's entries are sent before they are durable, so its term ends with its process.
-        let leader =
-            log.store().vote().filter(|vote| vote.committed).map(|vote| vote.leader_id.node_id);
-        Ok(Standing {
-            leader: leader.filter(|&leader| leader != log.assignment().me),
-            is_membership_committed: *membership.log_id() <= replica.applied().last,
-            membership: Arc::new(membership),
-        })
     }
 
     /// Logs each new cause once.

@@ -9,7 +9,7 @@
 //! | [`groups`] | Lists the groups |
 //! | [`directory`], [`forward`] | Find the nodes that have a partition, and pass a request on to them |
 //! | [`reporter`] | Reports on the replicas |
-//! | [`salvage`], [`rebuild`] | Replace a store that cannot be mended |
+//! | [`consent`], [`store_file`], [`salvage`], [`rebuild`] | Replace a store that cannot be mended |
 //! | [`tasks`] | Runs the background tasks, and ends the node when one fails |
 //! | [`space`] | Refuses writes before a replica's store is full |
 //! | [`presence`], [`flags`] | Say which members are up and have room, and what their flags ask for |
@@ -19,6 +19,7 @@
 //! | [`watchdog`] | Notices that the store must be rebuilt |
 //! | [`versions`] | Says what the cluster may store |
 //! | [`router`] | Takes a request to its group's primary, here or on another node |
+//! | [`adopter`] | Has the cluster adopt the current version |
 //! | [`chores`], [`parker`], [`balancer`], [`scrubber`] | Do the groups' chores, park them, spread their primaries, and mend them |
 //! | [`reconciler`] | Makes and destroys replicas as the catalog changes |
 //! | [`admin`] | Adds, drains and removes members for an operator |
@@ -27,9 +28,11 @@
 //! | [`peer_service`] | Answers other nodes |
 
 mod admin;
+mod adopter;
 mod balancer;
 mod bootstrap;
 mod chores;
+mod consent;
 mod directory;
 mod flags;
 mod forward;
@@ -49,6 +52,7 @@ mod router;
 mod salvage;
 mod scrubber;
 mod space;
+mod store_file;
 mod surveyor;
 mod tasks;
 mod ticker;
@@ -258,7 +262,7 @@ impl Node {
         tasks.spawn(parker::run(Arc::clone(groups), Arc::clone(context)));
         tasks.spawn(balancer::run(Arc::clone(groups), Arc::clone(context)));
         tasks.spawn(Arc::clone(&self.scrubber).run());
-        tasks.spawn(Arc::clone(&self.router).adopt_when_free());
+        tasks.spawn(adopter::run(Arc::clone(groups), Arc::clone(&self.router)));
         let (watched, ends) = (
             watchdog.run(Arc::clone(groups), Arc::clone(context), Arc::clone(&self.health)),
             Arc::clone(tasks),

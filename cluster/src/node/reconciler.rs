@@ -171,8 +171,7 @@ impl Reconciler {
             held.stop().await;
             let log = GroupLog::open(&self.store, id, held.replica_id().incarnation).await?;
             log.set_name(&name).await?;
-            self.add(Group::new(&self.context, log, Contents::Partition(Partition::default()))?)
-                .await;
+            self.add(self.partition_on(log)?).await;
         }
         Ok(())
     }
@@ -247,7 +246,7 @@ impl Reconciler {
             // A crash came before the replica was ever started.
             return log.delete().await;
         }
-        self.add(Group::new(&self.context, log, Contents::Partition(Partition::default()))?).await;
+        self.add(self.partition_on(log)?).await;
         Ok(())
     }
 
@@ -258,11 +257,15 @@ impl Reconciler {
         if is_salvaged {
             log.mark_salvaged([]).await?;
         }
-        let group = Group::new(&self.context, log, Contents::Partition(Partition::default()))?;
+        let group = self.partition_on(log)?;
         if let Some(placement) = &replica.placement {
             group.place(placement.clone()).await?;
         }
         Ok(group)
+    }
+
+    fn partition_on(&self, log: GroupLog) -> io::Result<Group> {
+        Group::new(&self.context, log, Contents::Partition(Partition::default()))
     }
 
     async fn destroy(&self, group: &Group) -> io::Result<()> {

@@ -10,13 +10,13 @@ use super::groups::Groups;
 use crate::group::Group;
 use crate::ids::{GroupId, Member, NodeId};
 use crate::peer::{Call, Peers, Response};
-use crate::report::{GroupReport, Report};
+use crate::report::{GroupReport, Report, Survey};
 use crate::roster::Roster;
 use crate::state::Catalog;
 
 /// For so long after a start, a report waits for the first elections and for the logs to be applied.
 const WARM_UP: Duration = Duration::from_secs(2);
-pub(super) const PEER_TIMEOUT: Duration = Duration::from_secs(3);
+const PEER_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Reporter {
     peers: Arc<Peers>,
@@ -158,4 +158,14 @@ fn match_catalog(report: &mut Report, catalog: &Catalog, reporters: &[Member]) {
             report.groups.entry(entry.group).or_insert_with(unknown);
         }
     }
+}
+
+/// The surveys of the peers that answer.
+pub(super) async fn surveys_of(peers: &Peers) -> Vec<Survey> {
+    let responses = peers.call_all(|| Call::Survey, PEER_TIMEOUT).await.into_iter();
+    responses
+        .filter_map(
+            |response| if let Response::Survey(survey) = response { Some(*survey) } else { None },
+        )
+        .collect()
 }

@@ -25,7 +25,7 @@ use crate::refusal::{Reason, Refusal};
 use crate::request::{Answer, Operation, Reply, Request};
 use crate::version::Version;
 
-/// A request is forwarded to each node only once, so it first waits out an election.
+/// A request is forwarded to each node only once in a round, so it first waits out an election.
 const ELECTION_WAIT: Duration = Duration::from_secs(2);
 /// A request that is not forwarded waits only for an election that is quickly won.
 const BRIEF_WAIT: Duration = Duration::from_millis(300);
@@ -136,19 +136,6 @@ impl Router {
     /// own last entry is what deleted it, so this can fail and be done later.
     pub(super) async fn unlist(&self, group: &Group) -> bool {
         self.find(group.name(), false, Some(group.id())).await.is_ok()
-    }
-
-    /// Has the cluster adopt the current version once that takes nothing from an operator.
-    pub(super) async fn adopt_when_free(self: Arc<Self>) -> anyhow::Result<()> {
-        while self.versions.adopted() < Version::CURRENT {
-            if self.groups.get(GroupId::METADATA).is_some_and(|metadata| metadata.is_primary())
-                && self.versions.is_adoption_free()
-            {
-                drop(self.ask_catalog(CatalogCommand::Adopt(Version::CURRENT)).await);
-            }
-            tokio::time::sleep(BRIEF_WAIT).await;
-        }
-        Ok(())
     }
 
     /// Tells the catalog what the members' flags say. Only `--replicas` makes the cluster adopt a version.
@@ -322,28 +309,10 @@ impl Router {
                 self.unlist(group).boxed().await;
                 Ok(reply)
             }
-            Operation::Write(command) => group.propose(self.check_space(group, command)?).await,
-        }
-    }
-
-    /// Returns the command if there is space for it. Commands that free space always pass.
-    fn check_space(&self, group: &Group, command: Command) -> Result<Command, Refusal> {
-        match command.unconditional() {
-            Command::Append { records, id, .. } => {
-                match (self.space.charge_append(&group.members(), records.size()), id) {
-                    (Err(refusal), Some(id)) => return Ok(Command::RetryOnly(*id, refusal)),
-                    (charged, _) => charged?,
-                }
+            Operation::Write(command) => {
+                group.propose(self.space.admit(|| group.members(), command)?).await
             }
-            Command::Import(_, records) => {
-                self.space.charge_append(&group.members(), records.size())?
-            }
-            Command::OpenSession
-            | Command::OpenOrderedSession
-            | Command::SetPosition(_, Some(_)) => self.space.check_small_write(&group.members())?,
-            _ => {}
         }
-        Ok(command)
     }
 
     /// The partition's group, as of now: only the metadata's primary can tell that there is none.

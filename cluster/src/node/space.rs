@@ -15,6 +15,7 @@ use std::sync::{Arc, Mutex};
 use barelog::{Info, Locator, Store};
 use tokio::sync::watch;
 
+use crate::command::Command;
 use crate::ids::Member;
 use crate::peer::{Headroom, Peers};
 use crate::refusal::{Reason, Refusal};
@@ -70,6 +71,28 @@ impl Space {
         }
     }
 
+    /// Returns the command if there is space for it. Commands that free space always pass.
+    pub(super) fn admit(
+        &self,
+        members: impl Fn() -> Vec<Member>,
+        command: Command,
+    ) -> Result<Command, Refusal> {
+        match command.unconditional() {
+            Command::Append { records, id, .. } => {
+                match (self.charge_append(&members(), records.size()), id) {
+                    (Err(refusal), Some(id)) => return Ok(Command::RetryOnly(*id, refusal)),
+                    (charged, _) => charged?,
+                }
+            }
+            Command::Import(_, records) => self.charge_append(&members(), records.size())?,
+            Command::OpenSession
+            | Command::OpenOrderedSession
+            | Command::SetPosition(_, Some(_)) => self.check_small_write(&members())?,
+            _ => {}
+        }
+        Ok(command)
+    }
+
     /// Checks that these members have space for a write that stores something other than records.
     pub(super) fn check_small_write(&self, members: &[Member]) -> Result<(), Refusal> {
         if members.iter().any(|&member| self.is_exhausted(member)) {
@@ -84,7 +107,7 @@ impl Space {
     }
 
     /// Charges an append to these members. A large record needs twice its size while it is written.
-    pub(super) fn charge_append(&self, members: &[Member], bytes: usize) -> Result<(), Refusal> {
+    fn charge_append(&self, members: &[Member], bytes: usize) -> Result<(), Refusal> {
         let (mut quotas, cost) = (lock(&self.quotas), 2 * bytes as u64 + 64);
         let charged = || members.iter().filter_map(|member| quotas.get(member));
         if charged().any(|quota| quota.remaining < cost) {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use super::flags;
 use super::groups::Groups;
 use super::presence::Observer;
-use super::reporter::PEER_TIMEOUT;
+use super::reporter::surveys_of;
 use super::space::Space;
 use crate::overview::Overview;
-use crate::peer::{Call, Peers, Response};
+use crate::peer::Peers;
 use crate::placement::Limits;
 use crate::refusal::{Reason, Refusal};
 use crate::report::Survey;
@@ -71,14 +71,4 @@ impl Surveyor {
         });
         is_at_rest == Some(true)
     }
-}
-
-/// The surveys of the peers that answer.
-pub(super) async fn surveys_of(peers: &Peers) -> Vec<Survey> {
-    let responses = peers.call_all(|| Call::Survey, PEER_TIMEOUT).await.into_iter();
-    responses
-        .filter_map(
-            |response| if let Response::Survey(survey) = response { Some(*survey) } else { None },
-        )
-        .collect()
 }

@@ -1,4 +1,4 @@
-//! The node's one timer. Ten times a second it checks the disk, the free space and the groups.
+//! Checks the disk, the free space and the groups, ten times a second.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;

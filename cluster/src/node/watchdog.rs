@@ -75,6 +75,7 @@ impl Watchdog {
             addresses,
             can_wait,
             can_salvage: false,
+            attempts: 0,
         })
     }
 }

@@ -42,9 +42,10 @@ pub(crate) enum Duty {
     Leaving,
 }
 
-/// How a member looks from this node, from best to worst. One that is not listed is dead.
+/// A member that is not listed is dead.
 pub(crate) type Presences = BTreeMap<Member, Presence>;
 
+/// How a member looks from this node, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Presence {
     Up,

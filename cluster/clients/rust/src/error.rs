@@ -53,7 +53,7 @@ pub enum ErrorKind {
     NoRecord,
     /// The consumer has no position.
     NoPosition,
-    /// A change of members cannot be made, or a partition has too many positions.
+    /// The cluster's state does not allow it, and the message says why.
     Conflict,
     /// A node that has the partition is out of space.
     Full,

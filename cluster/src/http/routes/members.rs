@@ -6,7 +6,7 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-use super::partitions::Done;
+use super::change::Done;
 use crate::http::error::Problem;
 use crate::http::extract::{Dispatcher, Path, Query, Upload};
 use crate::ids::NodeId;

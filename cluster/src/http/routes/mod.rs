@@ -1,12 +1,17 @@
 //! The table of routes. Each handler's doc comment and attribute go into `/openapi.json`.
 
+mod appends;
+mod change;
 mod cluster;
+mod media;
 mod members;
 mod monitoring;
 mod openapi;
 mod partitions;
 mod peers;
-mod records;
+mod positions;
+mod reads;
+mod sessions;
 mod upkeep;
 
 use std::sync::Arc;
@@ -41,22 +46,18 @@ pub(super) fn all() -> (Router<Arc<Api>>, utoipa::openapi::OpenApi) {
 
 fn table() -> OpenApiRouter<Arc<Api>> {
     OpenApiRouter::with_openapi(openapi::begin())
-        .routes(routes!(records::append, records::read_range))
-        .routes(routes!(records::append_batch))
-        .routes(routes!(records::import))
-        .routes(routes!(records::read_one))
+        .routes(routes!(appends::append, reads::read_range))
+        .routes(routes!(appends::append_batch))
+        .routes(routes!(appends::import))
+        .routes(routes!(reads::read_one))
         .routes(routes!(partitions::list))
         .routes(routes!(partitions::set_policy))
         .routes(routes!(partitions::describe, partitions::create, partitions::delete))
         .routes(routes!(partitions::trim))
-        .routes(routes!(partitions::positions))
-        .routes(routes!(
-            partitions::position,
-            partitions::set_position,
-            partitions::remove_position
-        ))
-        .routes(routes!(partitions::open_session))
-        .routes(routes!(partitions::close_session))
+        .routes(routes!(positions::positions))
+        .routes(routes!(positions::position, positions::set_position, positions::remove_position))
+        .routes(routes!(sessions::open_session))
+        .routes(routes!(sessions::close_session))
         .routes(routes!(cluster::status))
         .routes(routes!(cluster::overview))
         .routes(routes!(cluster::set_replicas))

@@ -1,4 +1,4 @@
-//! The routes for partitions, their consumers' positions and their sessions.
+//! The routes for partitions.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -7,20 +7,16 @@ use axum::Json;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
+use super::change::{Answer, Done, change};
 use crate::command::{CatalogCommand, Command};
 use crate::http::conditions::Identity;
 use crate::http::error::Problem;
 use crate::http::extract::{Dispatcher, Name, Path, Query, Upload};
 use crate::ids::NodeId;
 use crate::policy::Policy;
-use crate::refusal::Reason;
 use crate::request::{Read, Reply, Request};
-use crate::state::WINDOW;
-use crate::version::Version;
 
 const MAX_PAGE: usize = 1000;
-
-type Answer<T> = Result<Json<T>, Problem>;
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Partition {
@@ -85,41 +81,11 @@ struct Named {
     id: String,
 }
 
-#[derive(Serialize, ToSchema)]
-pub(super) struct Done {}
-
 #[derive(Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 struct Trim {
     /// It becomes the first offset that is kept.
     before: u64,
-}
-
-#[derive(Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Position {
-    /// Where the consumer reads next.
-    offset: u64,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct Positions {
-    positions: BTreeMap<String, u64>,
-}
-
-#[derive(Serialize, ToSchema)]
-pub(super) struct Session {
-    session: String,
-    /// With `ordered`: how many appends the session may have in flight.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    window: Option<usize>,
-}
-
-#[derive(Deserialize, IntoParams)]
-#[into_params(parameter_in = Query)]
-pub(super) struct Order {
-    /// Store the session's appends in the order of their numbers, which must then count up from 1 with no gap.
-    ordered: Option<bool>,
 }
 
 fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
@@ -137,10 +103,6 @@ fn described(Name(name): Name, reply: Reply) -> Answer<Described> {
     };
     let partition = Partition { name, primary: Some(primary), first_offset, next_offset };
     Ok(Json(Described { partition, details }))
-}
-
-async fn change(dispatcher: &Dispatcher, name: Name, command: Command) -> Answer<Done> {
-    dispatcher.dispatch(Request::write(name.0, command)).await.map(|_| Json(Done {}))
 }
 
 /// List the partitions, a page at a time
@@ -214,85 +176,4 @@ pub(super) async fn trim(
         name.clone(),
         dispatcher.dispatch(Request::write(name.0, Command::Trim(before))).await?,
     )
-}
-
-/// List the consumers' positions
-#[utoipa::path(get, path = "/v1/partitions/{name}/positions", params(("name" = String, Path), Identity),
-    responses((status = 200, description = "By name", body = Positions)))]
-pub(super) async fn positions(Path(name): Path<Name>, dispatcher: Dispatcher) -> Answer<Positions> {
-    match dispatcher.dispatch(Request::read(name.0, Read::Positions)).await? {
-        Reply::Positions(positions) => Ok(Json(Positions { positions })),
-        _ => Err(Problem::unexpected()),
-    }
-}
-
-/// Read a consumer's position
-#[utoipa::path(get, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity),
-    responses((status = 200, description = "The last that was stored", body = Position)))]
-pub(super) async fn position(
-    Path((name, Name(consumer))): Path<(Name, Name)>,
-    dispatcher: Dispatcher,
-) -> Answer<Position> {
-    let offset = positions(Path(name), dispatcher).await?.positions.get(&consumer).copied();
-    let none = || Reason::NoPosition.because(format_args!("{consumer:?} has stored no position"));
-    Ok(Json(Position { offset: offset.ok_or_else(none)? }))
-}
-
-/// Store a consumer's position
-#[utoipa::path(put, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
-        ("expected_position" = Option<String>, Query)), request_body = Position,
-    responses((status = 200, description = "A quorum has it durably", body = Position)))]
-pub(super) async fn set_position(
-    Path((name, Name(consumer))): Path<(Name, Name)>,
-    dispatcher: Dispatcher,
-    upload: Upload,
-) -> Answer<Position> {
-    let position: Position = upload.json(r#"{"offset": 100}"#)?;
-    change(&dispatcher, name, Command::SetPosition(consumer, Some(position.offset)))
-        .await
-        .map(|_| Json(position))
-}
-
-/// Forget a consumer's position
-#[utoipa::path(delete, path = "/v1/partitions/{name}/positions/{consumer}", params(("name" = String, Path), ("consumer" = String, Path), Identity,
-        ("expected_position" = Option<String>, Query)),
-    responses((status = 200, description = "It is gone", body = Done)))]
-pub(super) async fn remove_position(
-    Path((name, Name(consumer))): Path<(Name, Name)>,
-    dispatcher: Dispatcher,
-) -> Answer<Done> {
-    change(&dispatcher, name, Command::SetPosition(consumer, None)).await
-}
-
-/// Open a session, in which appends can be retried
-#[utoipa::path(post, path = "/v1/partitions/{name}/sessions", params(("name" = String, Path), Order, Identity),
-    responses((status = 200, description = "Its id", body = Session)))]
-pub(super) async fn open_session(
-    Path(name): Path<Name>,
-    Query(Order { ordered }): Query<Order>,
-    dispatcher: Dispatcher,
-) -> Answer<Session> {
-    // A producer must not make a cluster adopt a version. One append at a time is in order in any session.
-    let (command, window) = match (ordered, dispatcher.node.router().versions().adopted()) {
-        (Some(true), Version::FIRST) => (Command::OpenSession, Some(1)),
-        (Some(true), _) => (Command::OpenOrderedSession, Some(WINDOW)),
-        _ => (Command::OpenSession, None),
-    };
-    match dispatcher.dispatch(Request::write(name.0, command)).await? {
-        Reply::Session(session) => Ok(Json(Session { session: session.to_string(), window })),
-        _ => Err(Problem::unexpected()),
-    }
-}
-
-/// End a session
-#[utoipa::path(delete, path = "/v1/partitions/{name}/sessions/{session}", params(("name" = String, Path), ("session" = String, Path), Identity),
-    responses((status = 200, description = "It is gone", body = Done)))]
-pub(super) async fn close_session(
-    Path((name, session)): Path<(Name, String)>,
-    dispatcher: Dispatcher,
-) -> Answer<Done> {
-    let session = session
-        .parse()
-        .map_err(|()| Problem::bad_request(format_args!("{session:?} is no session's id")))?;
-    change(&dispatcher, name, Command::CloseSession(session)).await
 }
