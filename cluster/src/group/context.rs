@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::throttle::Throttle;
 use crate::budget::Budget;
 use crate::disk::DiskStatus;
-use crate::ids::NodeId;
+use crate::ids::{GroupId, NodeId};
 use crate::peer::Peers;
 use crate::placement::Placement;
 use crate::roster::Roster;
@@ -29,7 +29,9 @@ pub(crate) struct Context {
     /// Cancelled when the server is about to stop, so that no read waits for records.
     pub(crate) draining: CancellationToken,
     /// The operator has said that the stores are old copies of themselves.
-    pub(super) has_old_stores: bool,
+    has_old_stores: bool,
+    /// No such copy can have this group or a later one.
+    pub(crate) first_new_group: OnceLock<GroupId>,
     election_timeout: Duration,
 
     /// A permit for each group that may run.
@@ -66,6 +68,7 @@ impl Context {
             budget: Arc::clone(&settings.budget),
             draining: draining.clone(),
             has_old_stores: settings.has_old_stores,
+            first_new_group: OnceLock::new(),
             election_timeout: settings.election_timeout,
             running: Arc::new(Semaphore::new(settings.budget.groups)),
             crowded: Notify::new(),
@@ -77,6 +80,10 @@ impl Context {
             everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
             catch_ups: Mutex::default(),
         }
+    }
+
+    pub(super) fn may_have_old_copies(&self, group: GroupId) -> bool {
+        self.has_old_stores && self.first_new_group.get().is_none_or(|&first| group < first)
     }
 
     /// How long a vote may take, with today's round trips.

@@ -141,7 +141,9 @@ impl Election {
 
     /// Stands for election, and returns whether the group then has a primary.
     pub(super) async fn campaign(&self) -> Result<bool, Refusal> {
-        if self.slot.context.has_old_stores && !self.has_the_newest_copy().await {
+        if self.slot.context.may_have_old_copies(self.slot.replica.id())
+            && !self.has_the_newest_copy().await
+        {
             return Ok(false);
         }
         let (running, context) = (self.slot.wake(IfCrowded::Refuse).await?, &self.slot.context);
@@ -172,8 +174,8 @@ impl Election {
     /// A majority of old copies may lack what another copy has committed. So until a primary has
     /// committed something new, only the most up-to-date of all the logs may stand.
     async fn has_the_newest_copy(&self) -> bool {
-        let (replica, log) = (&self.slot.replica, self.slot.replica.log());
-        if self.slot.inherited.get().is_some_and(|&inherited| replica.applied().last > inherited) {
+        let log = self.slot.replica.log();
+        if self.slot.has_applied_news() {
             return true;
         }
         for member in log.repairer().others() {

@@ -364,6 +364,14 @@ impl Group {
         self.replica().has_applied_all()
     }
 
+    /// Whether it has applied an entry of a leader that it has heard since the start, and so all that was
+    /// committed before.
+    pub(crate) fn has_caught_up(&self) -> bool {
+        let (applied, vote) = (self.replica().applied().last, self.replica().log().store().vote());
+        self.slot.has_applied_news()
+            && applied.map(|id| id.leader_id) == vote.map(|vote| vote.leader_id)
+    }
+
     /// The offsets as far as this replica has applied its log.
     pub(crate) fn offsets(&self) -> Range<u64> {
         self.replica().applied().state.offsets()

@@ -34,7 +34,7 @@ pub(super) struct Slot {
     pub(super) context: Arc<Context>,
     pub(super) phase: Mutex<Phase>,
     /// The last entry when the log was first loaded.
-    pub(super) inherited: OnceLock<Option<LogId>>,
+    inherited: OnceLock<Option<LogId>>,
     /// Held from the beginning of each change of the phase to its end.
     changing: tokio::sync::Mutex<()>,
 }
@@ -185,6 +185,11 @@ impl Slot {
             false => Phase::Parked(standing, lag),
         };
         saved
+    }
+
+    /// Whether it has applied an entry that the log lacked at the start.
+    pub(super) fn has_applied_news(&self) -> bool {
+        self.inherited.get().is_some_and(|&inherited| self.replica.applied().last > inherited)
     }
 
     pub(super) fn needs_reload(&self) -> bool {

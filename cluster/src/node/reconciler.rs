@@ -108,6 +108,7 @@ impl Reconciler {
     async fn follow(&self, metadata: &Group, before: Followed) -> anyhow::Result<Followed> {
         let (mut made, is_salvaged) = (self.persistent.made()?, self.persistent.is_salvaged()?);
         let is_current = metadata.fence().is_none() && metadata.has_applied_all();
+        let has_caught_up = metadata.has_caught_up();
         let look = |catalog: &Catalog| {
             let deletions =
                 catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
@@ -120,6 +121,9 @@ impl Reconciler {
         };
         let (roster, next_group, Work { unwanted, placed, new }, now) =
             metadata.catalog(look).context("the metadata group holds no catalog")?;
+        if has_caught_up {
+            self.context.first_new_group.get_or_init(|| next_group);
+        }
         self.roster.adopt(&roster).await?;
         bounded(unwanted.iter().map(|group| self.destroy(group).boxed()).collect()).await?;
         bounded(

@@ -198,6 +198,11 @@ async fn a_cluster_of_old_copies_serves_once_it_is_told_to() {
 
     cluster.healthy().await;
     assert_eq!(cluster.records("orders").await, records);
+
+    // A partition that no copy can have does not wait for all nodes.
+    cluster.client().partition("first").unwrap().append("heard by all").await.unwrap();
+    cluster.node(3).kill();
+    cluster.client().partition("second").unwrap().append("with two").await.unwrap();
 }
 
 #[tokio::test]
