@@ -4,10 +4,10 @@ use std::task::Poll;
 use std::time::Duration;
 
 use barelog::polled::{Core, Cursor};
-use barelog::{Batch, Error, Result, verify};
+use barelog::{Batch, Error, Result, Retention, verify};
 use barelog_nvme::sim::Disk;
 
-use crate::specimen::options;
+use crate::specimen::{lenient_retention, options};
 
 /// Nothing may panic or hang. A store that `verify` passes must also stay sound: a writable open
 /// finds the same records, and leaves a store that passes again. Returns whether it was sound.
@@ -18,10 +18,21 @@ pub(crate) fn exercise(disk: &Disk) -> bool {
         found.map(|found| (found.damage.iter().all(|damage| damage.redundant), found.records))
     };
     let Ok((sound, records)) = is_sound() else { return false };
+    let beside = disk.open_beside_writer().expect("it takes no lock");
+    match Core::open(beside, options(2).read_only(true)) {
+        Ok(mut core) => {
+            let read = read_all(&mut core, Cursor::reverse);
+            assert!(!sound || read == records, "{read} records are read in reverse of {records}");
+        }
+        Err(error) => assert!(!sound, "{error}"),
+    }
     match Core::open(queue(), options(2)) {
         Ok(mut core) => {
-            let read = read_all(&mut core);
-            assert!(!sound || read == records, "{read} records are read of {records}");
+            let is_lenient =
+                |retention| [Retention::default(), lenient_retention()].contains(&retention);
+            let may_drop = !core.info().partitions.iter().all(|it| is_lenient(it.retention));
+            let read = read_all(&mut core, |forwards| forwards);
+            assert!(!sound || may_drop || read == records, "{read} records are read of {records}");
             let closed = change_all(&mut core).and_then(|()| core.close());
             assert!(!sound || closed.as_ref().err().is_none_or(is_limit), "{closed:?}");
         }
@@ -41,11 +52,11 @@ fn is_limit(error: &Error) -> bool {
     }
 }
 
-fn read_all(core: &mut Core) -> u64 {
+fn read_all(core: &mut Core, direction: fn(Cursor) -> Cursor) -> u64 {
     let mut count = 0;
     for info in core.info().partitions {
         let partition = core.existing_partition(&info.name).expect("it is listed");
-        let mut cursor = Cursor::new(partition, ..);
+        let mut cursor = direction(Cursor::new(partition, ..));
         loop {
             match core.read(&mut cursor) {
                 Poll::Pending => core.wait(Duration::MAX),

@@ -31,6 +31,19 @@ mod format;
 #[path = "../../src/metadata/mod.rs"]
 mod metadata;
 
+// These are the server's.
+#[allow(dead_code)]
+#[path = "../../../cluster/src/ids.rs"]
+mod ids;
+#[path = "../../../cluster/src/http/batch.rs"]
+mod json_batch;
+#[allow(dead_code)]
+#[path = "../../../cluster/src/records.rs"]
+mod records;
+#[allow(dead_code)]
+#[path = "../../../cluster/src/time.rs"]
+mod time;
+
 /// What `encryption` needs of the engine's module of this name.
 mod random {
     pub(crate) fn fill_randomly(_: &mut [u8]) -> crate::Result<()> {
@@ -38,8 +51,12 @@ mod random {
     }
 }
 
+pub mod backup;
 pub mod catalog;
 pub mod frames;
+pub mod requests;
+pub mod salvage;
+pub mod slices;
 pub mod superblock;
 pub mod wal;
 

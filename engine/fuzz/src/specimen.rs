@@ -1,10 +1,11 @@
 //! A small real store with one of everything: bodies, compressed frames, a segment, tails, metadata,
-//! several catalog pages, and groups that no checkpoint covers, the last with a pack.
+//! a retention, a hold, several catalog pages, and groups that no checkpoint covers, the last with a pack.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use barelog::polled::{Core, Token};
-use barelog::{Batch, Compression, Options, Result};
+use barelog::{Batch, Compression, Options, Result, Retention};
 use barelog_nvme::sim::{Config, Disk};
 use barelog_nvme::{Address, Extent};
 use barelog_segments::{Blob, Place};
@@ -33,6 +34,19 @@ pub(crate) fn options(seed: u64) -> Options {
     key.into_iter().fold(options, Options::key)
 }
 
+/// One that drops nothing of the specimen.
+pub(crate) fn lenient_retention() -> Retention {
+    Retention::default().max_bytes(SIZE).max_age(Duration::from_secs(1 << 40))
+}
+
+/// An empty file, for a backup or a copy of a store.
+pub(crate) fn blank_file() -> Disk {
+    let mut config = Config::default();
+    (config.size, config.grows_to, config.volatile_cache, config.reorders) =
+        (0, Some(16 * SIZE), false, false);
+    Disk::new(config)
+}
+
 fn store(core: &mut Core, submit: impl FnOnce(&mut Core) -> Result<Token>) -> Result<()> {
     let token = submit(core)?;
     core.wait_for(&token)
@@ -54,6 +68,9 @@ impl Specimen {
             store(core, |core| core.submit(Batch::new().set_compression(long, compression)))?;
             store(core, |core| core.append_many(&long, &["a line of text"; 200]))?;
         }
+        let mut batch = Batch::new();
+        batch.set_retention(quiet, lenient_retention()).set_hold(quiet, "held", 0);
+        store(core, |core| core.submit(batch.set_position(long, "reader", 20)))?;
         store(core, |core| core.append(&gone, b"soon deleted"))?;
         store(core, Core::checkpoint)?;
         for round in 0..2 {
