@@ -1,7 +1,6 @@
 //! The writes that a group's primary can be asked to decide.
 //!
-//! A command is built once, by an HTTP route, and stays as it is until the primary decides it. Nodes
-//! forward commands to each other, so a variant is only ever added after the last one that is sent.
+//! Nodes forward commands to each other, so a variant is only ever added after the last one that is sent.
 
 use std::collections::BTreeSet;
 
