@@ -245,6 +245,7 @@ impl Follower {
         self.conclude(span, send(request).await)
     }
 
+    #[expect(clippy::result_large_err, reason = "the error is openraft's")]
     fn conclude(&mut self, Span { prev, last, .. }: Span, sent: Sent) -> Step {
         let (is_probe, outcome) = (prev > self.matched, sent?.into_stream_result(prev, last));
         match &outcome {

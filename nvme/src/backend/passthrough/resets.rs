@@ -50,8 +50,7 @@ impl Vectors {
             let vector = entries(folder).pop()?;
             Private::open(|| File::open(&vector)).ok()
         };
-        let files: Vec<_> =
-            parent.vector_folders().iter().map(|folder| open(folder)).collect::<Option<_>>()?;
+        let files: Vec<_> = parent.vector_folders().iter().map(open).collect::<Option<_>>()?;
         (!files.is_empty()).then_some(Self(files))
     }
 
