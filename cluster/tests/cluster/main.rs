@@ -21,6 +21,7 @@ mod placement;
 mod policies;
 mod rebuilds;
 mod recovery;
+mod released;
 mod repairs;
 mod repairs_and_moves;
 mod rig;
