@@ -88,6 +88,8 @@ impl Plan {
 pub struct Injector {
     plan: Plan,
     random: Rng,
+    /// Where the store begins.
+    start: u64,
     /// How far a misdirected write may go.
     pub disk_size: u64,
     pub armed: bool,
@@ -97,10 +99,11 @@ pub struct Injector {
 }
 
 impl Injector {
-    pub fn attach(disk: &Disk, plan: Plan, random: Rng) -> Arc<Mutex<Self>> {
+    pub fn attach(disk: &Disk, start: u64, plan: Plan, random: Rng) -> Arc<Mutex<Self>> {
         let injector = Self {
             plan,
             random,
+            start,
             disk_size: disk.size(),
             armed: true,
             transfers: 0,
@@ -118,8 +121,8 @@ impl Injector {
             _ if !self.armed => return None,
             &Plan::Once { index, fault } if request.index >= index => fault,
             Plan::Random { kinds, one_in, superblocks_one_in } => {
-                let superblock =
-                    request.action == Action::DurableWrite && request.extent.start.0 < WAL_START;
+                let superblock = request.action == Action::DurableWrite
+                    && request.extent.start.0 < self.start + WAL_START;
                 let one_in = if superblock { superblocks_one_in } else { one_in };
                 (self.random.u32(..one_in) == 0).then(|| kinds[self.random.usize(..kinds.len())])?
             }

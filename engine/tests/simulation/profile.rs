@@ -7,6 +7,7 @@ use barelog_nvme::sim::Config;
 use fastrand::Rng;
 
 use crate::faults::{EVERY_FAULT, Kind, Plan};
+use crate::slices::STORE_START;
 use crate::workload::{ACTS, Act};
 
 const KIB: u64 = 1 << 10;
@@ -19,6 +20,9 @@ pub struct Profile {
     pub plan: Plan,
     /// Whether a bit rots, once, between two opens.
     pub rots: bool,
+    pub is_in_slice: bool,
+    /// If the store begins in release 0.1's format: the life from which an open may upgrade it.
+    pub upgrade_from: Option<u32>,
     /// How many times the store is opened, and the most steps between two of those.
     pub lives: u32,
     pub steps: u32,
@@ -49,10 +53,25 @@ fn disk(random: &mut Rng, size: u64) -> Config {
 }
 
 impl Profile {
-    /// Every fourth has an encrypted store.
+    /// Every fourth has an encrypted store, and every fourth one of release 0.1's format. Every
+    /// third has it in a slice, if its disk neither grows nor lies.
     pub fn swarm(seed: u64) -> Self {
-        let profile = Self::in_clear(&mut Rng::with_seed(seed).fork());
-        if seed % 4 == 3 { profile.encrypted() } else { profile }
+        let random = &mut Rng::with_seed(seed).fork();
+        let mut profile = Self::in_clear(random);
+        if seed.is_multiple_of(3) && profile.disk.grows_to.is_none() && !profile.lies() {
+            profile.disk.size = STORE_START + profile.disk.size.next_multiple_of(MIB);
+            profile.is_in_slice = true;
+        }
+        match seed % 4 {
+            1 => Self { upgrade_from: Some(random.u32(..profile.lives)), ..profile },
+            3 => profile.encrypted(),
+            _ => profile,
+        }
+    }
+
+    /// Where the store begins on its disk.
+    pub fn start(&self) -> u64 {
+        if self.is_in_slice { STORE_START } else { 0 }
     }
 
     fn encrypted(self) -> Self {
@@ -120,6 +139,8 @@ impl Profile {
             lives: if mode == 1 || mode == 2 { lives.min(12) } else { lives },
             plan,
             rots: mode == 1,
+            is_in_slice: false,
+            upgrade_from: None,
             steps,
             partitions: pick(random, &[1, 2, 4, 12]),
             acts,
@@ -174,6 +195,8 @@ impl Profile {
                 superblocks_one_in: if grows { 8 } else { 2 },
             },
             rots: false,
+            is_in_slice: false,
+            upgrade_from: None,
             lives: 8,
             steps: 500,
             partitions: 2,
@@ -199,13 +222,17 @@ impl Profile {
             options: Options::default().wal_size(MIB).body_threshold(3000).memory_budget(4 * MIB),
             plan,
             rots: false,
+            is_in_slice: false,
+            upgrade_from: None,
             lives: 3,
             steps: 40,
             partitions: 3,
             // The stories put each fault at each step of a backup.
             acts: ACTS
                 .iter()
-                .filter(|(act, _)| ![Act::Backup, Act::ReadBeside].contains(act))
+                .filter(|(act, _)| {
+                    ![Act::Backup, Act::ReadBeside, Act::WriteOtherSlice].contains(act)
+                })
                 .flat_map(|&(act, weight)| std::iter::repeat_n(act, weight.max(3)))
                 .collect(),
             small: 300,

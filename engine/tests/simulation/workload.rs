@@ -57,6 +57,7 @@ acts! {
     OpenSince: 2,
     Read: 12,
     ReadBeside: 2,
+    WriteOtherSlice: 3,
 }
 
 /// What a batch or an install is made of.
@@ -155,6 +156,7 @@ impl<'a, 'w> Life<'a, 'w> {
             Act::OpenCursor | Act::OpenInFlight | Act::OpenSince => self.open_cursor(act, name),
             Act::Read => self.read(),
             Act::ReadBeside => self.read_beside(),
+            Act::WriteOtherSlice => self.write_other_slice(),
             Act::Backup => self.go_on_with_backup(),
             Act::Scrub => self.go_on_with_scrub(),
             _ => {
@@ -495,6 +497,12 @@ impl<'a, 'w> Life<'a, 'w> {
                     ) =>
             {
                 Event::HoldRefused
+            }
+            Error::Unsuitable(_)
+                if self.core.info().can_upgrade
+                    && any(&|change| matches!(change, Change::SetCompression(_))) =>
+            {
+                Event::RefusedByFormat1
             }
             Error::Busy(Resource::Wal) => Event::BusyForWal,
             Error::Busy(Resource::Memory) => Event::BusyForMemory,

@@ -18,6 +18,7 @@ use crate::observe::Observed;
 use crate::profile::Profile;
 use crate::tally::{Event, Tally};
 use crate::workload::{Act, Life};
+use crate::{format_1, slices};
 
 const BLOCK: u64 = 4096;
 /// Both copies of a catalog that lists one empty partition, with less to spare than any frame.
@@ -53,7 +54,11 @@ pub struct World<'w> {
 impl<'w> World<'w> {
     pub fn new(seed: u64, profile: Profile, tally: &'w mut Tally) -> Self {
         let (mut random, disk) = (Rng::with_seed(seed), Disk::new(profile.disk.clone()));
-        let injector = Injector::attach(&disk, profile.plan.clone(), random.fork());
+        if profile.is_in_slice {
+            slices::divide(&disk);
+        }
+        let injector =
+            Injector::attach(&disk, profile.start(), profile.plan.clone(), random.fork());
         let model = Model::new(profile.partitions);
         Self {
             profile,
@@ -88,6 +93,9 @@ impl<'w> World<'w> {
         if let Some(core) = survived.then(|| self.reopen()).flatten() {
             self.wind_up(core);
         }
+        if self.profile.is_in_slice {
+            slices::assert_other_is_blank(&self.disk);
+        }
         self.note_faults();
         transfers
     }
@@ -108,7 +116,7 @@ impl<'w> World<'w> {
         self.faulted
     }
 
-    fn arm(&self, armed: bool) -> bool {
+    pub fn arm(&self, armed: bool) -> bool {
         mem::replace(&mut self.injector.lock().unwrap().armed, armed)
     }
 
@@ -147,16 +155,40 @@ impl<'w> World<'w> {
             self.disk.advance(4 * TIMEOUT);
             self.disk.open_with(&device).unwrap()
         });
-        (queue, self.profile.options.clone().read_only(read_only).seed(self.random.u64(..)))
+        let upgrades =
+            self.profile.upgrade_from.is_some_and(|from| from <= self.lives && self.random.bool());
+        let options = self.profile.options.clone().read_only(read_only).upgrade(upgrades);
+        (self.narrow(queue), options.seed(self.random.u64(..)))
+    }
+
+    /// Turns a queue on the whole disk into one on the store's part of it.
+    pub fn narrow(&self, device: Queue) -> Queue {
+        if !self.profile.is_in_slice {
+            return device;
+        }
+        let armed = self.arm(false);
+        let slice = slices::of_store(&device);
+        self.arm(armed);
+        slice
     }
 
     fn create(&mut self) {
+        let is_old = self.profile.upgrade_from.is_some();
         // Were a superblock's first write lost, there would be no store to hold to account.
-        let armed = self.arm(!self.profile.lies());
+        let armed = self.arm(!self.profile.lies() && !is_old);
         loop {
             let (queue, options) = self.device(false);
-            let Err(error) = Core::create(queue, options.overwrite(true)) else { break };
-            self.expect_fault(&error);
+            let options = if is_old { options.wal_size(1 << 20) } else { options };
+            match Core::create(queue, options.overwrite(true)) {
+                Ok(core) if is_old => {
+                    core.close().unwrap();
+                    let store =
+                        Extent::between(Address(self.profile.start()), Address(self.disk.size()));
+                    break format_1::downgrade(&self.disk, store);
+                }
+                Ok(_) => break,
+                Err(error) => self.expect_fault(&error),
+            }
             self.arm(false);
         }
         self.arm(armed);
@@ -304,6 +336,9 @@ impl<'w> World<'w> {
             (Event::Compacted, metrics.compacted_bytes > 0),
             (Event::Compressed, after.partitions.iter().any(|it| it.bytes < it.original_bytes)),
             (Event::Encrypted, after.encrypted),
+            (Event::InSlice, life.world.profile.is_in_slice),
+            (Event::OfFormat1, after.can_upgrade),
+            (Event::Upgraded, life.world.profile.upgrade_from.is_some() && !after.can_upgrade),
             (Event::FileShrank, after.size < before.size),
             (Event::WalGrew, after.wal > before.wal),
             (Event::WalShrank, after.wal < before.wal),
@@ -418,7 +453,8 @@ impl<'w> World<'w> {
             let armed = self.arm(false);
             let (queue, options) = self.device(true);
             if Core::open(queue, options).unwrap().recovery().damaged_copies.is_empty() {
-                self.disk.poke(Address(WAL_START / 2 * self.random.u64(..2)), &[0; BLOCK as usize]);
+                let copy = self.profile.start() + WAL_START / 2 * self.random.u64(..2);
+                self.disk.poke(Address(copy), &[0; BLOCK as usize]);
                 self.tally.count(Event::SuperblockCopyDestroyed);
             }
             self.arm(armed);

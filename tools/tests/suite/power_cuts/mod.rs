@@ -3,7 +3,8 @@
 //! A workload runs once on the logging disk. Each cut then makes an image of what the disk could
 //! hold at some moment, and that must open unaided with all that had been acknowledged by then.
 //! The seed fixes the workload and the dice, but the kernel's timing shapes the log. Two of the three
-//! partitions compress, and every third store is encrypted.
+//! partitions compress, and every third store is encrypted. On a raw device, every third is one that
+//! release 0.1 wrote, and is upgraded on the way.
 
 mod backups;
 mod journal;
@@ -11,13 +12,15 @@ mod rocksdb;
 mod workload;
 
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
+use barelog::slices::{self, Layout};
 use barelog::{Error, Key, OpenError, Options, Store};
 use fastrand::Rng;
 
 use self::journal::{Fates, Journal, Moment};
-use self::workload::History;
+use self::workload::{History, Start};
 use crate::support::disk::{Disk, Mount, make_ext4};
 use crate::support::*;
 
@@ -25,6 +28,7 @@ use crate::support::*;
 enum Medium {
     Raw {
         sector_size: usize,
+        is_sliced: bool,
     },
     /// ext4 counts on its superblock being written whole, so its disk has 4 KiB sectors.
     Ext4,
@@ -45,32 +49,50 @@ struct Reached {
     unflushed_writes: Fates,
 }
 
+fn prepare_raw(image: &Path, is_sliced: bool, is_old: bool) -> Start {
+    let slice = || slices::create(image, &["log"], Layout::default(), Options::default()).unwrap();
+    let start = if is_sliced { slice()[0].start } else { 0 };
+    if !is_old {
+        return Start::NewOnDevice;
+    }
+    let packed = include_bytes!("../../../../engine/tests/compatibility/format-1/closed.zlib");
+    let store = miniz_oxide::inflate::decompress_to_vec_zlib(packed).unwrap();
+    fs::File::options().write(true).open(image).unwrap().write_all_at(&store, start).unwrap();
+    Start::OfFormat1
+}
+
 fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) {
     let (folder, mut random) = (Folder::new(), Rng::with_seed(seed));
     let key = (seed % 3 == 1).then(|| Key::new(&[7; 32]));
     let options = key.into_iter().fold(Options::default(), Options::key);
     let _memory = Mount::new("tmpfs", "rw", "none", folder.path("memory"));
     let (size, sector_size) = match medium {
-        Medium::Raw { sector_size } => (16 * MIB, sector_size),
+        Medium::Raw { sector_size, .. } => (16 * MIB, sector_size),
         Medium::Ext4 => (32 * MIB, 4096),
     };
     let (image, log) = (folder.blank("memory/image", size), folder.path("memory/log"));
-    if medium == Medium::Ext4 {
-        make_ext4(&image);
-    }
-    let before = fs::read(&image).unwrap();
-    // Gives the store's path on a disk or an image, and the mount that it needs.
-    let reach = |source: &Path| match medium {
-        Medium::Raw { .. } => (source.to_owned(), None),
+    let start = match medium {
         Medium::Ext4 => {
-            (folder.path("m/s"), Some(Mount::new("ext4", "rw", source, folder.path("m"))))
+            make_ext4(&image);
+            Start::NewFile
         }
+        Medium::Raw { is_sliced, .. } => prepare_raw(&image, is_sliced, seed % 3 == 2),
+    };
+    let before = fs::read(&image).unwrap();
+    // Gives the store's locator on a disk or an image, and the mount that it needs.
+    let reach = |source: &Path| match medium {
+        Medium::Raw { is_sliced: false, .. } => (source.display().to_string(), None),
+        Medium::Raw { .. } => (format!("slice://log@{}", source.display()), None),
+        Medium::Ext4 => (
+            folder.path("m/s").display().to_string(),
+            Some(Mount::new("ext4", "rw", source, folder.path("m"))),
+        ),
     };
 
     let history = {
         let disk = Disk::logging(&image, sector_size, &log);
         let (path, _mount) = reach(&disk.device);
-        workload::run(&path, &log, options.clone(), &mut random)
+        workload::run(&path, start, &log, options.clone(), &mut random)
     };
     let journal = Journal::read(&log);
     let mut state = before.clone();
@@ -118,7 +140,7 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
 }
 
 fn check(
-    path: &Path,
+    path: &str,
     options: &Options,
     history: &History,
     moment: Moment,
@@ -162,12 +184,17 @@ fn campaign(media: &[Medium], seeds: u64, cuts_each: usize) -> Reached {
     reached
 }
 
-const RAW: [Medium; 2] = [Medium::Raw { sector_size: 512 }, Medium::Raw { sector_size: 4096 }];
+const RAW: [Medium; 4] = [
+    Medium::Raw { sector_size: 512, is_sliced: false },
+    Medium::Raw { sector_size: 4096, is_sliced: false },
+    Medium::Raw { sector_size: 512, is_sliced: true },
+    Medium::Raw { sector_size: 4096, is_sliced: true },
+];
 
 #[test]
 #[ignore = "needs root, FUSE and a loop device"]
 fn power_cuts_on_a_raw_device_lose_nothing_acknowledged() {
-    campaign(&RAW, 2, 40);
+    campaign(&RAW, 3, 30);
 }
 
 #[test]
@@ -181,8 +208,8 @@ fn power_cuts_under_a_growing_file_lose_nothing_acknowledged() {
 
 #[test]
 #[ignore = "takes minutes, and needs root, FUSE and a loop device"]
-fn soak_two_thousand_power_cuts_lose_nothing_acknowledged() {
-    let raw = campaign(&RAW, 12, 100);
+fn soak_three_thousand_power_cuts_lose_nothing_acknowledged() {
+    let raw = campaign(&RAW, 12, 150);
     let ext4 = campaign(&[Medium::Ext4], 12, 100);
     assert!(raw.before_creation > 0 && raw.torn_tails > 0 && raw.unconfirmed_tails > 0);
     assert!(ext4.before_creation > 0 && ext4.after_growth > 0 && ext4.torn_tails > 0);

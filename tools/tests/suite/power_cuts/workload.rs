@@ -1,9 +1,9 @@
 //! A seeded workload that notes when, by the disk's log, each change was acknowledged.
 
 use std::collections::BTreeSet;
-use std::mem;
 use std::path::Path;
 use std::time::Duration;
+use std::{fs, mem};
 
 use barelog::polled::{Core, Token};
 use barelog::{Batch, Compression, Error, IoMode, Options, Store};
@@ -22,6 +22,15 @@ const MOST_RECORDS: usize = 40;
 fn record(seed: u64, length: usize) -> Vec<u8> {
     let period = if seed.is_multiple_of(3) { length } else { length / 4 + 1 };
     noise(seed, period).into_iter().cycle().take(length).collect()
+}
+
+/// The store that the workload begins with.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Start {
+    NewFile,
+    NewOnDevice,
+    /// It is on the device already, and the second half of the workload has it upgraded.
+    OfFormat1,
 }
 
 /// What a partition holds: its first offset, and the seed and length of each record.
@@ -54,7 +63,7 @@ pub(super) struct History {
 struct Workload<'a> {
     log: &'a Path,
     history: History,
-    path: &'a Path,
+    path: &'a str,
     /// Those of the store, its WAL and its file, as last seen.
     sizes: [u64; 3],
     /// Bytes, over all opens.
@@ -64,14 +73,23 @@ struct Workload<'a> {
     in_flight: Vec<(Token, usize, usize)>,
 }
 
-pub(super) fn run(path: &Path, log: &Path, options: Options, random: &mut Rng) -> History {
+pub(super) fn run(
+    path: &str,
+    start: Start,
+    log: &Path,
+    options: Options,
+    random: &mut Rng,
+) -> History {
     // The threshold is low enough for packs, and the cap for a WAL that grows once in a file.
     let options = options
         .max_size(16 << 20)
         .body_threshold(16_000)
         .io([IoMode::Auto, IoMode::Sync][random.usize(..2)]);
-    let options = if path.starts_with("/dev") { options.wal_size(1 << 20) } else { options };
-    let mut core = Core::create(path, options.clone()).unwrap();
+    let options = if start == Start::NewFile { options } else { options.wal_size(1 << 20) };
+    let mut core = match start {
+        Start::OfFormat1 => Core::open(path, options.clone()).unwrap(),
+        _ => Core::create(path, options.clone()).unwrap(),
+    };
     let empty =
         |_| vec![Version { contents: Contents::default(), acknowledged: Some(Moment::default()) }];
     let history = History {
@@ -91,13 +109,21 @@ pub(super) fn run(path: &Path, log: &Path, options: Options, random: &mut Rng) -
         compacted: 0,
         in_flight: Vec::new(),
     };
-    for (name, compression) in [("a", Compression::Lz4), ("c", Compression::Zstd)] {
-        let writer = writer_of(&mut core, name);
-        drop(core.submit(Batch::new().set_compression(writer, compression)).unwrap());
+    if start != Start::OfFormat1 {
+        compress(&mut core);
     }
     for change in 0..CHANGES {
-        if change == CHANGES / 2 && !path.starts_with("/dev") {
-            workload.grow_wal(&mut core, random);
+        match start {
+            _ if change != CHANGES / 2 => {}
+            Start::NewFile => workload.grow_wal(&mut core, random),
+            Start::NewOnDevice => {}
+            Start::OfFormat1 => {
+                workload.settle(&mut core, 0);
+                assert!(core.info().can_upgrade);
+                drop(core);
+                core = Core::open(path, options.clone().upgrade(true)).unwrap();
+                compress(&mut core);
+            }
         }
         workload.submit(&mut core, random);
         match random.u32(..100) {
@@ -136,9 +162,16 @@ pub(super) fn run(path: &Path, log: &Path, options: Options, random: &mut Rng) -
     history
 }
 
-fn sizes(core: &Core, path: &Path) -> [u64; 3] {
+fn compress(core: &mut Core) {
+    for (name, compression) in [("a", Compression::Lz4), ("c", Compression::Zstd)] {
+        let writer = writer_of(core, name);
+        drop(core.submit(Batch::new().set_compression(writer, compression)).unwrap());
+    }
+}
+
+fn sizes(core: &Core, path: &str) -> [u64; 3] {
     let info = core.info();
-    [info.size, info.wal, path.metadata().unwrap().len()]
+    [info.size, info.wal, fs::metadata(path).map_or(0, |file| file.len())]
 }
 
 impl Workload<'_> {
