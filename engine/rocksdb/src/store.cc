@@ -43,9 +43,9 @@ IOStatus ReadKey(const std::string& path, barelog_options& options) {
   }
   // Without a buffer, the key has no copy that we could not wipe.
   std::setbuf(file.get(), nullptr);
-    std::array<char, kLongestKeyFile> text{};
+  std::array<char, kLongestKeyFile> text{};
   std::string_view digits(text.data(), std::fread(text.data(), 1, text.size(), file.get()));
-    digits = digits.substr(0, digits.find_last_not_of(kWhiteSpace) + 1);
+  digits = digits.substr(0, digits.find_last_not_of(kWhiteSpace) + 1);
   digits.remove_prefix(std::min(digits.find_first_not_of(kWhiteSpace), digits.size()));
   bool is_key = digits.size() == 2 * sizeof options.key;
   for (size_t index = 0; is_key && index < sizeof options.key; ++index) {
@@ -57,7 +57,7 @@ IOStatus ReadKey(const std::string& path, barelog_options& options) {
     return IOStatus::IOError("barelog: " + Printable(path),
                              "a key file must hold 64 hexadecimal digits");
   }
-    options.flags |= BARELOG_OPEN_ENCRYPTED;
+  options.flags |= BARELOG_OPEN_ENCRYPTED;
   return SyncKeyFile(path, fileno(file.get()));
 }
 

@@ -10,7 +10,6 @@
 #include <thread>
 #include <type_traits>
 
-
 #include "fixture.h"
 
 namespace {
