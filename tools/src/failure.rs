@@ -61,6 +61,9 @@ fn explain(error: &Error) -> String {
         Error::Backup(cause) if matches!(cause.without_name(), BackupError::Key(KeyError::Missing)) => {
             format!("{error} with --key-file")
         }
+        Error::StaleHandle => {
+            "the partition was deleted or replaced meanwhile; `barelog info` lists those that exist".into()
+        }
         Error::NoSuchPartition(_) => format!("{error}; `barelog info` lists those that exist"),
         Error::Trimmed { first, .. } => format!("{error}; use --from {first}, or leave it out"),
         Error::Full => "the store is full, and what it holds is safe; make room with `barelog trim` \

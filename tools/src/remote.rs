@@ -24,7 +24,7 @@ pub(crate) struct ServerOptions {
     /// The certificates to trust, in PEM [default: the system's]
     #[arg(long, value_name = "FILE")]
     tls_ca: Option<PathBuf>,
-    /// How long one request may take, with its retries [default: 30s]
+    /// How long one request may take, with its retries [default: 30s, and 3s to reach any node]
     #[arg(long, value_name = "TIME", value_parser = timeout)]
     timeout: Option<Duration>,
 }

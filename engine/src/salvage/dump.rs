@@ -206,7 +206,7 @@ fn numbers(offsets: &Range<Offset>) -> Range<u64> {
 fn superblock(copy: &Found) -> String {
     let found = match copy {
         Found::Valid(found) => found,
-        Found::Locked(..) => return "encrypted under another key".into(),
+        Found::Locked(..) => return "encrypted, and its key was not given".into(),
         Found::Newer { version, features } => {
             return format!("version {version}, features {features:#x}");
         }

@@ -40,6 +40,7 @@ impl Backup {
         let Self { target, file, since, json, scratch, server } = self;
         let (destination, mut is_whole) = (locate(&file)?, true);
         let folder;
+        scratch.check_applies_to(&target)?;
         ensure!(
             since.is_none() || target.roster().is_none(),
             "a cluster's backup is always a full one; leave out --since"

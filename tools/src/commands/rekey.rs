@@ -2,6 +2,9 @@
 
 use std::path::PathBuf;
 
+use anyhow::anyhow;
+use barelog::{Error, KeyError};
+
 use crate::output::waiting;
 use crate::target::{Target, read_key};
 
@@ -23,6 +26,12 @@ impl Rekey {
         let (device, options) = (self.target.locator()?, self.target.options()?);
         let new = read_key(&self.new_key_file)?;
         waiting("changing the key", || barelog::rekey(device, new, options))
-            .map_err(|error| self.target.blame(error))
+            .map_err(|error| match error {
+                Error::Key(KeyError::NotEncrypted) => anyhow!(
+                    "{}: the store is not encrypted, and is untouched; to encrypt it, restore a backup of it with --key-file",
+                    self.target.name()
+                ),
+                error => self.target.blame(error),
+            })
     }
 }

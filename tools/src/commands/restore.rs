@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::anyhow;
+use anyhow::{anyhow, ensure};
 use barelog::{BackupError, Error, Store};
 
 use super::backup::{blame, describe, locate};
@@ -41,6 +41,11 @@ pub(crate) struct Restore {
 impl Restore {
     pub(super) fn run(self) -> anyhow::Result<()> {
         let Self { files, target, sizes, force, json, scratch, server } = self;
+        scratch.check_applies_to(&target)?;
+        ensure!(
+            !sizes.are_given() || target.roster().is_none(),
+            "--size and --wal-size are for a local store, and a cluster's nodes have their own; leave them out"
+        );
         let options = sizes.of(target.options()?).overwrite(force);
         let explain = |text: &str| anyhow!("{}: {text}", target.name());
         let backups = files.iter().map(|file| locate(file)).collect::<Result<Vec<_>, _>>()?;

@@ -82,6 +82,7 @@ fn rekey_changes_the_key_and_a_restore_encrypts_a_plain_store() {
 
     folder.feed("append plain p", "word\n").succeeds();
     folder.feed("append plain p --key-file one", "secret\n").fails("not encrypted");
+    folder.run("rekey plain --new-key-file two").fails("to encrypt it, restore a backup");
     folder.run("backup plain b").succeeds();
     folder.run("restore b r --key-file one").succeeds();
     folder.run("read r p").fails("key is missing");

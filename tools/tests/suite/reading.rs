@@ -50,7 +50,10 @@ fn a_follower_lives_through_a_close_and_a_kill_and_ends_at_its_count() {
 
 #[test]
 fn a_follower_ends_with_a_message_when_what_it_printed_is_truncated_or_deleted() {
-    for (change, message) in [("truncate s p --from 1", "truncated"), ("delete s p", "deleted")] {
+    for (change, message) in [
+        ("truncate s p --from 1", "truncated"),
+        ("delete s p", "was deleted or replaced meanwhile"),
+    ] {
         let folder = Folder::with_numbers(2);
         let mut follower = folder.start("read s p --follow");
         assert_eq!([follower.line(), follower.line()], ["0", "1"]);

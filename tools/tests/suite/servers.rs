@@ -148,6 +148,9 @@ fn a_device_of_the_wrong_kind_is_refused_and_no_file_is_made() {
     for command in ["create", "verify", "checkpoint"] {
         folder.run(&format!("{command} http://{dead}")).fails("needs a local store");
     }
+    for command in ["backup s b", "restore b s"] {
+        folder.run(&format!("{command} --scratch .")).fails("is for a cluster");
+    }
     folder.run("append http://host p").fails("HOST:PORT");
     folder.run("append host:7400 p --token-file token").fails("are for a server");
     let run = folder.run(&format!("append http://{dead} p --timeout 100ms"));
@@ -174,5 +177,6 @@ fn a_server_is_read_from_the_end_and_followed() {
 fn options_of_a_local_store_are_refused_for_a_server() {
     let servers = Servers::start();
     servers.run("read @ p --key-file key").fails("for a local store");
+    servers.run("restore backup @ --size 1GiB").fails("for a local store");
     servers.feed("append @ p --compression lz4", "x\n").fails("leave --compression out");
 }

@@ -13,6 +13,8 @@ use tempfile::TempDir;
 pub(super) use self::download::download;
 pub(super) use self::upload::upload;
 
+use crate::target::Target;
+
 /// Where the copy of a cluster's records is kept meanwhile.
 #[derive(clap::Args)]
 pub(super) struct Scratch {
@@ -22,6 +24,15 @@ pub(super) struct Scratch {
 }
 
 impl Scratch {
+    pub(super) fn check_applies_to(&self, target: &Target) -> anyhow::Result<()> {
+        ensure!(
+            self.scratch.is_none() || target.roster().is_some(),
+            "{}: --scratch is for a cluster, and a local store needs none; leave it out",
+            target.name()
+        );
+        Ok(())
+    }
+
     /// A folder that goes when it is dropped.
     pub(super) fn beside(&self, file: &Path) -> anyhow::Result<TempDir> {
         ensure!(

@@ -19,7 +19,7 @@ use crate::output::{Output, counted, printable};
 #[derive(clap::Args)]
 #[command(after_help = "The exit status is 1 if something keeps DEVICE from being used.")]
 pub(crate) struct Doctor {
-    /// A file, a block device, /dev/ng0n1, vfio://0000:01:00.0 or vfio-user://SOCKET
+    /// A file, a block device, /dev/ng0n1, vfio://0000:01:00.0, vfio-user://SOCKET or slice://NAME@DEVICE
     device: Option<OsString>,
     /// Print one JSON object
     #[arg(long)]
