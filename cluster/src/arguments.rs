@@ -64,7 +64,7 @@ pub(crate) struct Arguments {
     /// How long a node may be down before its replicas are made again on others
     #[arg(long, value_name = "SECONDS", default_value = "600", value_parser = long_seconds, help_heading = "Placement")]
     pub(crate) replace_after: Duration,
-    /// How much the replicas that move to this node may copy in a second
+    /// How much the replicas that move to this node may copy in a second, from 1MiB
     #[arg(long, value_name = "SIZE", default_value = "64MiB", value_parser = move_rate, help_heading = "Placement")]
     pub(crate) move_rate: u64,
 

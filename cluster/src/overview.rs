@@ -178,8 +178,13 @@ impl Overview {
                 "{waiting} moves may be waiting for a node that is down; start it, or remove it"
             ));
         }
-        let needs_third_vote =
-            roster.nodes.keys().filter(|&&node| layout.duty(node) == Duty::Active).count() == 2;
+        let active = roster.nodes.keys().filter(|&&node| layout.duty(node) == Duty::Active).count();
+        if let Some(replicas) = layout.replicas.filter(|&replicas| replicas > active) {
+            overview.warnings.push(format!(
+                "a partition is to have {replicas} replicas, and only {active} nodes are active; add a node, or lower that number"
+            ));
+        }
+        let needs_third_vote = active == 2;
         for (&node, entry) in &roster.nodes {
             let member = Member { node, store: entry.store };
             let (survey, replicas) =

@@ -37,7 +37,6 @@ mod error;
 mod event;
 mod format;
 mod handle;
-mod identify;
 mod ids;
 mod info;
 pub mod limits;
@@ -65,6 +64,7 @@ mod write;
 // Opening a device, and what needs no core.
 mod backup;
 mod beside;
+mod identify;
 mod open;
 pub mod slices;
 mod verify;

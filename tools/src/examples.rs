@@ -27,7 +27,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
             "barelog read orders.barelog orders --from 100 --count 10",
             "barelog read orders.barelog orders --since 10m --format json",
             "barelog read orders.barelog orders --last 10 --follow",
-            "barelog read https://db1:7400,db2:7400 orders --token-file token --tls-ca ca.pem",
+            "barelog read https://db1:7401,db2:7401 orders --token-file token --tls-ca ca.pem",
         ],
     ),
     (
@@ -43,7 +43,7 @@ const EXAMPLES: &[(&str, &[&str])] = &[
         "trim",
         &[
             "barelog trim orders.barelog orders --before 1000",
-            "barelog trim http://127.0.0.1:7400 orders --before 1000",
+            "barelog trim http://127.0.0.1:7401 orders --before 1000",
         ],
     ),
     ("truncate", &["barelog truncate orders.barelog orders --from 5000"]),

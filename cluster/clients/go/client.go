@@ -20,7 +20,7 @@ type Client struct {
 
 type partitionKey struct{ name, id string }
 
-// NewClient returns a client of the nodes in roster, which reads like "http://db1:7400,db2:7400",
+// NewClient returns a client of the nodes in roster, which reads like "http://db1:7401,db2:7401",
 // or the same with https://. The roster need not name every node. The client connects when a call
 // needs it, and only ever to these nodes.
 func NewClient(roster string, config Config) (*Client, error) {

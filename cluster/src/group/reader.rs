@@ -108,7 +108,7 @@ impl Reader<'_> {
                 Ok(first) => self.fill(&mut page, first, until, end_index, range.max_bytes).await,
                 Err(next) => {
                     let text = format!(
-                        "every copy of the records from {from} to {} is damaged; read on from {next}",
+                        "the records from {from} to {} are lost: every copy is damaged, or an import left them out; read on from {next}",
                         next.saturating_sub(1)
                     );
                     return Ok(Err(Reason::Lost { next }.because(text)));

@@ -21,6 +21,7 @@ use super::metrics::Metrics;
 use super::places::Ticket;
 use crate::peer;
 use crate::refusal::{Reason, Refusal};
+use crate::security::Token;
 use crate::settings::Settings;
 
 const MAX_REQUESTS: usize = 32_768;
@@ -68,6 +69,9 @@ impl Guard {
 
     fn check(&self, request: &Request) -> Result<(), Refusal> {
         let security = self.settings.security.credentials();
+        let given = request.headers().get(AUTHORIZATION);
+        let is_given =
+            |token: &Option<Token>| token.as_ref().is_some_and(|token| token.is_given_in(given));
         let token = match request.uri().path() {
             HEALTH => return Ok(()),
             peer::PATH => &security.peers_token,
@@ -75,10 +79,13 @@ impl Guard {
             path if path.starts_with("/v1/members/") || path.starts_with("/v1/cluster/") => {
                 &security.peers_token
             }
+            // Whoever may change the cluster may see what comes of that.
+            "/v1/members" | "/v1/cluster" if is_given(&security.peers_token) => return Ok(()),
             _ => &security.callers_token,
         };
         match token {
-            Some(token) if token.is_given_in(request.headers().get(AUTHORIZATION)) => Ok(()),
+            Some(_) if is_given(token) => Ok(()),
+            Some(_) if is_given(&security.callers_token) => Err(Reason::Unauthorized.because("this needs the peers' token, and the callers' was given")),
             Some(_) => Err(Reason::Unauthorized.because("the token is missing or wrong; send `Authorization: Bearer TOKEN`")),
             None if self.may_be_a_web_page(request) => Err(Reason::Forbidden.because(
                 "a server with no token serves no web pages, and on loopback answers only to localhost, \

@@ -76,6 +76,20 @@ async fn the_command_adds_drains_and_removes_nodes() {
     assert_eq!(shares(&change(&cluster, "remove @ 2").await), [4; 3]);
     cluster.settles_on(&[1, 3, 4]).await;
 
+    change(&cluster, "replicas @ 4 --no-wait").await;
+    until("the status warns", async || {
+        cluster
+            .client()
+            .overview()
+            .await
+            .unwrap()
+            .warnings
+            .concat()
+            .contains("only 3 nodes are active")
+    })
+    .await;
+    change(&cluster, "replicas @ 3").await;
+
     cluster.node(2).kill();
     cluster.node(3).kill();
     check_partitions(&cluster, &names).await;

@@ -41,7 +41,12 @@ async fn a_node_that_has_only_the_callers_token_is_no_peer() {
     cluster.initial_nodes().for_each(|id| cluster.node(id).set_flag("--peer-token-file", &peers));
     cluster.launch().await;
     cluster.healthy().await;
-    cluster.http(1).delete("/v1/members/3").await.refused("unauthorized");
+    cluster.http(1).delete("/v1/members/3").await.refused_saying("unauthorized", "peers' token");
+    for change in ["add @ 3", "replicas @ 3"] {
+        let mut command = cluster.command(&format!("cluster {change}"));
+        let output = command.env("BARELOG_TOKEN", "the-token-of-the-peers").output().await.unwrap();
+        assert!(output.status.success(), "{output:?}");
+    }
 
     cluster.node(3).set_flag("--peer-token-file", &cluster.site.file("callers", TOKEN));
     cluster.node(3).restart().await;

@@ -12,7 +12,7 @@ use crate::values;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   barelog delete orders.barelog orders
-  barelog delete http://127.0.0.1:7400 orders")]
+  barelog delete http://127.0.0.1:7401 orders")]
 pub(crate) struct Delete {
     #[command(flatten)]
     target: Target,

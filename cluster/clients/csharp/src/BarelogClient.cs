@@ -12,7 +12,7 @@ public sealed class BarelogClient : IAsyncDisposable
     private readonly TimeSpan _deadline;
 
     /// <summary>Makes a client, which connects when a call needs it, and only ever to the roster's nodes.</summary>
-    /// <param name="roster">Nodes such as <c>http://10.0.0.1:7400,10.0.0.2:7400</c>, or the same with <c>https://</c>.</param>
+    /// <param name="roster">Nodes such as <c>http://10.0.0.1:7401,10.0.0.2:7401</c>, or the same with <c>https://</c>.</param>
     /// <param name="options">Its settings, which are copied.</param>
     /// <exception cref="ArgumentException">The roster or an option is not valid.</exception>
     public BarelogClient(string roster, BarelogClientOptions? options = null)

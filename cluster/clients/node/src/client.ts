@@ -24,7 +24,7 @@ export class Client implements AsyncDisposable {
   #closed: Promise<void> | undefined;
 
   /**
-   * Takes a roster such as `http://10.0.0.1:7400,10.0.0.2:7400`, or the same with `https://`.
+   * Takes a roster such as `http://10.0.0.1:7401,10.0.0.2:7401`, or the same with `https://`.
    * It connects when a call needs it, and only ever to these nodes.
    */
   constructor(roster: string, options: ClientOptions = {}) {

@@ -41,7 +41,7 @@ struct Partitions {
 }
 
 impl Client {
-    /// Takes a roster such as `http://10.0.0.1:7400,10.0.0.2:7400`, or the same with `https://`.
+    /// Takes a roster such as `http://10.0.0.1:7401,10.0.0.2:7401`, or the same with `https://`.
     /// It connects when a call needs it, and only ever to these nodes.
     pub fn new(roster: &str, options: Options) -> Result<Self> {
         let shared = Shared {

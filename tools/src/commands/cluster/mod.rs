@@ -30,10 +30,10 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
         node: u64,
         /// Where the other nodes reach it [default: the address that the cluster has for it]
-        #[arg(value_name = "HOST:PORT")]
+        #[arg(value_name = "HOST:PORT", help_heading = None)]
         address: Option<String>,
     },
     /// Move all replicas off a node, which stays a member
@@ -41,7 +41,7 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
         node: u64,
     },
     /// Move all replicas off a node, or make them again if it is down, and take it out of the cluster
@@ -49,10 +49,10 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
         node: u64,
         /// Remove a node that is down at once, although partitions may then never have a quorum again
-        #[arg(long)]
+        #[arg(long, help_heading = None)]
         force: bool,
     },
     /// Set how many replicas each partition has
@@ -60,7 +60,7 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// From 1 to 9
-        #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(1..=9))]
+        #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(1..=9), help_heading = None)]
         count: u64,
     },
 }
@@ -98,7 +98,10 @@ impl Cluster {
             }
             Command::Add { change, node, address } => change.run(
                 |remote| {
-                    let address = address.map_or_else(|| address_of(remote, node), Ok)?;
+                    let address = address.map_or_else(
+                        || address_of(remote, node, ", and a new one needs its HOST:PORT"),
+                        Ok,
+                    )?;
                     remote.run(remote.client.add_member(node, &address)).map(drop)
                 },
                 |now| {
@@ -113,7 +116,7 @@ impl Cluster {
             ),
             Command::Remove { change, node, force } => change.run(
                 |remote| {
-                    address_of(remote, node)?;
+                    address_of(remote, node, "")?;
                     match force {
                         true => remote.run(remote.client.remove_member_by_force(node)).map(drop),
                         false => remote.run(remote.client.remove_member(node)).map(drop),
@@ -157,13 +160,11 @@ impl Change {
     }
 }
 
-fn address_of(remote: &Remote, node: u64) -> anyhow::Result<String> {
+fn address_of(remote: &Remote, node: u64, advice: &str) -> anyhow::Result<String> {
     let members = remote.run(remote.client.members())?.members;
     match members.into_iter().find(|member| member.node == node) {
         Some(member) => Ok(member.address),
-        None => bail!(
-            "node {node} is not a member; `barelog cluster status` lists those, and a new one needs its HOST:PORT"
-        ),
+        None => bail!("node {node} is not a member; `barelog cluster status` lists those{advice}"),
     }
 }
 

@@ -12,7 +12,7 @@ import java.util.concurrent.CompletableFuture;
  * A client of one cluster. Make one, and share it among your threads.
  *
  * <pre>{@code
- * try (BarelogClient client = BarelogClient.builder("http://db1:7400,db2:7400").build()) {
+ * try (BarelogClient client = BarelogClient.builder("http://db1:7401,db2:7401").build()) {
  *   long offset = client.partition("orders").append(record);
  * }
  * }</pre>
@@ -31,7 +31,7 @@ public final class BarelogClient implements AutoCloseable {
   }
 
   /**
-   * Begins a client of a roster such as {@code http://db1:7400,db2:7400}, or the same with {@code
+   * Begins a client of a roster such as {@code http://db1:7401,db2:7401}, or the same with {@code
    * https://}. It connects when a call needs it, and only ever to these nodes.
    */
   public static Builder builder(String roster) {
