@@ -27,6 +27,7 @@ impl Census {
     pub(super) fn count(&mut self, group: &Group) {
         match group.fence() {
             Some(_) => self.fenced += 1,
+            None if group.id() == GroupId::METADATA => {}
             None => self.without_primary += usize::from(group.primary().is_none()),
         }
     }

@@ -220,7 +220,8 @@ fn a_subscriber_that_panics_leaves_the_controller_without_our_memory() {
 
     let model = Model::new(|_| {});
     let mut device = model.open(1);
-    let name = model.locator(1).to_string().split('?').next().unwrap().to_owned();
+    let barelog_nvme::Locator::VfioUser { socket, .. } = model.locator(1) else { unreachable!() };
+    let name = socket.display().to_string();
     tracing_subscriber::fmt().with_writer(move || Sink(name.clone())).init();
     model.lock().fail_fatally();
     model.wait_until(|controller| !controller.reaches_memory());

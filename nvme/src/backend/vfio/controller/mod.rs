@@ -62,7 +62,7 @@ pub(super) enum Access {
 }
 
 pub(super) struct Controller {
-    /// Its locator without a namespace, for messages.
+    /// Its PCI address or its socket, for messages.
     name: String,
     device: Device,
     /// By queue id.
