@@ -1,6 +1,6 @@
 //! Which members have a group's replicas, and how they are chosen.
 //!
-//! The [`hosts`] rank the members for one replica, and a [`plan`] lists the moves that a cluster needs.
+//! The [`hosts`] rank the members for one replica, and a [`plan()`] lists the moves that a cluster needs.
 //! Both are pure functions of the catalog and of what the metadata's primary sees of the nodes.
 
 mod hosts;

@@ -30,7 +30,10 @@ pub(crate) fn exercise(disk: &Disk) -> bool {
         Ok(mut core) => {
             let is_lenient =
                 |retention| [Retention::default(), lenient_retention()].contains(&retention);
-            let may_drop = !core.info().partitions.iter().all(|it| is_lenient(it.retention));
+            let may_drop = !core.info().partitions.iter().all(|it| {
+                let partition = core.existing_partition(&it.name).expect("it is listed");
+                core.retention(partition).is_ok_and(is_lenient)
+            });
             let read = read_all(&mut core, |forwards| forwards);
             assert!(!sound || may_drop || read == records, "{read} records are read of {records}");
             let closed = change_all(&mut core).and_then(|()| core.close());

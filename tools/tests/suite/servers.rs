@@ -100,11 +100,8 @@ fn a_batch_that_a_server_finds_too_large_is_split() {
 fn a_batch_of_unknown_outcome_is_reported_and_not_sent_again() {
     let servers = Servers::start();
     servers.cluster.next_appends([Act::ServeAndHangUp, Act::Refuse("too_large")]);
-    servers.folder.write("input", numbers(0..3));
-    servers
-        .run("append @ p input")
-        .fails("in flight is unknown (3 records, of which the first few");
-    servers.run("read @ p").prints(numbers(0..3));
+    servers.feed("append @ p", "one\n").fails("in flight is unknown (1 record, ");
+    servers.run("read @ p").prints("one\n");
 }
 
 #[test]
