@@ -41,7 +41,7 @@ impl Life<'_, '_> {
 
     fn open_beside(&mut self) -> Result<Neighbour> {
         let options = self.world.profile.options.clone().read_only(true);
-        let core = Core::open(self.world.narrow(self.world.disk.open_beside_writer()?), options)?;
+        let core = Core::open(self.world.narrow(self.world.disk.open_beside_writer()?)?, options)?;
         Ok(Neighbour { core, since: self.world.lives })
     }
 

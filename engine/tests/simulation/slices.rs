@@ -21,8 +21,8 @@ pub fn divide(disk: &Disk) {
     }
 }
 
-pub fn of_store(device: &Queue) -> Queue {
-    slices::open(device, "store").unwrap()
+pub fn of_store(device: &Queue) -> barelog::Result<Queue> {
+    slices::open(device, "store")
 }
 
 /// Only the other slice's first block is ever written, and no store may write outside its own.

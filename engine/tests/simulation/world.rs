@@ -158,13 +158,18 @@ impl<'w> World<'w> {
         let upgrades =
             self.profile.upgrade_from.is_some_and(|from| from <= self.lives && self.random.bool());
         let options = self.profile.options.clone().read_only(read_only).upgrade(upgrades);
-        (self.narrow(queue), options.seed(self.random.u64(..)))
+        // A slice whose queue was dropped with a transfer in the device stays locked in that process.
+        let queue = self.narrow(queue).unwrap_or_else(|_| {
+            self.disk.kill();
+            self.narrow(self.disk.open_with(&device).unwrap()).unwrap()
+        });
+        (queue, options.seed(self.random.u64(..)))
     }
 
     /// Turns a queue on the whole disk into one on the store's part of it.
-    pub fn narrow(&self, device: Queue) -> Queue {
+    pub fn narrow(&self, device: Queue) -> Result<Queue> {
         if !self.profile.is_in_slice {
-            return device;
+            return Ok(device);
         }
         let armed = self.arm(false);
         let slice = slices::of_store(&device);
