@@ -65,12 +65,13 @@ impl<'a, 'b> Copier<'a, 'b> {
             Some(listed) => shared_with(listed, store, id)?,
             None => (first_offset, Tail::empty(Timestamp(0), first_offset)),
         };
-        match base {
-            Some(_) => self.write(Item::Continued { name, first_offset, id, from, tail })?,
-            None => self.items.begin(name, first_offset, id)?,
-        }
         // A restore must know this before it gets the records.
-        if let Some(value) = store.partitions[id].metadata(COMPRESSION) {
+        let compression = store.partitions[id].metadata(COMPRESSION);
+        if base.is_none() {
+            return self.items.begin(name, first_offset, (id, compression)).map(|()| from);
+        }
+        self.write(Item::Continued { name, first_offset, id, from, tail })?;
+        if let Some(value) = compression {
             self.write(Item::Metadata { key: COMPRESSION, value })?;
         }
         Ok(from)
@@ -94,7 +95,8 @@ impl<'a, 'b> Copier<'a, 'b> {
         if bounds.timestamp > self.run.time {
             self.write(Item::Run { time: bounds.timestamp, count: 0, length: 0 })?;
         }
-        let mut metadata = store.partitions[id].all_metadata();
+        let mut metadata =
+            store.partitions[id].all_metadata().filter(|(key, _)| *key != COMPRESSION);
         metadata.try_for_each(|(key, value)| self.write(Item::Metadata { key, value }))
     }
 

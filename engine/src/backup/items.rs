@@ -93,15 +93,15 @@ impl<'a> ItemWriter<'a> {
         Ok(Self { chunks: ChunkWriter::new(queue, is_incremental, key)?, head: Vec::new() })
     }
 
-    /// Begins a partition of a full backup. Its id follows the item's fields, where release 0.1 does
-    /// not look.
+    /// Begins a partition of a full backup. Its id and its compression follow the item's fields, where
+    /// release 0.1 does not look.
     pub(super) fn begin(
         &mut self,
         name: &str,
         first_offset: Offset,
-        id: PartitionId,
+        id_and_compression: (PartitionId, Option<&[u8]>),
     ) -> Result<()> {
-        self.put(&(Item::Partition { name, first_offset }, id), &[])
+        self.put(&(Item::Partition { name, first_offset }, id_and_compression), &[])
     }
 
     /// Writes an item, and the records of a run.

@@ -73,6 +73,7 @@ pub(crate) fn read(
             progress(Progress { verifying: visit.is_none(), done, total });
         }
         records.clear();
+        let mut compression = None;
         let may_follow = |name: &str| {
             listed.len() < MAX_PARTITIONS && listed.last().is_none_or(|last| *last.0 < *name)
         };
@@ -81,9 +82,13 @@ pub(crate) fn read(
                 (base, info.base_time) = (Some((id, name.into())), Some(id.time.into()));
             }
             Item::Partition { name, first_offset } if base.is_none() && may_follow(name) => {
-                let (id, tail) =
-                    (postcard::from_bytes(after).ok(), Tail::empty(Timestamp(0), first_offset));
-                listed.push((name.into(), Listed::new(id, first_offset, first_offset, tail)));
+                let (id, rest) = postcard::take_from_bytes(after).ok().unzip();
+                let tail = Tail::empty(Timestamp(0), first_offset);
+                compression =
+                    rest.and_then(|rest| postcard::from_bytes::<Option<&[u8]>>(rest).ok()?);
+                let mut partition = Listed::new(id, first_offset, first_offset, tail);
+                partition.compression = compression.map(Into::into);
+                listed.push((name.into(), partition));
             }
             Item::Continued { name, first_offset, id, from, tail }
                 if base.is_some() && may_follow(name) && first_offset <= from =>
@@ -119,7 +124,12 @@ pub(crate) fn read(
             }
             _ => return Err(chunks.damage()),
         }
-        visit.iter_mut().try_for_each(|visit| visit(item, &records, payload))?;
+        if let Some(visit) = &mut visit {
+            visit(item, &records, payload)?;
+            if let Some(value) = compression {
+                visit(Item::Metadata { key: COMPRESSION, value }, &[], 0)?;
+            }
+        }
     }
 }
 

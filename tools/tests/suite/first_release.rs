@@ -111,7 +111,7 @@ fn soak_it_refuses_what_is_new_and_leaves_that_untouched() {
     let before = agreed(&folder, "s");
     folder.run("upgrade s").succeeds();
     assert!(contents("s", |arguments| folder.run(arguments)) == before);
-    folder.write("key", noise(2, 32));
+    folder.write("key", "17".repeat(32));
     folder.run("create new --wal-size 1MiB").succeeds();
     folder.run("create encrypted --wal-size 1MiB --key-file key").succeeds();
     folder.blank("sliced", 32 * MIB);
@@ -119,8 +119,9 @@ fn soak_it_refuses_what_is_new_and_leaves_that_untouched() {
 
     for store in ["s", "new", "encrypted", "sliced"] {
         for command in ["info @", "verify @", "checkpoint @", "append @ p numbers", "grow @"] {
-            let cause = if store == "sliced" { "not a barelog store" } else { "newer format" };
-            folder.keeps(store, || drop(old(&folder, &command.replace('@', store)).fails(cause)));
+            folder.keeps(store, || {
+                drop(old(&folder, &command.replace('@', store)).fails("newer format"))
+            });
         }
         folder.keeps(store, || drop(old(&folder, &format!("create {store}")).ends_with(1)));
     }

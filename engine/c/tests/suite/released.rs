@@ -52,7 +52,8 @@ fn a_program_built_with_the_released_header_runs_on_todays_library() {
 fn soak_a_program_linked_with_the_first_release_runs_on_todays_library() {
     let release = env::var_os("BARELOG_RELEASE").expect("BARELOG_RELEASE is not set");
     let prefix = Prefix::new();
-    fs::copy(Path::new(&release).join("libbarelog.so"), prefix.join("lib/libbarelog.so")).unwrap();
+    fs::copy(Path::new(&release).join("libbarelog_c.so"), prefix.join("lib/libbarelog.so"))
+        .unwrap();
     fs::copy(source(RELEASES[0]).join("barelog.h"), prefix.join("include/barelog.h")).unwrap();
     prefix.copy("tests/suite/support.h");
     prefix.copy(&format!("{}/uses.c", RELEASES[0]));
