@@ -1,6 +1,7 @@
 //! The commands, flags and routes of each release are still there.
 //!
-//! A release's file has a line for each that it added, and is never changed.
+//! A release's file has a line for each that it added, and is never changed. The route on which
+//! nodes call each other is left out: `upgrades` tests that.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -20,7 +21,7 @@ fn add_command(offered: &mut BTreeSet<String>, command: &str) {
     offered.insert(command.into());
     for section in String::from_utf8(help).unwrap().split("\n\n") {
         for line in section.lines().skip(1).filter(|line| !line.starts_with("       ")) {
-            let words = line.split([' ', ',', '.']).filter(|word| !word.is_empty());
+            let words = line.split([' ', ',', '.', '[']).filter(|word| !word.is_empty());
             let flags = words.clone().take_while(|word| word.starts_with('-'));
             offered.extend(flags.map(|flag| format!("{command} {flag}")));
             if let Some(name) = words.into_iter().next()
