@@ -1,7 +1,7 @@
-//! What the most nodes cost, with the most partitions.
+//! What the most nodes cost.
 //!
-//! All nodes share this machine, so each has the least memory. Each partition gets a record. Then a node
-//! is killed for good, and its replicas are made again.
+//! All nodes share this machine, so each has the least memory, and there are only as many partitions as two
+//! cores can carry. Each gets a record. Then a node is killed for good, and its replicas are made again.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -15,7 +15,7 @@ use crate::process::until;
 use crate::report::figure;
 
 const NODES: usize = 64;
-const PARTITIONS: usize = 10_000;
+const PARTITIONS: usize = 1000;
 const FLAGS: &[&str] = &[
     "--replicas=3",
     "--replace-after=20",
@@ -56,7 +56,7 @@ pub(crate) async fn measure(dir: &Path) -> Result<()> {
         whole.nodes.iter().map(|node| node.replicas).sum::<u64>() == 3 * PARTITIONS as u64,
         "replicas are missing"
     );
-    write_to_each(&client, PARTITIONS / 10).await.map(drop)
+    write_to_each(&client, PARTITIONS).await.map(drop)
 }
 
 fn print_spread(overview: &Overview) {

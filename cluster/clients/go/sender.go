@@ -8,7 +8,7 @@ import (
 )
 
 // windowBytes holds further batches back while so many bytes await their answers.
-const windowBytes = 8 << 20
+const windowBytes = 16 << 20
 
 // A sender takes a producer's batches to the primary, under an ordered session.
 //

@@ -25,7 +25,9 @@ use crate::task;
 /// A connection may idle for so many times the caller timeout.
 const IDLE: u32 = 6;
 const STREAMS: u32 = 1024;
-const WINDOW: u32 = 4 << 20;
+const STREAM_WINDOW: u32 = 4 << 20;
+/// This bounds what a distant producer can send in one round trip.
+const CONNECTION_WINDOW: u32 = 8 << 20;
 const MAX_HEAD: usize = 64 << 10;
 
 pub(super) async fn accept(
@@ -145,7 +147,9 @@ impl Caller {
             .max_pending_accept_reset_streams(STREAMS as usize)
             .max_header_list_size(MAX_HEAD as u32)
             .max_frame_size(256 << 10);
-        http2.initial_stream_window_size(WINDOW).initial_connection_window_size(WINDOW);
+        http2
+            .initial_stream_window_size(STREAM_WINDOW)
+            .initial_connection_window_size(CONNECTION_WINDOW);
         let mut connection =
             pin!(builder.serve_connection_with_upgrades(TokioIo::new(stream), service));
         tokio::select! {

@@ -86,12 +86,13 @@ pub(crate) async fn a_producer_fills_its_window_with_numbered_batches_and_no_mor
 
     stage.proxies.next(Seen::is_append, [Act::PassSilently]);
     let sent = stage.produce(300, LARGE);
-    until("many batches are in flight", async || stage.proxies.appends().len() >= 24).await;
+    until("many batches are in flight", async || stage.proxies.appends().len() >= 48).await;
     sent.await.ok();
     sleep(Duration::from_millis(500)).await;
     let batches = stage.proxies.appends();
     assert!(
-        batches.len() <= 64 && batches.iter().map(|seen| seen.body.len()).sum::<usize>() <= 9 << 20
+        batches.len() <= 64
+            && batches.iter().map(|seen| seen.body.len()).sum::<usize>() <= 17 << 20
     );
 
     // All their answers are lost.

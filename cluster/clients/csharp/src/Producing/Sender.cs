@@ -13,7 +13,7 @@ namespace Barelog.Client.Producing;
 internal sealed class Sender(Target target, TimeSpan timeLimit, BatchBuffer buffer)
 {
     /// <summary>No further batch is sent while so many bytes await their answers.</summary>
-    private const int WindowBytes = 8 << 20;
+    private const int WindowBytes = 16 << 20;
 
     /// <summary>The batches that have no outcome yet, oldest first.</summary>
     private readonly List<Batch> _pending = [];

@@ -16,7 +16,7 @@ import type { Batch } from "./batch.js";
 import type { Intake } from "./intake.js";
 
 /** No further batch is sent while so many bytes await their answers. */
-const WINDOW_BYTES = 8 << 20;
+const WINDOW_BYTES = 16 << 20;
 
 /** The one attempt of a batch in the pipeline. */
 interface Flight {

@@ -20,7 +20,7 @@ use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
 
 /// No further batch is sent while so many bytes await their answers.
-const WINDOW_BYTES: usize = 8 << 20;
+const WINDOW_BYTES: usize = 16 << 20;
 
 pub(super) struct Sender {
     target: Target,

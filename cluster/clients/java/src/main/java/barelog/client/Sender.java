@@ -17,7 +17,7 @@ import java.util.concurrent.CountDownLatch;
  */
 final class Sender {
   /** No further batch is sent while so many bytes await their answers. */
-  private static final int WINDOW_BYTES = 8 << 20;
+  private static final int WINDOW_BYTES = 16 << 20;
 
   private record Flight(Batch batch, Scope scope, CompletableFuture<Long> offset) {}
 
