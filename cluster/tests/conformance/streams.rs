@@ -85,7 +85,7 @@ pub(crate) async fn a_producer_fills_its_window_with_numbered_batches_and_no_mor
     );
 
     stage.proxies.next(Seen::is_append, [Act::PassSilently]);
-    let sent = stage.produce(300, LARGE);
+    let sent = stage.produce(90, 6 * LARGE);
     until("many batches are in flight", async || stage.proxies.appends().len() >= 48).await;
     sent.await.ok();
     sleep(Duration::from_millis(500)).await;
@@ -98,12 +98,12 @@ pub(crate) async fn a_producer_fills_its_window_with_numbered_batches_and_no_mor
     // All their answers are lost.
     stage.proxies.heal();
     stage.proxies.link(0).hang_up();
-    stage.ask("outcomes").await.is(json!([{ "count": 20_301, "offset": 0 }]));
+    stage.ask("outcomes").await.is(json!([{ "count": 20_091, "offset": 0 }]));
     assert_eq!(
         stage.proxies.appends()[0].id().1,
         batches.iter().map(|seen| seen.id().1).min().unwrap()
     );
-    assert!(stage.produced().await.into_iter().eq(0..20_301));
+    assert!(stage.produced().await.into_iter().eq(0..20_091));
     stage.ask("close_producer").await.ok();
     stage
         .cluster
