@@ -151,8 +151,11 @@ pub(crate) fn open_with_wal(
     let mut writes =
         Writes::new(&storage, &found, (open, replayed.end), pool, (current.chain.space(), proofs));
     let mut checkpoints = Checkpoints::new(current, open, background, replayed.attested);
-    if resume == Resume::ByHandover {
+    if writable {
+        // Otherwise a growth of the WAL could take the space that their checkpoint needs.
         writes.inherit(&partitions, &storage.format);
+    }
+    if resume == Resume::ByHandover {
         // Nobody waits for this checkpoint. It lets the next crash have a handover too.
         checkpoints.urge()?;
     }

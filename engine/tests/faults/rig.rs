@@ -440,3 +440,22 @@ impl Rig {
         self.disk.poke(Address(address), &[byte ^ 1 << (address % 8)]);
     }
 }
+
+/// Appends records, each in a group of its own, until the WAL is full behind a checkpoint that is slow.
+pub(crate) fn fill_wal(rig: &mut Rig, name: &str) -> Vec<Vec<u8>> {
+    let (writer, mut stored) = (rig.writer(name), Vec::new());
+    let mut stall = Some(Fault::Stall(10 * SECOND));
+    rig.disk.inject(move |request| {
+        stall.take_if(|_| request.extent.start.0 < WAL.start && request.action.is_write())
+    });
+    loop {
+        // The checkpoint begins beyond the middle, so that no other is due after it. Single blocks then leave no gap.
+        let record = record(stored.len() as u64, if stored.len() < 20 { 28_000 } else { 3900 });
+        match rig.append(&writer, &record) {
+            Ok(token) => rig.wait_for(&token).unwrap(),
+            Err(Error::Busy(_)) => return stored,
+            Err(error) => panic!("{error}"),
+        }
+        stored.push(record);
+    }
+}

@@ -81,3 +81,27 @@ fn a_wal_that_was_given_a_size_keeps_it() {
     rig.store("log", &records(0..200, 50_000));
     assert_eq!(rig.info().wal, SMALLEST);
 }
+
+#[test]
+fn a_growth_does_not_take_the_space_that_a_recovery_needs() {
+    for limit in (5600..7200).step_by(100) {
+        let mut disk = as_file(orderly());
+        disk.grows_to = Some(limit << 10);
+        let mut rig = Rig::unadjusted(disk, Options::default().memory_budget(4 * SMALLEST));
+        let gone = rig.writer("gone");
+        while rig.info().wal == SMALLEST {
+            rig.run(|core| core.append(&gone, &[7; 28_000])).unwrap();
+        }
+        while rig.run(|core| core.append(&gone, &[7; 3 * LARGE])).is_ok() {}
+        rig.run(|core| core.delete(&gone)).unwrap();
+        rig.checkpoint().unwrap();
+        rig.settle();
+        let stored = fill_wal(&mut rig, "log");
+        // The slow write of the superblock does not land.
+        let image = rig.image();
+        rig.cut_power();
+        rig.restore(&image);
+        rig.open_intact();
+        rig.assert_holds("log", &stored);
+    }
+}
