@@ -200,3 +200,14 @@ fn a_follower_is_told_of_a_truncation_below_it_even_if_it_has_missed_that() {
         assert!(matches!(read_all(&mut reader, &mut log), Err(Error::Truncated)));
     }
 }
+
+#[test]
+fn it_sees_the_last_records_of_a_wal_that_was_too_full_for_a_seal() {
+    let mut owner = Rig::on(orderly());
+    owner.store("log", &records(0..1, SMALL));
+    let mut reader = open_beside(&owner.disk);
+    let count = 1 + fill_wal(&mut owner, "log").len();
+    (0..60).for_each(|_| pass_a_moment(&mut owner, &mut reader));
+    let mut all = cursor(&reader, "log");
+    assert_eq!(read_all(&mut reader, &mut all).unwrap().len(), count);
+}

@@ -25,8 +25,7 @@ pub enum Memory {
 }
 
 impl Log {
-    /// Adds an empty group, which carries the watermark to the end. If there is no room for it,
-    /// a checkpoint is under way, and that does as much.
+    /// Adds an empty group, which carries the watermark to the end.
     pub fn seal(&mut self, pool: &mut Pool) {
         self.needs_seal = false;
         if self.has_room(0) {

@@ -206,9 +206,10 @@ impl Log {
         }
     }
 
-    /// Whether the log is idle and its last entries are above the newest watermark.
+    /// Whether the log is idle and its last entries are above the newest watermark. In a full ring
+    /// the seal waits for a checkpoint, which may have begun before those entries.
     pub fn needs_seal(&self) -> bool {
-        self.needs_seal && self.is_idle()
+        self.needs_seal && self.is_idle() && self.has_room(0)
     }
 
     /// Lets the ring be overwritten up to `mark`, which every superblock copy must have passed.
