@@ -67,7 +67,9 @@ fn cut_the_power(medium: Medium, seed: u64, cuts: usize, reached: &mut Reached) 
     let options = key.into_iter().fold(Options::default(), Options::key);
     let _memory = Mount::new("tmpfs", "rw", "none", folder.path("memory"));
     let (size, sector_size) = match medium {
-        Medium::Raw { sector_size, .. } => (16 * MIB, sector_size),
+        Medium::Raw { sector_size, is_sliced } => {
+            ((16 + usize::from(is_sliced)) * MIB, sector_size)
+        }
         Medium::Ext4 => (32 * MIB, 4096),
     };
     let (image, log) = (folder.blank("memory/image", size), folder.path("memory/log"));
