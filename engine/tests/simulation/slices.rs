@@ -1,7 +1,7 @@
 //! A store that lives in a slice, beside another slice that is written too.
 
-use barelog::Options;
 use barelog::slices::{self, Layout};
+use barelog::{Error, OpenError, Options};
 use barelog_nvme::sim::Disk;
 use barelog_nvme::{Address, Command, DeviceOptions, Extent, Queue};
 
@@ -39,8 +39,13 @@ impl Life<'_, '_> {
         }
         let armed = self.world.arm(false);
         let device = self.world.disk.add_queue(&DeviceOptions::default()).unwrap();
-        let mut other = slices::open(&device, "other").unwrap();
+        let other = slices::open(&device, "other");
         self.world.arm(armed);
+        let mut other = match other {
+            // An earlier write of it has timed out.
+            Err(Error::Open(error)) if matches!(*error, OpenError::Locked(_)) => return,
+            other => other.unwrap(),
+        };
         let block = other.pool(4096).take_past_limit(4096).unwrap();
         let failed = other.run(Command::write(Address(0), block).durable()).is_err();
         self.world.tally.add(Event::OtherSliceFailed, failed.into());
