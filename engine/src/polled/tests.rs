@@ -36,6 +36,10 @@ fn a_proven_group_that_cannot_be_applied_is_not_acknowledged() {
 #[test]
 fn space_that_is_freed_twice_halts_the_store() {
     let (mut core, writer) = store();
+    // Space counts as in use while it is being deallocated.
+    while !core.is_idle() {
+        core.wait(std::time::Duration::MAX);
+    }
     core.storage.retire(vec![Extent::new(core.storage.space.area().start, 4096)]);
     core.poll();
     assert_halted(&mut core, &writer, "not in use");

@@ -3,6 +3,8 @@
 use barelog::{Batch, Error};
 use barelog_nvme::{Address, Extent, Salt};
 
+use barelog_nvme::sim::{Fault, Request};
+
 use crate::rig::*;
 
 #[test]
@@ -130,4 +132,28 @@ fn an_unknown_feature_forbids_writing_and_unless_it_is_compatible_reading_too() 
 
     set_features(&rig, 1 << 31);
     assert!(matches!(rig.open_read_only(), Err(Error::NewerFormat { .. })));
+}
+
+#[test]
+fn an_open_tears_no_superblock_copy_while_the_other_may_be_in_the_cache_only() {
+    for seed in 0..400 {
+        let mut disk = orderly();
+        (disk.seed, disk.volatile_cache, disk.native_fua) = (seed, true, false);
+        let (mut rig, sent) = (Rig::on(disk), records(0..1, SMALL));
+        rig.store("log", &sent);
+        let is_copy = |request: &Request| {
+            request.action.is_write() && SUPERBLOCKS.contains(&request.extent.start.0)
+        };
+        let mut copies = 0;
+        rig.disk.inject(move |request| {
+            copies += u32::from(is_copy(request));
+            (copies == 2 && is_copy(request)).then_some(Fault::Kill)
+        });
+        rig.checkpoint().unwrap_err();
+        rig.kill();
+        rig.disk.inject(move |request| is_copy(request).then_some(Fault::Tear));
+        rig.open().unwrap_err();
+        rig.crash();
+        rig.assert_holds("log", &sent);
+    }
 }
