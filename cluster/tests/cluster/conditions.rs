@@ -97,7 +97,12 @@ async fn an_append_to_a_name_that_was_just_deleted_makes_a_new_partition() {
                 cluster.http(1 + round % 3).append(&name.to_string(), "new").await.offset(),
                 0
             );
-            cluster.http(1 + round / 3 % 3).delete(format!("/v1/partitions/{name}")).await.ok();
+            cluster
+                .http(1 + round / 3 % 3)
+                .delete(format!("/v1/partitions/{name}"))
+                .served()
+                .await
+                .ok();
         }
     };
     join_all((0..8).map(churn)).await;
