@@ -66,7 +66,9 @@ fn job(options: &str) -> String {
 
 /// fio's run, and ours.
 fn both(options: &str) -> [Run; 2] {
-    PROGRAMS.map(|program| Run::of(program, &job(options)))
+    // fio's own offload threads can deadlock.
+    let inline = options.replace("io_submit_mode=offload", "");
+    [Run::of("fio", &job(&inline)), Run::of(BENCH, &job(options))]
 }
 
 /// The I/Os of each, in the order of their completion. Unless the options say otherwise, they go
