@@ -66,7 +66,7 @@ fn the_write_cache_and_the_minimum_io_size_of_a_block_device_are_followed() {
     in_guest(&[], "", || {
         shell("load-module nvme; echo 1 >/sys/module/nvme/parameters/poll_queues; use-driver nvme");
         // The kernel's scan of the second namespace must be over before interrupts are counted.
-        shell("until [ -e /dev/nvme0n2 ]; do sleep 0.1; done; head -c 512 /dev/nvme0n2 >/dev/null");
+        shell("wait-for-namespace 2; head -c 512 /dev/nvme0n2 >/dev/null");
         assert_a_cache_that_is_ignored_is_flushed_once_it_counts_again();
         assert_a_drive_without_a_cache_is_polled_and_never_flushed();
         assert_the_minimum_io_size_is_the_write_unit_where_it_can_be();

@@ -42,11 +42,7 @@ fn a_drive_goes_from_the_kernel_to_an_ordinary_user_and_back() {
             );
             shell("barelog nvme unbind 00:05.0", 1, &["no nvme driver loaded"]);
             shell("use-driver nvme", 0, &[]);
-            shell(
-                "until [ -e /dev/nvme0n2 ]; do sleep 0.1; done; barelog nvme list",
-                0,
-                &["nvme0n1, nvme0n2"],
-            );
+            shell("wait-for-namespace 2; barelog nvme list", 0, &["nvme0n1, nvme0n2"]);
             shell(DOCTOR, 1, &["bound to nvme", "barelog nvme bind 0000:00:05.0"]);
 
             shell(
@@ -83,11 +79,7 @@ fn a_drive_goes_from_the_kernel_to_an_ordinary_user_and_back() {
             shell("barelog nvme smart 00:05.0", 1, &["is locked"]);
             shell("barelog info vfio://0000:00:05.0", 1, &["is locked", "cannot even read"]);
             store.close().unwrap();
-            shell(
-                "barelog nvme unbind 00:05.0; until [ -e /dev/nvme0n1 ]; do sleep 0.1; done",
-                0,
-                &[],
-            );
+            shell("barelog nvme unbind 00:05.0; wait-for-namespace 1", 0, &[]);
             shell("barelog read /dev/nvme0n1 orders", 0, &["espresso"]);
 
             shell("barelog nvme unbind 00:06.0; barelog nvme unbind 00:06.1", 0, &[]);

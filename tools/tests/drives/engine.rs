@@ -74,7 +74,7 @@ fn two_engines_run_at_once_on_two_namespaces_and_the_kernel_reads_both_stores() 
             barelog::restore("/tmp/backup", SECOND, options().overwrite(true), |_| {}).unwrap();
             assert_holds_all(FIRST, 1);
             assert_holds_all(SECOND, 2);
-            shell("use-driver nvme; until [ -e /dev/nvme0n2 ]; do sleep 0.1; done", 0, &[]);
+            shell("use-driver nvme; wait-for-namespace 2", 0, &[]);
             assert_holds_all("/dev/nvme0n1", 1);
             assert_holds_all("/dev/nvme0n2", 2);
         },
@@ -140,7 +140,7 @@ fn a_store_written_through_passthrough_survives_a_kill_and_opens_through_the_oth
         &[("DRIVER", "nvme"), ("NVME_OPTS", "mdts=5")],
         |_| {},
         || {
-            shell("load-module vfio-pci; until [ -e /dev/ng0n2 ]; do sleep 0.1; done", 0, &[]);
+            shell("load-module vfio-pci; wait-for-namespace 2", 0, &[]);
             shell("barelog doctor /dev/ng0n1", 0, &["passthrough", "blocks of 512 bytes"]);
             let store = Store::create(GENERIC, options()).unwrap();
             assert_eq!(store.info().unwrap().backend, BackendKind::Passthrough);
