@@ -67,12 +67,11 @@ impl<'a, 'b> Copier<'a, 'b> {
         };
         // A restore must know this before it gets the records.
         let compression = store.partitions[id].metadata(COMPRESSION);
-        if base.is_none() {
-            return self.items.begin(name, first_offset, (id, compression)).map(|()| from);
-        }
-        self.write(Item::Continued { name, first_offset, id, from, tail })?;
-        if let Some(value) = compression {
-            self.write(Item::Metadata { key: COMPRESSION, value })?;
+        match base {
+            None => self.items.begin(name, first_offset, (id, compression))?,
+            Some(_) => {
+                self.write(Item::Continued { name, first_offset, id, from, tail, compression })?
+            }
         }
         Ok(from)
     }

@@ -53,6 +53,8 @@ pub(crate) enum Item<'a> {
         from: Offset,
         /// Of those records.
         tail: Tail,
+        /// The value of that entry of its metadata.
+        compression: Option<&'a [u8]>,
     },
     /// No backup holds this. It has a restore go on with a partition that it has made.
     #[serde(skip)]

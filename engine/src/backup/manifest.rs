@@ -37,8 +37,15 @@ pub(crate) struct Listed {
 }
 
 impl Listed {
-    fn new(id: Option<PartitionId>, first_offset: Offset, from: Offset, tail: Tail) -> Self {
-        Self { id, first_offset, held: from..from, length: 0, tail, compression: None }
+    fn new(
+        id: Option<PartitionId>,
+        first_offset: Offset,
+        from: Offset,
+        tail: Tail,
+        compression: Option<&[u8]>,
+    ) -> Self {
+        let compression = compression.map(Into::into);
+        Self { id, first_offset, held: from..from, length: 0, tail, compression }
     }
 }
 
@@ -86,14 +93,16 @@ pub(crate) fn read(
                 let tail = Tail::empty(Timestamp(0), first_offset);
                 compression =
                     rest.and_then(|rest| postcard::from_bytes::<Option<&[u8]>>(rest).ok()?);
-                let mut partition = Listed::new(id, first_offset, first_offset, tail);
-                partition.compression = compression.map(Into::into);
-                listed.push((name.into(), partition));
+                listed.push((
+                    name.into(),
+                    Listed::new(id, first_offset, first_offset, tail, compression),
+                ));
             }
-            Item::Continued { name, first_offset, id, from, tail }
+            Item::Continued { name, first_offset, id, from, tail, compression: value }
                 if base.is_some() && may_follow(name) && first_offset <= from =>
             {
-                listed.push((name.into(), Listed::new(Some(id), first_offset, from, tail)));
+                compression = value;
+                listed.push((name.into(), Listed::new(Some(id), first_offset, from, tail, value)));
             }
             Item::Run { time, count, length } if length as usize <= MAX_PAYLOAD + RUN => {
                 let (_, partition) = listed.last_mut().ok_or_else(|| chunks.damage())?;
@@ -109,12 +118,7 @@ pub(crate) fn read(
                 tail.add((held.end, held.end + count), time, &records);
                 (held.end, *length) = (held.end + count, *length + records.len() as u64);
             }
-            Item::Metadata { key, value } => {
-                let (_, partition) = listed.last_mut().ok_or_else(|| chunks.damage())?;
-                if key == COMPRESSION {
-                    partition.compression = Some(value.into());
-                }
-            }
+            Item::Metadata { .. } if !listed.is_empty() => {}
             Item::End { partitions, records }
                 if (partitions, records) == (listed.len() as u64, info.records + lost) =>
             {
