@@ -41,8 +41,8 @@ pub(super) struct Identity {
     holder: u128,
 }
 
-/// Which replicas the node has made. None of them is ever given a new log: if it has none, it was
-/// destroyed, and to begin it again would be to forget votes. No other has ever run here.
+/// Which replicas the node has made. Only after a salvage is one of them given a new log. Otherwise, if it has
+/// none, it was destroyed, and to begin it again would be to forget votes. No other has ever run here.
 #[derive(Clone, Copy)]
 pub(super) struct Made {
     /// Those of incarnation 0 in all groups before this one.
@@ -210,7 +210,7 @@ impl PersistentState {
         self.0.set(GONE_BACK, &has).await
     }
 
-    /// Whether a salvage may have lost whole replicas, together with the record that they were made.
+    /// Whether a salvage may have lost whole replicas, or counted some that were never made.
     pub(super) fn is_salvaged(&self) -> anyhow::Result<bool> {
         Ok(self.0.get(SALVAGED)?.unwrap_or(false))
     }

@@ -113,7 +113,7 @@ impl Reconciler {
             let deletions =
                 catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
             let now = Followed { version: catalog.layout.version(), deletions: Some(deletions) };
-            let mut work = self.compare(catalog, before.version, made);
+            let mut work = self.compare(catalog, before.version, made, is_salvaged);
             if now.deletions != before.deletions {
                 work.unwanted.extend(self.deleted(catalog));
             }
@@ -181,8 +181,14 @@ impl Reconciler {
     }
 
     /// Looks at the partitions that are new, or whose placements are later than `version`.
-    fn compare(&self, catalog: &Catalog, version: u64, made: Made) -> Work {
+    fn compare(&self, catalog: &Catalog, version: u64, made: Made, is_salvaged: bool) -> Work {
         let (mut work, me) = (Work::default(), self.context.peers.me());
+        // A salvage counts all replicas up to the last that it finds, and some may not be there.
+        let is_made = |group, incarnation| {
+            let is_as_new = |held: Arc<Group>| held.replica_id().incarnation >= incarnation;
+            made.has(group, incarnation)
+                && (!is_salvaged || self.groups.get(group).is_some_and(is_as_new))
+        };
         let metadata = catalog
             .layout
             .metadata_placement(&catalog.roster)
@@ -191,7 +197,7 @@ impl Reconciler {
         for (name, entry) in &catalog.partitions {
             let (group, placement) = (entry.group, catalog.layout.placement(entry.group));
             let wanted = match placement {
-                None if made.has(group, 0) => continue,
+                None if is_made(group, 0) => continue,
                 None => Some(ReplicaId::from(me)),
                 Some(placement) if placement.version <= version => continue,
                 Some(placement) => placement.replica_on(me),
@@ -211,7 +217,7 @@ impl Reconciler {
                 }
             }
             if let Some(ReplicaId { incarnation, .. }) =
-                wanted.filter(|wanted| !made.has(group, wanted.incarnation))
+                wanted.filter(|wanted| !is_made(group, wanted.incarnation))
             {
                 let (name, initial_voters) = (name.clone(), entry.initial_voters.clone());
                 work.new.push(NewReplica {

@@ -106,6 +106,47 @@ async fn a_salvage_that_loses_the_format_and_the_name_of_a_log_loses_no_record()
 }
 
 #[tokio::test]
+async fn a_salvaged_node_makes_a_replica_that_it_counts_and_does_not_have() {
+    let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
+    append(&cluster, &mut records, 5).await;
+    cluster.client().partition("later").unwrap().append("in a later group").await.unwrap();
+    for id in cluster.initial_nodes() {
+        cluster.applies(id, "orders", 0..5).await;
+        cluster.applies(id, "later", 0..1).await;
+    }
+    let node = cluster.node(3);
+    for id in cluster.initial_nodes() {
+        cluster.node(id).stop().await;
+    }
+    // A crash between the making of two logs leaves the same.
+    let store = barelog::Store::open(&node.store, Default::default()).unwrap();
+    store.partition("group-1").unwrap().writer().delete().unwrap().wait().unwrap();
+    store.close().unwrap();
+    cluster.launch().await;
+    for number in 1..30 {
+        cluster
+            .client()
+            .partition("later")
+            .unwrap()
+            .append(format!("later {number};"))
+            .await
+            .unwrap();
+    }
+    cluster.applies(3, "later", 0..30).await;
+    cluster.initial_nodes().for_each(|id| cluster.node(id).kill());
+    node.rot_in("group", "later 5;");
+
+    node.start().await;
+    node.logs("the store is salvaged").await;
+    for id in [1, 2] {
+        cluster.node(id).start().await;
+    }
+
+    append(&cluster, &mut records, 1).await;
+    cluster.applies(3, "orders", 0..6).await;
+}
+
+#[tokio::test]
 async fn a_store_is_untouched_until_its_peers_can_do_without_it() {
     let (cluster, mut records) = (Cluster::of(3).await, Vec::new());
     append(&cluster, &mut records, 5).await;

@@ -252,14 +252,7 @@ async fn a_node_alone_goes_on_whichever_entry_of_a_partition_rots() {
     let (intact, mut concerned) =
         (std::fs::read(&node.store).unwrap(), std::collections::BTreeSet::new());
     for place in node.places_of("span").into_iter().flat_map(|span| span.step_by(16)) {
-        std::fs::write(&node.store, &intact).unwrap();
-        node.flip(place);
-        let entries = node
-            .damage()
-            .pop()
-            .and_then(|damage| damage.records)
-            .filter(|(log, _)| log == "group-1");
-        if !entries.is_some_and(|(_, entries)| concerned.insert(entries.start)) {
+        if !node.flip_only(&intact, place).is_some_and(|entry| concerned.insert(entry)) {
             continue;
         }
         node.start().await;

@@ -169,14 +169,7 @@ async fn an_only_replica_that_has_moved_goes_on_whichever_entry_rots() {
     let places =
         Vec::from_iter(node.places_of("span").into_iter().flat_map(|span| span.step_by(16)));
     for place in places.into_iter().rev() {
-        std::fs::write(&node.store, &intact).unwrap();
-        node.flip(place);
-        let entries = node
-            .damage()
-            .pop()
-            .and_then(|damage| damage.records)
-            .filter(|(log, _)| log.starts_with("group-1"));
-        if !entries.is_some_and(|(_, entries)| concerned.insert(entries.start)) {
+        if !node.flip_only(&intact, place).is_some_and(|entry| concerned.insert(entry)) {
             continue;
         }
         node.start().await;

@@ -46,6 +46,15 @@ impl Node {
         places
     }
 
+    /// Puts these bytes of the store back, and flips one. Returns the first entry that this damages, if that
+    /// is in a log of the first partition.
+    pub(crate) fn flip_only(&self, intact: &[u8], place: u64) -> Option<u64> {
+        std::fs::write(&self.store, intact).unwrap();
+        self.flip(place);
+        let (log, entries) = self.damage().pop()?.records?;
+        (log.split('.').next() == Some("group-1")).then_some(entries.start)
+    }
+
     /// What `barelog verify` finds.
     pub(crate) fn damage(&self) -> Vec<Damage> {
         barelog::verify(&self.store, Options::default(), |_| ()).unwrap().damage
