@@ -11,21 +11,21 @@ use tokio::runtime::{Builder, Runtime};
 use crate::target::Target;
 
 const TOKEN: &str = "BARELOG_TOKEN";
+const HEADING: &str = "With http://HOST:PORT[,HOST:PORT…] or https://… as DEVICE";
 /// How long it takes to learn of a mistyped address.
 const FIRST_CONTACT: Duration = Duration::from_secs(3);
 
 /// The options of the commands that also work on a server.
 #[derive(clap::Args)]
-#[command(next_help_heading = "With http://HOST:PORT[,HOST:PORT…] or https://… as DEVICE")]
 pub(crate) struct ServerOptions {
     /// A file with the cluster's token [default: the value of BARELOG_TOKEN]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     token_file: Option<PathBuf>,
     /// The certificates to trust, in PEM [default: the system's]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
     tls_ca: Option<PathBuf>,
     /// How long one request may take, with its retries [default: 30s, and 3s to reach any node]
-    #[arg(long, value_name = "TIME", value_parser = timeout)]
+    #[arg(long, value_name = "TIME", value_parser = timeout, help_heading = HEADING)]
     timeout: Option<Duration>,
 }
 

@@ -105,6 +105,16 @@ fn a_batch_of_unknown_outcome_is_reported_and_not_sent_again() {
 }
 
 #[test]
+fn all_that_a_lost_answer_may_have_stored_is_counted_as_unknown() {
+    let servers = Servers::start();
+    servers.cluster.next_appends([Act::ServeAndHangUp, Act::Refuse("too_large")]);
+    let run = servers.feed("append @ p", numbers(0..100)).fails("stored up to any point");
+    let count = run.stderr.split_once("is unknown (").unwrap().1.split(' ').next().unwrap().parse();
+    let stored = servers.run("read @ p").succeeds().text().lines().count();
+    assert!((1..=count.unwrap()).contains(&stored), "{stored} are stored");
+}
+
+#[test]
 fn a_servers_partitions_are_listed_trimmed_and_deleted() {
     let servers = Servers::start();
     servers.feed("append @ p", numbers(0..5)).succeeds();

@@ -138,7 +138,7 @@ impl Append {
             Ok(Refused { error, unknown }) if error.is_unknown() => {
                 let (stored, next) = (stored(tally.count), counted(unknown, "record"));
                 remote.blame(error).context(format!(
-                    "{stored}, and the outcome of those in flight is unknown ({next}, of which the first few may be stored)"
+                    "{stored}, and the outcome of those in flight is unknown ({next}, which may be stored up to any point)"
                 ))
             }
             Ok(Refused { error, .. }) => self.account(remote.blame(error), tally.count),

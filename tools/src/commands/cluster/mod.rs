@@ -6,7 +6,7 @@ mod status;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::bail;
+use anyhow::{Context, ensure};
 use barelog_client::{NodeOverview, Overview};
 
 use crate::output::Output;
@@ -30,10 +30,10 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
         node: u64,
         /// Where the other nodes reach it [default: the address that the cluster has for it]
-        #[arg(value_name = "HOST:PORT", help_heading = None)]
+        #[arg(value_name = "HOST:PORT")]
         address: Option<String>,
     },
     /// Move all replicas off a node, which stays a member
@@ -41,7 +41,7 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
         node: u64,
     },
     /// Move all replicas off a node, or make them again if it is down, and take it out of the cluster
@@ -49,10 +49,10 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// The node's number
-        #[arg(value_parser = clap::value_parser!(u64).range(1..), help_heading = None)]
+        #[arg(value_parser = clap::value_parser!(u64).range(1..))]
         node: u64,
         /// Remove a node that is down at once, although partitions may then never have a quorum again
-        #[arg(long, help_heading = None)]
+        #[arg(long)]
         force: bool,
     },
     /// Set how many replicas each partition has
@@ -60,7 +60,7 @@ enum Command {
         #[command(flatten)]
         change: Change,
         /// From 1 to 9
-        #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(1..=9), help_heading = None)]
+        #[arg(value_name = "N", value_parser = clap::value_parser!(u64).range(1..=9))]
         count: u64,
     },
 }
@@ -98,10 +98,12 @@ impl Cluster {
             }
             Command::Add { change, node, address } => change.run(
                 |remote| {
-                    let address = address.map_or_else(
-                        || address_of(remote, node, ", and a new one needs its HOST:PORT"),
-                        Ok,
-                    )?;
+                    let address = match address {
+                        Some(given) => given,
+                        None => address_of(remote, node)?.with_context(|| {
+                            format!("node {node} is not a member, so it needs its HOST:PORT")
+                        })?,
+                    };
                     remote.run(remote.client.add_member(node, &address)).map(drop)
                 },
                 |now| {
@@ -116,7 +118,10 @@ impl Cluster {
             ),
             Command::Remove { change, node, force } => change.run(
                 |remote| {
-                    address_of(remote, node, "")?;
+                    ensure!(
+                        address_of(remote, node)?.is_some(),
+                        "node {node} is not a member; `barelog cluster status` lists those"
+                    );
                     match force {
                         true => remote.run(remote.client.remove_member_by_force(node)).map(drop),
                         false => remote.run(remote.client.remove_member(node)).map(drop),
@@ -134,7 +139,7 @@ impl Cluster {
 
 impl Connection {
     fn open(&self) -> anyhow::Result<Remote> {
-        anyhow::ensure!(
+        ensure!(
             self.key_file.is_none() && self.wait.is_none(),
             "--key-file and --wait are for a local store; leave them out. A change waits for its moves unless you give --no-wait"
         );
@@ -160,12 +165,10 @@ impl Change {
     }
 }
 
-fn address_of(remote: &Remote, node: u64, advice: &str) -> anyhow::Result<String> {
+/// That of a member.
+fn address_of(remote: &Remote, node: u64) -> anyhow::Result<Option<String>> {
     let members = remote.run(remote.client.members())?.members;
-    match members.into_iter().find(|member| member.node == node) {
-        Some(member) => Ok(member.address),
-        None => bail!("node {node} is not a member; `barelog cluster status` lists those{advice}"),
-    }
+    Ok(members.into_iter().find(|member| member.node == node).map(|member| member.address))
 }
 
 fn find(overview: &Overview, node: u64) -> Option<&NodeOverview> {
