@@ -119,6 +119,21 @@ impl Superblocks {
         (self.current, self.first_is_invalid) = (published.0, false);
     }
 
+    /// The first publication of an open. A kill may have left a copy in the cache, where a power cut
+    /// could tear it together with the one that is written next, so this flushes first.
+    pub(crate) fn republish(
+        &mut self,
+        next: Superblock,
+        mirrors: &[Address],
+        queue: &mut Queue,
+        pool: &mut Pool,
+    ) -> Result<()> {
+        if queue.geometry().volatile_cache {
+            queue.run(Command::flush()).map_err(Error::Io)?;
+        }
+        self.publish_now(next, mirrors, queue, pool)
+    }
+
     /// Publishes a superblock that names nothing new and waits for it, when a store is made or opened.
     pub(crate) fn publish_now(
         &mut self,

@@ -3,7 +3,7 @@
 use std::task::Poll;
 use std::time::Duration;
 
-use barelog_nvme::{Command, Pool, Priority, Proof, Queue};
+use barelog_nvme::{Pool, Priority, Proof, Queue};
 use barelog_segments::{Body, Generation, Place, Span};
 use barelog_wal::{Handover, OpenId, Replay};
 use rustc_hash::FxHashSet;
@@ -105,11 +105,6 @@ pub(crate) fn open_with_wal(
     let mut background = storage.queue.pool(allotment.background);
     let mut proofs = Vec::new();
     if writable {
-        // A kill may have left a copy in the cache, where a power cut could tear it together with
-        // the one that is written next.
-        if storage.queue.geometry().volatile_cache {
-            storage.queue.run(Command::flush()).map_err(Error::Io)?;
-        }
         // What was read may be in a cache only, with an older superblock on the medium that
         // reaches space which now looks free. So nothing else is written before both copies are.
         let next = Superblock {
@@ -117,7 +112,7 @@ pub(crate) fn open_with_wal(
             closed: false,
             ..found.clone()
         };
-        current.superblocks.publish_now(
+        current.superblocks.republish(
             next,
             storage.mirrors.addresses(),
             &mut storage.queue,

@@ -49,31 +49,28 @@ pub(super) fn locate(queue: &mut Queue, key: Option<&Key>) -> Result<Option<(Sup
         return Ok(Some((mirror, Origin::Mirror)));
     }
 
-    // The first traces are the likeliest to be of the last store on the device. It takes two to
-    // agree on the salt, since a damaged header gives a wrong one.
-    let (mut salt, mut seen, mut groups, mut frames) =
-        (None, HashSet::new(), Vec::new(), Vec::new());
-    let mut first = None;
+    let (mut salts, mut groups, mut frames) = (Salts::default(), Vec::new(), Vec::new());
     for start in (0..queue.geometry().size).step_by(WINDOW as usize) {
         for (address, trace) in traces::in_window(queue, Address(start))? {
             let of = match trace {
                 Trace::Mirror(found) => match found.unlock(key) {
                     Ok(Found::Valid(mirror))
-                        if salt.is_none_or(|salt| agree(salt, Salt(mirror.salt))) =>
+                        if salts.agreed.is_none_or(|salt| agree(salt, Salt(mirror.salt))) =>
                     {
                         return Ok(Some((*mirror, Origin::Mirror)));
                     }
-                    Err(refusal) if first.is_none() => return Err(refusal.into()),
+                    Err(refusal) if salts.first.is_none() => return Err(refusal.into()),
                     _ => continue,
                 },
                 Trace::Group(group)
-                    if address >= WAL_START && salt.is_none_or(|salt| salt == group.salt) =>
+                    if address >= WAL_START
+                        && salts.agreed.is_none_or(|salt| salt == group.salt) =>
                 {
                     groups.push((address, group));
                     group.salt
                 }
                 Trace::Frame(of)
-                    if salt.is_none_or(|salt| {
+                    if salts.agreed.is_none_or(|salt| {
                         salt == of && frames.last().is_none_or(|&(_, last)| last != of)
                     }) =>
                 {
@@ -82,14 +79,29 @@ pub(super) fn locate(queue: &mut Queue, key: Option<&Key>) -> Result<Option<(Sup
                 }
                 _ => continue,
             };
-            first.get_or_insert(of);
-            salt = salt.or_else(|| (!seen.insert(of.0)).then_some(of));
+            salts.add(of);
         }
     }
-    let Some(salt) = salt.or(first) else { return Ok(None) };
+    let Some(salt) = salts.agreed.or(salts.first) else { return Ok(None) };
     groups.retain(|(_, group)| group.salt == salt);
     let first_frame = frames.iter().find(|(_, of)| *of == salt).map(|(address, _)| *address);
     piece_together(queue, salt, &groups, first_frame).map(|found| Some((found, Origin::Traces)))
+}
+
+/// The salts of the traces so far. The first traces are the likeliest to be of the last store on the
+/// device, but it takes two to agree, since a damaged header gives a wrong salt.
+#[derive(Default)]
+struct Salts {
+    first: Option<Salt>,
+    agreed: Option<Salt>,
+    seen: HashSet<u64>,
+}
+
+impl Salts {
+    fn add(&mut self, salt: Salt) {
+        self.first.get_or_insert(salt);
+        self.agreed = self.agreed.or_else(|| (!self.seen.insert(salt.0)).then_some(salt));
+    }
 }
 
 fn agree(one: Salt, other: Salt) -> bool {

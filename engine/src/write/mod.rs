@@ -188,9 +188,7 @@ impl Writes {
 
     pub(crate) fn seal(&mut self, partitions: &mut Partitions, storage: &Storage) {
         self.end_leases(partitions, storage);
-        if self.log.needs_seal() {
-            self.log.seal(&mut self.pool);
-        }
+        self.log.seal(&mut self.pool);
     }
 
     /// The end of the groups that are proven and acknowledged.

@@ -10,6 +10,8 @@ use fastrand::Rng;
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 /// The superblocks lie before this.
 pub const WAL_START: u64 = 128 << 10;
+pub const BLOCK: u64 = 4096;
+pub const MIB: u64 = 1 << 20;
 
 macro_rules! kinds {
     ($($name:ident,)*) => {

@@ -3,9 +3,7 @@
 use barelog_nvme::sim::Disk;
 use barelog_nvme::{Address, Extent, Salt};
 
-use crate::faults::WAL_START;
-
-const BLOCK: u64 = 4096;
+use crate::faults::{BLOCK, WAL_START};
 
 /// Turns the new, closed store in this extent into one of that format.
 pub fn downgrade(disk: &Disk, store: Extent) {

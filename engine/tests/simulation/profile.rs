@@ -6,12 +6,11 @@ use barelog_nvme::Action;
 use barelog_nvme::sim::Config;
 use fastrand::Rng;
 
-use crate::faults::{EVERY_FAULT, Kind, Plan};
+use crate::faults::{EVERY_FAULT, Kind, MIB, Plan};
 use crate::slices::STORE_START;
 use crate::workload::{ACTS, Act};
 
 const KIB: u64 = 1 << 10;
-const MIB: u64 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Profile {

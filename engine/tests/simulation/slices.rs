@@ -5,10 +5,10 @@ use barelog::{Error, OpenError, Options};
 use barelog_nvme::sim::Disk;
 use barelog_nvme::{Address, Command, DeviceOptions, Extent, Queue};
 
+use crate::faults::MIB;
 use crate::tally::Event;
 use crate::workload::Life;
 
-const MIB: u64 = 1 << 20;
 const OTHER_SIZE: u64 = 2 * MIB;
 /// The table and the other slice lie before the store.
 pub const STORE_START: u64 = MIB + OTHER_SIZE;

@@ -11,7 +11,7 @@ use barelog_nvme::{Address, Clock, DeviceOptions, Extent, Queue};
 use fastrand::Rng;
 
 use crate::contents::{Between, Change, Partition, Payload, Time, time_of};
-use crate::faults::{Injector, Kind, TIMEOUT, WAL_START};
+use crate::faults::{BLOCK, Injector, Kind, TIMEOUT, WAL_START};
 use crate::model::{Model, Name, text_of};
 use crate::neighbour::Neighbour;
 use crate::observe::Observed;
@@ -20,7 +20,6 @@ use crate::tally::{Event, Tally};
 use crate::workload::{Act, Life};
 use crate::{format_1, slices};
 
-const BLOCK: u64 = 4096;
 /// Both copies of a catalog that lists one empty partition, with less to spare than any frame.
 const EMPTY_CATALOG: u64 = 2 * 40;
 

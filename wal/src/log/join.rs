@@ -25,10 +25,11 @@ pub enum Memory {
 }
 
 impl Log {
-    /// Adds an empty group, which carries the watermark to the end.
+    /// If the log [needs a seal](Self::needs_seal), adds an empty group, which carries the watermark to
+    /// the end.
     pub fn seal(&mut self, pool: &mut Pool) {
-        self.needs_seal = false;
-        if self.has_room(0) {
+        if self.needs_seal() {
+            self.needs_seal = false;
             // Without memory there is no seal, which is no worse than a crash a moment sooner.
             let _ = self.join(pool, Cost::default(), Memory::Counted);
         }
