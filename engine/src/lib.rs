@@ -25,6 +25,9 @@
 //! [`Store`] is thread-safe, and runs one thread of its own. A thread-per-core program drives a
 //! [`polled::Core`] instead.
 
+// A filter, as in `cargo test NAME`, makes Cargo build this package's unit tests in spite of its
+// manifest. Only `barelog-unit` has what they need.
+#![cfg(any(not(test), feature = "unit"))]
 #![forbid(unsafe_code)]
 
 // Each module uses only those in its own paragraph and above. `docs/architecture.md` has the map.
