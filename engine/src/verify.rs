@@ -1,9 +1,10 @@
 //! Checks every checksum of a store, and its account of used space.
 
+use std::mem;
 use std::ops::Range;
 use std::task::Poll;
 
-use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Usage};
+use barelog_segments::{Offset, PartitionId, Place, Segment, Spans, Timestamp, Usage};
 
 use crate::beside::{Examined, examine};
 use crate::open::{Opened, open_locked};
@@ -33,8 +34,8 @@ pub struct Verification {
     pub notes: Vec<String>,
 }
 
-/// Checks every checksum and all space accounting, through a read-only open. Another process may
-/// be writing the store meanwhile.
+/// Checks every checksum, all space accounting and the order of the records' times, through a
+/// read-only open. Another process may be writing the store meanwhile.
 ///
 /// `progress` hears how many payload bytes are checked, and about how many there are.
 ///
@@ -149,6 +150,9 @@ fn check_records(
     progress: &mut impl FnMut(u64),
 ) -> Result<()> {
     let mut cursor = Cursor::new(store.reader().handle(id), ..);
+    // Times never decrease, and the next append gets at least the partition's.
+    let mut in_order = Timestamp(0)..=store.partitions[id].durable.timestamp;
+    let mut is_misdated = false;
     loop {
         match check_next(&mut store.reader(), &mut cursor)? {
             Poll::Pending => {
@@ -156,7 +160,11 @@ fn check_records(
                 store.storage.wait_for_loads();
             }
             Poll::Ready(Finding::End) => return Ok(()),
-            Poll::Ready(Finding::Intact { length }) => {
+            Poll::Ready(Finding::Intact { offset, time, length }) => {
+                if !in_order.contains(&time) && !mem::replace(&mut is_misdated, true) {
+                    found.damage.push(Damage::misdated(&store.partitions[id].name, offset));
+                }
+                in_order = time..=*in_order.end();
                 found.records += 1;
                 found.bytes += length;
             }

@@ -57,6 +57,8 @@ pub struct Damage {
     pub(super) device: String,
     /// Which write of those bytes is damaged, if that is known.
     generation: Option<Generation>,
+    /// The records can be read, and only their times are wrong.
+    is_misdated: bool,
 }
 
 /// Only the public fields count.
@@ -77,7 +79,14 @@ impl Damage {
             redundant: false,
             device: String::new(),
             generation: None,
+            is_misdated: false,
         }
+    }
+
+    /// Records whose times are out of order. Their checksums match, so no bytes are to blame.
+    pub(crate) fn misdated(partition: &str, offset: Offset) -> Self {
+        let damage = Self::new(Part::Records, Extent::default());
+        Self { is_misdated: true, ..damage.of(partition, &(offset..offset + 1)) }
     }
 
     pub(crate) fn of(self, partition: &str, offsets: &Range<Offset>) -> Self {
@@ -113,6 +122,7 @@ impl fmt::Display for Damage {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { part, bytes, records, redundant, .. } = self;
         match part {
+            _ if self.is_misdated => formatter.write_str("a record's time is out of order")?,
             Part::Lost => formatter.write_str("records are lost")?,
             _ => write!(formatter, "damage in the {part} at bytes {bytes:?}")?,
         }
@@ -121,6 +131,10 @@ impl fmt::Display for Damage {
         }
         formatter.write_str(match part {
             _ if *redundant => ": another copy is intact, so nothing is lost",
+            _ if self.is_misdated => {
+                ": a read backwards or by time can miss records; copy the store with `barelog salvage`, \
+                 which keeps them all"
+            }
             Part::Records | Part::Index => {
                 ": those records cannot be read, and the others can; restore a backup, or copy \
                  what is intact with `barelog salvage`"

@@ -1,11 +1,13 @@
-//! A store halts on a broken invariant. Only a test that reaches inside the core can break one.
+//! A store halts on a broken invariant, or `verify` finds it. Only a test that reaches inside the core can break one.
+
+use std::time::{Duration, UNIX_EPOCH};
 
 use barelog_nvme::Extent;
 use barelog_nvme::sim::{Config, Disk};
-use barelog_segments::Offset;
+use barelog_segments::{Offset, Timestamp};
 
 use super::{Core, Writer};
-use crate::{Error, Options, Result};
+use crate::{Batch, Error, Options, Result, salvage, verify};
 
 fn store() -> (Core, Writer) {
     let (disk, options) = (Disk::new(Config::default()), Options::default().wal_size(1 << 20));
@@ -52,4 +54,34 @@ fn a_checkpoint_that_lacks_a_proof_halts_the_store() {
     drop(core.writes.cut());
     core.checkpoint().and_then(|token| core.wait_for(&token)).unwrap_err();
     assert_halted(&mut core, &writer, "no proof covers");
+}
+
+#[test]
+fn verify_finds_a_time_that_goes_back_and_a_salvage_mends_it() {
+    for (is_closed, length) in [(false, 10), (false, 1 << 20), (true, 10), (true, 1 << 20)] {
+        let [disk, copy] = [(); 2].map(|()| Disk::new(Config::default()));
+        let options = || Options::default().wal_size(1 << 20);
+        let mut core = Core::create(disk.open().unwrap(), options()).unwrap();
+        let writer = core.partition("log").and_then(|log| core.writer(log)).unwrap();
+        for seconds in [5, 4, 6] {
+            core.partitions[writer.partition.id].head.timestamp = Timestamp(0);
+            let (mut batch, record) = (Batch::new(), vec![7; length]);
+            batch.timestamp(UNIX_EPOCH + Duration::from_secs(seconds)).append(writer, &record);
+            core.submit(&mut batch).and_then(|token| core.wait_for(&token)).unwrap();
+        }
+        if is_closed {
+            core.close().unwrap()
+        } else {
+            disk.kill()
+        }
+
+        let found = verify(disk.open().unwrap(), options(), |_| {}).unwrap();
+        let [damage] = &found.damage[..] else { panic!("{found:?}") };
+        assert_eq!((found.records, &damage.records), (3, &Some(("log".into(), 1..2))));
+        assert!(damage.to_string().contains("out of order"), "{damage}");
+
+        salvage(disk.open().unwrap(), copy.open().unwrap(), options(), |_| {}).unwrap();
+        let found = verify(copy.open().unwrap(), options(), |_| {}).unwrap();
+        assert_eq!((found.records, found.damage), (3, vec![]));
+    }
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::task::{Poll, ready};
 
-use barelog_segments::Offset;
+use barelog_segments::{Offset, Timestamp};
 
 use crate::read::{Cursor, Reader};
 use crate::{Damage, Error, Part, Result};
@@ -11,6 +11,8 @@ use crate::{Damage, Error, Part, Result};
 /// What comes next in a partition that is being checked.
 pub(crate) enum Finding {
     Intact {
+        offset: Offset,
+        time: Timestamp,
         length: u64,
     },
     /// The cursor is past it.
@@ -24,7 +26,11 @@ pub(crate) enum Finding {
 pub(crate) fn check_next(reader: &mut Reader, cursor: &mut Cursor) -> Poll<Result<Finding>> {
     Poll::Ready(Ok(match ready!(reader.read(cursor)) {
         None => Finding::End,
-        Some(Ok(record)) => Finding::Intact { length: record.len() as u64 },
+        Some(Ok(record)) => Finding::Intact {
+            offset: Offset(record.offset()),
+            time: record.timestamp().into(),
+            length: record.len() as u64,
+        },
         Some(Err(Error::Damaged(damage))) => {
             damage.lost_offsets().map_or(Finding::Damage(*damage), Finding::Lost)
         }

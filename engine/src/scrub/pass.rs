@@ -243,7 +243,7 @@ impl Pass {
             let mut reader =
                 Reader { reads: &mut self.reads, partitions, writes, storage, open: *open };
             match ready!(check_next(&mut reader, cursor)) {
-                Ok(Finding::Intact { length }) => {
+                Ok(Finding::Intact { length, .. }) => {
                     self.report.records += 1;
                     self.report.bytes += length;
                     self.cost += length + RECORD_COST;
