@@ -11,12 +11,17 @@ const BLOCK: u64 = 4096;
 /// From this kind on, a run of blocks is zeroed. A lower one flips its own bits in one byte.
 const ZEROES: u8 = 0xf0;
 
-/// No damage, the loss of both superblocks, and that of their mirror too.
+/// No damage, the loss of both superblocks, and that of their mirror too. An encrypted store has lost its
+/// data key then.
 pub fn seeds() -> Vec<Vec<u8>> {
     let [low, middle, high, ..] =
         first_mirror(SPECIMEN.superblock.wal_size, BLOCK as u32).0.to_le_bytes();
     let head = [0, 0, 0, ZEROES + 5];
-    vec![vec![0; 4], head.into(), [head, [low, middle, high, ZEROES]].concat()]
+    let all = [head, [low, middle, high, ZEROES]].concat();
+    [vec![0; 4], head.into()]
+        .into_iter()
+        .chain(SPECIMEN.superblock.key.is_none().then_some(all))
+        .collect()
 }
 
 /// What a salvage makes must be a sound store. Returns whether it made one.
