@@ -96,7 +96,7 @@ func decodeRange(body []byte) (Range, bool) {
 	// Counting first checks the framing, and lets the records be allocated once.
 	var count uint64
 	for rest := body; len(rest) > 0; count++ {
-		if len(rest) < recordHead {
+		if len(rest) < recordHead || binary.BigEndian.Uint64(rest) > math.MaxInt64 {
 			return Range{}, false
 		}
 		size := recordHead + uint64(binary.BigEndian.Uint32(rest[timeSize:]))

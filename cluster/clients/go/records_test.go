@@ -3,6 +3,8 @@ package barelog
 import (
 	"errors"
 	"math"
+	"math/rand/v2"
+
 	"reflect"
 	"slices"
 	"testing"
@@ -43,6 +45,42 @@ func TestMalformedRangeIsRefused(t *testing.T) {
 	}
 	if _, ok := decodeRange(slices.Concat(whole[:24], []byte{255, 255, 255, 255})); ok {
 		t.Error("a length of 4 GiB was accepted")
+	}
+}
+
+func TestMutatedRangeIsRefusedOrAddsUp(t *testing.T) {
+	const rounds = 20000
+	records := []Record{{Time: time.Unix(1, 0), Data: []byte("ab")}, {Time: time.Unix(2, 0)}}
+	whole := encodeRange(t, Range{NextOffset: 2, EndOffset: 9, Records: records})
+	random, accepted := rand.New(rand.NewPCG(1, 1)), 0
+	for range rounds {
+		body := slices.Clone(whole)
+		for range 3 {
+			body[random.IntN(len(body))] = byte(random.IntN(256) >> random.IntN(8))
+		}
+		body = body[:min(len(body), random.IntN(2*len(body)))]
+		got, ok := decodeRange(body)
+		if !ok {
+			continue
+		}
+		accepted++
+		size := 16
+		for i, record := range got.Records {
+			size += 12 + len(record.Data)
+			if record.Time.Unix() < 0 {
+				t.Fatalf("%x: record %d is from %v", body, i, record.Time)
+			}
+
+			if record.Offset >= got.NextOffset || got.NextOffset-record.Offset != uint64(len(got.Records)-i) {
+				t.Fatalf("%x: record %d has offset %d", body, i, record.Offset)
+			}
+		}
+		if size != len(body) {
+			t.Fatalf("%x: the records make up %d bytes", body, size)
+		}
+	}
+	if accepted == 0 || accepted == rounds {
+		t.Errorf("%d of %d were accepted", accepted, rounds)
 	}
 }
 

@@ -58,6 +58,39 @@ internal static class WireTests
         }
     }
 
+    public static void AMutatedRangeIsAProtocolErrorOrAddsUp()
+    {
+        const int Rounds = 20_000;
+        var (random, accepted) = (new Random(1), 0);
+        for (var round = 0; round < Rounds; round++)
+        {
+            var body = Convert.FromHexString(Range);
+            for (var change = 0; change < 3; change++)
+            {
+                body[random.Next(body.Length)] = (byte)(random.Next(256) >> random.Next(8));
+            }
+
+            body = body[..Math.Min(body.Length, random.Next(2 * body.Length))];
+            FetchResult range;
+            try
+            {
+                range = RecordCodec.DecodeRange(body);
+            }
+            catch (BarelogException error) when (error.Kind == BarelogErrorKind.Protocol)
+            {
+                continue;
+            }
+
+            accepted++;
+            var first = range.NextOffset - range.Records.Count;
+            var isConsecutive = range.Records.Select((record, index) => record.Offset - index).All(offset => offset == first);
+            var size = 16 + range.Records.Sum(record => 12 + record.Data.Length);
+            Assert.True(first >= 0 && range.EndOffset >= 0 && isConsecutive && size == body.Length, Convert.ToHexString(body));
+        }
+
+        Assert.True(accepted is > 0 and < Rounds);
+    }
+
     public static void APolicyBeyondThisClientCanBeReadButNotSet()
     {
         var json = $$"""{"max_age_ms": {{ulong.MaxValue}}, "max_bytes": {{ulong.MaxValue}}, "compression": "later"}""";

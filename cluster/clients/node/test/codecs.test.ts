@@ -1,4 +1,5 @@
 import assert from "node:assert/strict";
+import { hash } from "node:crypto";
 import { test } from "node:test";
 import { json, map, object, stringify, text, uint64 } from "../src/json.js";
 import { segment, withQuery } from "../src/paths.js";
@@ -79,4 +80,32 @@ test("a range is read back from its next offset, and one that is cut off is refu
   });
   for (const length of [0, 15, 20, 29])
     assert.throws(() => decodeRange(body.subarray(0, length)), RangeError);
+});
+
+test("a mutated range is refused, or adds up", () => {
+  const rounds = 20_000;
+  const whole = hex(
+    "0000000000000002 0000000000000009 0000000000000001 00000002 6162 0000000000000002 00000000",
+  );
+  let accepted = 0;
+  for (let round = 0; round < rounds; round++) {
+    const random = hash("sha256", String(round), "buffer");
+    const body = Buffer.from(whole);
+    for (const at of [1, 4, 7])
+      body[random.readUInt8(at) % body.length] = random.readUInt8(at + 1) >> (random.readUInt8(at + 2) % 8);
+    const cut = body.subarray(0, random.readUInt8(0) % (2 * body.length));
+    let range: ReturnType<typeof decodeRange>;
+    try {
+      range = decodeRange(cut);
+    } catch (error) {
+      assert.ok(error instanceof RangeError, cut.toString("hex"));
+      continue;
+    }
+    accepted++;
+    const first = range.nextOffset - BigInt(range.records.length);
+    const size = range.records.reduce((sum, { data }) => sum + 12 + data.length, 16);
+    const isConsecutive = range.records.every(({ offset }, index) => offset === first + BigInt(index));
+    assert.ok(first >= 0n && isConsecutive && size === cut.length, cut.toString("hex"));
+  }
+  assert.ok(accepted > 0 && accepted < rounds);
 });

@@ -48,15 +48,15 @@ final class Records {
 
   static RecordRange decodeRange(ByteBuffer body) {
     need(body, 2 * Long.BYTES);
-    long next = body.getLong();
-    long end = body.getLong();
+    long next = getNonNegative(body);
+    long end = getNonNegative(body);
     int count = count(body.duplicate());
     if (next < count) {
       throw new Malformed("the range has more records than offsets");
     }
     List<StoredRecord> records = new ArrayList<>(count);
     for (long offset = next - count; offset < next; offset++) {
-      Instant time = Instant.EPOCH.plus(body.getLong(), ChronoUnit.MICROS);
+      Instant time = Instant.EPOCH.plus(getNonNegative(body), ChronoUnit.MICROS);
       byte[] data = new byte[body.getInt()];
       body.get(data);
       records.add(new StoredRecord(offset, time, data));
@@ -80,6 +80,14 @@ final class Records {
       count++;
     }
     return count;
+  }
+
+  private static long getNonNegative(ByteBuffer body) {
+    long number = body.getLong();
+    if (number < 0) {
+      throw new Malformed("the range has an offset or a time of over 63 bits");
+    }
+    return number;
   }
 
   private static void need(ByteBuffer body, int bytes) {

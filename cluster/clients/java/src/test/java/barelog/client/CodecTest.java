@@ -3,10 +3,13 @@ package barelog.client;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.ByteBuffer;
 import java.time.Instant;
+import java.util.HexFormat;
 import java.util.List;
+import java.util.Random;
 import org.junit.jupiter.api.Test;
 
 class CodecTest {
@@ -38,6 +41,38 @@ class CodecTest {
         List.of(range(1, 2), range(1, -1), range(1, 0), range(0, 1), range(1, 1).limit(15))) {
       assertThrows(Malformed.class, () -> Records.decodeRange(broken));
     }
+  }
+
+  @Test
+  void aMutatedRangeIsMalformedOrAddsUp() {
+    int rounds = 20_000;
+    int accepted = 0;
+    Random random = new Random(1);
+    for (int round = 0; round < rounds; round++) {
+      byte[] body = range(1, 1).array();
+      for (int change = 0; change < 3; change++) {
+        body[random.nextInt(body.length)] = (byte) (random.nextInt(256) >> random.nextInt(8));
+      }
+      int length = Math.min(body.length, random.nextInt(2 * body.length));
+      RecordRange range;
+      try {
+        range = Records.decodeRange(ByteBuffer.wrap(body, 0, length));
+      } catch (Malformed e) {
+        continue;
+      }
+      accepted++;
+      String shown = HexFormat.of().formatHex(body, 0, length);
+      long offset = range.nextOffset() - range.records().size();
+      assertTrue(offset >= 0 && range.endOffset() >= 0, shown);
+      int size = 16;
+      for (StoredRecord each : range.records()) {
+        assertEquals(offset++, each.offset(), shown);
+        assertTrue(each.time().getEpochSecond() >= 0, shown);
+        size += 12 + each.data().length;
+      }
+      assertEquals(length, size, shown);
+    }
+    assertTrue(accepted > 0 && accepted < rounds);
   }
 
   @Test
