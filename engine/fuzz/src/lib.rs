@@ -44,6 +44,65 @@ mod records;
 #[path = "../../../cluster/src/time.rs"]
 mod time;
 
+// These are the Rust client's.
+#[path = "../../../cluster/clients/rust/src/fetched.rs"]
+mod fetched;
+#[allow(dead_code)]
+#[path = "../../../cluster/clients/rust/src/roster.rs"]
+mod roster;
+
+// These are the benchmark's.
+#[allow(dead_code)]
+#[path = "../../../bench/src/qualify/acknowledgement.rs"]
+mod acknowledgement;
+#[allow(dead_code)]
+#[path = "../../../bench/src/block_sizes.rs"]
+mod block_sizes;
+#[allow(dead_code)]
+#[path = "../../../bench/src/direction.rs"]
+mod direction;
+#[allow(dead_code)]
+#[path = "../../../bench/src/distribution.rs"]
+mod distribution;
+#[allow(dead_code)]
+#[path = "../../../bench/src/engine_kind.rs"]
+mod engine_kind;
+#[allow(dead_code)]
+#[path = "../../../bench/src/filename.rs"]
+mod filename;
+#[allow(dead_code)]
+#[path = "../../../bench/src/job.rs"]
+mod job;
+#[allow(dead_code)]
+#[path = "../../../bench/src/logs.rs"]
+mod logs;
+#[allow(dead_code)]
+#[path = "../../../bench/src/options.rs"]
+mod options;
+#[allow(dead_code)]
+#[path = "../../../bench/src/pace.rs"]
+mod pace;
+#[allow(dead_code)]
+#[path = "../../../bench/src/pattern.rs"]
+mod pattern;
+#[allow(dead_code)]
+#[path = "../../../bench/src/split.rs"]
+mod split;
+#[allow(dead_code)]
+#[path = "../../../bench/src/units.rs"]
+mod units;
+#[allow(dead_code)]
+#[path = "../../../bench/src/values.rs"]
+mod values;
+#[allow(dead_code)]
+#[path = "../../../bench/src/verify_pattern.rs"]
+mod verify_pattern;
+
+/// What `job` needs of the benchmark's module of this name.
+mod output {
+    pub(crate) fn note(_: impl std::fmt::Display) {}
+}
+
 /// What `encryption` needs of the engine's module of this name.
 mod random {
     pub(crate) fn fill_randomly(_: &mut [u8]) -> crate::Result<()> {
@@ -54,6 +113,7 @@ mod random {
 pub mod backup;
 pub mod catalog;
 pub mod frames;
+pub mod jobs;
 pub mod requests;
 pub mod salvage;
 pub mod slices;

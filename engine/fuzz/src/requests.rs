@@ -1,11 +1,17 @@
-//! An input is a part of a request to the server. Its first byte chooses among a batch of frames, an import,
-//! a batch in JSON, a partition's id, and a replica's id as peers send it.
+//! An input is a part of a request to the server, or of its answer. Its first byte chooses among a
+//! batch of frames, an import, a batch in JSON, a partition's id, a replica's id as peers send it,
+//! and the two that the Rust client reads: a range of records, and a roster.
+
+use std::time::UNIX_EPOCH;
 
 use bytes::Bytes;
+
+use crate::fetched::{self, Fetched};
 
 use crate::ids::{Member, PartitionId, ReplicaId};
 use crate::json_batch::{Batch, Framed};
 use crate::records::Records;
+use crate::roster::Roster;
 use crate::time::Time;
 
 /// One of each kind.
@@ -15,10 +21,12 @@ pub fn seeds() -> Vec<Vec<u8>> {
     let replica = ReplicaId { member: Member { node: 3, store: 1 << 100 }, incarnation: 5 };
     let parts = [
         encode(records.clone(), false),
-        encode(records, true),
+        encode(records.clone(), true),
         br#"{"records": ["b25l", ""]}"#.into(),
         b"00000000000000ff-7".into(),
         postcard::to_allocvec(&replica).expect("it is plain data"),
+        encode_range(2, 5, records),
+        b"https://db1.example:7401, HTTPS://10.0.0.2:7401/,[::1]:1".into(),
     ];
     (0..).zip(parts).map(|(kind, part)| [vec![kind], part].concat()).collect()
 }
@@ -33,15 +41,21 @@ fn encode(records: impl IntoIterator<Item = (Time, Bytes)>, is_timed: bool) -> V
     body
 }
 
+fn encode_range(next: u64, end: u64, records: impl IntoIterator<Item = (Time, Bytes)>) -> Vec<u8> {
+    [[next, end].map(u64::to_be_bytes).as_flattened(), &encode(records, true)].concat()
+}
+
 /// Returns whether the input was accepted.
 pub fn run(input: &[u8]) -> bool {
     let Some((kind, part)) = input.split_first() else { return false };
-    match kind % 5 {
+    match kind % 7 {
         0 => frames(part, false).map(drop),
         1 => frames(part, true).map(drop),
         2 => json(part),
         3 => partition_id(part),
-        _ => replica_id(part),
+        4 => replica_id(part),
+        5 => range(part),
+        _ => roster(part),
     }
     .is_some()
 }
@@ -73,5 +87,27 @@ fn replica_id(bytes: &[u8]) -> Option<()> {
     let id: ReplicaId = postcard::from_bytes(bytes).ok()?;
     let again = postcard::to_allocvec(&id).expect("it is plain data");
     assert_eq!(postcard::from_bytes(&again), Ok(id));
+    Some(())
+}
+
+/// The records must lead up to the next offset, and make up all of the body.
+fn range(body: &[u8]) -> Option<()> {
+    let Fetched { records, next_offset, end_offset } = fetched::decode(body.to_vec().into())?;
+    let offsets = next_offset - records.len() as u64..next_offset;
+    assert!(records.iter().map(|record| record.offset).eq(offsets));
+    let records = records.into_iter().map(|record| {
+        let time = record.time.duration_since(UNIX_EPOCH).expect("it has no sign");
+        (Time(time.as_micros() as u64), record.data)
+    });
+    assert_eq!(encode_range(next_offset, end_offset, records), body);
+    Some(())
+}
+
+/// Each address must have one spelling.
+fn roster(text: &[u8]) -> Option<()> {
+    let Roster { scheme, addresses } = Roster::parse(str::from_utf8(text).ok()?).ok()?;
+    let each: Vec<_> = addresses.iter().map(|address| address.authority.as_str()).collect();
+    let again = Roster::parse(&format!("{scheme}://{}", each.join(","))).expect("it was read once");
+    assert!(again.addresses == addresses);
     Some(())
 }

@@ -1,12 +1,13 @@
-//! Records, range reads, and their binary bodies.
+//! Range reads, and the binary bodies of appends.
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use bytes::{Buf, BufMut, Bytes};
+use bytes::{BufMut, Bytes};
 use http::HeaderValue;
 use http::header::ACCEPT;
 
 use crate::call::Call;
+use crate::fetched::{Fetched, decode};
 use crate::router::Deadline;
 use crate::target::Target;
 use crate::{Error, ErrorKind, Result};
@@ -18,18 +19,6 @@ pub(crate) const MEDIA_TYPE: &str = "application/vnd.barelog.records";
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_BYTES: u64 = 8 << 20;
 
-/// A stored record.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Record {
-    /// Its place in the partition.
-    pub offset: u64,
-    /// When the primary took it, to the microsecond.
-    pub time: SystemTime,
-    /// Its bytes, which share memory with the other records of the same fetch.
-    pub data: Bytes,
-}
-
 /// Which records to [fetch](crate::Partition::fetch).
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
@@ -40,18 +29,6 @@ pub struct Fetch {
     count: Option<u64>,
     max_bytes: Option<u64>,
     wait: Duration,
-}
-
-/// The records of one fetch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Fetched {
-    /// Consecutive records. There are none only at or past the end.
-    pub records: Vec<Record>,
-    /// Where to read on.
-    pub next_offset: u64,
-    /// The partition's next offset.
-    pub end_offset: u64,
 }
 
 impl Fetch {
@@ -136,18 +113,4 @@ pub(crate) fn encode_timed(records: &[(SystemTime, impl AsRef<[u8]>)]) -> Result
         body.put_slice(record);
     }
     Ok(body.into())
-}
-
-fn decode(mut body: Bytes) -> Option<Fetched> {
-    let (next_offset, end_offset) = (body.try_get_u64().ok()?, body.try_get_u64().ok()?);
-    let mut records = Vec::new();
-    while !body.is_empty() {
-        let time = UNIX_EPOCH.checked_add(Duration::from_micros(body.try_get_u64().ok()?))?;
-        let length = body.try_get_u32().ok()? as usize;
-        let data = (length <= body.len()).then(|| body.split_to(length))?;
-        records.push(Record { offset: 0, time, data });
-    }
-    let offsets = next_offset.checked_sub(records.len() as u64)?..next_offset;
-    records.iter_mut().zip(offsets).for_each(|(record, offset)| record.offset = offset);
-    Some(Fetched { records, next_offset, end_offset })
 }

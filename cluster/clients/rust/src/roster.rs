@@ -4,8 +4,6 @@ use std::net::Ipv6Addr;
 
 use http::uri::{Authority, Scheme};
 
-use crate::{Error, Result};
-
 pub(crate) struct Roster {
     pub(crate) scheme: Scheme,
     pub(crate) addresses: Vec<Address>,
@@ -21,11 +19,11 @@ pub(crate) struct Address {
 }
 
 impl Roster {
-    pub(crate) fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self, String> {
         let refuse = |why: &str| {
-            Error::invalid(format!(
+            format!(
                 "the roster {why}; write it like http://HOST:PORT,HOST:PORT or https://HOST:PORT"
-            ))
+            )
         };
         let text = text.to_ascii_lowercase();
         let (scheme, nodes) = match text.trim().split_once("://") {

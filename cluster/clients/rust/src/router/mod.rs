@@ -64,7 +64,7 @@ impl Route {
 
 impl Router {
     pub(crate) fn new(roster: &str, options: &Options) -> Result<Self> {
-        let Roster { scheme, addresses } = Roster::parse(roster)?;
+        let Roster { scheme, addresses } = Roster::parse(roster).map_err(Error::invalid)?;
         let Options { attempt_timeout, connect_timeout, ref ca, ref token, .. } = *options;
         if scheme == Scheme::HTTP && ca.is_some() {
             return Err(Error::invalid("a CA is given, but http:// has no TLS; use https://"));
