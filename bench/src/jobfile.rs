@@ -1,7 +1,7 @@
 //! Reads a fio job file. Each `name=value` in it is the command line's `--name=value`.
 
 use std::error::Error as _;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -17,6 +17,8 @@ use crate::units::Amount;
 
 /// Far more than anyone writes, and little enough to read if a target is named by mistake.
 const LONGEST: u64 = 1 << 20;
+/// Four times what fio takes.
+const MOST_JOBS: usize = 16_384;
 
 /// A job's section, with the options of the `[global]` sections before it.
 struct Section {
@@ -57,6 +59,8 @@ fn sections(text: &str) -> Result<Vec<Section>, String> {
             let name = name.ok_or_else(|| at("expected [global] or [a job's name]"))?;
             in_global = Some(name == "global");
             if name != "global" {
+                check_count(sections.len() + 1).map_err(|problem| at(&problem))?;
+
                 let mut words = global.clone();
                 words.push(format!("--name={name}").into());
                 sections.push(Section { line: number, name: name.into(), words });
@@ -72,9 +76,26 @@ fn sections(text: &str) -> Result<Vec<Section>, String> {
                 ));
             }
         };
-        words.push(word(line).map_err(|problem| at(&problem))?);
+        let word = word(line).map_err(|problem| at(&problem))?;
+        // Only an option's last value counts, and each later section copies these.
+        words.retain(|earlier| name_of(earlier) != name_of(&word));
+        words.push(word);
     }
     Ok(sections)
+}
+
+fn name_of(word: &OsStr) -> Option<&[u8]> {
+    word.as_encoded_bytes().split(|&byte| byte == b'=').next()
+}
+
+fn check_count(jobs: usize) -> Result<(), String> {
+    if jobs > MOST_JOBS {
+        return Err(format!(
+            "a file may have {MOST_JOBS} jobs, and one without a filename counts once for each \
+             thread; split the file"
+        ));
+    }
+    Ok(())
 }
 
 /// The line as a word of the command line, which is known to be valid.
@@ -97,10 +118,14 @@ fn word(line: &str) -> Result<OsString, String> {
 
 /// Replaces each `${NAME}` with that variable of the environment.
 fn expand(value: &str) -> Result<String, String> {
-    let Some((before, rest)) = value.split_once("${") else { return Ok(value.into()) };
-    let (name, after) = rest.split_once('}').ok_or("the ${ has no }")?;
-    let found = env::var(name).map_err(|_| format!("set the environment variable {name:?}"))?;
-    Ok(format!("{before}{found}{}", expand(after)?))
+    let (mut expanded, mut rest) = (String::new(), value);
+    while let Some((before, opened)) = rest.split_once("${") {
+        let (name, after) = opened.split_once('}').ok_or("the ${ has no }")?;
+        let found = env::var(name).map_err(|_| format!("set the environment variable {name:?}"))?;
+        expanded.extend([before, &found]);
+        rest = after;
+    }
+    Ok(expanded + rest)
 }
 
 fn parse<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Options, clap::Error> {
@@ -108,13 +133,20 @@ fn parse<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Options, c
 }
 
 fn jobs(sections: Vec<Section>, overrides: &[OsString]) -> Result<Vec<Job>, String> {
+    let at = |Section { line, name, .. }: &Section, problem: String| {
+        format!("line {line}: job {name:?}: {problem}")
+    };
+    let (mut parsed, mut count) = (Vec::new(), 0);
+    for section in &sections {
+        let options = parse(section.words.iter().chain(overrides))
+            .map_err(|error| at(section, error.kind().to_string()))?;
+        count += if options.filename.is_some() { 1 } else { options.numjobs };
+        check_count(count).map_err(|problem| at(section, problem))?;
+        parsed.push((section, options));
+    }
     let mut jobs = Vec::new();
-    for Section { line, name, words } in sections {
-        let options =
-            parse(words.iter().chain(overrides)).map_err(|error| error.kind().to_string());
-        options
-            .and_then(|options| add(&mut jobs, options))
-            .map_err(|problem| format!("line {line}: job {name:?}: {problem}"))?;
+    for (section, options) in parsed {
+        add(&mut jobs, options).map_err(|problem| at(section, problem))?;
     }
     if jobs.is_empty() {
         return Err("it has no job; add a section other than [global], such as [first]".into());

@@ -6,7 +6,7 @@ mod like_fio;
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::FileExt;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use barelog::{Options, Store};
@@ -93,6 +93,25 @@ fn what_cannot_be_run_is_refused_with_its_line_before_any_job_starts() {
         assert!(message.contains(&format!("line {line}:")) && message.contains(cause), "{message}");
         assert!(!message.contains('\x1b'));
         assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1, "{rest}");
+    }
+}
+
+#[test]
+fn a_file_that_expands_to_much_is_refused_in_little_memory() {
+    let folder = Folder::new();
+    let last = "[last]\ntime_based\n";
+    for (text, cause) in [
+        (format!("[global]\nnumjobs=4096\n{}", "[job]\n".repeat(2000)), "line 7: job"),
+        (format!("[global]\nfilename=one\n{}", "[j]\n".repeat(200_000)), "line 16387: "),
+        (format!("[global]\n{}{}", "bs=4k\n".repeat(1000), "[j]\n".repeat(20_000)), "16384 jobs"),
+        (format!("[job]\ndescription={}\n{last}", "${E}".repeat(200_000)), "needs a --runtime"),
+    ] {
+        let bench = folder.command(BENCH, text, "");
+        let mut limited = Command::new("prlimit");
+        limited.args(["--data=268435456", BENCH]).args(bench.get_args());
+        let output = limited.current_dir(folder.path()).env("E", "").output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(2) && message.contains(cause), "{message:.500}");
     }
 }
 
