@@ -138,6 +138,15 @@ impl<'a> Change<'a> {
         }
     }
 
+    /// Whether it would make a partition that exists already, with another name or in another state.
+    pub(crate) fn contradicts(&self, existing: &str, bounds: &Bounds) -> bool {
+        match *self {
+            Self::Create { name } => name != existing || bounds.staged,
+            Self::Stage { name } => name != existing || !bounds.staged,
+            _ => false,
+        }
+    }
+
     /// Whether it names a partition or drops records. A salvage that missed it would bring back
     /// what is gone, so a later WAL group repeats it.
     pub(crate) fn reshapes(&self) -> bool {

@@ -72,9 +72,9 @@ impl Partitions {
     #[inline(never)]
     fn apply_other(&mut self, Entry { partition: id, change }: Entry) -> Result<(), Malformed> {
         // Admission has added a new partition already. A replay has not.
-        if let CatalogGrowth::Partition { name } = change.catalog_growth()
-            && self.get(id).is_none()
-        {
+        if let Some(known) = self.get(id) {
+            Malformed::unless(!change.contradicts(&known.name, &known.durable))?;
+        } else if let CatalogGrowth::Partition { name } = change.catalog_growth() {
             self.stage(id, name)?;
             self.left_staged.push(id);
         }

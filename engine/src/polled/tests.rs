@@ -1,4 +1,5 @@
-//! A store halts on a broken invariant, or `verify` finds it. Only a test that reaches inside the core can break one.
+//! A store halts on a broken invariant, or an open or `verify` finds it. Only a test that reaches
+//! inside the core can break one.
 
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -7,12 +8,22 @@ use barelog_nvme::sim::{Config, Disk};
 use barelog_segments::{Offset, Timestamp};
 
 use super::{Core, Writer};
-use crate::{Batch, Error, Options, Result, salvage, verify};
+use crate::change::Change;
+use crate::write::Step;
+use crate::{Batch, Error, Options, Part, Result, salvage, verify};
+
+fn options() -> Options {
+    Options::default().wal_size(1 << 20)
+}
+
+fn empty_store(disk: &Disk) -> (Core, Writer) {
+    let mut core = Core::create(disk.open().unwrap(), options()).unwrap();
+    let writer = core.partition("log").and_then(|log| core.writer(log)).unwrap();
+    (core, writer)
+}
 
 fn store() -> (Core, Writer) {
-    let (disk, options) = (Disk::new(Config::default()), Options::default().wal_size(1 << 20));
-    let mut core = Core::create(disk.open().unwrap(), options).unwrap();
-    let writer = core.partition("log").and_then(|log| core.writer(log)).unwrap();
+    let (mut core, writer) = empty_store(&Disk::new(Config::default()));
     append(&mut core, &writer, 100).unwrap();
     (core, writer)
 }
@@ -60,9 +71,7 @@ fn a_checkpoint_that_lacks_a_proof_halts_the_store() {
 fn verify_finds_a_time_that_goes_back_and_a_salvage_mends_it() {
     for (is_closed, length) in [(false, 10), (false, 1 << 20), (true, 10), (true, 1 << 20)] {
         let [disk, copy] = [(); 2].map(|()| Disk::new(Config::default()));
-        let options = || Options::default().wal_size(1 << 20);
-        let mut core = Core::create(disk.open().unwrap(), options()).unwrap();
-        let writer = core.partition("log").and_then(|log| core.writer(log)).unwrap();
+        let (mut core, writer) = empty_store(&disk);
         for seconds in [5, 4, 6] {
             core.partitions[writer.partition.id].head.timestamp = Timestamp(0);
             let (mut batch, record) = (Batch::new(), vec![7; length]);
@@ -83,5 +92,24 @@ fn verify_finds_a_time_that_goes_back_and_a_salvage_mends_it() {
         salvage(disk.open().unwrap(), copy.open().unwrap(), options(), |_| {}).unwrap();
         let found = verify(copy.open().unwrap(), options(), |_| {}).unwrap();
         assert_eq!((found.records, found.damage), (3, vec![]));
+    }
+}
+
+#[test]
+fn an_entry_that_makes_a_partition_again_is_damage_and_a_salvage_passes_over_it() {
+    for again in [Change::Stage { name: "log" }, Change::Create { name: "other" }] {
+        let [disk, copy] = [(); 2].map(|()| Disk::new(Config::default()));
+        let (mut core, writer) = empty_store(&disk);
+        append(&mut core, &writer, 100).unwrap();
+        let token = core.submit_steps(&mut [Step::of(writer, again)]).unwrap();
+        core.wait_for(&token).unwrap_err();
+        disk.kill();
+
+        let refusal = Core::open(disk.open().unwrap(), options()).unwrap_err();
+        assert!(matches!(&refusal, Error::Damaged(it) if it.part == Part::Wal), "{refusal:?}");
+
+        salvage(disk.open().unwrap(), copy.open().unwrap(), options(), |_| {}).unwrap();
+        let kept = Core::open(copy.open().unwrap(), options()).unwrap().info().partitions;
+        assert!(matches!(&kept[..], [it] if it.name == "log" && it.next_offset == 1), "{kept:?}");
     }
 }

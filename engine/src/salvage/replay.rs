@@ -138,6 +138,9 @@ impl<'a> Replay<'a, '_> {
 
     fn entry(&mut self, Entry { partition: id, change }: Entry<'a>, records: &'a [u8]) {
         let plan = self.plans.partitions.entry(id).or_default();
+        if !plan.name.is_empty() && change.contradicts(&plan.name, &plan.bounds) {
+            return;
+        }
         if let CatalogGrowth::Partition { name } = change.catalog_growth() {
             (plan.name, plan.holes_seen) = (name.into(), self.plans.holes);
         }
