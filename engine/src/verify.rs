@@ -90,7 +90,9 @@ fn check(mut store: Opened, progress: &mut impl FnMut(Progress)) -> Result<Verif
         found.partitions += 1;
     }
     // No read meets the index of an unfinished install, or of records that the WAL drops.
-    lost_indexes.retain(|lost| found.damage.iter().all(|known| known.bytes != lost.bytes));
+    lost_indexes.retain(|lost| {
+        found.damage.iter().all(|known| known.redundant || known.bytes != lost.bytes)
+    });
     found.damage.extend(lost_indexes);
     Ok(found)
 }

@@ -338,6 +338,23 @@ fn an_unreadable_index_under_a_replayed_trim_does_not_keep_the_store_from_openin
 }
 
 #[test]
+fn verify_reports_an_index_whose_one_intact_copy_makes_no_sense() {
+    /// Flipping these bits anywhere leaves a CRC-32C as it is.
+    const POLYNOMIAL: [u8; 5] = [0xf1, 0x76, 0xec, 0x05, 0x01];
+    let (mut rig, copies) = with_a_trimmed_segment();
+    rig.cut_power();
+    rig.zero(copies[0].start.0);
+    let mut forged = rig.disk.peek(copies[1]);
+    forged.iter_mut().zip(POLYNOMIAL).for_each(|(byte, bits)| *byte ^= bits);
+    rig.disk.poke(copies[1].start, &forged);
+
+    let found = rig.verify().unwrap().damage;
+
+    let parts: Vec<_> = found.iter().map(|damage| (damage.part, damage.redundant)).collect();
+    assert_eq!(parts, [(Part::Index, true), (Part::Index, false)]);
+}
+
+#[test]
 fn verify_reports_a_lost_index_whose_records_only_the_wal_has_dropped() {
     let (mut rig, copies) = with_a_trimmed_segment();
     rig.cut_power();
