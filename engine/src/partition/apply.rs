@@ -71,12 +71,14 @@ impl Partitions {
 
     #[inline(never)]
     fn apply_other(&mut self, Entry { partition: id, change }: Entry) -> Result<(), Malformed> {
-        // Admission has added a new partition already. A replay has not.
-        if let Some(known) = self.get(id) {
-            Malformed::unless(!change.contradicts(&known.name, &known.durable))?;
-        } else if let CatalogGrowth::Partition { name } = change.catalog_growth() {
-            self.stage(id, name)?;
-            self.left_staged.push(id);
+        if let CatalogGrowth::Partition { name } = change.catalog_growth() {
+            // Admission has added a new partition already. A replay has not.
+            if let Some(known) = self.get(id) {
+                Malformed::unless(!change.contradicts(&known.name, &known.durable))?;
+            } else {
+                self.stage(id, name)?;
+                self.left_staged.push(id);
+            }
         }
         let partition = Self::touch_in(&mut self.by_id, &mut self.changed, id).ok_or(Malformed)?;
         if mem::take(&mut partition.watched.durable) {
