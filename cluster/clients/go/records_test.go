@@ -4,7 +4,6 @@ import (
 	"errors"
 	"math"
 	"math/rand/v2"
-
 	"reflect"
 	"slices"
 	"testing"
@@ -70,7 +69,6 @@ func TestMutatedRangeIsRefusedOrAddsUp(t *testing.T) {
 			if record.Time.Unix() < 0 {
 				t.Fatalf("%x: record %d is from %v", body, i, record.Time)
 			}
-
 			if record.Offset >= got.NextOffset || got.NextOffset-record.Offset != uint64(len(got.Records)-i) {
 				t.Fatalf("%x: record %d has offset %d", body, i, record.Offset)
 			}

@@ -7,7 +7,6 @@ use std::time::UNIX_EPOCH;
 use bytes::Bytes;
 
 use crate::fetched::{self, Fetched};
-
 use crate::ids::{Member, PartitionId, ReplicaId};
 use crate::json_batch::{Batch, Framed};
 use crate::records::Records;
