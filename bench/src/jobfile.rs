@@ -4,10 +4,11 @@ use std::error::Error as _;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 use std::{env, fs};
 
-use clap::Parser;
 use clap::error::{ContextKind, ErrorKind};
+use clap::{Command, CommandFactory, FromArgMatches};
 
 use crate::engine_kind::Engine;
 use crate::engines;
@@ -17,19 +18,33 @@ use crate::units::Amount;
 
 /// Far more than anyone writes, and little enough to read if a target is named by mistake.
 const LONGEST: u64 = 1 << 20;
-/// Four times what fio takes.
-const MOST_JOBS: usize = 16_384;
+/// As many as the longest file can list, so only `numjobs` can exceed it.
+const MOST_JOBS: usize = LONGEST as usize / "[j]\n".len();
 
-/// A job's section, with the options of the `[global]` sections before it.
+/// A job's section.
 struct Section {
     line: usize,
     name: String,
+    /// The options of the `[global]` sections before it.
+    global: Rc<Vec<OsString>>,
     words: Vec<OsString>,
+}
+
+impl Section {
+    fn options(&self, parser: &mut Command, overrides: &[OsString]) -> Result<Options, String> {
+        parse(parser, self.global.iter().chain(&self.words).chain(overrides))
+            .map_err(|error| self.at(&error.kind().to_string()))
+    }
+
+    fn at(&self, problem: &str) -> String {
+        format!("line {}: job {:?}: {problem}", self.line, self.name)
+    }
 }
 
 /// The file's jobs, with `overrides` in place of their own options.
 pub(crate) fn read(path: &Path, overrides: &[OsString]) -> Result<Vec<Job>, String> {
-    let jobs = text(path).and_then(|text| jobs(sections(&text)?, overrides));
+    let parser = &mut Options::command().no_binary_name(true);
+    let jobs = text(path).and_then(|text| jobs(&sections(&text, parser)?, parser, overrides));
     jobs.map_err(|problem| format!("{path:?}: {problem}"))
 }
 
@@ -45,8 +60,8 @@ fn text(path: &Path) -> Result<String, String> {
     Ok(encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n"))
 }
 
-fn sections(text: &str) -> Result<Vec<Section>, String> {
-    let (mut global, mut sections) = (Vec::new(), Vec::<Section>::new());
+fn sections(text: &str, parser: &mut Command) -> Result<Vec<Section>, String> {
+    let (mut global, mut sections) = (Rc::default(), Vec::<Section>::new());
     let mut in_global = None;
     for (number, line) in (1..).zip(text.split(['\n', '\r'])) {
         let line = line.split([';', '#']).next().unwrap_or_default().trim();
@@ -59,16 +74,13 @@ fn sections(text: &str) -> Result<Vec<Section>, String> {
             let name = name.ok_or_else(|| at("expected [global] or [a job's name]"))?;
             in_global = Some(name == "global");
             if name != "global" {
-                check_count(sections.len() + 1).map_err(|problem| at(&problem))?;
-
-                let mut words = global.clone();
-                words.push(format!("--name={name}").into());
-                sections.push(Section { line: number, name: name.into(), words });
+                let (global, words) = (Rc::clone(&global), vec![format!("--name={name}").into()]);
+                sections.push(Section { line: number, name: name.into(), global, words });
             }
             continue;
         }
         let words = match (in_global, sections.last_mut()) {
-            (Some(true), _) => &mut global,
+            (Some(true), _) => Rc::make_mut(&mut global),
             (Some(false), Some(section)) => &mut section.words,
             _ => {
                 return Err(at(
@@ -76,8 +88,8 @@ fn sections(text: &str) -> Result<Vec<Section>, String> {
                 ));
             }
         };
-        let word = word(line).map_err(|problem| at(&problem))?;
-        // Only an option's last value counts, and each later section copies these.
+        let word = word(line, parser).map_err(|problem| at(&problem))?;
+        // Only an option's last value counts, and each later job is parsed with these.
         words.retain(|earlier| name_of(earlier) != name_of(&word));
         words.push(word);
     }
@@ -88,25 +100,15 @@ fn name_of(word: &OsStr) -> Option<&[u8]> {
     word.as_encoded_bytes().split(|&byte| byte == b'=').next()
 }
 
-fn check_count(jobs: usize) -> Result<(), String> {
-    if jobs > MOST_JOBS {
-        return Err(format!(
-            "a file may have {MOST_JOBS} jobs, and one without a filename counts once for each \
-             thread; split the file"
-        ));
-    }
-    Ok(())
-}
-
 /// The line as a word of the command line, which is known to be valid.
-fn word(line: &str) -> Result<OsString, String> {
+fn word(line: &str, parser: &mut Command) -> Result<OsString, String> {
     const UNSUPPORTED: &str = "this option is not supported; --help lists those that are";
     let word = OsString::from(match line.split_once('=') {
         Some((name, _)) if name.trim().is_empty() => return Err(UNSUPPORTED.into()),
         Some((name, value)) => format!("--{}={}", name.trim(), expand(value.trim())?),
         None => format!("--{line}"),
     });
-    let Err(error) = parse([&word]) else { return Ok(word) };
+    let Err(error) = parse(parser, [&word]) else { return Ok(word) };
     let valid = error.get(ContextKind::ValidValue).map(ToString::to_string).unwrap_or_default();
     Err(match (error.kind(), error.source()) {
         (_, Some(cause)) => cause.to_string(),
@@ -128,25 +130,33 @@ fn expand(value: &str) -> Result<String, String> {
     Ok(expanded + rest)
 }
 
-fn parse<'a>(words: impl IntoIterator<Item = &'a OsString>) -> Result<Options, clap::Error> {
-    Options::try_parse_from([OsString::new()].into_iter().chain(words.into_iter().cloned()))
+fn parse<'a>(
+    parser: &mut Command,
+    words: impl IntoIterator<Item = &'a OsString>,
+) -> Result<Options, clap::Error> {
+    Options::from_arg_matches_mut(&mut parser.try_get_matches_from_mut(words)?)
 }
 
-fn jobs(sections: Vec<Section>, overrides: &[OsString]) -> Result<Vec<Job>, String> {
-    let at = |Section { line, name, .. }: &Section, problem: String| {
-        format!("line {line}: job {name:?}: {problem}")
-    };
-    let (mut parsed, mut count) = (Vec::new(), 0);
-    for section in &sections {
-        let options = parse(section.words.iter().chain(overrides))
-            .map_err(|error| at(section, error.kind().to_string()))?;
-        count += if options.filename.is_some() { 1 } else { options.numjobs };
-        check_count(count).map_err(|problem| at(section, problem))?;
-        parsed.push((section, options));
+fn jobs(
+    sections: &[Section],
+    parser: &mut Command,
+    overrides: &[OsString],
+) -> Result<Vec<Job>, String> {
+    // They are counted first, so that a refusal takes little memory.
+    let mut count = 0;
+    for section in sections {
+        count += file_count(&section.options(parser, overrides)?);
+        if count > MOST_JOBS {
+            return Err(section.at(&format!(
+                "a file may have {MOST_JOBS} jobs, and one without a filename counts once for \
+                 each thread; split the file"
+            )));
+        }
     }
     let mut jobs = Vec::new();
-    for (section, options) in parsed {
-        add(&mut jobs, options).map_err(|problem| at(section, problem))?;
+    for section in sections {
+        let options = section.options(parser, overrides)?;
+        add(&mut jobs, options).map_err(|problem| section.at(&problem))?;
     }
     if jobs.is_empty() {
         return Err("it has no job; add a section other than [global], such as [first]".into());
@@ -167,10 +177,11 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
             job.size.get_or_insert(Amount::Percent(100));
         }
         let clashes = |other: &&Job| {
-            let alike = (other.engine, other.io) == (job.engine, job.io);
-            other.filename == job.filename && (!alike || other.polled || job.polled)
+            (other.engine, other.io) != (job.engine, job.io) || other.polled || job.polled
         };
-        if let Some(Job { name, .. }) = jobs.iter().find(clashes) {
+        // The later jobs on a target are like its first.
+        let first = jobs.iter().find(|other| other.filename == job.filename);
+        if let Some(Job { name, .. }) = first.filter(clashes) {
             return Err(format!(
                 "it shares its target with job {name:?}, so both need the same ioengine and io, \
                  and neither can be polled; give it a filename of its own"
@@ -182,6 +193,11 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
 }
 
 /// As in fio, each thread of a job without a filename has a file of its own.
+fn file_count(options: &Options) -> usize {
+    if options.filename.is_some() { 1 } else { options.numjobs }
+}
+
+/// One job for each file.
 fn with_filenames(options: Options) -> Result<Vec<Options>, String> {
     let name = options.name.clone().unwrap_or_default();
     if options.filename.is_some() {
@@ -198,5 +214,5 @@ fn with_filenames(options: Options) -> Result<Vec<Options>, String> {
         (own.numjobs, own.filename) = (1, Some(PathBuf::from(format!("{name}.{thread}.0")).into()));
         own
     };
-    Ok((0..options.numjobs).map(alone).collect())
+    Ok((0..file_count(&options)).map(alone).collect())
 }

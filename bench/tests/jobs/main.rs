@@ -101,15 +101,19 @@ fn a_file_that_expands_to_much_is_refused_in_little_memory() {
     let folder = Folder::new();
     let last = "[last]\ntime_based\n";
     for (text, cause) in [
-        (format!("[global]\nnumjobs=4096\n{}", "[job]\n".repeat(2000)), "line 7: job"),
-        (format!("[global]\nfilename=one\n{}", "[j]\n".repeat(200_000)), "line 16387: "),
-        (format!("[global]\n{}{}", "bs=4k\n".repeat(1000), "[j]\n".repeat(20_000)), "16384 jobs"),
+        (format!("[global]\nnumjobs=4096\n{}", "[job]\n".repeat(2000)), "line 67: job"),
+        (
+            format!("[global]\n{}{}{last}", "bs=4k\n".repeat(1000), "[j]\n".repeat(2000)),
+            "needs a --runtime",
+        ),
+        // Release 0.1 ran so many, so the file must be read to its end.
+        (format!("[global]\nfilename=one\n{}{last}", "[j]\n".repeat(17_000)), "line 17003: job"),
         (format!("[job]\ndescription={}\n{last}", "${E}".repeat(200_000)), "needs a --runtime"),
     ] {
-        let bench = folder.command(BENCH, text, "");
+        fs::write(folder.path().join("jobs.fio"), text).unwrap();
         let mut limited = Command::new("prlimit");
-        limited.args(["--data=268435456", BENCH]).args(bench.get_args());
-        let output = limited.current_dir(folder.path()).env("E", "").output().unwrap();
+        limited.args(["--data=268435456", BENCH, "jobs.fio"]).current_dir(folder.path());
+        let output = limited.env("E", "").output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.code() == Some(2) && message.contains(cause), "{message:.500}");
     }
