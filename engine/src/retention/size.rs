@@ -38,8 +38,12 @@ impl Countdown {
 }
 
 /// The offset from which the durable records take at least `bytes`, or else their first.
+///
+/// `lost` has the first offsets of the segments whose indexes earlier calls could not have. Each
+/// counts as one run, and is not read again.
 pub(super) fn start_of_newest(
     bytes: u64,
+    lost: &mut Vec<Offset>,
     locator: &mut Locator,
     storage: &mut Storage,
 ) -> Poll<Result<Offset>> {
@@ -56,12 +60,14 @@ pub(super) fn start_of_newest(
             if countdown.missing == 0 || countdown.start <= first {
                 break;
             }
+            let hidden = segment.offsets.start >= countdown.start;
             let whole =
                 segment.offsets.end <= countdown.start && segment.size.stored <= countdown.missing;
-            let list = if whole {
+            let list = if hidden || whole || lost.contains(&segment.offsets.start) {
                 None
             } else {
-                ready!(locator.indexes.get(storage, locator.id, segment)?).ok()
+                let list = ready!(locator.indexes.get(storage, locator.id, segment)?);
+                list.inspect_err(|_| lost.push(segment.offsets.start)).ok()
             };
             match list {
                 Some(list) => {

@@ -34,12 +34,23 @@ pub(crate) struct Expiry {
     pub(crate) samples: Vec<SampleEdit>,
 }
 
+/// What a visit to a partition keeps while it waits for the device. Each poll works the rest out
+/// again, since the partition may have changed.
+#[derive(Default)]
+struct Visit {
+    /// Looks for the first record that is no older than this time.
+    search: Option<(Timestamp, Cursor)>,
+    /// The first offsets of the segments whose indexes are lost. A failed load is reported once, so
+    /// to ask for one of these again would take the answer from the search, and from any reader.
+    lost: Vec<Offset>,
+}
+
 /// A sweep that is under way.
 struct Sweep {
     /// The partitions before this one are done.
     next: PartitionId,
-    /// Looks for the first record of that one that is no older than this time.
-    search: Option<(Timestamp, Cursor)>,
+    /// The visit to that one.
+    visit: Visit,
     waits_for_device: bool,
     /// How many partitions it may still visit in this poll.
     visits_left: usize,
@@ -146,7 +157,7 @@ impl Sweeps {
         {
             self.running = Some(Box::new(Sweep {
                 next: PartitionId(0),
-                search: None,
+                visit: Visit::default(),
                 waits_for_device: false,
                 visits_left: 0,
                 urged: std::mem::take(&mut self.urged),
@@ -169,15 +180,18 @@ impl Sweeps {
                 self.end(&sweep, reader, checkpoints, events);
                 return None;
             };
-            sweep.search.take_if(|(_, cursor)| cursor.partition.id != id);
-            let visited = self.visit(id, &mut sweep.search, reader);
+            if id != sweep.next {
+                sweep.go_to(id);
+            }
+            let visited = self.visit(id, &mut sweep.visit, reader);
             sweep.waits_for_device = visited.is_pending();
             match visited {
                 Poll::Pending => break,
                 Poll::Ready(Ok(found)) => expiry = found,
                 Poll::Ready(Err(error)) => sweep.pass_over(&error),
             }
-            (sweep.next, sweep.visits_left) = (PartitionId(id.0 + 1), sweep.visits_left - 1);
+            sweep.go_to(PartitionId(id.0 + 1));
+            sweep.visits_left -= 1;
         }
         self.running = Some(sweep);
         expiry
@@ -204,7 +218,7 @@ impl Sweeps {
     fn visit(
         &mut self,
         id: PartitionId,
-        search: &mut Option<(Timestamp, Cursor)>,
+        Visit { search, lost }: &mut Visit,
         reader: &mut Reader,
     ) -> Poll<Result<Option<Expiry>>> {
         let (partition, now) = (&reader.partitions[id], reader.storage.now());
@@ -233,7 +247,7 @@ impl Sweeps {
         }
         if let Some(size) = retention.max_bytes.filter(|_| floor > first) {
             let mut locator = Locator { id, partition, indexes: reader.reads.indexes() };
-            before = before.max(ready!(start_of_newest(size, &mut locator, reader.storage))?);
+            before = before.max(ready!(start_of_newest(size, lost, &mut locator, reader.storage))?);
         }
         let max_age = retention.max_age.filter(|_| floor > first);
         if let Some(cutoff) = max_age.and_then(|age| reader.storage.clock.now().checked_sub(age)) {
@@ -283,6 +297,10 @@ impl Sweeps {
 }
 
 impl Sweep {
+    fn go_to(&mut self, next: PartitionId) {
+        (self.next, self.visit) = (next, Visit::default());
+    }
+
     /// Leaves a partition as it is, for the next sweep.
     fn pass_over(&mut self, reason: &Error) {
         match reason {

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::task::Poll;
 
-use barelog::{Batch, Damage, Error, Options, Part};
+use barelog::{Batch, Damage, Error, Options, Part, Retention};
 use barelog_nvme::sim::Fault;
 use barelog_nvme::{Action, Address, Extent};
 
@@ -141,6 +142,44 @@ fn a_lost_copy_of_an_index_is_repaired_once_it_is_read() {
         rig.settle();
         rig.cut_power();
         assert_eq!(rig.verify().unwrap().damage, []);
+    }
+}
+
+#[test]
+fn retention_by_size_and_age_gets_past_a_lost_index_and_so_does_a_reader() {
+    for is_unreadable in [false, true] {
+        let (mut rig, _, copies) = with_a_segment();
+        copies.iter().for_each(|copy| rig.zero(copy.start.0));
+        rig.open().unwrap();
+        rig.disk.inject(move |request| {
+            let bad = request.action == Action::Read && copies.contains(&request.extent);
+            (bad && is_unreadable).then_some(Fault::FailBefore)
+        });
+        rig.pass(20);
+        rig.store("log", &records(40..41, SMALL));
+        // Both limits fall inside the segment.
+        let retention = Retention::default().max_bytes(2 * BLOCK).max_age(10 * SECOND);
+        let log = rig.writer("log");
+        rig.commit_batch(Batch::new().set_retention(log, retention)).unwrap();
+        rig.disk.advance(SECOND);
+
+        let mut cursor = rig.cursor("log", ..);
+        let answer = (0..100).find_map(|_| {
+            rig.wait(SECOND / 100);
+            let Poll::Ready(answer) = rig.read(&mut cursor) else { return None };
+            answer
+        });
+
+        match answer.expect("the reader has its answer") {
+            Err(Error::Damaged(damage)) if !is_unreadable => assert_eq!(lost(&damage), 0..40),
+            Err(Error::Unreadable { offsets, .. }) if is_unreadable => assert_eq!(offsets, 0..40),
+            other => panic!("{other:?}"),
+        }
+        rig.linger();
+        assert!(rig.is_idle(), "the sweep has ended");
+        assert_eq!(rig.bounds("log"), 0..41);
+        rig.pass(11);
+        assert_eq!(rig.bounds("log"), 41..41);
     }
 }
 

@@ -132,6 +132,21 @@ fn a_store_with_nothing_to_drop_does_no_io() {
 }
 
 #[test]
+fn a_limit_on_size_reads_no_index_that_a_truncation_hides() {
+    let mut rig = Rig::with(orderly(), Options::default().body_threshold(1000));
+    for segment in records(0..96, 4000).chunks(32) {
+        rig.store("log", segment);
+        rig.checkpoint().unwrap();
+    }
+    let log = rig.writer("log");
+    rig.run(|core| core.truncate(&log, 32)).unwrap();
+    rig.heal();
+    keep(&mut rig, Retention::default().max_bytes(1 << 30));
+    rig.pass(2);
+    assert_eq!((rig.seen(Io::Read), rig.bounds("log")), (vec![], 0..32));
+}
+
+#[test]
 fn retention_writes_no_group_until_the_recovery_is_published() {
     let mut rig = Rig::new();
     let writer = rig.writer("log");
