@@ -47,10 +47,11 @@ pub(crate) fn exercise(disk: &Disk) -> bool {
     sound
 }
 
-/// An input may fill the store past what admission would allow, or use up the offsets.
+/// An input may fill the store past what admission would allow, or use up the offsets or a counter.
 fn is_limit(error: &Error) -> bool {
     match error {
         Error::CheckpointFailed(cause) => is_limit(cause),
+        Error::Unsuitable(why) => why.contains("used up"),
         _ => matches!(error, Error::Full | Error::Busy(_) | Error::TooLarge { .. }),
     }
 }

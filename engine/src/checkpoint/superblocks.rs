@@ -97,6 +97,13 @@ impl Superblocks {
         pool: &mut Pool,
     ) -> Result<Publishing> {
         next.sequence = self.current.sequence + 1;
+        if next.is_used_up() {
+            return Err(Error::Unsuitable(
+                "a counter in the store's superblock is used up; what the store holds is safe; \
+                 copy it to a new one with `barelog salvage`"
+                    .into(),
+            ));
+        }
         if self.withheld {
             let (writes, mirrors, barrier) = Default::default();
             return Ok(Publishing { superblock: next, writes, mirrors, barrier });

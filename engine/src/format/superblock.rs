@@ -300,13 +300,20 @@ impl Superblock {
         if key.is_some() && self.key.is_none() { Err(KeyError::NotEncrypted) } else { Ok(()) }
     }
 
+    /// Whether a number that only ever grows has passed what a valid copy may have.
+    pub(crate) fn is_used_up(&self) -> bool {
+        let counters =
+            [self.sequence, self.wal.position, self.wal.sequence.0, self.next_partition.0];
+        counters.iter().any(|&counter| counter >= HUGE)
+    }
+
     fn makes_sense(&self) -> bool {
         let numbers = [self.size, self.wal_size, self.wal.position];
-        let counters = [self.sequence, self.wal.sequence.0, self.next_partition.0];
         self.block_size.is_power_of_two()
             && (SMALLEST_BLOCK..=LARGEST_BLOCK).contains(&self.block_size)
             && numbers.iter().all(|number| number.is_multiple_of(u64::from(self.block_size)))
-            && numbers.iter().chain(&counters).all(|&number| number < HUGE)
+            && numbers.iter().all(|&number| number < HUGE)
+            && !self.is_used_up()
             && self.wal_size >= SMALLEST_WAL
             && self.size > WAL_START.0 + self.wal_size
             && self.growing_wal.as_ref().is_none_or(|wal| wal.makes_sense(self))

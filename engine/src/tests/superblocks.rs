@@ -10,6 +10,8 @@ use super::{blob, place, seeded};
 use crate::checkpoint::Superblocks;
 use crate::format::catalog::PAGE;
 use crate::format::superblock::{COPIES, Found, LENGTH, Superblock, WAL_START};
+use crate::polled::Core;
+use crate::{Options, salvage, verify};
 
 /// Every number is `number`, or as near as makes sense.
 fn superblock(number: u64, page_blocks: u64) -> Superblock {
@@ -72,6 +74,44 @@ fn a_superblock_that_makes_no_sense_is_damaged() {
         let mut changed = superblock(0, 0);
         change(&mut changed);
         assert_eq!(round_trip(&changed), Found::Damaged { version: 1 }, "{changed:?}");
+    }
+}
+
+#[test]
+fn a_store_whose_counters_run_out_keeps_its_superblock_and_can_be_salvaged() {
+    const LAST: u64 = (1 << 62) - 1;
+    let changes: [fn(&mut Superblock); 5] = [
+        |it| it.sequence = LAST,
+        |it| it.sequence = LAST - 1,
+        |it| it.wal.sequence = GroupSequence(LAST),
+        |it| it.wal.position = LAST - 4095,
+        |it| it.next_partition = PartitionId(LAST),
+    ];
+    let options = || Options::default().wal_size(1 << 20);
+    let append = |disk: &Disk, name: &str, acknowledged: &mut u64| {
+        let mut core = Core::open_or_create(disk.open().unwrap(), options())?;
+        let writer = core.partition(name).and_then(|it| core.writer(it))?;
+        core.append(&writer, b"record").and_then(|token| core.wait_for(&token))?;
+        *acknowledged += 1;
+        core.close()
+    };
+    for change in changes {
+        let ([disk, copy], mut acknowledged) = ([(); 2].map(|()| Disk::new(Config::default())), 0);
+        append(&disk, "first", &mut acknowledged).unwrap();
+        let (mut superblock, mut block) = (read(&disk).current().clone(), [0; LENGTH]);
+        change(&mut superblock);
+        for address in COPIES {
+            superblock.encode(address, &mut block);
+            disk.poke(address, &block);
+        }
+        let error = append(&disk, "second", &mut acknowledged).unwrap_err().to_string();
+        assert!(error.contains("used up") && error.contains("barelog salvage"), "{error}");
+        let found = verify(disk.open().unwrap(), options(), |_| {}).unwrap();
+        assert_eq!((found.damage.len(), found.records), (0, acknowledged));
+
+        salvage(disk.open().unwrap(), copy.open().unwrap(), options(), |_| {}).unwrap();
+        append(&copy, "third", &mut acknowledged).unwrap();
+        assert_eq!(verify(copy.open().unwrap(), options(), |_| {}).unwrap().records, acknowledged);
     }
 }
 

@@ -126,7 +126,7 @@ impl Copies {
     /// The queue must hold the table's lock.
     pub fn publish(&mut self, queue: &mut Queue, slices: Vec<Slice>) -> Result<(), WriteError> {
         for index in self.order() {
-            let sequence = self.current().map_or(1, |table| table.sequence + 1);
+            let sequence = self.current().map_or(1, Table::next_sequence);
             let table = Table { sequence, slices: slices.clone() };
             write_copy(queue, PLACES[index], |copy| table.encode(PLACES[index], copy))?;
             self.0[index] = Found::Valid(table);

@@ -104,6 +104,11 @@ fn header_checksum(address: Address, copy: &[u8]) -> u32 {
 }
 
 impl Table {
+    /// That of the next copy. It stays at the last valid one, so that the copy can be read.
+    pub(super) fn next_sequence(&self) -> u64 {
+        (self.sequence + 1).min(HUGE - 1)
+    }
+
     /// Fills the [`COPY_LENGTH`] bytes of the copy at `address`.
     pub fn encode(&self, address: Address, copy: &mut [u8]) {
         copy.fill(0);

@@ -146,6 +146,24 @@ fn the_golden_table_is_read_and_written_as_it_was_released() {
 }
 
 #[test]
+fn a_table_with_the_last_sequence_can_still_be_changed() {
+    let folder = scratch();
+    let path = folder.path().join("device");
+    for sequence in [(1 << 62) - 2, (1 << 62) - 1] {
+        let mut bytes = vec![0; MIB];
+        for (index, copy) in bytes.chunks_mut(COPY_LENGTH).take(2).enumerate() {
+            Table { sequence, slices: vec![] }.encode(Address((index * COPY_LENGTH) as u64), copy);
+        }
+        std::fs::write(&path, bytes).unwrap();
+        let mut queue = open(&Locator::Path(path.clone()), &DeviceOptions::default()).unwrap();
+        Copies::read(&mut queue).unwrap().publish(&mut queue, golden_table().slices).unwrap();
+        let copies = Copies::read(&mut queue).unwrap();
+        assert_eq!(copies.slices().unwrap(), golden_table().slices);
+        assert!(copies.agree());
+    }
+}
+
+#[test]
 fn release_0_1_takes_a_table_for_the_superblock_of_a_newer_format() {
     // The steps of that release's `Superblock::decode`.
     let number = |at: usize| u64::from_le_bytes(GOLDEN[at..][..8].try_into().unwrap());
