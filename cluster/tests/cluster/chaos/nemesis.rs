@@ -1,5 +1,6 @@
 //! Brings faults about, and mends them, round by round.
 
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -9,7 +10,7 @@ use rustix::process::Signal;
 use super::load::{Load, PARTITIONS};
 use super::operator::Operator;
 use crate::members::add;
-use crate::rig::{Cluster, MIB, NodeId, Relay, until};
+use crate::rig::{Cluster, MIB, Node, NodeId, Relay, eventually, until};
 
 const FILLER: &str = "filler";
 
@@ -222,13 +223,8 @@ impl<'a> Nemesis<'a> {
                 }
             }
             Fault::RotOfWal => {
-                let enough = async || node.places_of("group").len() > 40;
-                until("the WAL has groups that were acknowledged long ago", enough).await;
-                node.kill();
-                let groups = node.places_of("group");
-                groups[..groups.len().saturating_sub(20)]
-                    .iter()
-                    .for_each(|group| node.flip(group.start + 100));
+                let groups = kill_with_a_long_wal(node).await;
+                groups[..groups.len() - 20].iter().for_each(|group| node.flip(group.start + 100));
             }
             Fault::Leave => {
                 let remove = cluster.http(peers[0]).delete(format!("/v1/members/{victim}"));
@@ -277,6 +273,7 @@ impl<'a> Nemesis<'a> {
             }
             Fault::RotOfWal => {
                 node.start().await;
+                node.logs("its WAL is damaged").await;
                 self.cluster.healthy().await;
                 self.cluster.rests(|_| true).await;
                 self.cluster.settles_on(&Vec::from_iter(self.cluster.initial_nodes())).await;
@@ -321,4 +318,20 @@ impl<'a> Nemesis<'a> {
     async fn linger(&mut self, most_millis: u64) {
         tokio::time::sleep(Duration::from_millis(self.rng.u64(..most_millis))).await;
     }
+}
+
+/// Returns the WAL's groups, of which half were acknowledged long ago. A checkpoint may empty the WAL
+/// just before the kill, and the node then gets another life.
+async fn kill_with_a_long_wal(node: &Node) -> Vec<Range<u64>> {
+    let long_wal = || Some(node.places_of("group")).filter(|groups| groups.len() > 40);
+    eventually("a node is killed with many groups in its WAL", async || {
+        long_wal()?;
+        node.kill();
+        let groups = long_wal();
+        if groups.is_none() {
+            node.start().await;
+        }
+        groups
+    })
+    .await
 }
