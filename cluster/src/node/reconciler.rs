@@ -85,7 +85,8 @@ impl Reconciler {
     }
 
     /// Follows the catalog. After a restart the catalog passes through old states again, which ask
-    /// for nothing new.
+    /// for nothing new. A salvaged node cannot tell a replica that it has lost from one that it has
+    /// destroyed since such a state, so it makes none until its catalog is current.
     pub(super) async fn run(self) -> anyhow::Result<()> {
         let metadata = self.groups.get(GroupId::METADATA).context("there is no metadata group")?;
         let (mut changes, mut rosters) = (pin!(metadata.changes()), self.context.peers.rosters());
@@ -99,6 +100,10 @@ impl Reconciler {
                     self.roster.adopt(&roster).await?;
                 }
                 () = tokio::time::sleep(IDLE_AFTER) => {
+                    // A fence is lifted with no change of the catalog.
+                    if self.persistent.is_salvaged()? {
+                        followed = self.follow(&metadata, followed).await?;
+                    }
                     self.roster.forget_removed(&self.groups).await?;
                 }
             }
@@ -107,13 +112,19 @@ impl Reconciler {
 
     async fn follow(&self, metadata: &Group, before: Followed) -> anyhow::Result<Followed> {
         let (mut made, is_salvaged) = (self.persistent.made()?, self.persistent.is_salvaged()?);
-        let is_current = metadata.fence().is_none() && metadata.has_applied_all();
         let has_caught_up = metadata.has_caught_up();
+        let is_current =
+            metadata.fence().is_none() && (has_caught_up || metadata.has_applied_all());
+        let may_make = is_current || !is_salvaged;
         let look = |catalog: &Catalog| {
             let deletions =
                 catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
             let now = Followed { version: catalog.layout.version(), deletions: Some(deletions) };
-            let mut work = self.compare(catalog, before.version, made, is_salvaged);
+            let since = if is_salvaged && is_current { 0 } else { before.version };
+            let mut work = self.compare(catalog, since, made, is_salvaged);
+            if !may_make {
+                work.new.clear();
+            }
             if now.deletions != before.deletions {
                 work.unwanted.extend(self.deleted(catalog));
             }
@@ -151,7 +162,9 @@ impl Reconciler {
         let groups =
             bounded(groups.into_iter().map(|group| self.add(group).map(Ok).boxed()).collect())
                 .await?;
-        self.groups.set_next_group(made.next_group.max(next_group));
+        if may_make {
+            self.groups.set_next_group(made.next_group.max(next_group));
+        }
         // Their first elections, and the first steps of their moves, do not wait for a tick.
         groups
             .iter()
