@@ -153,14 +153,18 @@ impl<'a> Replay<'a, '_> {
         }
     }
 
-    /// A name is given only once it is free, so whoever had it is deleted.
+    /// A name is given only once it is free, so whoever had it before is deleted. That is the partition
+    /// with the lower id, and it is this one if the replay has begun before the checkpoint.
     fn give_name(&mut self, id: PartitionId) {
         let plan = &self.plans.partitions[&id];
         if !plan.bounds.staged
             && !plan.bounds.deleted
             && !plan.name.is_empty()
-            && let Some(earlier) = self.names.insert(plan.name.clone(), id).filter(|&it| it != id)
+            && let holder = self.names.entry(plan.name.clone()).or_insert(id)
+            && *holder != id
         {
+            let earlier = id.min(*holder);
+            *holder = id.max(*holder);
             self.plans.partitions.entry(earlier).or_default().apply(&Change::Delete, &[]);
         }
     }

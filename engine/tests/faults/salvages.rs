@@ -381,6 +381,38 @@ fn a_file_that_was_cut_short_is_salvaged_also_without_a_superblock() {
 }
 
 #[test]
+fn a_wal_that_is_replayed_from_before_its_checkpoint_leaves_a_name_to_its_last_holder() {
+    for is_installed in [false, true] {
+        let (mut rig, mut new) = (small_rig(), small_rig());
+        for _ in 0..2 {
+            let writer = rig.writer("log");
+            rig.settle();
+            if is_installed {
+                let old = rig.existing_partition("log").unwrap();
+                let install = rig.begin_install(old, 0).unwrap();
+                let writer = barelog::polled::Core::writer(&rig, install.partition()).unwrap();
+                rig.run(|core| core.commit_install(&install, &writer)).unwrap();
+            } else {
+                rig.run(|core| core.delete(&writer)).unwrap();
+            }
+        }
+        rig.writer("log");
+        rig.settle();
+        rig.checkpoint().unwrap();
+        rig.store("log", &records(0..3, SMALL));
+        rig.settle();
+        let mirrors = rig.seen(Io::Mirror).into_iter().map(|mirror| mirror.start.0);
+        rig.cut_power();
+        mirrors.chain(SUPERBLOCKS).for_each(|copy| rig.zero(copy));
+
+        salvage(&mut rig, None, &mut new).unwrap();
+
+        assert_eq!(Vec::from_iter(held(&mut new).into_keys()), ["log"]);
+        new.assert_holds("log", &records(0..3, SMALL));
+    }
+}
+
+#[test]
 fn a_salvage_never_overwrites() {
     let (mut rig, mut other) = (specimen(), specimen());
     rig.cut_power();
