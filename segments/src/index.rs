@@ -47,7 +47,7 @@ pub struct Segment {
     pub offsets: Range<Offset>,
     /// The time of its first span.
     pub timestamp: Timestamp,
-    /// The size of the spans that are kept.
+    /// The size of the spans that are kept, or zero after a truncation that could not read the list.
     pub size: Size,
     /// The list.
     pub spans: Blob,

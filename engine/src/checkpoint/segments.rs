@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use barelog_nvme::IoError;
-use barelog_segments::{Blob, Offset, Segment, Span, Spans};
+use barelog_segments::{Blob, Offset, Segment, Size, Span, Spans};
 
 use super::output::{Sink, Stop, ready};
 use super::revision::{Dropped, Revision, frozen};
@@ -96,6 +96,10 @@ impl Narrowing {
         for (span, _) in spans.sift(revision.keep.clone()).filter(|(_, stays)| !stays) {
             dropped.published.add_place(&span.place);
             new.iter_mut().for_each(|new| new.size = new.size - span.size());
+        }
+        // Retention must not take truncated records for kept ones, and nothing tells how large they were.
+        if list.is_none() && revision.keep.end < old.offsets.end {
+            new.iter_mut().for_each(|new| new.size = Size::default());
         }
         revision.segments.extend(new);
         self.work.pop_front();

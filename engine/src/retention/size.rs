@@ -73,6 +73,10 @@ pub(super) fn start_of_newest(
                 Some(list) => {
                     countdown.take_spans(&Spans { list: &list, offsets: segment.offsets.clone() })
                 }
+                // Only its index could tell how much a truncation has left of it.
+                None if segment.offsets.end > countdown.start => {
+                    countdown.take([(segment.offsets.start, 0)].into_iter())
+                }
                 None => countdown.take([(segment.offsets.start, segment.size.stored)].into_iter()),
             }
         }

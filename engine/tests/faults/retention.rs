@@ -147,6 +147,32 @@ fn a_limit_on_size_reads_no_index_that_a_truncation_hides() {
 }
 
 #[test]
+fn a_limit_on_size_counts_no_truncated_record_of_a_segment_whose_index_is_lost() {
+    for is_checkpointed in [false, true] {
+        let mut rig = Rig::with(orderly(), Options::default().body_threshold(1000));
+        let sent = records(0..64, 4000);
+        rig.store("log", &sent[..32]);
+        rig.checkpoint().unwrap();
+        rig.store("log", &sent[32..]);
+        rig.heal();
+        rig.close().unwrap();
+        rig.seen(Io::Data)[..2].iter().for_each(|copy| rig.zero(copy.start.0));
+        rig.open().unwrap();
+        let log = rig.writer("log");
+        rig.run(|core| core.truncate(&log, 33)).unwrap();
+        if is_checkpointed {
+            rig.checkpoint().unwrap();
+        }
+
+        keep(&mut rig, Retention::default().max_bytes(25 * BLOCK));
+        rig.pass(2);
+
+        // What is left of the second segment cannot be read, and counts for nothing.
+        assert_eq!(rig.bounds("log"), 7..33);
+    }
+}
+
+#[test]
 fn retention_writes_no_group_until_the_recovery_is_published() {
     let mut rig = Rig::new();
     let writer = rig.writer("log");
