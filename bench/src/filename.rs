@@ -10,7 +10,7 @@ use crate::units;
 const MODEL: &str = "model://";
 
 /// What a job runs on.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Filename {
     Device(Locator),
     /// The device that costs nothing.

@@ -1,5 +1,6 @@
 //! Reads a fio job file. Each `name=value` in it is the command line's `--name=value`.
 
+use std::collections::HashMap;
 use std::error::Error as _;
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read};
@@ -12,6 +13,7 @@ use clap::{Command, CommandFactory, FromArgMatches};
 
 use crate::engine_kind::Engine;
 use crate::engines;
+use crate::filename::Filename;
 use crate::job::Job;
 use crate::options::Options;
 use crate::units::Amount;
@@ -20,19 +22,25 @@ use crate::units::Amount;
 const LONGEST: u64 = 1 << 20;
 /// As many as the longest file can list, so only `numjobs` can exceed it.
 const MOST_JOBS: usize = LONGEST as usize / "[j]\n".len();
+/// Each job has a copy of its options, and this is for all of them together.
+const MOST_BYTES: usize = 256 << 20;
 
 /// A job's section.
 struct Section {
     line: usize,
     name: String,
     /// The options of the `[global]` sections before it.
-    global: Rc<Vec<OsString>>,
-    words: Vec<OsString>,
+    global: Rc<Vec<Rc<OsStr>>>,
+    words: Vec<Rc<OsStr>>,
 }
 
 impl Section {
+    fn words(&self) -> impl Iterator<Item = &OsStr> {
+        self.global.iter().chain(&self.words).map(Rc::as_ref)
+    }
+
     fn options(&self, parser: &mut Command, overrides: &[OsString]) -> Result<Options, String> {
-        parse(parser, self.global.iter().chain(&self.words).chain(overrides))
+        parse(parser, self.words().chain(overrides.iter().map(OsString::as_os_str)))
             .map_err(|error| self.at(&error.kind().to_string()))
     }
 
@@ -74,7 +82,8 @@ fn sections(text: &str, parser: &mut Command) -> Result<Vec<Section>, String> {
             let name = name.ok_or_else(|| at("expected [global] or [a job's name]"))?;
             in_global = Some(name == "global");
             if name != "global" {
-                let (global, words) = (Rc::clone(&global), vec![format!("--name={name}").into()]);
+                let word = OsString::from(format!("--name={name}"));
+                let (global, words) = (Rc::clone(&global), vec![word.into()]);
                 sections.push(Section { line: number, name: name.into(), global, words });
             }
             continue;
@@ -91,7 +100,7 @@ fn sections(text: &str, parser: &mut Command) -> Result<Vec<Section>, String> {
         let word = word(line, parser).map_err(|problem| at(&problem))?;
         // Only an option's last value counts, and each later job is parsed with these.
         words.retain(|earlier| name_of(earlier) != name_of(&word));
-        words.push(word);
+        words.push(word.into());
     }
     Ok(sections)
 }
@@ -108,7 +117,7 @@ fn word(line: &str, parser: &mut Command) -> Result<OsString, String> {
         Some((name, value)) => format!("--{}={}", name.trim(), expand(value.trim())?),
         None => format!("--{line}"),
     });
-    let Err(error) = parse(parser, [&word]) else { return Ok(word) };
+    let Err(error) = parse(parser, [&*word]) else { return Ok(word) };
     let valid = error.get(ContextKind::ValidValue).map(ToString::to_string).unwrap_or_default();
     Err(match (error.kind(), error.source()) {
         (_, Some(cause)) => cause.to_string(),
@@ -132,7 +141,7 @@ fn expand(value: &str) -> Result<String, String> {
 
 fn parse<'a>(
     parser: &mut Command,
-    words: impl IntoIterator<Item = &'a OsString>,
+    words: impl IntoIterator<Item = &'a OsStr>,
 ) -> Result<Options, clap::Error> {
     Options::from_arg_matches_mut(&mut parser.try_get_matches_from_mut(words)?)
 }
@@ -143,9 +152,17 @@ fn jobs(
     overrides: &[OsString],
 ) -> Result<Vec<Job>, String> {
     // They are counted first, so that a refusal takes little memory.
-    let mut count = 0;
+    let (mut count, mut bytes) = (0, 0);
     for section in sections {
-        count += file_count(&section.options(parser, overrides)?);
+        let files = file_count(&section.options(parser, overrides)?);
+        count += files;
+        bytes += files * section.words().map(OsStr::len).sum::<usize>();
+        if bytes > MOST_BYTES {
+            return Err(section.at(&format!(
+                "the options of all jobs together may take {} MiB; shorten the longest",
+                MOST_BYTES >> 20
+            )));
+        }
         if count > MOST_JOBS {
             return Err(section.at(&format!(
                 "a file may have {MOST_JOBS} jobs, and one without a filename counts once for \
@@ -153,10 +170,10 @@ fn jobs(
             )));
         }
     }
-    let mut jobs = Vec::new();
+    let (mut jobs, mut firsts) = (Vec::new(), HashMap::new());
     for section in sections {
         let options = section.options(parser, overrides)?;
-        add(&mut jobs, options).map_err(|problem| section.at(&problem))?;
+        add(&mut jobs, &mut firsts, options).map_err(|problem| section.at(&problem))?;
     }
     if jobs.is_empty() {
         return Err("it has no job; add a section other than [global], such as [first]".into());
@@ -164,7 +181,12 @@ fn jobs(
     Ok(jobs)
 }
 
-fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
+/// `firsts` has the number of the first job on each target.
+fn add(
+    jobs: &mut Vec<Job>,
+    firsts: &mut HashMap<Filename, usize>,
+    options: Options,
+) -> Result<(), String> {
     let stonewall = options.stonewall == Some(true);
     let new_group = stonewall || options.new_group == Some(true);
     let (stage, group) = jobs.last().map_or((0, 0), |last| {
@@ -180,7 +202,7 @@ fn add(jobs: &mut Vec<Job>, options: Options) -> Result<(), String> {
             (other.engine, other.io) != (job.engine, job.io) || other.polled || job.polled
         };
         // The later jobs on a target are like its first.
-        let first = jobs.iter().find(|other| other.filename == job.filename);
+        let first = jobs.get(*firsts.entry(job.filename.clone()).or_insert(job.number));
         if let Some(Job { name, .. }) = first.filter(clashes) {
             return Err(format!(
                 "it shares its target with job {name:?}, so both need the same ioengine and io, \

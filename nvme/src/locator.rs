@@ -20,7 +20,7 @@ pub(crate) fn is_slice_name(name: &str) -> bool {
 }
 
 /// Where a device is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Locator {
     /// A file, a block device, or the character device of an NVMe namespace (`/dev/ng0n1`).

@@ -99,13 +99,15 @@ fn what_cannot_be_run_is_refused_with_its_line_before_any_job_starts() {
 #[test]
 fn a_file_that_expands_to_much_is_refused_in_little_memory() {
     let folder = Folder::new();
-    let last = "[last]\ntime_based\n";
+    let (last, long) = ("[last]\ntime_based\n", format!("description={}\n", "x".repeat(500_000)));
     for (text, cause) in [
         (format!("[global]\nnumjobs=4096\n{}", "[job]\n".repeat(2000)), "line 67: job"),
         (
             format!("[global]\n{}{}{last}", "bs=4k\n".repeat(1000), "[j]\n".repeat(2000)),
             "needs a --runtime",
         ),
+        (format!("[job]\nnumjobs=4096\n{long}"), "256 MiB"),
+        (format!("[global]\n{long}{}", "[j]\n[global]\nbs=4k\n".repeat(20_000)), "256 MiB"),
         // Release 0.1 ran so many, so the file must be read to its end.
         (format!("[global]\nfilename=one\n{}{last}", "[j]\n".repeat(17_000)), "line 17003: job"),
         (format!("[job]\ndescription={}\n{last}", "${E}".repeat(200_000)), "needs a --runtime"),

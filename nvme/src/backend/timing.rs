@@ -8,7 +8,7 @@ const LONGEST_LATENCY: Duration = Duration::from_secs(3600);
 /// A drive with no volatile cache, for [`open_modelled`](crate::null::open_modelled).
 ///
 /// The transfers' bytes cross one link, in the order of submission. Their latencies overlap.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Model {
     /// How long an idle drive takes to read or write 4 KiB. The default is 10 µs, and more than an
