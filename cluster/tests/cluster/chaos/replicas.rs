@@ -7,7 +7,7 @@ use barelog::{Options, Store};
 
 use super::load::PARTITIONS;
 use super::operator::REPLICAS;
-use crate::rig::{Cluster, Node, eventually};
+use crate::rig::{Cluster, Node, eventually, until};
 
 /// The digest of each entry that is kept.
 type Log = BTreeMap<u64, u64>;
@@ -20,19 +20,9 @@ type Log = BTreeMap<u64, u64>;
 pub(super) async fn compare(cluster: &Cluster) -> usize {
     let nodes: Vec<_> = cluster.running().map(|id| cluster.node(id)).collect();
     eventually("the replicas end at the same entries", async || {
-        for listed in cluster.client().list(None).await.unwrap().partitions {
-            if PARTITIONS.iter().all(|(name, _)| *name != listed.name) {
-                drop(cluster.client().partition(&listed.name).unwrap().delete().await);
-            }
-        }
+        delete_strays(cluster).await;
         cluster.rests(|_| true).await;
-        let holders = cluster.has_replicas(REPLICAS as usize).await;
-        for (name, _) in PARTITIONS {
-            let info = cluster.client().partition(name).unwrap().info().await.unwrap();
-            for &id in &holders[name] {
-                cluster.applies(id, name, info.first_offset..info.next_offset).await;
-            }
-        }
+        until("each replica has applied all", async || have_applied_all(cluster).await).await;
         nodes.iter().for_each(|node| node.pause());
         nodes.iter().for_each(|node| node.kill());
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
@@ -56,6 +46,29 @@ pub(super) async fn compare(cluster: &Cluster) -> usize {
         None
     })
     .await
+}
+
+/// A request that its caller gave up may have made a partition again.
+pub(super) async fn delete_strays(cluster: &Cluster) {
+    for listed in cluster.client().list(None).await.unwrap().partitions {
+        if PARTITIONS.iter().all(|(name, _)| *name != listed.name) {
+            drop(cluster.client().partition(&listed.name).unwrap().delete().await);
+        }
+    }
+}
+
+/// It looks anew each time, since a move may begin or a late append may arrive.
+async fn have_applied_all(cluster: &Cluster) -> bool {
+    let holders = cluster.has_replicas(REPLICAS as usize).await;
+    for (name, _) in PARTITIONS {
+        let info = cluster.client().partition(name).unwrap().info().await.unwrap();
+        for &id in &holders[name] {
+            if cluster.replica(id, name).await != Some(info.first_offset..info.next_offset) {
+                return false;
+            }
+        }
+    }
+    true
 }
 
 fn compare_group(group: u64, logs: &[Log]) -> usize {
