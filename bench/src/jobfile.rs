@@ -35,13 +35,13 @@ struct Section {
 }
 
 impl Section {
-    fn words(&self) -> impl Iterator<Item = &OsStr> {
-        self.global.iter().chain(&self.words).map(Rc::as_ref)
+    fn words<'a>(&'a self, overrides: &'a [OsString]) -> impl Iterator<Item = &'a OsStr> {
+        let own = self.global.iter().chain(&self.words).map(Rc::as_ref);
+        own.chain(overrides.iter().map(OsString::as_os_str))
     }
 
     fn options(&self, parser: &mut Command, overrides: &[OsString]) -> Result<Options, String> {
-        parse(parser, self.words().chain(overrides.iter().map(OsString::as_os_str)))
-            .map_err(|error| self.at(&error.kind().to_string()))
+        parse(parser, self.words(overrides)).map_err(|error| self.at(&error.kind().to_string()))
     }
 
     fn at(&self, problem: &str) -> String {
@@ -156,7 +156,7 @@ fn jobs(
     for section in sections {
         let files = file_count(&section.options(parser, overrides)?);
         count += files;
-        bytes += files * section.words().map(OsStr::len).sum::<usize>();
+        bytes += files * section.words(overrides).map(OsStr::len).sum::<usize>();
         if bytes > MOST_BYTES {
             return Err(section.at(&format!(
                 "the options of all jobs together may take {} MiB; shorten the longest",
