@@ -13,7 +13,7 @@ use super::running::Running;
 use super::slot::{IfCrowded, Phase, Slot};
 use super::standing::{Standing, matches_placement};
 use crate::entry::Vote;
-use crate::ids::GroupId;
+use crate::ids::{GroupId, ReplicaId};
 use crate::peer::{Call, Channel, RaftCall};
 use crate::placement::Placement;
 use crate::refusal::Refusal;
@@ -37,7 +37,7 @@ pub(crate) enum Chore {
     },
     /// Send a parked group's entries to a follower that is back.
     CatchUp,
-    /// Ask the primary whether the last entries are committed.
+    /// Ask the primary for a heartbeat, which says whether the last entries are committed.
     LearnCommit,
     ChangeMembers,
     /// Tell the catalog that the move to the placement of this version is done. This is the node's to do.
@@ -94,6 +94,9 @@ impl Chores<'_> {
             {
                 Chore::LearnCommit
             }
+            () if self.election.is_silent() && self.unheard_primary(&standing).is_some() => {
+                Chore::LearnCommit
+            }
             () if is_parked && has_primary() && replica.is_untidy.load(Ordering::Relaxed) => {
                 Chore::Tidy
             }
@@ -115,7 +118,8 @@ impl Chores<'_> {
             Chore::LearnCommit => {
                 let running = wake().await?;
                 self.ask_for_heartbeat().await;
-                self.until(&running, || replica.has_applied_all()).await
+                let has_heard = || self.unheard_primary(&self.slot.standing()).is_none();
+                self.until(&running, || has_heard() && replica.has_applied_all()).await
             }
             Chore::ChangeMembers => {
                 let running = wake().await?;
@@ -150,7 +154,7 @@ impl Chores<'_> {
     async fn ask_for_heartbeat(&self) {
         let (standing, log, context) =
             (self.slot.standing(), self.slot.replica.log(), &self.slot.context);
-        let Some(primary) = standing.leader else { return };
+        let Some(primary) = self.unheard_primary(&standing).or(standing.leader) else { return };
         let request = VoteRequest::new(Vote::new(0, log.assignment().me), log.last());
         let call = Call::Raft {
             to: primary,
@@ -163,6 +167,17 @@ impl Chores<'_> {
                 .call(primary.member.node, Channel::Control, call, context.election_timeout())
                 .await,
         );
+    }
+
+    /// The voter that claims to lead the metadata, if this is a learner that knows no primary. A voter
+    /// would campaign, and so hear of it.
+    fn unheard_primary(&self, standing: &Standing) -> Option<ReplicaId> {
+        let (group, peers) = (self.slot.replica.id(), &self.slot.context.peers);
+        let voter_on = |node| standing.membership.voter_ids().find(|it| it.member.node == node);
+        let is_adrift = group == GroupId::METADATA
+            && voter_on(peers.me().node).is_none()
+            && self.election.primary(standing).is_none();
+        is_adrift.then(|| voter_on(peers.claimant_of(group)?))?
     }
 
     fn has_live_laggard(&self) -> bool {
