@@ -151,7 +151,11 @@ impl Reconciler {
             bounded(new.iter().map(|replica| self.make(replica, is_salvaged).boxed()).collect())
                 .await?;
         new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
-
+        if is_salvaged && is_current {
+            // The salvage may have lost the count of replicas that are destroyed by now.
+            made.next_group = made.next_group.max(next_group);
+            made.last_incarnation = made.last_incarnation.max(now.version);
+        }
         self.persistent.set_made(made).await?;
         if is_salvaged {
             self.restore_names().await?;

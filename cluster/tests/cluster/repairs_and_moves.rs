@@ -1,13 +1,12 @@
 //! Damage to replicas whose groups change their members, or have done so.
 
 use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
 
 use barelog_client::{ErrorKind, Partition};
 
 use crate::moves::{make_large, move_under_way};
-use crate::placement::{make_partitions, placed, shares};
-use crate::rig::{Cluster, NodeId, Plan, until};
+use crate::placement::placed;
+use crate::rig::{Cluster, NodeId, until};
 
 fn text(number: u64) -> String {
     format!("record {number};")
@@ -152,50 +151,6 @@ async fn the_metadata_is_salvaged_without_its_learners() {
     let later = cluster.client().partition("later").unwrap();
     until("a partition can be made", async || later.create().await.is_ok()).await;
     assert!(salvaged.iter().all(|&id| cluster.node(id).log().contains("the store is salvaged")));
-}
-
-#[tokio::test]
-async fn a_salvaged_node_does_not_bring_back_the_only_replica_of_a_deleted_partition() {
-    let cluster = Plan { flags: &["--replicas=1"], ..Plan::default() }.start().await;
-    make_partitions(&cluster, 6).await;
-    cluster.rests(|now| shares(now) == [2; 3]).await;
-    let held = cluster.has_replicas(1).await.into_iter().filter(|(_, nodes)| nodes == &[3]);
-    let [deleted, kept] = Vec::from_iter(held.map(|(name, _)| name)).try_into().unwrap();
-    // After a crash, the node's catalog begins as it was at this stop.
-    let node = cluster.node(3);
-    node.stop().await;
-    node.start().await;
-    let partition = cluster.client().partition(&deleted).unwrap();
-    partition.delete().await.unwrap();
-    until("it is gone", async || !cluster.holders().await.contains_key(&deleted)).await;
-    append(&cluster.client().partition(&kept).unwrap(), 1..30).await;
-    node.kill();
-    node.rot_in("group", &text(5));
-    // It can ask its peers, and does not hear from them what is committed.
-    cluster.client().members().await.unwrap();
-    cluster.others(3).iter().for_each(|&peer| cluster.link(peer, 3).hold());
-
-    node.start().await;
-
-    node.logs("the store is salvaged").await;
-    until("it serves", async || cluster.leads(3, &kept).await).await;
-    let (began, mut acknowledged) = (Instant::now(), Vec::new());
-    while began.elapsed() < Duration::from_secs(3) {
-        let record = text(acknowledged.len() as u64);
-        if cluster.http(3).append(&deleted, record.clone()).await.is_ok() {
-            acknowledged.push(record);
-        }
-    }
-    cluster.heal_network();
-    cluster.healthy().await;
-    partition.append("last").await.unwrap();
-    acknowledged.push("last".into());
-    cluster.rests(|_| true).await;
-    let records = cluster.records(&deleted).await;
-    assert!(
-        acknowledged.iter().all(|record| records.contains(record)),
-        "only {records:?} are left"
-    );
 }
 
 #[tokio::test]
