@@ -9,12 +9,14 @@ use tokio_util::sync::CancellationToken;
 
 use crate::rig::{eventually, until};
 
+pub(super) const NAME: &str = "fleeting";
+
 /// It leaves no partition behind.
 pub(super) async fn keep_deleting(client: Client, ended: CancellationToken) {
     let (client, mut ids) = (client.with_deadline(Duration::from_secs(2)), BTreeSet::new());
     while !ended.is_cancelled() {
         // A late copy of the request could make the partition again, and would go with the next life.
-        let name = client.partition("fleeting").unwrap();
+        let name = client.partition(NAME).unwrap();
         let made =
             eventually("it is made", async || name.create().await.and(name.details().await).ok())
                 .await;

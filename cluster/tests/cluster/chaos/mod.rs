@@ -76,7 +76,8 @@ async fn five_nodes_keep_even_shares_while_one_is_added_one_drained_and_one_kill
 
     let journals = load.finish().await;
     assert_eq!(journals.iter().map(|journal| judge(journal, 4)).sum::<usize>(), 0);
-    replicas::delete_strays(&cluster).await;
+    // A request that its caller gave up may have made it again.
+    drop(cluster.client().partition(deletions::NAME).unwrap().delete().await);
     cluster.rests(|now| shares(now) == [15, 0, 0, 15, 15, 15]).await;
     assert_eq!(cluster.has_replicas(3).await.len(), 20);
     check_partitions(&cluster, &names).await;

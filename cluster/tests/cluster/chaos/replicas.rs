@@ -20,7 +20,7 @@ type Log = BTreeMap<u64, u64>;
 pub(super) async fn compare(cluster: &Cluster) -> usize {
     let nodes: Vec<_> = cluster.running().map(|id| cluster.node(id)).collect();
     eventually("the replicas end at the same entries", async || {
-        delete_strays(cluster).await;
+        delete_all_but_the_loads(cluster).await;
         cluster.rests(|_| true).await;
         until("each replica has applied all", async || have_applied_all(cluster).await).await;
         nodes.iter().for_each(|node| node.pause());
@@ -48,8 +48,7 @@ pub(super) async fn compare(cluster: &Cluster) -> usize {
     .await
 }
 
-/// A request that its caller gave up may have made a partition again.
-pub(super) async fn delete_strays(cluster: &Cluster) {
+async fn delete_all_but_the_loads(cluster: &Cluster) {
     for listed in cluster.client().list(None).await.unwrap().partitions {
         if PARTITIONS.iter().all(|(name, _)| *name != listed.name) {
             drop(cluster.client().partition(&listed.name).unwrap().delete().await);
