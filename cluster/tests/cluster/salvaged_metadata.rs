@@ -27,7 +27,7 @@ impl Deletion {
         cluster.node(3).stop().await;
         cluster.node(3).start().await;
         cluster.client().partition(&deleted).unwrap().delete().await.unwrap();
-        until("it is gone", async || !cluster.holders().await.contains_key(&deleted)).await;
+        until("its log is gone", async || incarnations(cluster.node(3)).len() == 1).await;
         Self { cluster, kept, deleted }
     }
 
@@ -54,6 +54,16 @@ impl Deletion {
         let left = cluster.records(deleted).await;
         assert!(acknowledged.iter().all(|record| left.contains(record)), "{left:?} are left");
     }
+}
+
+fn read_only(node: &Node) -> Store {
+    Store::open(&node.store, Options::default().read_only(true)).unwrap()
+}
+
+/// Those of the replicas of partitions that its store has.
+fn incarnations(node: &Node) -> Vec<u64> {
+    let logs = read_only(node).partitions().unwrap();
+    logs.iter().filter_map(|log| log.name().split_once('.')?.1.parse().ok()).collect()
 }
 
 /// Changes a value in the store of a node that is down.
@@ -87,14 +97,12 @@ async fn a_replica_that_a_salvage_did_not_count_is_not_brought_back_after_a_late
     let node = deletion.cluster.node(3);
     node.kill();
     // A salvage leaves this if a hole has taken the count of the later replica.
-    let logs = Store::open(&node.store, Options::default()).unwrap().partitions().unwrap();
-    let kept: u64 = logs.iter().find_map(|log| log.name().split_once('.')?.1.parse().ok()).unwrap();
-    drop(logs);
+    let kept = incarnations(node)[0];
     edit(node, "node", "incarnation", |_| postcard::to_allocvec(&kept).unwrap());
     edit(node, "node", "salvaged", |_| vec![1]);
     node.start().await;
     let has_caught_up = || {
-        let store = Store::open(&node.store, Options::default().read_only(true)).unwrap();
+        let store = read_only(node);
         store.existing_partition("node").unwrap().metadata(b"salvaged").unwrap() == Some(vec![0])
     };
     until("its catalog is current", async || has_caught_up()).await;
