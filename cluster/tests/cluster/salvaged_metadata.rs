@@ -79,12 +79,9 @@ fn edit(node: &Node, partition: &str, key: &str, change: impl FnOnce(Vec<u8>) ->
 async fn a_salvaged_node_does_not_bring_back_the_only_replica_of_a_deleted_partition() {
     let deletion = Deletion::new().await;
     let kept = deletion.cluster.client().partition(&deletion.kept).unwrap();
-    for number in 0..30 {
-        kept.append(format!("record {number};")).await.unwrap();
-    }
     let node = deletion.cluster.node(3);
-    node.kill();
-    node.rot_in("group", "record 5;");
+    let groups = node.kill_with_a_long_wal(async || drop(kept.append("filler").await)).await;
+    node.flip(groups[groups.len() - 15].start + 20);
 
     deletion.start_behind_and_lose_nothing().await;
 

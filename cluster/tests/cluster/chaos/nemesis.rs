@@ -1,6 +1,5 @@
 //! Brings faults about, and mends them, round by round.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
@@ -10,7 +9,7 @@ use rustix::process::Signal;
 use super::load::{Load, PARTITIONS};
 use super::operator::Operator;
 use crate::members::add;
-use crate::rig::{Cluster, MIB, Node, NodeId, Relay, eventually, until};
+use crate::rig::{Cluster, MIB, NodeId, Relay, until};
 
 const FILLER: &str = "filler";
 
@@ -223,7 +222,7 @@ impl<'a> Nemesis<'a> {
                 }
             }
             Fault::RotOfWal => {
-                let groups = kill_with_a_long_wal(node).await;
+                let groups = node.kill_with_a_long_wal(async || ()).await;
                 groups[..groups.len() - 20].iter().for_each(|group| node.flip(group.start + 100));
             }
             Fault::Leave => {
@@ -318,20 +317,4 @@ impl<'a> Nemesis<'a> {
     async fn linger(&mut self, most_millis: u64) {
         tokio::time::sleep(Duration::from_millis(self.rng.u64(..most_millis))).await;
     }
-}
-
-/// Returns the WAL's groups, of which half were acknowledged long ago. A checkpoint may empty the WAL
-/// just before the kill, and the node then gets another life.
-async fn kill_with_a_long_wal(node: &Node) -> Vec<Range<u64>> {
-    let long_wal = || Some(node.places_of("group")).filter(|groups| groups.len() > 40);
-    eventually("a node is killed with many groups in its WAL", async || {
-        long_wal()?;
-        node.kill();
-        let groups = long_wal();
-        if groups.is_none() {
-            node.start().await;
-        }
-        groups
-    })
-    .await
 }

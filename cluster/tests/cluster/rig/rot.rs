@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use barelog::{Damage, Options};
 
-use super::Node;
+use super::{Node, eventually};
 
 impl Node {
     pub(crate) fn flip(&self, place: u64) {
@@ -44,6 +44,23 @@ impl Node {
         };
         barelog::dump(&self.store, Options::default(), visit).unwrap();
         places
+    }
+
+    /// Calls `write` until the WAL has over 40 groups, and returns those. A checkpoint may empty the WAL
+    /// just before the kill, and the node is then started again.
+    pub(crate) async fn kill_with_a_long_wal(&self, write: impl AsyncFn()) -> Vec<Range<u64>> {
+        let long_wal = || Some(self.places_of("group")).filter(|groups| groups.len() > 40);
+        eventually("a node is killed with many groups in its WAL", async || {
+            write().await;
+            long_wal()?;
+            self.kill();
+            let groups = long_wal();
+            if groups.is_none() {
+                self.start().await;
+            }
+            groups
+        })
+        .await
     }
 
     /// Puts these bytes of the store back, and flips one. Returns the first entry that this damages, if that
