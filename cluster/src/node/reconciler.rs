@@ -115,12 +115,12 @@ impl Reconciler {
         let has_caught_up = metadata.has_caught_up();
         let is_current =
             metadata.fence().is_none() && (has_caught_up || metadata.has_applied_all());
-        let may_make = is_current || !is_salvaged;
+        let (may_make, ends_salvage) = (is_current || !is_salvaged, is_salvaged && is_current);
         let look = |catalog: &Catalog| {
             let deletions =
                 catalog.next_group.0 - GroupId::METADATA.next().0 - catalog.partitions.len() as u64;
             let now = Followed { version: catalog.layout.version(), deletions: Some(deletions) };
-            let since = if is_salvaged && is_current { 0 } else { before.version };
+            let since = if ends_salvage { 0 } else { before.version };
             let mut work = self.compare(catalog, since, made, is_salvaged);
             if !may_make {
                 work.new.clear();
@@ -151,7 +151,7 @@ impl Reconciler {
             bounded(new.iter().map(|replica| self.make(replica, is_salvaged).boxed()).collect())
                 .await?;
         new.iter().for_each(|replica| made.add(replica.group, replica.incarnation));
-        if is_salvaged && is_current {
+        if ends_salvage {
             // The salvage may have lost the count of replicas that are destroyed by now.
             made.next_group = made.next_group.max(next_group);
             made.last_incarnation = made.last_incarnation.max(now.version);
@@ -160,7 +160,7 @@ impl Reconciler {
         if is_salvaged {
             self.restore_names().await?;
         }
-        if is_salvaged && is_current {
+        if ends_salvage {
             self.persistent.set_salvaged(false).await?;
         }
         let groups =

@@ -61,8 +61,8 @@ pub(super) fn start_of_newest(
                 break;
             }
             let hidden = segment.offsets.start >= countdown.start;
-            let whole =
-                segment.offsets.end <= countdown.start && segment.size.stored <= countdown.missing;
+            let truncated = segment.offsets.end > countdown.start;
+            let whole = !truncated && segment.size.stored <= countdown.missing;
             let list = if hidden || whole || lost.contains(&segment.offsets.start) {
                 None
             } else {
@@ -73,11 +73,11 @@ pub(super) fn start_of_newest(
                 Some(list) => {
                     countdown.take_spans(&Spans { list: &list, offsets: segment.offsets.clone() })
                 }
-                // Only its index could tell how much a truncation has left of it.
-                None if segment.offsets.end > countdown.start => {
-                    countdown.take([(segment.offsets.start, 0)].into_iter())
+                None => {
+                    // Only its index could tell how much a truncation has left of it.
+                    let bytes = if truncated { 0 } else { segment.size.stored };
+                    countdown.take([(segment.offsets.start, bytes)].into_iter())
                 }
-                None => countdown.take([(segment.offsets.start, segment.size.stored)].into_iter()),
             }
         }
     }
