@@ -2,8 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use barelog::{Options, Store};
-
 use crate::placement::{placed, shares};
 use crate::rig::{Cluster, Node, Plan, until};
 
@@ -56,23 +54,10 @@ impl Deletion {
     }
 }
 
-fn read_only(node: &Node) -> Store {
-    Store::open(&node.store, Options::default().read_only(true)).unwrap()
-}
-
 /// Those of the replicas of partitions that its store has.
 fn incarnations(node: &Node) -> Vec<u64> {
-    let logs = read_only(node).partitions().unwrap();
+    let logs = node.read_only().partitions().unwrap();
     logs.iter().filter_map(|log| log.name().split_once('.')?.1.parse().ok()).collect()
-}
-
-/// Changes a value in the store of a node that is down.
-fn edit(node: &Node, partition: &str, key: &str, change: impl FnOnce(Vec<u8>) -> Vec<u8>) {
-    let store = Store::open(&node.store, Options::default()).unwrap();
-    let partition = store.existing_partition(partition).unwrap();
-    let value = change(partition.metadata(key.as_bytes()).unwrap().unwrap_or_default());
-    partition.writer().set_metadata(key.as_bytes(), &value).unwrap().wait().unwrap();
-    store.close().unwrap();
 }
 
 #[tokio::test]
@@ -95,11 +80,11 @@ async fn a_replica_that_a_salvage_did_not_count_is_not_brought_back_after_a_late
     node.kill();
     // A salvage leaves this if a hole has taken the count of the later replica.
     let kept = incarnations(node)[0];
-    edit(node, "node", "incarnation", |_| postcard::to_allocvec(&kept).unwrap());
-    edit(node, "node", "salvaged", |_| vec![1]);
+    node.edit("node", "incarnation", |_| postcard::to_allocvec(&kept).unwrap());
+    node.edit("node", "salvaged", |_| vec![1]);
     node.start().await;
     let has_caught_up = || {
-        let store = read_only(node);
+        let store = node.read_only();
         store.existing_partition("node").unwrap().metadata(b"salvaged").unwrap() == Some(vec![0])
     };
     until("its catalog is current", async || has_caught_up()).await;
@@ -120,7 +105,7 @@ async fn a_learner_that_has_forgotten_the_primary_finds_it_in_an_idle_cluster() 
     tokio::time::sleep(Duration::from_secs(6)).await;
     learner.stop().await;
     // The vote that a salvaged log takes from its peers is not a committed one.
-    edit(learner, "group-0", "raft/vote", |mut vote| {
+    learner.edit("group-0", "raft/vote", |mut vote| {
         assert_eq!(vote.pop(), Some(1));
         [vote, vec![0]].concat()
     });

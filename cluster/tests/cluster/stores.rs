@@ -91,16 +91,7 @@ async fn a_store_of_a_later_server_is_refused() {
     let cluster = Cluster::of(1).await;
     let node = cluster.node(1);
     node.stop().await;
-    let store = Store::open(&node.store, Options::default()).unwrap();
-    store
-        .partition("node")
-        .unwrap()
-        .writer()
-        .set_metadata(b"format", &[3])
-        .unwrap()
-        .wait()
-        .unwrap();
-    store.close().unwrap();
+    node.edit("node", "format", |_| vec![3]);
 
     let listen = format!("--listen={}", node.address);
     let (status, said) =
@@ -183,7 +174,7 @@ async fn a_store_of_format_1_keeps_its_format_until_the_cluster_adopts_the_next(
     let (node, http) = (cluster.node(1), cluster.http(1));
     let format = async || {
         node.stop().await;
-        let store = Store::open(&node.store, Options::default().read_only(true)).unwrap();
+        let store = node.read_only();
         let found = (
             store.partition("node").unwrap().metadata(b"format").unwrap().unwrap()[0],
             store.info().unwrap().can_upgrade,

@@ -3,8 +3,6 @@
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use barelog::{Options, Store};
-
 use super::load::PARTITIONS;
 use super::operator::REPLICAS;
 use crate::rig::{Cluster, Node, eventually, until};
@@ -86,7 +84,7 @@ fn compare_group(group: u64, logs: &[Log]) -> usize {
 
 /// With the number of each one's group.
 fn logs_of(node: &Node) -> Vec<(u64, Log)> {
-    let store = Store::open(&node.store, Options::default().read_only(true)).unwrap();
+    let store = node.read_only();
     let digest = |entry: barelog::Record| {
         let mut hasher = DefaultHasher::new();
         entry[..].hash(&mut hasher);

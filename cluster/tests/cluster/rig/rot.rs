@@ -1,10 +1,10 @@
-//! Damage to a node's store.
+//! A node's store, looked at and damaged with no server in between.
 
 use std::fs::File;
 use std::ops::{ControlFlow, Range};
 use std::os::unix::fs::FileExt;
 
-use barelog::{Damage, Options};
+use barelog::{Damage, Options, Store};
 
 use super::{Node, eventually};
 
@@ -70,6 +70,19 @@ impl Node {
         self.flip(place);
         let (log, entries) = self.damage().pop()?.records?;
         (log.split('.').next() == Some("group-1")).then_some(entries.start)
+    }
+
+    pub(crate) fn read_only(&self) -> Store {
+        Store::open(&self.store, Options::default().read_only(true)).unwrap()
+    }
+
+    /// Changes a value in the store of a node that is down.
+    pub(crate) fn edit(&self, partition: &str, key: &str, change: impl FnOnce(Vec<u8>) -> Vec<u8>) {
+        let store = Store::open(&self.store, Options::default()).unwrap();
+        let partition = store.existing_partition(partition).unwrap();
+        let value = change(partition.metadata(key.as_bytes()).unwrap().unwrap_or_default());
+        partition.writer().set_metadata(key.as_bytes(), &value).unwrap().wait().unwrap();
+        store.close().unwrap();
     }
 
     /// What `barelog verify` finds.
