@@ -8,6 +8,7 @@ use std::time::Duration;
 use tokio::sync::{Notify, Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 
+use super::room::Room;
 use super::throttle::Throttle;
 use crate::budget::Budget;
 use crate::disk::DiskStatus;
@@ -46,7 +47,8 @@ pub(crate) struct Context {
     pub(crate) has_purged: AtomicBool,
     /// Damage that nothing short of a new store mends.
     pub(crate) beyond_repair: OnceLock<String>,
-    pub(crate) throttle: Throttle,
+    pub(crate) room: Room,
+    pub(super) throttle: Throttle,
     everywhere: Mutex<Arc<Placement>>,
     catch_ups: Mutex<HashMap<NodeId, Arc<tokio::sync::Mutex<()>>>>,
 }
@@ -76,6 +78,7 @@ impl Context {
             has_promised: AtomicBool::new(false),
             has_purged: AtomicBool::new(false),
             beyond_repair: OnceLock::new(),
+            room: Room::default(),
             throttle: Throttle::new(settings.move_rate),
             everywhere: Mutex::new(Arc::new(Placement::everywhere(&roster.borrow()))),
             catch_ups: Mutex::default(),

@@ -12,7 +12,8 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use super::context::Context;
-use super::raft::{Raft, ServerMetrics};
+use super::learners::ServerMetrics;
+use super::raft::Raft;
 use super::standing::Standing;
 use crate::entry::Term;
 use crate::ids::ReplicaId;

@@ -4,7 +4,7 @@
 //!
 //! | Part | Its job |
 //! |---|---|
-//! | [`throttle`], [`context`] | What all groups of the node share |
+//! | [`room`], [`throttle`], [`context`] | What all groups of the node share |
 //! | [`log`] | Opens the group's log in the store, and gives it its first entry |
 //! | [`assignment`] | Knows which replica this is, and keeps the group's placement |
 //! | [`damage`], [`unmended`], [`lost`] | Find damaged entries, and name those that cannot be mended now, or ever |
@@ -14,7 +14,7 @@
 //! | [`applied`], [`replica`], [`index`], [`search`] | The state that the log is applied to, and the way from an offset to its entry |
 //! | [`salvaged`] | Makes a log whole that was saved from a damaged WAL |
 //! | [`reader`], [`retention`] | Read records, and find those that are to go |
-//! | [`state_machine`], [`network`], [`stream`], [`raft`] | Connect openraft to the replica and to the peers |
+//! | [`state_machine`], [`learners`], [`stream`], [`network`], [`raft`] | Connect openraft to the replica and to the peers |
 //! | [`standing`], [`leadership`], [`membership`] | Who leads, its term, and the next step towards the placement |
 //! | [`proposals`], [`pipeline`], [`writer`] | Queue commands, decide them, and commit them in rounds |
 //! | [`purger`] | Drops the log that has become needless |
@@ -34,6 +34,7 @@ mod damage;
 mod election;
 mod index;
 mod leadership;
+mod learners;
 mod loading;
 mod log;
 mod lost;
@@ -48,6 +49,7 @@ mod recovery;
 mod repair;
 mod replica;
 mod retention;
+mod room;
 mod rpc;
 mod running;
 mod salvaged;

@@ -16,6 +16,7 @@ use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use tokio::time::sleep;
 
 use super::context::Context;
+use super::learners::Learners;
 use super::replica::Replica;
 use super::stream::{Follower, Sent, Window};
 use crate::entry::{Entry, RaftSnapshot, Types, Vote};
@@ -33,6 +34,7 @@ const LOOKS: usize = 10;
 pub(super) struct NetworkFactory {
     replica: Arc<Replica>,
     context: Arc<Context>,
+    learners: Learners,
     used: Arc<Mutex<Instant>>,
 }
 
@@ -52,9 +54,11 @@ impl NetworkFactory {
     pub(super) fn new(
         replica: &Arc<Replica>,
         context: &Arc<Context>,
+        learners: &Learners,
         used: &Arc<Mutex<Instant>>,
     ) -> Self {
-        Self { replica: Arc::clone(replica), context: Arc::clone(context), used: Arc::clone(used) }
+        let (replica, context) = (Arc::clone(replica), Arc::clone(context));
+        Self { replica, context, learners: learners.clone(), used: Arc::clone(used) }
     }
 }
 
@@ -62,7 +66,8 @@ impl RaftNetworkFactory<Types> for NetworkFactory {
     type Network = Network;
 
     async fn new_client(&mut self, to: ReplicaId, _: &EmptyNode) -> Network {
-        let follower = Follower::new(to, self.replica.log(), &self.context, &self.used);
+        let follower =
+            Follower::new(to, self.replica.log(), &self.context, &self.learners, &self.used);
         Network { route: Route { from: self.clone(), to }, follower: Some(follower) }
     }
 
@@ -103,7 +108,11 @@ impl Route {
     }
 
     async fn append(&self, channel: Channel, request: AppendEntriesRequest<Types>) -> Sent {
-        match self.call(channel, RaftCall::Append(request)).await? {
+        let call = match !request.entries.is_empty() && self.from.learners.contains(self.to) {
+            true => RaftCall::AppendToLearner(request),
+            false => RaftCall::Append(request),
+        };
+        match self.call(channel, call).await? {
             Response::Append(response) => Ok(response),
             Response::AppendAndPause(response, pause) => {
                 self.from.context.throttle.pause(self.to.member.node, pause);

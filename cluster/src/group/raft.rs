@@ -5,8 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::async_runtime::WatchReceiver;
-use openraft::metrics::RaftServerMetrics;
-use openraft::type_config::alias::WatchReceiverOf;
 use openraft::{Config, SnapshotPolicy};
 
 use super::network::NetworkFactory;
@@ -16,8 +14,6 @@ use crate::entry::Types;
 use crate::ids::ReplicaId;
 
 pub(super) type Raft = openraft::Raft<Types, StateMachine>;
-/// The role, vote and membership of a [`Raft`], as they change.
-pub(super) type ServerMetrics = WatchReceiverOf<Types, RaftServerMetrics<Types>>;
 
 /// Returns once the metrics tell of the log, and no longer of a blank node.
 pub(super) async fn start(

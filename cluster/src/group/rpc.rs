@@ -28,12 +28,13 @@ pub(super) async fn respond(
         }
         Response::Vote(response)
     };
+    let is_learner = matches!(call, RaftCall::AppendToLearner(_));
     match call {
-        RaftCall::Append(request) => {
+        RaftCall::Append(request) | RaftCall::AppendToLearner(request) => {
             if let Some(ticket) = &mut ticket {
                 ticket.wait().await;
             }
-            let pause = throttle(slot, &request)?;
+            let pause = if is_learner { admit_copy(slot, &request)? } else { None };
             let response = match changes_nothing(slot, &request) {
                 true => AppendEntriesResponse::Success,
                 false => {
@@ -93,22 +94,19 @@ pub(super) async fn respond(
     }
 }
 
-/// The pause that a replica asks for while a move brings it the entries from before the move. It
-/// refuses entries that there is no room for, as long as it has no vote.
-fn throttle(
+/// Refuses a move's entries if there is no room for them. Otherwise returns the pause that they call
+/// for, if they are from before the move.
+fn admit_copy(
     slot: &Slot,
     request: &AppendEntriesRequest<Types>,
 ) -> Result<Option<Duration>, String> {
-    let (me, throttle) = (slot.replica.log().assignment().me, &slot.context.throttle);
-    if me.incarnation == 0 || request.entries.is_empty() || !slot.placement().is_joining(me) {
-        return Ok(None);
-    }
-    let (standing, bytes) =
-        (slot.standing(), request.entries.iter().map(weight).sum::<usize>() as u64);
-    if !standing.voters().contains(&me) && !throttle.take_room(bytes) {
+    let (me, context) = (slot.replica.log().assignment().me, &slot.context);
+    let bytes = request.entries.iter().map(weight).sum::<usize>() as u64;
+    if !context.room.take(bytes) {
         return Err("it has no room for another replica".into());
     }
-    Ok(standing.membership.membership().get_node(&me).is_none().then(|| throttle.receive(bytes)))
+    let is_old = slot.standing().membership.membership().get_node(&me).is_none();
+    Ok(is_old.then(|| context.throttle.receive(bytes)))
 }
 
 /// Whether it is a heartbeat that tells a parked follower nothing new, as each read sends one.

@@ -13,6 +13,7 @@ use tokio_util::task::TaskTracker;
 
 use super::context::Context;
 use super::leadership::Leadership;
+use super::learners::Learners;
 use super::membership::Membership;
 use super::network::NetworkFactory;
 use super::proposals::{self, Proposer};
@@ -48,7 +49,8 @@ impl Running {
         let (stopped, tasks) = (CancellationToken::new(), TaskTracker::new());
         let (used, election_timeout) =
             (Arc::new(Mutex::new(Instant::now())), context.election_timeout());
-        let network = NetworkFactory::new(replica, context, &used);
+        let learners = Learners::default();
+        let network = NetworkFactory::new(replica, context, &learners, &used);
         let state_machine = StateMachine::new(replica, tasks.token());
         let config = raft::config(election_timeout, still_leads);
         let raft = raft::start(
@@ -60,6 +62,7 @@ impl Running {
         )
         .boxed()
         .await?;
+        learners.follow(raft.server_metrics());
         let leadership = Arc::new(Leadership::new(&raft, context));
         let membership = Arc::new(Membership::new(&raft, replica, context));
 

@@ -19,6 +19,7 @@ use tokio::sync::OwnedMutexGuard;
 use tokio::time::{sleep, sleep_until, timeout};
 
 use super::context::Context;
+use super::learners::Learners;
 use super::storage::Log;
 use crate::entry::{LogId, Types, weight};
 use crate::ids::ReplicaId;
@@ -46,6 +47,7 @@ pub(super) struct Follower {
     replica: ReplicaId,
     log: Log,
     context: Arc<Context>,
+    learners: Learners,
     used: Arc<Mutex<Instant>>,
     /// The log's last entry when this began, until the follower has been asked for it.
     guess: Option<LogId>,
@@ -99,6 +101,7 @@ impl Follower {
         replica: ReplicaId,
         log: &Log,
         context: &Arc<Context>,
+        learners: &Learners,
         used: &Arc<Mutex<Instant>>,
     ) -> Self {
         let (context, used) = (Arc::clone(context), Arc::clone(used));
@@ -106,6 +109,7 @@ impl Follower {
             replica,
             log: log.clone(),
             context,
+            learners: learners.clone(),
             used,
             guess: log.last(),
             matched: None,
@@ -206,7 +210,7 @@ impl Follower {
         loop {
             let turn = self.context.catch_up_of(node).lock_owned().await;
             let is_move = |_: &Instant| {
-                self.log.assignment().placement().is_joining(self.replica)
+                self.learners.contains(self.replica)
                     && self.backlog.is_none_or(|end| self.matched < Some(end))
             };
             let Some(until) = self.context.throttle.paused_until(node).filter(is_move) else {

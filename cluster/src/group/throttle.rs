@@ -1,42 +1,27 @@
-//! Bounds what moves copy to a node, and keeps them from filling it.
+//! Bounds the rate at which moves copy to a node.
 //!
 //! The node that receives keeps the count, since any number of primaries may be sending to it. It
 //! answers each message of a move with a pause, which the sender then observes.
 
 use std::collections::HashMap;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::ids::NodeId;
 use crate::sync::lock;
 
-pub(crate) struct Throttle {
+pub(super) struct Throttle {
     /// In bytes a second.
     rate: u64,
     /// When all that this node has received will have been paid for.
     paid_at: Mutex<Instant>,
-    /// What moves may still bring before the space is measured again.
-    room: AtomicU64,
     /// Until when each other node wants nothing.
     pauses: Mutex<HashMap<NodeId, Instant>>,
 }
 
 impl Throttle {
     pub(super) fn new(rate: u64) -> Self {
-        let (room, pauses) = Default::default();
-        Self { rate, paid_at: Mutex::new(Instant::now()), room, pauses }
-    }
-
-    pub(crate) fn set_room(&self, bytes: u64) {
-        self.room.store(bytes, Relaxed);
-    }
-
-    /// Takes room for so many bytes, if there is any left.
-    pub(super) fn take_room(&self, bytes: u64) -> bool {
-        self.room
-            .fetch_update(Relaxed, Relaxed, |room| (room > 0).then(|| room.saturating_sub(bytes)))
-            .is_ok()
+        Self { rate, paid_at: Mutex::new(Instant::now()), pauses: Mutex::default() }
     }
 
     /// Counts bytes that have come, and returns the pause that they call for.

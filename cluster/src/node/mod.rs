@@ -160,7 +160,7 @@ impl Node {
         let context =
             Arc::new(Context::new(settings, &peers, disk.status(), &roster, &values, draining));
         let groups = Arc::new(Groups::new(persistent.made()?.next_group));
-        let space = Arc::new(Space::new(store, &settings.device, &info, &peers, &roster));
+        let space = Arc::new(Space::new(store, &settings.device, &info, &context));
         let bootstrap = Arc::new(Bootstrap::new(
             cluster.clone(),
             &settings.roster,

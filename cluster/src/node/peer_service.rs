@@ -19,7 +19,7 @@ use super::surveyor::Surveyor;
 use crate::budget::Budget;
 use crate::group::{Group, Ticket};
 use crate::ids::{GroupId, ReplicaId};
-use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, RaftCall, Response, Vitals};
+use crate::peer::{self, Call, Claims, Handshake, Peers, Pong, Response, Vitals};
 use crate::records::Records;
 use crate::refusal::Refusal;
 use crate::version::Version;
@@ -108,9 +108,9 @@ impl PeerService {
     }
 
     fn ticket_for(&self, call: &Call) -> Option<Ticket> {
-        let Call::Raft { group, call: RaftCall::Append(request), .. } = call else { return None };
+        let Call::Raft { group, call, .. } = call else { return None };
         // A heartbeat depends on no request that is in flight, and must not wait for one.
-        (!request.entries.is_empty()).then(|| Some(self.groups.get(*group)?.ticket()))?
+        call.has_entries().then(|| Some(self.groups.get(*group)?.ticket()))?
     }
 
     async fn respond(
@@ -128,7 +128,7 @@ impl PeerService {
             (Call::Ping(known), _) if version == Version::FIRST => Response::Pong(self.pong(known)),
             (Call::Ping(known), _) => {
                 let (generation, has_room) =
-                    (self.peers.generations().current(), self.space.room_for_moves() > 0);
+                    (self.peers.generations().current(), self.space.has_room_for_moves());
                 Response::PongWith(self.pong(known), Vitals { generation, has_room })
             }
             (Call::Request(request), _) => Response::Answer(

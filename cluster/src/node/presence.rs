@@ -52,7 +52,7 @@ impl Observer {
             let (seen, is_live) = (all.entry(member).or_default(), peers.reaches(member));
             seen.away_since =
                 (!is_live).then(|| seen.away_since.filter(|_| !is_cut_off).unwrap_or(now));
-            if (member == peers.me() && self.space.room_for_moves() == 0)
+            if (member == peers.me() && !self.space.has_room_for_moves())
                 || peers.lacks_room(member)
             {
                 seen.crowded_at = Some(now);

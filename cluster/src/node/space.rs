@@ -13,13 +13,12 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 
 use barelog::{Info, Locator, Store};
-use tokio::sync::watch;
 
 use crate::command::Command;
+use crate::group::Context;
 use crate::ids::Member;
-use crate::peer::{Headroom, Peers};
+use crate::peer::Headroom;
 use crate::refusal::{Reason, Refusal};
-use crate::roster::Roster;
 use crate::sync::lock;
 
 /// What is kept free: so much, or an eighth of a small store.
@@ -27,8 +26,7 @@ const RESERVE: u64 = 64 << 20;
 
 pub(super) struct Space {
     store: Store,
-    peers: Arc<Peers>,
-    roster: watch::Receiver<Roster>,
+    context: Arc<Context>,
     /// The store's path, if it is a plain file, which may grow.
     file: Option<PathBuf>,
     max_size: u64,
@@ -51,19 +49,16 @@ impl Space {
         store: &Store,
         device: &Locator,
         info: &Info,
-        peers: &Arc<Peers>,
-        roster: &watch::Receiver<Roster>,
+        context: &Arc<Context>,
     ) -> Self {
         let file = match device {
             Locator::Path(path) if path.is_file() => Some(path.clone()),
             _ => None,
         };
         let max_size = info.max_size.unwrap_or(if file.is_some() { u64::MAX } else { info.size });
-        let (store, peers, roster) = (store.clone(), Arc::clone(peers), roster.clone());
         Self {
-            store,
-            peers,
-            roster,
+            store: store.clone(),
+            context: Arc::clone(context),
             file,
             max_size,
             free: AtomicU64::new(0),
@@ -130,8 +125,8 @@ impl Space {
         Headroom { bytes: free.saturating_sub(reserve), is_exhausted: free < reserve / 2 }
     }
 
-    pub(super) fn room_for_moves(&self) -> u64 {
-        self.free.load(Relaxed).saturating_sub(3 * self.reserve())
+    pub(super) fn has_room_for_moves(&self) -> bool {
+        !self.context.room.is_short()
     }
 
     /// The bytes of records and their indexes, in the WAL too.
@@ -143,18 +138,20 @@ impl Space {
         RESERVE.min(self.max_size / 8)
     }
 
-    /// Renews the quotas. Returns whether this node's store is close to its reserve.
+    /// Renews the quotas, and the room for moves. Returns whether this node's store is close to its reserve.
     pub(super) fn measure(&self) -> barelog::Result<bool> {
         let free = self.store.metrics()?.space.free.saturating_add(self.growth());
         self.free.store(free, Relaxed);
-        let members = self.roster.borrow().members();
+        let Context { peers, roster, room, .. } = &*self.context;
+        room.set(free.saturating_sub(3 * self.reserve()));
+        let members = roster.borrow().members();
         let others =
-            members.iter().filter_map(|&member| Some((member, self.peers.headroom_of(member)?)));
+            members.iter().filter_map(|&member| Some((member, peers.headroom_of(member)?)));
         let quota_of = |(member, Headroom { bytes, is_exhausted })| {
             let bytes = bytes / members.len().max(1) as u64;
             (member, Quota { bytes, remaining: bytes, is_exhausted })
         };
-        let quotas = others.chain([(self.peers.me(), self.headroom())]).map(quota_of).collect();
+        let quotas = others.chain([(peers.me(), self.headroom())]).map(quota_of).collect();
         *lock(&self.quotas) = quotas;
         Ok(free < 5 * self.reserve())
     }

@@ -42,7 +42,6 @@ impl Ticker {
             timer.tick().await;
             self.disk.check(self.context.roster.borrow().nodes.len() <= 1)?;
             let is_short_of_space = self.space.measure()?;
-            self.context.throttle.set_room(self.space.room_for_moves());
             self.visit_groups(tick, &mut census)?;
             if tick.is_multiple_of(SLOW_EVERY) {
                 self.chores.prune();

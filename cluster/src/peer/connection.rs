@@ -13,7 +13,7 @@ use tokio::sync::{mpsc, oneshot};
 use tokio::time::timeout;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::message::{Call, RaftCall, Response};
+use super::message::{Call, Response};
 use crate::budget::{Budget, Charge, Pool};
 use crate::request::Reply;
 use crate::sync::lock;
@@ -110,7 +110,7 @@ where
 {
     let (outbox, responses) = mpsc::unbounded_channel();
     let start = |number, call: Call, length: usize| {
-        let has_entries = matches!(&call, Call::Raft { call: RaftCall::Append(append), .. } if !append.entries.is_empty());
+        let has_entries = matches!(&call, Call::Raft { call, .. } if call.has_entries());
         let (response, outbox, answers) = (answer(call), outbox.clone(), budget.answers.clone());
         async move {
             let charge =

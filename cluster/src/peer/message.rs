@@ -52,7 +52,10 @@ impl Call {
             Self::Request(request) => request.version(),
             call => Version::current_if(matches!(
                 call,
-                Self::Greet(_) | Self::Fetch { .. } | Self::Survey
+                Self::Greet(_)
+                    | Self::Fetch { .. }
+                    | Self::Survey
+                    | Self::Raft { call: RaftCall::AppendToLearner(_), .. }
             )),
         }
     }
@@ -65,6 +68,14 @@ pub(crate) enum RaftCall {
     PreVote(VoteRequest<Types>),
     Snapshot(Vote, Entry),
     Transfer(TransferLeaderRequest<Types>),
+    /// Entries for a replica that a move is filling. No commit needs it, so it may refuse them.
+    AppendToLearner(AppendEntriesRequest<Types>),
+}
+
+impl RaftCall {
+    pub(crate) fn has_entries(&self) -> bool {
+        matches!(self, Self::Append(request) | Self::AppendToLearner(request) if !request.entries.is_empty())
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]

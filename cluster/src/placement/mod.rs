@@ -109,10 +109,6 @@ impl Placement {
         self.voters.difference(self.established()).copied()
     }
 
-    pub(crate) fn is_joining(&self, replica: ReplicaId) -> bool {
-        self.joining().any(|joining| joining == replica)
-    }
-
     /// All replicas that may have a vote, some of them twice.
     pub(crate) fn replicas(&self) -> impl Iterator<Item = ReplicaId> {
         self.voters.iter().chain(&self.previous).chain(&self.abandoned).copied()
