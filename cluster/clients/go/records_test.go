@@ -58,23 +58,8 @@ func TestMutatedRangeIsRefusedOrAddsUp(t *testing.T) {
 			body[random.IntN(len(body))] = byte(random.IntN(256) >> random.IntN(8))
 		}
 		body = body[:min(len(body), random.IntN(2*len(body)))]
-		got, ok := decodeRange(body)
-		if !ok {
-			continue
-		}
-		accepted++
-		size := 16
-		for i, record := range got.Records {
-			size += 12 + len(record.Data)
-			if record.Time.Unix() < 0 {
-				t.Fatalf("%x: record %d is from %v", body, i, record.Time)
-			}
-			if record.Offset >= got.NextOffset || got.NextOffset-record.Offset != uint64(len(got.Records)-i) {
-				t.Fatalf("%x: record %d has offset %d", body, i, record.Offset)
-			}
-		}
-		if size != len(body) {
-			t.Fatalf("%x: the records make up %d bytes", body, size)
+		if checkRange(t, body) {
+			accepted++
 		}
 	}
 	if accepted == 0 || accepted == rounds {
