@@ -8,6 +8,8 @@ import com.google.gson.JsonParseException;
 import com.google.gson.JsonParser;
 import com.google.gson.Strictness;
 import com.google.gson.stream.JsonReader;
+import com.google.gson.stream.JsonToken;
+import java.io.IOException;
 import java.io.StringReader;
 import java.nio.ByteBuffer;
 import java.util.Collections;
@@ -35,8 +37,10 @@ final class Json {
     try {
       Json parsed = new Json("the body", JsonParser.parseReader(reader));
       parsed.expect(parsed.value.isJsonObject(), "an object");
+      // Gson stops at the end of the first value.
+      parsed.expect(reader.peek() == JsonToken.END_DOCUMENT, "one object");
       return parsed;
-    } catch (JsonParseException e) {
+    } catch (JsonParseException | IOException e) {
       throw new Malformed("the body is not JSON");
     }
   }

@@ -7,7 +7,7 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import java.nio.ByteBuffer;
 import java.time.Instant;
-import java.util.HexFormat;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Random;
 import org.junit.jupiter.api.Test;
@@ -54,25 +54,16 @@ class CodecTest {
         body[random.nextInt(body.length)] = (byte) (random.nextInt(256) >> random.nextInt(8));
       }
       int length = Math.min(body.length, random.nextInt(2 * body.length));
-      RecordRange range;
-      try {
-        range = Records.decodeRange(ByteBuffer.wrap(body, 0, length));
-      } catch (Malformed e) {
-        continue;
+      if (ParserFuzzer.checkRange(Arrays.copyOf(body, length))) {
+        accepted++;
       }
-      accepted++;
-      String shown = HexFormat.of().formatHex(body, 0, length);
-      long offset = range.nextOffset() - range.records().size();
-      assertTrue(offset >= 0 && range.endOffset() >= 0, shown);
-      int size = 16;
-      for (StoredRecord each : range.records()) {
-        assertEquals(offset++, each.offset(), shown);
-        assertTrue(each.time().getEpochSecond() >= 0, shown);
-        size += 12 + each.data().length;
-      }
-      assertEquals(length, size, shown);
     }
     assertTrue(accepted > 0 && accepted < rounds);
+  }
+
+  @Test
+  void theSeedsOfTheFuzzerPass() {
+    ParserFuzzer.SEEDS.forEach(ParserFuzzer::fuzzerTestOneInput);
   }
 
   @Test
@@ -94,6 +85,14 @@ class CodecTest {
     assertEquals(-1, json("{\"n\": 18446744073709551615}").get("n").number());
     for (String wrong : List.of("", "[]", "{}", "{n: 1}", "{\"n\": 1.5}", "{\"n\": \"1\"}")) {
       assertThrows(Malformed.class, () -> json(wrong).get("n").number(), wrong);
+    }
+  }
+
+  @Test
+  void onlySpaceMayFollowTheObject() {
+    assertEquals(1, json("{\"n\": 1} \r\n").get("n").number());
+    for (String wrong : List.of("{}x", "{}]", "{}}", "{},", "{} {}", "{}//")) {
+      assertThrows(Malformed.class, () -> json(wrong), wrong);
     }
   }
 
