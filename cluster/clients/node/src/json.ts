@@ -2,8 +2,8 @@
 export type Decoder<T> = (value: unknown) => T;
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
-/** Every integer with fewer digits fits a double. */
-const LONG_INTEGER = /^\d{16,}$/;
+/** Every integer with fewer digits fits a double, and none with more fits 64 bits. */
+const LONG_INTEGER = /^\d{16,20}$/;
 
 /** Node 20's `JSON.parse` rounds integers and hides their source, so long ones are parsed as strings. */
 function parse(source: string): unknown {
@@ -38,8 +38,10 @@ export const flag: Decoder<boolean> = (value) => (typeof value === "boolean" ? v
 export const count: Decoder<number> = (value) =>
   typeof value === "number" && Number.isSafeInteger(value) && value >= 0 ? value : lacks("an integer");
 
-export const uint64: Decoder<bigint> = (value) =>
-  BigInt(typeof value === "string" && LONG_INTEGER.test(value) ? value : count(value));
+export const uint64: Decoder<bigint> = (value) => {
+  const integer = BigInt(typeof value === "string" && LONG_INTEGER.test(value) ? value : count(value));
+  return integer < 2n ** 64n ? integer : lacks("an integer of 64 bits");
+};
 
 export function optional<T>(decode: Decoder<T>): Decoder<T | undefined> {
   return (value) => (value === undefined || value === null ? undefined : decode(value));

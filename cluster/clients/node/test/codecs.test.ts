@@ -5,6 +5,7 @@ import { json, map, object, stringify, text, uint64 } from "../src/json.js";
 import { segment, withQuery } from "../src/paths.js";
 import { decodeRange, encodeBatch, encodeImport, encodeRecord } from "../src/records.js";
 import { parseRoster } from "../src/roster.js";
+import { checkRange, fuzz, SEEDS } from "./fuzz.js";
 
 const invalid = { code: "invalid", outcome: "not_stored" };
 const hex = (digits: string): Buffer => Buffer.from(digits.replaceAll(" ", ""), "hex");
@@ -24,8 +25,8 @@ test("JSON keeps all 64 bits, and leaves digits in strings and fractions alone",
   assert.equal(stringify({ a: 2n ** 53n + 1n, b: undefined, c: '"' }), '{"a":9007199254740993,"c":"\\""}');
 });
 
-test("an offset is a whole number from 0", () => {
-  for (const body of ["-1", "1.5", "1e30", '"7"', "null"])
+test("an offset is a whole number from 0 that fits 64 bits", () => {
+  for (const body of ["-1", "1.5", "1e30", '"7"', "null", `${2n ** 64n}`, "9".repeat(38)])
     assert.throws(() => json(uint64)(Buffer.from(body)), TypeError);
 });
 
@@ -93,19 +94,11 @@ test("a mutated range is refused, or adds up", () => {
     const body = Buffer.from(whole);
     for (const at of [1, 4, 7])
       body[random.readUInt8(at) % body.length] = random.readUInt8(at + 1) >> (random.readUInt8(at + 2) % 8);
-    const cut = body.subarray(0, random.readUInt8(0) % (2 * body.length));
-    let range: ReturnType<typeof decodeRange>;
-    try {
-      range = decodeRange(cut);
-    } catch (error) {
-      assert.ok(error instanceof RangeError, cut.toString("hex"));
-      continue;
-    }
-    accepted++;
-    const first = range.nextOffset - BigInt(range.records.length);
-    const size = range.records.reduce((sum, { data }) => sum + 12 + data.length, 16);
-    const isConsecutive = range.records.every(({ offset }, index) => offset === first + BigInt(index));
-    assert.ok(first >= 0n && isConsecutive && size === cut.length, cut.toString("hex"));
+    if (checkRange(body.subarray(0, random.readUInt8(0) % (2 * body.length)))) accepted++;
   }
   assert.ok(accepted > 0 && accepted < rounds);
+});
+
+test("the fuzzer's seeds pass", () => {
+  for (const seed of SEEDS) fuzz(seed);
 });
