@@ -94,6 +94,12 @@ impl GroupLog {
         set_salvaged(&self.log, Some(all.unwrap_or_default())).await
     }
 
+    /// Whether it has got no further than [`initialize`](Self::initialize) takes it.
+    pub(crate) fn is_blank(&self) -> io::Result<bool> {
+        let entries = self.log.partition().next_offset().map_err(io::Error::other)?;
+        Ok(entries <= 1 && self.log.vote().is_none() && salvaged(&self.log)?.is_none())
+    }
+
     pub(crate) async fn delete(self) -> io::Result<()> {
         self.log.delete().await
     }

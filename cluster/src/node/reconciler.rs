@@ -72,10 +72,13 @@ impl Reconciler {
         if let Some(cluster) = cluster {
             self.load_metadata(cluster).await.context("the metadata group cannot start")?;
             let (made, mut logs) = (self.persistent.made()?, GroupLog::list(&self.store)?);
+            let is_salvaged = self.persistent.is_salvaged()?;
             logs.retain(|&(id, _)| id != GroupId::METADATA);
             bounded(
                 logs.into_iter()
-                    .map(|(id, incarnation)| self.load_partition(id, incarnation, made).boxed())
+                    .map(|(id, incarnation)| {
+                        self.load_partition(id, incarnation, made, is_salvaged).boxed()
+                    })
                     .collect(),
             )
             .await
@@ -267,10 +270,17 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn load_partition(&self, id: GroupId, incarnation: u64, made: Made) -> io::Result<()> {
+    async fn load_partition(
+        &self,
+        id: GroupId,
+        incarnation: u64,
+        made: Made,
+        is_salvaged: bool,
+    ) -> io::Result<()> {
         let log = GroupLog::open(&self.store, id, incarnation).await?;
-        if !made.has(id, incarnation) {
-            // A crash came before the replica was ever started.
+        // A crash came before the replica was started. After a salvage it may be counted already, and must
+        // not run without its mark.
+        if !made.has(id, incarnation) || (is_salvaged && log.is_blank()?) {
             return log.delete().await;
         }
         self.add(self.partition_on(log)?).await;

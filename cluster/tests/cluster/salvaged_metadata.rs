@@ -94,6 +94,31 @@ async fn a_replica_that_a_salvage_did_not_count_is_not_brought_back_after_a_late
 }
 
 #[tokio::test]
+async fn a_replica_that_a_salvaged_node_was_making_again_when_it_crashed_gives_no_vote() {
+    for entries in [1, 0] {
+        let cluster = Cluster::of(3).await;
+        let orders = cluster.client().partition("orders").unwrap();
+        orders.append("first").await.unwrap();
+        cluster.applies(2, "orders", 0..1).await;
+        cluster.node(2).kill();
+        orders.append("second").await.unwrap();
+        cluster.node(3).stop().await;
+        cluster.node(1).kill();
+        cluster.node(3).blank_log(entries);
+        cluster.node(3).edit("node", "salvaged", |_| vec![1]);
+
+        cluster.node(2).start().await;
+        cluster.node(3).start().await;
+
+        let hasty = cluster.client().with_deadline(Duration::from_secs(4));
+        assert!(hasty.partition("orders").unwrap().append("too soon").await.is_err());
+        cluster.node(1).start().await;
+        cluster.applies(3, "orders", 0..2).await;
+        assert_eq!(cluster.records("orders").await, ["first", "second"]);
+    }
+}
+
+#[tokio::test]
 async fn a_learner_that_has_forgotten_the_primary_finds_it_in_an_idle_cluster() {
     let cluster = placed(6, &["--replicas=3", "--election-timeout=1.5"]).start().await;
     let overview = cluster

@@ -85,6 +85,19 @@ impl Node {
         store.close().unwrap();
     }
 
+    /// Leaves the one partition's log as a crash would while it is made: with no vote, and so many entries.
+    pub(crate) fn blank_log(&self, entries: u64) {
+        let store = Store::open(&self.store, Options::default()).unwrap();
+        let logs = store.partitions().unwrap();
+        let log = logs.iter().find(|log| log.name().starts_with("group-1")).unwrap();
+        let mut writer = log.writer();
+        writer.truncate(entries).unwrap().wait().unwrap();
+        for key in ["raft/vote", "user/placement", "user/applied", "user/image"] {
+            writer.remove_metadata(key.as_bytes()).unwrap().wait().unwrap();
+        }
+        store.close().unwrap();
+    }
+
     /// What `barelog verify` finds.
     pub(crate) fn damage(&self) -> Vec<Damage> {
         barelog::verify(&self.store, Options::default(), |_| ()).unwrap().damage
