@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
+use postcard::ser_flavors::Size;
 
 use super::arrivals::Ticket;
 use super::election::Election;
 use super::slot::{IfCrowded, Phase, Slot};
-use crate::entry::{Types, to_raft_snapshot, weight};
+use crate::entry::{Types, to_raft_snapshot};
 use crate::peer::{RaftCall, Response};
 use crate::sync::lock;
 
@@ -18,9 +19,6 @@ pub(super) async fn respond(
     call: RaftCall,
     mut ticket: Option<Ticket>,
 ) -> Result<Response, String> {
-    fn text(error: impl ToString) -> String {
-        error.to_string()
-    }
     let wake = async || slot.wake(IfCrowded::Overdraw).await.map_err(|refusal| refusal.message);
     let voted = |response: VoteResponse<Types>| {
         if response.vote_granted {
@@ -94,6 +92,10 @@ pub(super) async fn respond(
     }
 }
 
+fn text(error: impl ToString) -> String {
+    error.to_string()
+}
+
 /// Refuses a move's entries if there is no room for them. Otherwise returns the pause that they call
 /// for, if they are from before the move.
 fn admit_copy(
@@ -101,7 +103,8 @@ fn admit_copy(
     request: &AppendEntriesRequest<Types>,
 ) -> Result<Option<Duration>, String> {
     let (me, context) = (slot.replica.log().assignment().me, &slot.context);
-    let bytes = request.entries.iter().map(weight).sum::<usize>() as u64;
+    let size = postcard::serialize_with_flavor(&request.entries, Size::default());
+    let bytes = size.map_err(text)? as u64;
     if !context.room.take(bytes) {
         return Err("it has no room for another replica".into());
     }

@@ -49,7 +49,7 @@ impl Running {
         let (stopped, tasks) = (CancellationToken::new(), TaskTracker::new());
         let (used, election_timeout) =
             (Arc::new(Mutex::new(Instant::now())), context.election_timeout());
-        let learners = Learners::default();
+        let learners = Learners::new(replica.log());
         let network = NetworkFactory::new(replica, context, &learners, &used);
         let state_machine = StateMachine::new(replica, tasks.token());
         let config = raft::config(election_timeout, still_leads);

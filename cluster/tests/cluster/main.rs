@@ -25,6 +25,7 @@ mod released;
 mod repairs;
 mod repairs_and_moves;
 mod rig;
+mod room_for_moves;
 mod salvaged_metadata;
 mod security;
 mod stores;

@@ -15,7 +15,7 @@ async fn change(cluster: &Cluster, arguments: &str) -> Overview {
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-async fn fill_large(cluster: &Cluster, mibs: u8) {
+pub(crate) async fn fill_large(cluster: &Cluster, mibs: u8) {
     let large = cluster.client().partition("large").unwrap();
     for number in 0..mibs {
         large.append(vec![number; MIB]).await.unwrap();
@@ -31,7 +31,7 @@ pub(crate) async fn make_large(cluster: &Cluster, mibs: u8) -> (Vec<NodeId>, Nod
     (holders, outsider)
 }
 
-async fn check_large(cluster: &Cluster, mibs: u8) {
+pub(crate) async fn check_large(cluster: &Cluster, mibs: u8) {
     let large = cluster.client().partition("large").unwrap();
     for number in 0..mibs {
         assert!(large.get(number.into()).await.unwrap().unwrap() == vec![number; MIB]);
@@ -212,99 +212,6 @@ async fn no_replica_is_dropped_while_one_that_is_to_stay_is_behind() {
     assert_eq!(asked.overview().await.unwrap().moves.len(), 1);
     cluster.heal_network();
     assert!(cluster.has_replicas(2).await["orders"].contains(&behind));
-}
-
-/// Adds the first spare, with a store of 64 MiB.
-async fn add_small_node(cluster: &Cluster) -> NodeId {
-    let small = cluster.initial_nodes().max().unwrap() + 1;
-    cluster.node(small).set_flag("--size", "64MiB");
-    cluster.node(small).start().await;
-    add(cluster, 1, small, small).await.ok();
-    cluster.settles_on(&Vec::from_iter(1..=small)).await;
-    small
-}
-
-async fn cannot_move(cluster: &Cluster) {
-    until("the status tells that a replica cannot move", async || {
-        let overview = cluster.client().overview().await;
-        overview.is_ok_and(|now| now.warnings.iter().any(|it| it.contains("cannot move")))
-    })
-    .await;
-}
-
-#[tokio::test]
-async fn a_move_that_would_fill_a_node_is_turned_back() {
-    let cluster = Plan { spares: 1, ..placed(1, &["--replicas=1"]) }.start().await;
-    fill_large(&cluster, 60).await;
-    let small = add_small_node(&cluster).await;
-
-    cluster.client().set_draining(1, true).await.unwrap();
-
-    cannot_move(&cluster).await;
-    assert_eq!(cluster.has_replicas(1).await["large"], [1]);
-    assert!(!cluster.node(small).log().contains("is reopened"));
-    check_large(&cluster, 60).await;
-}
-
-#[tokio::test]
-async fn a_move_is_turned_back_before_one_large_record_fills_a_node() {
-    let flags = &["--replicas=1", "--max-body=32MiB"];
-    let cluster = Plan { spares: 1, ..placed(1, flags) }.start().await;
-    fill_large(&cluster, 8).await;
-    let large = cluster.client().partition("large").unwrap();
-    large.append(vec![0; 30 * MIB]).await.unwrap();
-    let small = add_small_node(&cluster).await;
-
-    cluster.client().set_draining(1, true).await.unwrap();
-
-    cannot_move(&cluster).await;
-    assert_eq!(cluster.has_replicas(1).await["large"], [1]);
-    assert!(!cluster.node(small).log().contains("is reopened"));
-    assert_eq!(large.get(8).await.unwrap().unwrap().len(), 30 * MIB);
-}
-
-#[tokio::test]
-async fn a_learner_that_cannot_be_removed_does_not_fill_its_node_after_the_move_is_turned_back() {
-    let flags = &["--replicas=2", "--move-rate=16MiB"];
-    let cluster = Plan { nodes: 2, spares: 1, flags, ..Plan::default() }.start().await;
-    fill_large(&cluster, 60).await;
-    let small = add_small_node(&cluster).await;
-    let primary = cluster.primary("large").await;
-    let follower = 3 - primary;
-    cluster.client().set_draining(follower, true).await.unwrap();
-    move_under_way(&cluster).await;
-
-    // The primary changes no members while a write is in flight, and goes on sending.
-    cluster.link(primary, follower).hold_from("<held>");
-    let large = cluster.client().partition("large").unwrap();
-    let held = tokio::spawn(async move { large.append("<held>").await });
-
-    until("the move is turned back", async || {
-        let overview = cluster.client().overview().await;
-        overview.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&small)))
-    })
-    .await;
-    // The rest of the log would arrive meanwhile, even at the rate of moves.
-    tokio::time::sleep(Duration::from_secs(3)).await;
-    assert!(!cluster.node(small).log().contains("is reopened"));
-    cluster.heal_network();
-    assert_eq!(held.await.unwrap().unwrap(), 60);
-    cannot_move(&cluster).await;
-    assert_eq!(cluster.has_replicas(2).await["large"], [1, 2]);
-    check_large(&cluster, 60).await;
-}
-
-#[tokio::test]
-async fn a_voter_takes_entries_on_a_node_that_has_no_room_for_moves() {
-    let cluster = Plan { spares: 1, ..placed(1, &["--replicas=2"]) }.start().await;
-    fill_large(&cluster, 1).await;
-    let small = add_small_node(&cluster).await;
-    assert_eq!(cluster.has_replicas(2).await["large"], [1, small]);
-
-    fill_large(&cluster, 38).await;
-
-    let room = cluster.client().overview().await.unwrap().nodes[1].room_bytes;
-    assert!(room < Some(16 * MIB as u64), "moves stop at 16 MiB, and it has {room:?}");
 }
 
 #[tokio::test]
