@@ -50,6 +50,8 @@ pub struct Metrics {
     pub checkpoint_latency: Latency,
     /// Bytes that a checkpoint has yet to release, now.
     pub retained_bytes: u64,
+    /// The bytes of the device that the store has, now. A file is longer while it grows.
+    pub size: u64,
     /// What holds the space, now.
     pub space: SpaceUse,
     /// How long the device has had its oldest unfinished transfer, now.

@@ -140,7 +140,8 @@ impl Space {
 
     /// Renews the quotas, and the room for moves. Returns whether this node's store is close to its reserve.
     pub(super) fn measure(&self) -> barelog::Result<bool> {
-        let free = self.store.metrics()?.space.free.saturating_add(self.growth());
+        let metrics = self.store.metrics()?;
+        let free = metrics.space.free.saturating_add(self.growth(metrics.size));
         self.free.store(free, Relaxed);
         let Context { peers, roster, room, .. } = &*self.context;
         room.set(free.saturating_sub(3 * self.reserve()));
@@ -162,11 +163,13 @@ impl Space {
         self.store.checkpoint().map(drop)
     }
 
-    /// By how much the file can grow. One that cannot be looked at is not held against the cluster.
-    fn growth(&self) -> u64 {
+    /// By how much a store of this size can grow. That includes a growth which is under way, and which the file
+    /// has already. A file that cannot be looked at is not held against the cluster.
+    fn growth(&self, size: u64) -> u64 {
         let Some(path) = &self.file else { return 0 };
-        let free =
-            rustix::fs::statvfs(path).map_or(u64::MAX, |found| found.f_bavail * found.f_frsize);
-        free.min(self.max_size.saturating_sub(path.metadata().map_or(0, |file| file.size())))
+        let under_way = path.metadata().map_or(0, |file| file.size().saturating_sub(size));
+        let free = rustix::fs::statvfs(path)
+            .map_or(u64::MAX, |found| found.f_bavail * found.f_frsize + under_way);
+        free.min(self.max_size.saturating_sub(size))
     }
 }

@@ -1,7 +1,9 @@
 //! Disks that fail, stall, fill up or rot.
 
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::pin::pin;
+use std::time::Duration;
 
 use barelog_client::ErrorKind;
 use futures_util::{StreamExt, stream};
@@ -68,6 +70,21 @@ async fn a_full_member_stops_appends_until_a_trim_makes_room() {
     until("appends resume", async || orders.append(vec![b'x'; MIB]).await.is_ok()).await;
     cluster.applies(3, "orders", stored..stored + 1).await;
     assert!(!cluster.node(3).log().contains("is reopened"));
+}
+
+#[tokio::test]
+async fn what_a_file_is_growing_by_still_counts_as_room() {
+    let cluster = Plan { nodes: 1, flags: &["--size=64MiB"], ..Plan::default() }.start().await;
+    let orders = cluster.client().partition("orders").unwrap();
+    orders.append("first").await.unwrap();
+
+    // The file is longer than the store until a growth is durable.
+    let file = File::options().write(true).open(&cluster.node(1).store).unwrap();
+    file.set_len(64 * MIB as u64).unwrap();
+    // The room is measured ten times a second.
+    tokio::time::sleep(Duration::from_millis(500)).await;
+
+    assert_eq!(orders.append(vec![b'x'; 8 * MIB]).await.unwrap(), 1);
 }
 
 #[tokio::test]

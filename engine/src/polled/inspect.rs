@@ -216,6 +216,7 @@ impl Core {
             device_bytes_written: counters.bytes_written,
 
             checkpoint_latency: self.checkpoints.latency(),
+            size: self.storage.space.area().end().0,
             space: SpaceUse { wal: written.space.wal, ..self.space_use() },
             oldest_pending_io: self.storage.queue.oldest_transfer(),
             ..written

@@ -163,7 +163,7 @@ const _: () = {
     fields!(Info: can_upgrade: bool, encrypted: bool, superblocks: u64, wal: u64, dead: u64);
     fields!(PartitionInfo: original_bytes: u64, compression: Compression);
     fields!(Recovery: beside_owner: bool);
-    fields!(Metrics: packed_bytes: u64, compacted_bytes: u64);
+    fields!(Metrics: packed_bytes: u64, compacted_bytes: u64, size: u64);
     fields!(BackupInfo: base_time: Option<SystemTime>);
 };
 
