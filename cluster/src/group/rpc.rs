@@ -7,9 +7,10 @@ use openraft::raft::{AppendEntriesRequest, AppendEntriesResponse, VoteResponse};
 use postcard::ser_flavors::Size;
 
 use super::arrivals::Ticket;
+use super::context::Context;
 use super::election::Election;
 use super::slot::{IfCrowded, Phase, Slot};
-use crate::entry::{Types, to_raft_snapshot};
+use crate::entry::{Entry, Payload, Types, to_raft_snapshot};
 use crate::peer::{RaftCall, Response};
 use crate::sync::lock;
 
@@ -32,7 +33,7 @@ pub(super) async fn respond(
             if let Some(ticket) = &mut ticket {
                 ticket.wait().await;
             }
-            let pause = if is_learner { admit_copy(slot, &request)? } else { None };
+            let pause = admit(slot, &request.entries, is_learner)?;
             let response = match changes_nothing(slot, &request) {
                 true => AppendEntriesResponse::Success,
                 false => {
@@ -96,20 +97,21 @@ fn text(error: impl ToString) -> String {
     error.to_string()
 }
 
-/// Refuses a move's entries if there is no room for them. Otherwise returns the pause that they call
-/// for, if they are from before the move.
-fn admit_copy(
-    slot: &Slot,
-    request: &AppendEntriesRequest<Types>,
-) -> Result<Option<Duration>, String> {
-    let (me, context) = (slot.replica.log().assignment().me, &slot.context);
-    let size = postcard::serialize_with_flavor(&request.entries, Size::default());
-    let bytes = size.map_err(text)? as u64;
-    if !context.room.take(bytes) {
-        return Err("it has no room for another replica".into());
+/// Refuses entries that there is no room for. A voter takes any that have no records, such as a trim.
+/// Returns the pause that a learner's entries call for, if they are from before its move.
+fn admit(slot: &Slot, entries: &[Entry], is_learner: bool) -> Result<Option<Duration>, String> {
+    let Context { room, throttle, .. } = &*slot.context;
+    let has_records = |entry| matches!(Payload::of(entry), Some(Payload::Round(round)) if round.records().next().is_some());
+    if !is_learner && !entries.iter().any(has_records) {
+        return Ok(None);
     }
-    let is_old = slot.standing().membership.membership().get_node(&me).is_none();
-    Ok(is_old.then(|| context.throttle.receive(bytes)))
+    let bytes = postcard::serialize_with_flavor(entries, Size::default()).map_err(text)? as u64;
+    if !(if is_learner { room.take_for_move(bytes) } else { room.take_for_voter(bytes) }) {
+        return Err("it has no room for these entries".into());
+    }
+    let me = slot.replica.log().assignment().me;
+    let is_old = is_learner && slot.standing().membership.membership().get_node(&me).is_none();
+    Ok(is_old.then(|| throttle.receive(bytes)))
 }
 
 /// Whether it is a heartbeat that tells a parked follower nothing new, as each read sends one.

@@ -3,7 +3,8 @@
 //! A replica that cannot store an entry cannot take the trim that would make room either. So some
 //! space is always kept for trims, deletions and votes. Sessions, positions and new partitions may
 //! take half of that, so that consumers can go on and tell what may be trimmed. Moves stop well
-//! before that, so that they do not take the room of the partitions that a node has.
+//! before that, so that they do not take the room of the partitions that a node has. A voter that is
+//! catching up stops at the last quarter.
 
 use std::collections::BTreeMap;
 use std::os::unix::fs::MetadataExt;
@@ -23,6 +24,8 @@ use crate::sync::lock;
 
 /// What is kept free: so much, or an eighth of a small store.
 const RESERVE: u64 = 64 << 20;
+/// More than any file system has. Clients can hold it in a signed number.
+const UNKNOWN: u64 = 1 << 62;
 
 pub(super) struct Space {
     store: Store,
@@ -126,7 +129,7 @@ impl Space {
     }
 
     pub(super) fn has_room_for_moves(&self) -> bool {
-        !self.context.room.is_short()
+        !self.context.room.is_short_for_moves()
     }
 
     /// The bytes of records and their indexes, in the WAL too.
@@ -138,13 +141,13 @@ impl Space {
         RESERVE.min(self.max_size / 8)
     }
 
-    /// Renews the quotas, and the room for moves. Returns whether this node's store is close to its reserve.
+    /// Renews the quotas, and the room for what other nodes send. Returns whether this node's store is close to its reserve.
     pub(super) fn measure(&self) -> barelog::Result<bool> {
         let metrics = self.store.metrics()?;
         let free = metrics.space.free.saturating_add(self.growth(metrics.size));
         self.free.store(free, Relaxed);
         let Context { peers, roster, room, .. } = &*self.context;
-        room.set(free.saturating_sub(3 * self.reserve()));
+        room.set(free.saturating_sub(3 * self.reserve()), free.saturating_sub(self.reserve() / 4));
         let members = roster.borrow().members();
         let others =
             members.iter().filter_map(|&member| Some((member, peers.headroom_of(member)?)));
@@ -169,7 +172,7 @@ impl Space {
         let Some(path) = &self.file else { return 0 };
         let under_way = path.metadata().map_or(0, |file| file.size().saturating_sub(size));
         let free = rustix::fs::statvfs(path)
-            .map_or(u64::MAX, |found| found.f_bavail * found.f_frsize + under_way);
+            .map_or(UNKNOWN, |found| found.f_bavail * found.f_frsize + under_way);
         free.min(self.max_size.saturating_sub(size))
     }
 }

@@ -68,7 +68,7 @@ pub(crate) enum RaftCall {
     PreVote(VoteRequest<Types>),
     Snapshot(Vote, Entry),
     Transfer(TransferLeaderRequest<Types>),
-    /// Entries for a replica that a move is filling. No commit needs it, so it may refuse them.
+    /// Entries for a replica that a move is filling. No commit needs it, so it refuses them when room is short.
     AppendToLearner(AppendEntriesRequest<Types>),
 }
 

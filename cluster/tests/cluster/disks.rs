@@ -8,7 +8,7 @@ use std::time::Duration;
 use barelog_client::ErrorKind;
 use futures_util::{StreamExt, stream};
 
-use crate::rig::{Cluster, Disk, MIB, Plan, until};
+use crate::rig::{Cluster, Disk, MIB, Plan, eventually, until};
 
 /// Node 2 leads `orders` when its disk goes wrong in this way.
 async fn primary_steps_down_and_comes_back(go_wrong: fn(&Disk), logged: &str) {
@@ -70,6 +70,53 @@ async fn a_full_member_stops_appends_until_a_trim_makes_room() {
     until("appends resume", async || orders.append(vec![b'x'; MIB]).await.is_ok()).await;
     cluster.applies(3, "orders", stored..stored + 1).await;
     assert!(!cluster.node(3).log().contains("is reopened"));
+}
+
+#[tokio::test]
+async fn a_member_that_has_no_room_for_what_it_has_missed_stays_behind_until_a_trim() {
+    let cluster = Plan::default().prepare();
+    cluster.node(3).set_flag("--size", "48MiB");
+    cluster.launch().await;
+    cluster.healthy().await;
+    let orders = cluster.client().partition("orders").unwrap();
+    orders.append("first").await.unwrap();
+    cluster.node(3).kill();
+    until("it has missed more than fits", async || {
+        orders.append(vec![b'x'; MIB]).await.is_ok_and(|offset| offset >= 60)
+    })
+    .await;
+
+    cluster.node(3).start().await;
+
+    until("it has most of what fits", async || {
+        cluster.replica(3, "orders").await.is_some_and(|kept| kept.end > 24)
+    })
+    .await;
+    until("appends are refused", async || {
+        orders.append("more").await.is_err_and(|error| error.kind() == ErrorKind::Full)
+    })
+    .await;
+    // The rest would arrive meanwhile.
+    tokio::time::sleep(Duration::from_secs(2)).await;
+    assert!(!cluster.node(3).log().contains("is reopened"));
+    let end = orders.info().await.unwrap().next_offset;
+    orders.trim(end).await.unwrap();
+    until("appends resume", async || orders.append("last").await.is_ok()).await;
+    cluster.applies(3, "orders", end..end + 1).await;
+}
+
+#[tokio::test]
+async fn the_room_of_a_file_that_is_renamed_fits_a_signed_number() {
+    let cluster = Cluster::of(1).await;
+    let store = &cluster.node(1).store;
+
+    std::fs::rename(store, store.with_extension("moved")).unwrap();
+
+    let room = eventually("no file system limits it", async || {
+        let overview = cluster.client().overview().await.ok()?;
+        overview.nodes[0].room_bytes.filter(|&room| room > 1 << 60)
+    });
+    assert!(i64::try_from(room.await).is_ok());
 }
 
 #[tokio::test]

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use barelog_client::Client;
 use futures_util::{StreamExt, stream};
 
 use crate::members::add;
@@ -102,71 +103,95 @@ async fn small_records_take_no_more_room_than_they_need() {
     assert_eq!(cluster.has_replicas(1).await["small"], [node]);
 }
 
-/// Writes to the partition that the node has, until it has no room for moves, and a little longer.
-async fn crowd(cluster: &Cluster, small: NodeId) {
-    fill_large(cluster, 28).await;
-    let large = cluster.client().partition("large").unwrap();
-    until("it is well under the 16 MiB at which moves stop", async || {
-        large.append(vec![0; MIB / 4]).await.unwrap();
-        let overview = cluster.client().overview().await.unwrap();
-        overview.nodes[small as usize - 1].room_bytes.is_some_and(|room| room < 13 * MIB as u64)
+/// Writes to the partition until this node is well under the 16 MiB of room at which moves stop.
+async fn crowd(cluster: &Cluster, primary: NodeId, small: NodeId) {
+    until("it has no room for moves", async || {
+        let room = cluster.metric(small, "barelog_store_room_bytes").await as usize;
+        let size = if room > 28 * MIB { MIB } else { MIB / 4 };
+        cluster.http(primary).append("large", vec![0; size]).await.is_ok() && room < 13 * MIB
     })
     .await;
 }
 
+/// Nodes 1 to 3 have the partition, and a move is to take it from node 3 to node 4.
+struct LateMove {
+    cluster: Cluster,
+    /// Of the partition. It is node 1 or 2, and the other of those is the metadata's.
+    primary: NodeId,
+}
+
+impl LateMove {
+    const OLD: NodeId = 3;
+    const NEW: NodeId = 4;
+
+    async fn new(old_size: &str, new_size: &str) -> Self {
+        let flags = &["--replicas=3", "--move-rate=8MiB", "--election-timeout=1.5"];
+        let cluster = Plan { nodes: 2, spares: 2, flags, ..Plan::default() }.start().await;
+        fill_large(&cluster, 1).await;
+        add_node(&cluster, Self::OLD, old_size).await;
+        cluster.has_replicas(3).await;
+        fill_large(&cluster, 20).await;
+        add_node(&cluster, Self::NEW, new_size).await;
+        let primary = eventually("the primaries are nodes 1 and 2", async || {
+            let planner = cluster.rests(|_| true).await.metadata_primary?;
+            let primary = cluster.primary("large").await;
+            if primary + planner != 3 {
+                cluster.node(primary.max(planner)).restart().await;
+            }
+            (primary + planner == 3).then_some(primary)
+        });
+        Self { primary: primary.await, cluster }
+    }
+
+    fn planner(&self) -> Client {
+        self.cluster
+            .client_of([self.cluster.node(3 - self.primary).address], self.cluster.options())
+    }
+
+    /// The primary completes the move, and cannot tell the metadata. Its commits then need the new replica.
+    async fn complete_unheard(&self) {
+        let (cluster, primary) = (&self.cluster, self.primary);
+        self.planner().set_draining(Self::OLD, true).await.unwrap();
+        move_under_way(cluster).await;
+        cluster.link(primary, 3 - primary).cut();
+        cluster.link(3 - primary, primary).cut();
+        until("the old replica is sent nothing more", async || {
+            cluster.http(primary).append("large", "more").await;
+            let end = async |id| cluster.replica(id, "large").await.unwrap().end;
+            end(Self::NEW).await > end(Self::OLD).await + 20
+        })
+        .await;
+    }
+}
+
 #[tokio::test]
-async fn a_voter_takes_entries_on_a_node_that_has_no_room_for_moves() {
-    let cluster = Plan { spares: 1, ..placed(1, &["--replicas=2"]) }.start().await;
-    fill_large(&cluster, 1).await;
-    let small = add_node(&cluster, 2, "64MiB").await;
-    assert_eq!(cluster.has_replicas(2).await["large"], [1, small]);
+async fn a_new_replica_that_has_its_vote_takes_entries_although_it_has_no_room_for_moves() {
+    let late = LateMove::new("1GiB", "64MiB").await;
+    let LateMove { cluster, primary } = &late;
+    late.complete_unheard().await;
 
-    crowd(&cluster, small).await;
+    crowd(cluster, *primary, LateMove::NEW).await;
 
-    let offset = cluster.client().partition("large").unwrap().append("last").await.unwrap();
-    cluster.applies(small, "large", 0..offset + 1).await;
+    let offset = cluster.http(*primary).append("large", "last").served().await.offset();
+    cluster.applies(LateMove::NEW, "large", 0..offset + 1).await;
 }
 
 #[tokio::test]
 async fn a_late_turn_back_gives_the_old_replica_its_vote_again_although_it_has_no_room_for_moves() {
-    let flags = &["--replicas=3", "--move-rate=16MiB", "--election-timeout=1.5"];
-    let cluster = Plan { nodes: 2, spares: 2, flags, ..Plan::default() }.start().await;
-    fill_large(&cluster, 1).await;
-    let old = add_node(&cluster, 3, "64MiB").await;
-    cluster.has_replicas(3).await;
-    crowd(&cluster, old).await;
-    let new = add_node(&cluster, 4, "1GiB").await;
-    let (primary, planner) = eventually("the primaries differ", async || {
-        let planner = cluster.rests(|_| true).await.metadata_primary?;
-        let primary = cluster.primary("large").await;
-        if primary != planner && primary != old {
-            return Some((primary, planner));
-        }
-        cluster.node(primary).restart().await;
-        None
-    })
-    .await;
-    let asked = cluster.client_of([cluster.node(planner).address], cluster.options());
-    asked.set_draining(old, true).await.unwrap();
-    move_under_way(&cluster).await;
+    let late = LateMove::new("64MiB", "1GiB").await;
+    let (cluster, planner) = (&late.cluster, late.planner());
+    crowd(cluster, late.primary, LateMove::OLD).await;
+    late.complete_unheard().await;
 
-    // The primary completes the move, and cannot tell the metadata.
-    cluster.link(primary, planner).cut();
-    cluster.link(planner, primary).cut();
-    until("the old replica is sent nothing more", async || {
-        cluster.http(primary).append("large", "more").await;
-        let end = async |id| cluster.replica(id, "large").await.map_or(0, |kept| kept.end);
-        end(new).await > end(old).await + 20
-    })
-    .await;
-    asked.set_draining(old, false).await.unwrap();
-    asked.set_draining(new, true).await.unwrap();
+    planner.set_draining(LateMove::OLD, false).await.unwrap();
+    planner.set_draining(LateMove::NEW, true).await.unwrap();
     until("the move is turned back", async || {
-        asked.overview().await.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&new)))
+        let overview = planner.overview().await;
+        overview.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&LateMove::NEW)))
     })
     .await;
     cluster.heal_network();
 
-    cluster.rests(|now| now.nodes[new as usize - 1].duty == "drained").await;
-    assert_eq!(cluster.has_replicas(3).await["large"], [1, 2, old]);
+    cluster.rests(|now| now.nodes[LateMove::NEW as usize - 1].duty == "drained").await;
+    assert_eq!(cluster.has_replicas(3).await["large"], [1, 2, LateMove::OLD]);
 }
