@@ -101,7 +101,6 @@ fn text(error: impl ToString) -> String {
 /// Returns the pause that a learner's entries call for, if they are from before its move.
 fn admit(slot: &Slot, entries: &[Entry], is_learner: bool) -> Result<Option<Duration>, String> {
     let Context { room, throttle, .. } = &*slot.context;
-    let has_records = |entry| matches!(Payload::of(entry), Some(Payload::Round(round)) if round.records().next().is_some());
     if !is_learner && !entries.iter().any(has_records) {
         return Ok(None);
     }
@@ -112,6 +111,10 @@ fn admit(slot: &Slot, entries: &[Entry], is_learner: bool) -> Result<Option<Dura
     let me = slot.replica.log().assignment().me;
     let is_old = is_learner && slot.standing().membership.membership().get_node(&me).is_none();
     Ok(is_old.then(|| throttle.receive(bytes)))
+}
+
+fn has_records(entry: &Entry) -> bool {
+    matches!(Payload::of(entry), Some(Payload::Round(round)) if round.records().next().is_some())
 }
 
 /// Whether it is a heartbeat that tells a parked follower nothing new, as each read sends one.

@@ -141,7 +141,8 @@ impl Space {
         RESERVE.min(self.max_size / 8)
     }
 
-    /// Renews the quotas, and the room for what other nodes send. Returns whether this node's store is close to its reserve.
+    /// Renews the quotas, and the room for what other nodes send. Returns whether this node's store is
+    /// close to its reserve.
     pub(super) fn measure(&self) -> barelog::Result<bool> {
         let metrics = self.store.metrics()?;
         let free = metrics.space.free.saturating_add(self.growth(metrics.size));
