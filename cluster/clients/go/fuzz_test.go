@@ -43,6 +43,9 @@ func checkRange(t *testing.T, body []byte) bool {
 		return false
 	}
 	for i, record := range got.Records {
+		if record.Time.Unix() < 0 {
+			t.Fatalf("%x: record %d is from %v", body, i, record.Time)
+		}
 		if record.Offset >= got.NextOffset || got.NextOffset-record.Offset != uint64(len(got.Records)-i) {
 			t.Fatalf("%x: record %d has offset %d", body, i, record.Offset)
 		}
