@@ -109,6 +109,10 @@ impl Round {
     }
 }
 
+pub(crate) fn has_records(entry: &Entry) -> bool {
+    Payload::of(entry).is_some_and(|payload| !payload.offsets().is_empty())
+}
+
 /// About how much memory an entry takes.
 pub(crate) fn weight(entry: &Entry) -> usize {
     const CHANGE: usize = 256;

@@ -10,7 +10,7 @@ use super::arrivals::Ticket;
 use super::context::Context;
 use super::election::Election;
 use super::slot::{IfCrowded, Phase, Slot};
-use crate::entry::{Entry, Payload, Types, to_raft_snapshot};
+use crate::entry::{Entry, Types, has_records, to_raft_snapshot};
 use crate::peer::{RaftCall, Response};
 use crate::sync::lock;
 
@@ -111,10 +111,6 @@ fn admit(slot: &Slot, entries: &[Entry], is_learner: bool) -> Result<Option<Dura
     let me = slot.replica.log().assignment().me;
     let is_old = is_learner && slot.standing().membership.membership().get_node(&me).is_none();
     Ok(is_old.then(|| throttle.receive(bytes)))
-}
-
-fn has_records(entry: &Entry) -> bool {
-    matches!(Payload::of(entry), Some(Payload::Round(round)) if round.records().next().is_some())
 }
 
 /// Whether it is a heartbeat that tells a parked follower nothing new, as each read sends one.

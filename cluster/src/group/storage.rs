@@ -21,7 +21,7 @@ use super::log::LogStore;
 use super::repair::Repairer;
 use super::tail::Tail;
 use super::unmended::Unmended;
-use crate::entry::{Entry, LogId, Payload, Types, Vote};
+use crate::entry::{Entry, LogId, Payload, Types, Vote, has_records};
 use crate::ids::GroupId;
 use crate::sync::lock;
 
@@ -314,7 +314,7 @@ impl RaftLogStorage<Types> for Log {
         self.store().clone().append(entries.clone(), callback).await?;
         context.has_promised.store(true, Ordering::Relaxed);
         for entry in entries {
-            if Payload::of(&entry).is_some_and(|payload| !payload.offsets().is_empty()) {
+            if has_records(&entry) {
                 context.appended.fetch_add(1, Ordering::Relaxed);
             }
             lock(&self.repairer().known).last = Some(entry.log_id);

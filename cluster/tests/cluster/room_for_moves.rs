@@ -19,6 +19,14 @@ async fn add_node(cluster: &Cluster, id: NodeId, size: &str) -> NodeId {
     id
 }
 
+async fn turned_back(client: &Client, from: NodeId) {
+    until("the move is turned back", async || {
+        let overview = client.overview().await;
+        overview.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&from)))
+    })
+    .await;
+}
+
 async fn cannot_move(cluster: &Cluster) {
     until("the status tells that a replica cannot move", async || {
         let overview = cluster.client().overview().await;
@@ -74,11 +82,7 @@ async fn a_learner_that_cannot_be_removed_does_not_fill_its_node_after_the_move_
     let large = cluster.client().partition("large").unwrap();
     let held = tokio::spawn(async move { large.append("<held>").await });
 
-    until("the move is turned back", async || {
-        let overview = cluster.client().overview().await;
-        overview.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&small)))
-    })
-    .await;
+    turned_back(&cluster.client(), small).await;
     // The rest of the log would arrive meanwhile, even at the rate of moves.
     tokio::time::sleep(Duration::from_secs(3)).await;
     assert!(!cluster.node(small).log().contains("is reopened"));
@@ -185,11 +189,7 @@ async fn a_late_turn_back_gives_the_old_replica_its_vote_again_although_it_has_n
 
     planner.set_draining(LateMove::OLD, false).await.unwrap();
     planner.set_draining(LateMove::NEW, true).await.unwrap();
-    until("the move is turned back", async || {
-        let overview = planner.overview().await;
-        overview.is_ok_and(|now| now.moves.iter().all(|one| !one.to.contains(&LateMove::NEW)))
-    })
-    .await;
+    turned_back(&planner, LateMove::NEW).await;
     cluster.heal_network();
 
     cluster.rests(|now| now.nodes[LateMove::NEW as usize - 1].duty == "drained").await;
